@@ -1,0 +1,57 @@
+//! Backends with one deliberately wrong kernel, to prove that the checks can fail.
+
+use narrowcast_simd::Traffic;
+use narrowcast_types::{CastOptions, DType, IsInfOptions, Matrices, Output, Rows, Sink};
+
+use crate::{Backend, Kernels, Run};
+
+/// Never saturates into E4M3FN.
+pub const CAST: Backend = Backend { name: "faulty", kernels: &Fault::Cast };
+/// Misses -Inf.
+pub const IS_INF: Backend = Backend { name: "faulty", kernels: &Fault::IsInf };
+/// Skips the last element of each row.
+pub const REDUCE_MAX: Backend = Backend { name: "faulty", kernels: &Fault::ReduceMax };
+/// Copies the first row again and again.
+pub const SPLIT: Backend = Backend { name: "faulty", kernels: &Fault::Split };
+
+#[derive(PartialEq)]
+enum Fault {
+    Cast,
+    IsInf,
+    ReduceMax,
+    Split,
+}
+
+impl Kernels for Fault {
+    fn cast(&self, run: Run<'_>, mut options: CastOptions, traffic: &Traffic) {
+        options.saturate &= *self != Self::Cast || run.to.dtype() != DType::F8E4M3Fn;
+        Backend::best().kernels.cast(run, options, traffic);
+    }
+
+    fn is_inf(&self, run: Run<'_>, mut options: IsInfOptions, traffic: &Traffic) {
+        options.detect_negative &= *self != Self::IsInf;
+        Backend::best().kernels.is_inf(run, options, traffic);
+    }
+
+    fn max_all(&self, dtype: DType, src: &[u8], traffic: &Traffic) -> u64 {
+        Backend::best().kernels.max_all(dtype, src, traffic)
+    }
+
+    fn max_rows(&self, dtype: DType, mut rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic) {
+        if *self == Self::ReduceMax && rows.width > dtype.bits() / 8 {
+            rows.width -= dtype.bits() / 8;
+        }
+        Backend::best().kernels.max_rows(dtype, rows, sink, traffic);
+    }
+
+    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic) {
+        Backend::best().kernels.max_columns(dtype, matrices, sink, traffic);
+    }
+
+    fn copy_rows(&self, mut matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {
+        if *self == Self::Split {
+            matrices.first.stride = 0;
+        }
+        Backend::best().kernels.copy_rows(matrices, dst, traffic);
+    }
+}

@@ -1,0 +1,115 @@
+//! What every backend does, and how the reference and the SIMD tables do it.
+
+use narrowcast_scalar as scalar;
+use narrowcast_simd::{Attributes, MaxKernels, Pipeline, Table, Traffic};
+use narrowcast_types::{CastOptions, DType, IsInfOptions, Matrices, Output, Rows, Sink, Storage};
+
+use crate::router::{is_copy, route};
+
+/// The two ends of an elementwise operator. Each holds exactly `count` elements.
+#[derive(Debug)]
+pub struct Run<'a> {
+    /// The input.
+    pub src: &'a [u8],
+    /// How the input is stored.
+    pub from: Storage,
+    /// The output.
+    pub dst: Output<'a>,
+    /// How the output is stored.
+    pub to: Storage,
+    /// The number of elements.
+    pub count: usize,
+}
+
+/// Operators on runs, rows and columns. Each fills all of its output.
+///
+/// The caller has checked types and lengths; a kernel may panic on what it should not have been given.
+/// Reductions take nothing empty and no negative stride.
+pub trait Kernels: Sync {
+    /// Between any two numeric types, packed or not.
+    fn cast(&self, run: Run<'_>, options: CastOptions, traffic: &Traffic);
+    /// From any float type to bools or a bit mask.
+    fn is_inf(&self, run: Run<'_>, options: IsInfOptions, traffic: &Traffic);
+    /// The code of the maximum of `src`.
+    fn max_all(&self, dtype: DType, src: &[u8], traffic: &Traffic) -> u64;
+    /// The maximum of each row.
+    fn max_rows(&self, dtype: DType, rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic);
+    /// The maximum of each column of each matrix.
+    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic);
+    /// The rows of all the matrices, end to end.
+    fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic);
+}
+
+pub struct Scalar;
+
+impl Kernels for Scalar {
+    fn cast(&self, run: Run<'_>, options: CastOptions, _: &Traffic) {
+        scalar::cast(run.src, run.from, run.dst, run.to, run.count, options);
+    }
+
+    fn is_inf(&self, run: Run<'_>, options: IsInfOptions, _: &Traffic) {
+        scalar::is_inf(run.src, run.from, run.dst, run.to, run.count, options);
+    }
+
+    fn max_all(&self, dtype: DType, src: &[u8], _: &Traffic) -> u64 {
+        scalar::max_all(dtype, src)
+    }
+
+    fn max_rows(&self, dtype: DType, rows: Rows<'_>, sink: Sink<'_>, _: &Traffic) {
+        scalar::max_rows(dtype, rows, sink);
+    }
+
+    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, _: &Traffic) {
+        scalar::max_columns(dtype, matrices, sink);
+    }
+
+    fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, _: &Traffic) {
+        scalar::copy_rows(matrices, dst);
+    }
+}
+
+impl Kernels for Table {
+    fn cast(&self, run: Run<'_>, options: CastOptions, traffic: &Traffic) {
+        let Run { src, from, dst, to, count } = run;
+        let pipeline = match self.cast(from.dtype(), to.dtype()) {
+            Some(first) => Pipeline { first, second: None },
+            None if is_copy(from.dtype(), to.dtype()) => {
+                return self.copy_rows(&Rows::one(src).into(), dst, traffic);
+            }
+            None => route(self, from.dtype(), to.dtype()).expect("every numeric pair has a route"),
+        };
+        let attributes = Attributes { cast: options, ..Attributes::default() };
+        pipeline.run((src, from), (dst, to), count, attributes, traffic);
+    }
+
+    fn is_inf(&self, run: Run<'_>, options: IsInfOptions, traffic: &Traffic) {
+        let Run { src, from, mut dst, to, count } = run;
+        match self.is_inf(from.dtype()) {
+            Some(first) if options.detect_negative || options.detect_positive => {
+                let attributes = Attributes { is_inf: options, ..Attributes::default() };
+                Pipeline { first, second: None }.run((src, from), (dst, to), count, attributes, traffic);
+            }
+            _ => dst.fill(0),
+        }
+    }
+
+    fn max_all(&self, dtype: DType, src: &[u8], traffic: &Traffic) -> u64 {
+        (max_kernels(self, dtype).all)(src, traffic)
+    }
+
+    fn max_rows(&self, dtype: DType, rows: Rows<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
+        (max_kernels(self, dtype).rows)(&rows, &mut sink, traffic);
+    }
+
+    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
+        (max_kernels(self, dtype).columns)(&matrices, &mut sink, traffic);
+    }
+
+    fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {
+        self.copy_rows(&matrices, dst, traffic);
+    }
+}
+
+fn max_kernels(table: &Table, dtype: DType) -> &'static MaxKernels {
+    table.max(dtype).expect("every numeric type of a byte or more has an order")
+}

@@ -1,0 +1,141 @@
+//! A quick pass over every kernel of a backend, against the reference.
+
+use alloc::vec::Vec;
+
+use narrowcast_simd::{Traffic, with_default_float_env};
+use narrowcast_types::{
+    CastOptions, DType, Error, IsInfOptions, Kind, Matrices, RoundMode, Rows, Sink, Storage,
+};
+
+use crate::verify::{Call, against_scalar};
+use crate::{Backend, Run};
+
+/// Every byte, and a tail on every register width.
+const COUNT: usize = 256 + 13;
+
+/// Checks every cast, test, reduction and copy of `backend`, and reports the first difference.
+pub fn self_test(backend: Backend) -> Result<(), Error> {
+    with_default_float_env(|| {
+        for dtype in DType::all().filter(|dtype| dtype.is_numeric()) {
+            let (from, src) = (Storage::onnx(dtype), samples(dtype));
+            check_casts(backend, &src, from)?;
+            if dtype.is_float() {
+                check_is_inf(backend, &src, from)?;
+            }
+            if !dtype.is_sub_byte() {
+                check_rows(backend, &src, from)?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// `COUNT` elements: all codes of a small type, or the edges of a wide one and a spread between them.
+fn samples(dtype: DType) -> Vec<u8> {
+    let storage = Storage::onnx(dtype);
+    if dtype.bits() <= 8 {
+        // An odd multiplier visits every byte, out of order.
+        return (0..storage.bytes(COUNT)).map(|index| (index * 167) as u8).collect();
+    }
+    let codes = (0..COUNT as u64).map(|index| {
+        // 2^64 over the golden ratio, whose multiples spread evenly.
+        let noise = (index + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - dtype.bits());
+        let Kind::Float(format) = Kind::of(dtype) else { return noise >> (index % dtype.bits() as u64) };
+        let sign = noise & format.sign();
+        let edges = [0, 1, format.mantissa(), format.max_finite(), format.exponent(), format.exponent() + 1];
+        // The binades from 2^-14 to 2^15, where the narrow formats round, underflow and overflow.
+        let binade = (format.bias as u64 - 14 + index % 30) << format.mantissa_bits;
+        // Keeping four mantissa bits makes many ties.
+        let short = noise & format.mantissa() & !(format.mantissa() >> 4);
+        match (COUNT as u64 - 1 - index) as usize {
+            last @ ..12 => (index % 2 * format.sign()) | edges[last / 2],
+            12..40 => noise,
+            _ if index % 7 < 3 => sign | binade | short,
+            _ => sign | binade | noise & format.mantissa(),
+        }
+    });
+    codes.flat_map(|code| code.to_le_bytes().into_iter().take(storage.size())).collect()
+}
+
+fn check_casts(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error> {
+    let (default, no_saturate) = (CastOptions::new(), CastOptions::new().saturate(false));
+    let modes = [default, no_saturate.round_mode(RoundMode::Nearest), default.round_mode(RoundMode::Down)];
+    for dtype in DType::all().filter(|dtype| dtype.is_numeric()) {
+        for (to, options) in
+            [Storage::onnx(dtype), Storage::unpacked(dtype), Storage::onnx(dtype)].into_iter().zip(modes)
+        {
+            let call = Call { operator: "Cast", input: from.dtype(), output: to, bytes: to.bytes(COUNT) };
+            // Claiming a huge size brings in the streaming stores.
+            let size = if options == default { 0 } else { usize::MAX };
+            against_scalar(backend, call, &mut |backend, dst| {
+                backend.kernels.cast(Run { src, from, dst, to, count: COUNT }, options, &Traffic::of(size));
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_is_inf(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error> {
+    let both = IsInfOptions::new();
+    for to in [Storage::onnx(DType::Bool), Storage::BIT_MASK] {
+        for options in [both, both.detect_negative(false), both.detect_positive(false)] {
+            let call = Call { operator: "IsInf", input: from.dtype(), output: to, bytes: to.bytes(COUNT) };
+            against_scalar(backend, call, &mut |backend, dst| {
+                backend.kernels.is_inf(Run { src, from, dst, to, count: COUNT }, options, &Traffic::of(0));
+            })?;
+        }
+    }
+    Ok(())
+}
+
+fn check_rows(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Error> {
+    let (dtype, size, traffic) = (storage.dtype(), storage.size(), &Traffic::of(0));
+    let call = |operator, count: usize| Call { operator, input: dtype, output: storage, bytes: count * size };
+    for columns in [2, 3, 4, 7, 16, 24, 64, 100, COUNT] {
+        let rows = Rows::dense(src, columns * size);
+        against_scalar(backend, call("ReduceMax", 1), &mut |backend, mut dst| {
+            dst.write(0, &backend.kernels.max_all(dtype, rows.row(0), traffic).to_le_bytes()[..size]);
+        })?;
+        against_scalar(backend, call("ReduceMax", rows.count), &mut |backend, dst| {
+            backend.kernels.max_rows(dtype, rows, Sink::Write(dst), traffic);
+        })?;
+        against_scalar(backend, call("ReduceMax", columns), &mut |backend, dst| {
+            backend.kernels.max_columns(dtype, rows.into(), Sink::Write(dst), traffic);
+        })?;
+        for width in [1, columns - 1] {
+            let part = Matrices::from(Rows { start: size, width: width * size, ..rows });
+            against_scalar(backend, call("SplitToSequence", rows.count * width), &mut |backend, dst| {
+                backend.kernels.copy_rows(part, dst, traffic);
+            })?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::faulty;
+
+    #[test]
+    fn every_backend_passes() {
+        for backend in Backend::available() {
+            assert_eq!(self_test(backend), Ok(()));
+        }
+    }
+
+    #[test]
+    fn each_planted_fault_is_caught() {
+        let faults = [
+            (faulty::CAST, "Cast"),
+            (faulty::IS_INF, "IsInf"),
+            (faulty::REDUCE_MAX, "ReduceMax"),
+            (faulty::SPLIT, "SplitToSequence"),
+        ];
+        for (backend, operator) in faults {
+            let Err(Error::Mismatch(found)) = self_test(backend) else { panic!("{operator} passed") };
+            assert_eq!((found.backend, found.operator), ("faulty", operator));
+            assert_ne!(found.expected, found.actual);
+        }
+    }
+}

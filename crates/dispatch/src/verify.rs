@@ -1,0 +1,65 @@
+//! Compares a backend with the scalar reference. Checked mode, the self-test, the tests and the
+//! fuzzers all come through here.
+
+use alloc::boxed::Box;
+use alloc::vec::Vec;
+
+use narrowcast_scalar::read_code;
+use narrowcast_types::{DType, Error, Mismatch, Output, Storage};
+
+use crate::Backend;
+
+/// What is being computed.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// ONNX's name for the operator.
+    pub operator: &'static str,
+    /// The input's type.
+    pub input: DType,
+    /// How the result is stored.
+    pub output: Storage,
+    /// Bytes in the result.
+    pub bytes: usize,
+}
+
+/// Runs `compute` on `backend` and on the reference, and returns the result if the two agree.
+pub fn against_scalar(
+    backend: Backend,
+    call: Call,
+    compute: &mut dyn FnMut(Backend, Output<'_>),
+) -> Result<Vec<u8>, Error> {
+    let mut run = |backend, filler| {
+        let mut result = Vec::new();
+        result.try_reserve_exact(call.bytes).map_err(|_| Error::OutOfMemory { bytes: call.bytes })?;
+        result.resize(call.bytes, filler);
+        compute(backend, Output::new(&mut result));
+        Ok(result)
+    };
+    // With different fillers, a byte that neither run writes shows as a difference too.
+    let (actual, expected) = (run(backend, 0xAA)?, run(Backend::SCALAR, 0x55)?);
+    if actual == expected {
+        return Ok(actual);
+    }
+    let (index, bits) = first_difference(&expected, &actual, call.output);
+    let types = [call.input, call.output.dtype()];
+    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name, call.operator, types, index, bits))))
+}
+
+/// The element that holds the first differing bit, and its bits on both sides.
+fn first_difference(expected: &[u8], actual: &[u8], storage: Storage) -> (usize, [u128; 2]) {
+    let byte = expected.iter().zip(actual).take_while(|(a, b)| a == b).count();
+    let bit = 8 * byte as u64 + u64::from((expected[byte] ^ actual[byte]).trailing_zeros());
+    let index = (bit / storage.bits() as u64) as usize;
+    let bits = |bytes: &[u8]| {
+        // Eight elements start on a byte. Padding lets spare bits be read as one more element.
+        let group = &bytes[index / 8 * storage.bits()..];
+        let mut padded = [0; 128];
+        let len = group.len().min(padded.len());
+        padded[..len].copy_from_slice(&group[..len]);
+        match storage.bits() {
+            128 => u128::from_le_bytes(padded.as_chunks().0[index % 8]),
+            _ => read_code(&padded, storage, index % 8).into(),
+        }
+    };
+    (index, [bits(expected), bits(actual)])
+}

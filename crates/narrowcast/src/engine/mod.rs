@@ -1,0 +1,22 @@
+//! From shapes and strides to calls of the kernels. Arguments arrive checked, and nothing here fails.
+
+mod gather;
+mod map;
+mod reduce;
+mod split;
+
+pub use map::{Elementwise, map, map_range, map_run};
+pub use reduce::{max_of_run, reduce_max};
+pub use split::split;
+
+/// Bytes of scratch that sit comfortably in the first-level cache.
+const TILE: usize = 4096;
+
+#[repr(align(64))]
+struct Tile([u8; TILE]);
+
+impl Tile {
+    fn new() -> Self {
+        Self([0; TILE])
+    }
+}

@@ -1,0 +1,145 @@
+//! Any reduction at all, a tile of results at a time.
+//!
+//! The inner axes form a block, which is read in place if it is dense and gathered if not. Its reduced
+//! axes are folded one at a time, innermost first. The results of all the blocks that share them are
+//! merged in a tile, and written out once.
+
+use core::mem::swap;
+
+use narrowcast_types::{Matrices, Output, Rows, Sink};
+
+use super::plan::{Axis, Plan, points};
+use super::{Reducer, fill_with_lowest};
+use crate::engine::gather::Strided;
+use crate::engine::{TILE, Tile};
+use crate::tensor::layout::PerAxis;
+
+/// A block is `step` indices of the axis `axis`, and all of the axes inside it.
+struct Cut {
+    axis: usize,
+    step: usize,
+    in_place: bool,
+}
+
+impl Cut {
+    fn new(axes: &[Axis], size: usize) -> Self {
+        let (dense, bytes) = Self::largest(axes, size, true);
+        if bytes >= TILE / 2 { dense } else { Self::largest(axes, size, false).0 }
+    }
+
+    /// The largest block that fits, and its bytes. In place, only what the first fold leaves has to fit.
+    fn largest(axes: &[Axis], size: usize, in_place: bool) -> (Self, usize) {
+        let mut cut = Self { axis: axes.len() - 1, step: 1, in_place };
+        let (mut bytes, mut room) = (size, TILE);
+        for (index, axis) in axes.iter().enumerate().rev() {
+            if in_place && axis.src != bytes as isize {
+                break;
+            }
+            if in_place && axis.is_reduced() && room == TILE {
+                room = TILE.saturating_mul(axis.len);
+            }
+            cut = Self { axis: index, step: axis.len.min(room / bytes), in_place };
+            bytes *= cut.step;
+            if cut.step < axis.len {
+                break;
+            }
+        }
+        (cut, bytes)
+    }
+}
+
+impl Reducer<'_> {
+    pub(super) fn by_tiles(self, plan: &Plan, mut out: Output<'_>) {
+        let cut = Cut::new(&plan.axes, self.size);
+        let (outer, inner) = plan.axes.split_at(cut.axis);
+        let those = |axes: &[Axis], reduced| {
+            axes.iter().copied().filter(|axis| axis.is_reduced() == reduced).collect()
+        };
+        let (outer_kept, outer_reduced): (PerAxis<_>, PerAxis<_>) = (those(outer, false), those(outer, true));
+        let (mut results, mut scratch) = (Tile::new(), [Tile::new(), Tile::new()]);
+        let (whole, mut block) = (inner[0], PerAxis::from_slice(inner));
+
+        for (src, dst) in points(&outer_kept, plan.src, plan.dst) {
+            for first in (0..whole.len).step_by(cut.step) {
+                block[0].len = cut.step.min(whole.len - first);
+                let kept: PerAxis<_> = those(&block, false);
+                let results =
+                    &mut results.0[..self.size * kept.iter().map(|axis| axis.len).product::<usize>()];
+                // Blocks along a reduced axis share their results; those along a kept one do not.
+                if first == 0 || !whole.is_reduced() {
+                    fill_with_lowest(self.dtype, Output::new(results));
+                }
+                for (start, _) in points(&outer_reduced, src + first * whole.src as usize, 0) {
+                    self.fold_block(start, &block, cut.in_place, &mut scratch, results);
+                }
+                if first + cut.step >= whole.len || !whole.is_reduced() {
+                    self.scatter(
+                        results,
+                        &kept,
+                        dst.wrapping_add_signed(first as isize * whole.dst),
+                        &mut out,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Merges the block at `start` into `results`.
+    fn fold_block(
+        self,
+        start: usize,
+        block: &[Axis],
+        in_place: bool,
+        scratch: &mut [Tile; 2],
+        results: &mut [u8],
+    ) {
+        let [mut current, mut next] = scratch.each_mut();
+        let mut len = self.size * block.iter().map(|axis| axis.len).product::<usize>();
+        let mut source = in_place.then(|| &self.bytes[start..start + len]);
+        if !in_place {
+            let block = Strided::new(self.bytes, start, self.size, block.iter().map(Axis::of_input));
+            block.read(self.backend, 0..len / self.size, Output::new(&mut current.0[..len]), self.traffic);
+        }
+        let mut width = self.size;
+        for axis in block.iter().rev() {
+            if !axis.is_reduced() {
+                width *= axis.len;
+                continue;
+            }
+            let src = source.take().unwrap_or(&current.0[..len]);
+            len /= axis.len;
+            if len == results.len() {
+                return self.fold_axis(src, axis.len, width, Sink::Merge(results));
+            }
+            self.fold_axis(src, axis.len, width, Sink::Write(Output::new(&mut next.0[..len])));
+            swap(&mut current, &mut next);
+        }
+        self.fold_axis(source.unwrap_or(&current.0[..len]), 1, len, Sink::Merge(results));
+    }
+
+    /// Folds each `count` neighbouring runs of `width` bytes into one.
+    fn fold_axis(self, src: &[u8], count: usize, width: usize, sink: Sink<'_>) {
+        let (kernels, groups) = (self.backend.kernels, Rows::dense(src, count * width));
+        if width == self.size {
+            kernels.max_rows(self.dtype, groups, sink, self.traffic);
+        } else {
+            let first = Rows { count, ..Rows::dense(src, width) };
+            let matrices = Matrices { first, count: groups.count, stride: groups.stride };
+            kernels.max_columns(self.dtype, matrices, sink, self.traffic);
+        }
+    }
+
+    /// Writes dense `results` to their places along the axes `kept`.
+    fn scatter(self, results: &[u8], kept: &[Axis], dst: usize, out: &mut Output<'_>) {
+        let (inner, outer) = kept.split_last().unwrap_or((&Axis::UNIT, &[]));
+        for ((_, dst), run) in points(outer, 0, dst).zip(results.chunks_exact(inner.len * self.size)) {
+            if inner.dst == self.size as isize {
+                out.write(dst, run);
+                continue;
+            }
+            for (index, element) in run.chunks_exact(self.size).enumerate() {
+                out.write(dst.wrapping_add_signed(index as isize * inner.dst), element);
+            }
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Type and shape inference: what an operator would give, without any data.
+//!
+//! Each function checks its arguments as the operator does, and fails with the same error.
+//!
+//! ```
+//! use narrowcast::{DType, infer};
+//!
+//! let packed = infer::cast(DType::F32, &[3, 5], DType::I4)?;
+//! assert_eq!((packed.shape(), packed.byte_len()), (&[3, 5][..], 8));
+//! # Ok::<(), narrowcast::Error>(())
+//! ```
+
+use alloc::vec::Vec;
+
+use crate::ops::reduce::Reduction;
+use crate::ops::split::Cuts;
+use crate::ops::{self, collect};
+use crate::{DType, ReduceOptions, Result, Split, SplitOptions, TensorSpec};
+
+/// The result of Cast or CastLike.
+pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
+    ops::cast::check_types(dtype, to)?;
+    TensorSpec::new(to, shape)
+}
+
+/// The result of IsInf. The bit mask has [`TensorSpec::len`] bits.
+pub fn is_inf(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
+    ops::is_inf::check_type(dtype)?;
+    TensorSpec::new(DType::Bool, shape)
+}
+
+/// The result of ReduceMax.
+pub fn reduce_max(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
+    TensorSpec::new(dtype, &Reduction::new(dtype, shape, axes, options)?.shape)
+}
+
+/// The parts that SplitToSequence gives.
+pub fn split_to_sequence(
+    dtype: DType,
+    shape: &[usize],
+    split: Split<'_>,
+    options: SplitOptions,
+) -> Result<Vec<TensorSpec>> {
+    let cuts = Cuts::new(dtype, shape, split, options)?;
+    collect(cuts.ranges().map(|range| TensorSpec::new(dtype, &cuts.part_shape(shape, range.len()))))
+}

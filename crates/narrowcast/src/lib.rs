@@ -1,0 +1,98 @@
+//! Exact SIMD kernels for ONNX's Cast, CastLike, ReduceMax, IsInf and SplitToSequence.
+//!
+//! Every input has one answer, with the same bits on every CPU. The best instruction set is picked at
+//! run time, so a plain `cargo build --release` gets full speed.
+//!
+//! # Slices
+//!
+//! ```
+//! use narrowcast::{F8E4M3Fn, bf16};
+//!
+//! let mut codes = [F8E4M3Fn::default(); 3];
+//! narrowcast::cast_slice(&[0.3f32, -17.0, 1e6], &mut codes)?;
+//! assert_eq!(format!("{codes:?}"), "[0.3125, -16.0, 448.0]");
+//!
+//! let top = narrowcast::reduce_max_slice(&[bf16::ONE, bf16::PI])?;
+//! assert_eq!(top, bf16::PI);
+//! # Ok::<(), narrowcast::Error>(())
+//! ```
+//!
+//! # Tensors
+//!
+//! A [`TensorView`] borrows elements of a run-time [`DType`], with any shape and strides. Each operator
+//! has a form that allocates a [`Tensor`], a form ending in `_into` that fills a [`TensorViewMut`], and
+//! shape inference in [`infer`]. A runtime that plans its own memory uses the last two:
+//!
+//! ```
+//! use narrowcast::{Context, ReduceOptions, TensorView, TensorViewMut, infer};
+//!
+//! let context = Context::new()?;
+//! let x = TensorView::new(&[1.0f32, 5.0, 2.0, -7.0, -3.0, -4.0], &[2, 3])?;
+//! let options = ReduceOptions::new().keepdims(false);
+//!
+//! let spec = infer::reduce_max(x.dtype(), x.shape(), &[-1], options)?;
+//! let mut arena = vec![0u8; spec.byte_len()];
+//! let mut y = TensorViewMut::from_bytes(spec.dtype(), &mut arena, spec.shape())?;
+//! context.reduce_max_into(&x, &[-1], options, &mut y)?;
+//!
+//! let y = TensorView::from_bytes(spec.dtype(), &arena, spec.shape())?;
+//! assert_eq!(y.to_vec::<f32>()?, [5.0, -3.0]);
+//! # Ok::<(), narrowcast::Error>(())
+//! ```
+//!
+//! # Backends and checking
+//!
+//! Every operator is a method of [`Context`], which holds the [`Backend`] and whether each call is
+//! checked against the scalar reference. The free functions use [`Context::global`].
+//!
+//! # Errors
+//!
+//! Bad input gives an [`Error`] that names the values at fault, before any output is written.
+
+#![no_std]
+
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+mod backend;
+mod context;
+mod element;
+mod engine;
+mod functions;
+pub mod infer;
+#[expect(unsafe_code, reason = "only this module deals with uninitialised memory")]
+mod memory;
+mod narrow;
+mod ops;
+mod tensor;
+mod text;
+
+pub use half::{bf16, f16};
+pub use narrowcast_types::{
+    CastOptions, DType, Error, IsInfOptions, Mismatch, ReduceOptions, RoundMode, SplitOptions,
+};
+
+pub use self::backend::{Backend, self_test};
+pub use self::context::Context;
+pub use self::element::{Element, Slot};
+pub use self::functions::*;
+pub use self::narrow::{
+    F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4,
+};
+pub use self::ops::split::Split;
+pub use self::tensor::{Tensor, TensorSpec, TensorView, TensorViewMut};
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 64;
+
+/// The most parts that a split can give.
+pub const MAX_PARTS: usize = 1 << 24;
+
+/// The result of anything here that can fail.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/rust.md")]
+struct ExamplesInTheManual;

@@ -1,0 +1,13 @@
+//! Tensors: their description, borrowed views to read and to write, and the owned result.
+
+pub(crate) mod layout;
+mod owned;
+mod spec;
+mod view;
+mod view_mut;
+
+pub use owned::Tensor;
+pub use spec::TensorSpec;
+pub(crate) use view::Strings;
+pub use view::TensorView;
+pub use view_mut::TensorViewMut;

@@ -1,0 +1,49 @@
+//! A tensor's description, without its data.
+
+use narrowcast_types::Storage;
+
+use super::layout::{PerAxis, byte_len, element_count};
+use crate::{DType, Result};
+
+/// A type and a shape, as [`infer`](crate::infer) returns them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorSpec {
+    dtype: DType,
+    shape: PerAxis<usize>,
+}
+
+impl TensorSpec {
+    /// Fails if the shape has too many axes, elements or bytes.
+    pub fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
+        match dtype {
+            DType::String => element_count(shape)?,
+            _ => byte_len(Storage::onnx(dtype), shape)?,
+        };
+        Ok(Self { dtype, shape: PerAxis::from_slice(shape) })
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Bytes in ONNX's layout, in which sub-byte types are packed; 0 for strings.
+    pub fn byte_len(&self) -> usize {
+        Storage::onnx(self.dtype).bytes(self.len())
+    }
+}

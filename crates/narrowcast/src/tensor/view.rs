@@ -1,0 +1,259 @@
+//! A borrowed input.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use bytemuck::checked::{CheckedCastError, try_cast_slice};
+use narrowcast_types::Storage;
+
+use super::layout::{Layout, PerAxis, byte_len, check_len, element_count, resolve_axis};
+use crate::functions::default_context;
+use crate::{CastOptions, DType, Element, Error, Result, TensorViewMut, memory};
+
+/// Borrowed elements with a run-time type, shape and strides: the input of every operator.
+///
+/// ```
+/// use narrowcast::{DType, TensorView};
+///
+/// let x = TensorView::new(&[1, 2, 3, 4, 5, 6], &[2, 3])?;
+/// assert_eq!(x.transpose(&[1, 0])?.to_vec::<i32>()?, [1, 4, 2, 5, 3, 6]);
+/// // The last column, bottom up, twice.
+/// assert_eq!(x.as_strided(&[2, 2], &[0, -3], 5)?.to_vec::<i32>()?, [6, 3, 6, 3]);
+///
+/// // Bytes as a file holds them: packed, and at any alignment.
+/// let codes = TensorView::from_bytes(DType::I4, &[0xE1, 0x03], &[3])?;
+/// assert_eq!(format!("{:?}", codes.to_vec::<narrowcast::I4>()?), "[1, -2, 3]");
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct TensorView<'a> {
+    /// Empty for strings.
+    pub(crate) bytes: &'a [u8],
+    /// Empty for anything else.
+    pub(crate) strings: Strings<'a>,
+    pub(crate) storage: Storage,
+    pub(crate) layout: Layout,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Strings<'a> {
+    Owned(&'a [String]),
+    Borrowed(&'a [&'a str]),
+}
+
+impl<'a> Strings<'a> {
+    fn len(self) -> usize {
+        match self {
+            Self::Owned(strings) => strings.len(),
+            Self::Borrowed(strings) => strings.len(),
+        }
+    }
+
+    fn get(self, index: usize) -> &'a str {
+        match self {
+            Self::Owned(strings) => &strings[index],
+            Self::Borrowed(strings) => strings[index],
+        }
+    }
+}
+
+impl<'a> TensorView<'a> {
+    /// Views `elements` in row-major order. Their number must match `shape`.
+    pub fn new<T: Element>(elements: &'a [T], shape: &[usize]) -> Result<Self> {
+        check_len("elements", element_count(shape)?, elements.len())?;
+        Ok(Self::contiguous(bytemuck::cast_slice(elements), Storage::unpacked(T::DTYPE), shape))
+    }
+
+    /// Views bytes in ONNX's layout: little-endian, row-major, with sub-byte types packed.
+    ///
+    /// They need no alignment. Their number must match `dtype` and `shape`.
+    pub fn from_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
+        Self::from_stored(bytes, Storage::onnx(dtype), shape)
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), but a sub-byte element is the low bits of a byte of its own,
+    /// as in NumPy.
+    pub fn from_unpacked_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
+        Self::from_stored(bytes, Storage::unpacked(dtype), shape)
+    }
+
+    /// Views strings in row-major order.
+    pub fn from_strings(strings: &'a [String], shape: &[usize]) -> Result<Self> {
+        Self::from_text(Strings::Owned(strings), shape)
+    }
+
+    /// Views string slices in row-major order.
+    pub fn from_strs(strings: &'a [&'a str], shape: &[usize]) -> Result<Self> {
+        Self::from_text(Strings::Borrowed(strings), shape)
+    }
+
+    fn from_stored(bytes: &'a [u8], storage: Storage, shape: &[usize]) -> Result<Self> {
+        check_len("bytes", byte_len(storage, shape)?, bytes.len())?;
+        Ok(Self::contiguous(bytes, storage, shape))
+    }
+
+    fn from_text(strings: Strings<'a>, shape: &[usize]) -> Result<Self> {
+        check_len("strings", element_count(shape)?, strings.len())?;
+        Ok(Self { strings, ..Self::contiguous(&[], Storage::onnx(DType::String), shape) })
+    }
+
+    pub(crate) fn contiguous(bytes: &'a [u8], storage: Storage, shape: &[usize]) -> Self {
+        Self { bytes, strings: Strings::Owned(&[]), storage, layout: Layout::contiguous(shape) }
+    }
+
+    pub(crate) fn with_layout(&self, layout: Layout) -> Self {
+        Self { layout, ..*self }
+    }
+
+    /// Another view of the same buffer, whose element at `[i, j, ...]` is the buffer's element
+    /// `offset + i * strides[0] + j * strides[1] + ...`.
+    ///
+    /// Strides count elements, and may be negative or zero. Every element must lie in the buffer that
+    /// this view was first made from. A packed tensor cannot be strided.
+    pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
+        if self.is_packed() {
+            return Err(self.unusable("a packed tensor is always contiguous; unpack it to give it strides"));
+        }
+        let len = self.bytes.len().checked_div(self.storage.size()).unwrap_or(self.strings.len());
+        Ok(self.with_layout(Layout::strided(shape, strides, offset, len)?))
+    }
+
+    /// The view whose axis `i` is this one's axis `perm[i]`. A packed tensor cannot be transposed.
+    pub fn transpose(&self, perm: &[i64]) -> Result<Self> {
+        check_len("axes in the permutation", self.shape().len(), perm.len())?;
+        let mut axes = PerAxis::new();
+        for &axis in perm {
+            let axis = resolve_axis(axis, perm.len())?;
+            if axes.contains(&axis) {
+                return Err(Error::DuplicateAxis { axis });
+            }
+            axes.push(axis);
+        }
+        let shape: PerAxis<_> = axes.iter().map(|&axis| self.shape()[axis]).collect();
+        let strides: PerAxis<_> = axes.iter().map(|&axis| self.strides()[axis]).collect();
+        self.as_strided(&shape, &strides, self.offset())
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.storage.dtype()
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The step along each axis, in elements.
+    pub fn strides(&self) -> &[isize] {
+        &self.layout.strides
+    }
+
+    /// The index of the first element in the buffer that the view was made from.
+    pub fn offset(&self) -> usize {
+        self.layout.offset
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether several elements share a byte.
+    pub fn is_packed(&self) -> bool {
+        self.storage.is_packed()
+    }
+
+    /// Whether the elements lie end to end in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.is_contiguous()
+    }
+
+    /// The bytes of a contiguous tensor that does not hold strings.
+    pub fn as_bytes(&self) -> Result<&'a [u8]> {
+        match self.contiguous_bytes() {
+            _ if self.dtype() == DType::String => Err(self.unusable("strings have no bytes of a fixed size")),
+            Some(bytes) => Ok(bytes),
+            None => Err(self.unusable("it is not contiguous; `to_vec` copies it")),
+        }
+    }
+
+    /// The elements of a contiguous, aligned and unpacked tensor of `T`.
+    ///
+    /// For `bool`, every byte must be 0 or 1. [`to_vec`](Self::to_vec) has none of these limits.
+    pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
+        self.expect_dtype(T::DTYPE)?;
+        if self.is_packed() {
+            return Err(self.unusable("it is packed; `to_vec` unpacks it"));
+        }
+        match self.as_bytes()? {
+            [] => Ok(&[]),
+            bytes => try_cast_slice(bytes).map_err(|cause| match cause {
+                CheckedCastError::InvalidBitPattern => {
+                    self.unusable("a byte is not 0 or 1; `to_vec` makes it so")
+                }
+                CheckedCastError::PodCastError(_) => self.unusable("it is not aligned; `to_vec` copies it"),
+            }),
+        }
+    }
+
+    /// A copy of the elements of a tensor of `T`, in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.expect_dtype(T::DTYPE)?;
+        memory::new_filled(self.len(), |slots| {
+            default_context()?.cast_into(
+                self,
+                CastOptions::new(),
+                &mut TensorViewMut::new(slots, self.shape())?,
+            )
+        })
+    }
+
+    /// The elements of a tensor of strings, in row-major order.
+    pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &'a str>> {
+        self.expect_dtype(DType::String)?;
+        Ok((0..self.len()).map(|index| self.strings.get(self.layout.position(index))))
+    }
+
+    pub(crate) fn contiguous_bytes(&self) -> Option<&'a [u8]> {
+        let bytes = || &self.bytes[self.storage.bytes(self.offset())..][..self.storage.bytes(self.len())];
+        self.is_contiguous().then(bytes)
+    }
+
+    fn expect_dtype(&self, expected: DType) -> Result<()> {
+        if self.dtype() == expected {
+            Ok(())
+        } else {
+            Err(Error::DTypeMismatch { expected, actual: self.dtype() })
+        }
+    }
+
+    fn unusable(&self, reason: &'static str) -> Error {
+        Error::InvalidLayout { dtype: self.dtype(), reason }
+    }
+}
+
+/// Views a slice as a tensor with one axis.
+impl<'a, T: Element> From<&'a [T]> for TensorView<'a> {
+    fn from(elements: &'a [T]) -> Self {
+        Self::contiguous(bytemuck::cast_slice(elements), Storage::unpacked(T::DTYPE), &[elements.len()])
+    }
+}
+
+impl fmt::Debug for TensorView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorView")
+            .field("dtype", &self.dtype())
+            .field("shape", &self.shape())
+            .field("strides", &self.strides())
+            .field("offset", &self.offset())
+            .field("packed", &self.is_packed())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,206 @@
+//! Seeded property tests over shapes, strides and axes. The expected results come from indexing each
+//! element by hand, so they do not share the library's handling of layouts.
+
+use narrowcast::{CastOptions, DType, IsInfOptions, ReduceOptions, Split, SplitOptions, TensorView, infer};
+use rand::RngExt;
+use rand::seq::{IteratorRandom, SliceRandom};
+
+use crate::support::*;
+
+const CASES: u64 = 1500;
+
+#[derive(Debug)]
+struct Layout {
+    dtype: DType,
+    shape: Vec<usize>,
+    strides: Vec<isize>,
+    offset: usize,
+    buffer_len: usize,
+}
+
+impl Layout {
+    /// A dense tensor that is then perhaps transposed, sliced, stepped, reversed and broadcast.
+    fn random(rng: &mut Rng, dtype: DType) -> Self {
+        let (mut shape, mut room) = (Vec::<usize>::new(), 30_000);
+        for _ in 0..rng.random_range(0..6) {
+            let len = match rng.random_range(0..40) {
+                0 => 0,
+                1..22 => rng.random_range(1..6),
+                22..32 => rng.random_range(6..70),
+                32..36 => 1 << rng.random_range(3..10),
+                _ => rng.random_range(70..3000),
+            };
+            shape.push(len.min(room));
+            room /= len.clamp(1, room);
+        }
+        shape.shuffle(rng);
+        let mut order: Vec<usize> = (0..shape.len()).rev().collect();
+        if rng.random_ratio(1, 3) {
+            order.shuffle(rng);
+        }
+        let is_plain = rng.random_ratio(1, 3);
+        let (mut strides, mut offset, mut extent) = (vec![0; shape.len()], rng.random_range(0..3), 1);
+        for axis in order {
+            let twist = if is_plain { 0 } else { rng.random_range(0..10) };
+            let step = if twist == 6 { rng.random_range(2..5) } else { 1 };
+            strides[axis] = (extent * step) as isize;
+            match twist {
+                7 => {
+                    offset += extent * shape[axis].saturating_sub(1);
+                    strides[axis] *= -1;
+                }
+                8 => strides[axis] = 0,
+                _ => {}
+            }
+            extent *= step * shape[axis].max(1) + if twist == 9 { rng.random_range(1..4) } else { 0 };
+        }
+        Self { dtype, shape, strides, offset, buffer_len: extent + 2 }
+    }
+
+    fn view<'a>(&self, buffer: &'a [u8]) -> TensorView<'a> {
+        let flat = TensorView::from_unpacked_bytes(self.dtype, buffer, &[self.buffer_len]).unwrap();
+        flat.as_strided(&self.shape, &self.strides, self.offset).unwrap()
+    }
+
+    /// Each element's index along every axis, and its bytes, in row-major order.
+    fn elements<'a>(&self, buffer: &'a [u8]) -> impl Iterator<Item = (Vec<usize>, &'a [u8])> {
+        (0..self.shape.iter().product()).map(move |mut flat: usize| {
+            let mut index = vec![0; self.shape.len()];
+            for axis in (0..index.len()).rev() {
+                (index[axis], flat) = (flat % self.shape[axis], flat / self.shape[axis]);
+            }
+            let steps = index.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride);
+            let position = (self.offset as isize + steps.sum::<isize>()) as usize;
+            (index, &buffer[position * size(self.dtype)..][..size(self.dtype)])
+        })
+    }
+
+    fn dense(&self, buffer: &[u8]) -> Vec<u8> {
+        self.elements(buffer).flat_map(|(_, bytes)| bytes).copied().collect()
+    }
+}
+
+fn signed_axis(rng: &mut Rng, axis: usize, rank: usize) -> i64 {
+    axis as i64 - if rng.random() { rank as i64 } else { 0 }
+}
+
+#[test]
+fn casts_and_tests_see_the_elements_in_row_major_order() {
+    for seed in 0..CASES {
+        let rng = &mut rng(seed);
+        let [from, to] = [(); 2].map(|()| numeric().choose(rng).unwrap());
+        let to = if seed % 8 == 0 { from } else { to };
+        let layout = Layout::random(rng, from);
+        let buffer = random_bytes(rng, layout.buffer_len * size(from));
+        let (x, dense) = (layout.view(&buffer), layout.dense(&buffer));
+        let dense = TensorView::from_unpacked_bytes(from, &dense, &layout.shape).unwrap();
+        let expected = scalar().cast(&dense, to, CastOptions::new()).unwrap();
+        for context in contexts() {
+            let what = |_| format!("{context:?}, seed {seed}: {layout:?} to {to}");
+            let actual = context.cast(&x, to, CastOptions::new()).unwrap();
+            assert_eq!(actual.shape(), layout.shape);
+            assert_same(actual.as_bytes(), expected.as_bytes(), what);
+            if from.is_float() {
+                let [actual, expected] =
+                    [&x, &dense].map(|x| context.is_inf_mask(x, IsInfOptions::new()).unwrap());
+                assert_same(&actual, &expected, what);
+            }
+        }
+    }
+}
+
+#[test]
+fn each_maximum_is_that_of_the_elements_which_share_its_kept_indices() {
+    for seed in 0..2 * CASES {
+        let rng = &mut rng(seed);
+        let dtype = reducible().choose(rng).unwrap();
+        let layout = Layout::random(rng, dtype);
+        let (buffer, rank) = (random_values(rng, dtype, layout.buffer_len), layout.shape.len());
+        let named: Vec<usize> = (0..rank).filter(|_| rng.random()).collect();
+        let mut axes: Vec<i64> = named.iter().map(|&axis| signed_axis(rng, axis, rank)).collect();
+        axes.shuffle(rng);
+        let options = ReduceOptions::new().keepdims(rng.random());
+        let is_kept = |axis: &usize| !named.is_empty() && !named.contains(axis);
+
+        let mut groups = vec![Vec::new(); (0..rank).filter(is_kept).map(|axis| layout.shape[axis]).product()];
+        for (index, bytes) in layout.elements(&buffer) {
+            groups[(0..rank).filter(is_kept).fold(0, |flat, axis| flat * layout.shape[axis] + index[axis])]
+                .extend(bytes);
+        }
+        let maxima: Vec<u64> = groups.iter().map(|group| narrowcast_scalar::max_all(dtype, group)).collect();
+        let len =
+            |axis| if is_kept(&axis) { Some(layout.shape[axis]) } else { options.keepdims.then_some(1) };
+        let shape: Vec<usize> = (0..rank).filter_map(len).collect();
+
+        assert_eq!(infer::reduce_max(dtype, &layout.shape, &axes, options).unwrap().shape(), shape);
+        for context in contexts() {
+            let actual = context.reduce_max(&layout.view(&buffer), &axes, options).unwrap();
+            assert_eq!(actual.shape(), shape);
+            let what = |_| format!("{context:?}, seed {seed}: {layout:?} over {axes:?}");
+            assert_same(&to_codes(dtype, actual.as_bytes()), &maxima, what);
+        }
+        let copy =
+            narrowcast::reduce_max(&layout.view(&buffer), &[], options.noop_with_empty_axes(true)).unwrap();
+        assert_eq!((copy.shape(), copy.as_bytes()), (&layout.shape[..], &layout.dense(&buffer)[..]));
+    }
+}
+
+#[test]
+fn each_part_holds_its_stretch_of_the_axis() {
+    for seed in 0..CASES {
+        let rng = &mut rng(seed);
+        let dtype = DType::all().filter(|dtype| dtype.bits() >= 8).choose(rng).unwrap();
+        let layout = Layout::random(rng, dtype);
+        let Some(axis) = (0..layout.shape.len()).choose(rng) else { continue };
+        let (buffer, axis_len) =
+            (random_bytes(rng, layout.buffer_len * size(dtype)), layout.shape[axis] as i64);
+        let options =
+            SplitOptions::new().axis(signed_axis(rng, axis, layout.shape.len())).keepdims(rng.random());
+        let mut ends: Vec<i64> =
+            (0..3).map(|_| rng.random_range(0..=axis_len)).chain([0, axis_len]).collect();
+        ends.sort();
+        let list: Vec<i64> = ends.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let every =
+            |len| (0..axis_len).step_by(len as usize).map(|start| (axis_len - start).min(len)).collect();
+        let (split, lengths): (_, Vec<i64>) = match rng.random_range(0..axis_len.max(1) + 6) {
+            0..3 => (Split::Ones, every(1)),
+            3..6 => (Split::Lengths(&list), list.clone()),
+            len => (Split::Every(len - 5), every(len - 5)),
+        };
+
+        let owners: Vec<usize> =
+            lengths.iter().enumerate().flat_map(|(part, &len)| vec![part; len as usize]).collect();
+        let mut expected = vec![Vec::new(); lengths.len()];
+        layout.elements(&buffer).for_each(|(index, bytes)| expected[owners[index[axis]]].extend(bytes));
+        let shape_of = |len: &i64| {
+            let mut shape = layout.shape.clone();
+            shape.splice(axis..=axis, (split != Split::Ones || options.keepdims).then_some(*len as usize));
+            shape
+        };
+        let shapes: Vec<Vec<usize>> = lengths.iter().map(shape_of).collect();
+
+        let x = layout.view(&buffer);
+        let specs = infer::split_to_sequence(dtype, &layout.shape, split, options).unwrap();
+        assert!(specs.iter().map(|spec| spec.shape()).eq(&shapes));
+        let views = narrowcast::split_to_sequence(&x, split, options).unwrap();
+        assert!(views.iter().map(|view| view.shape()).eq(&shapes));
+        for (view, expected) in views.iter().zip(&expected) {
+            let part = Layout {
+                shape: view.shape().into(),
+                strides: view.strides().into(),
+                offset: view.offset(),
+                ..layout
+            };
+            assert_eq!(&part.dense(&buffer), expected, "seed {seed}");
+        }
+        for context in contexts() {
+            let parts = context.split_to_sequence_owned(&x, split, options).unwrap();
+            assert!(parts.iter().map(|part| part.shape()).eq(&shapes));
+            for (part, expected) in parts.iter().zip(&expected) {
+                assert_same(part.as_bytes(), expected, |_| {
+                    format!("{context:?}, seed {seed}: {layout:?}, {split:?}")
+                });
+            }
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! What the tests share.
+
+use narrowcast::{Backend, CastOptions, Context, DType, RoundMode, TensorView, TensorViewMut};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+pub type Rng = Xoshiro256PlusPlus;
+
+pub fn rng(seed: u64) -> Rng {
+    Rng::seed_from_u64(seed)
+}
+
+pub fn scalar() -> Context {
+    Backend::SCALAR.into()
+}
+
+/// One unchecked context for each backend, the reference included.
+pub fn contexts() -> impl Iterator<Item = Context> {
+    Backend::available().map(Context::from)
+}
+
+pub fn simd_contexts() -> impl Iterator<Item = Context> {
+    contexts().filter(|context| context.backend() != Backend::SCALAR)
+}
+
+pub fn numeric() -> impl Iterator<Item = DType> {
+    DType::all().filter(|dtype| dtype.is_numeric())
+}
+
+pub fn reducible() -> impl Iterator<Item = DType> {
+    numeric().filter(|dtype| !dtype.is_sub_byte())
+}
+
+/// Bytes in an unpacked element.
+pub fn size(dtype: DType) -> usize {
+    dtype.bits().div_ceil(8)
+}
+
+/// Every setting of the options that can matter to this target.
+pub fn modes(to: DType) -> Vec<CastOptions> {
+    let saturating = [CastOptions::new(), CastOptions::new().saturate(false)];
+    let rounding = [RoundMode::Up, RoundMode::Down, RoundMode::Nearest];
+    match to {
+        DType::F8E8M0 => {
+            saturating.iter().flat_map(|options| rounding.map(|mode| options.round_mode(mode))).collect()
+        }
+        _ if to.is_float() => saturating.into(),
+        _ => vec![CastOptions::new()],
+    }
+}
+
+pub fn to_bytes(dtype: DType, codes: &[u64]) -> Vec<u8> {
+    codes.iter().flat_map(|code| code.to_le_bytes().into_iter().take(size(dtype))).collect()
+}
+
+pub fn to_codes(dtype: DType, bytes: &[u8]) -> Vec<u64> {
+    let code = |bytes: &[u8]| bytes.iter().rev().fold(0, |code, &byte| code << 8 | u64::from(byte));
+    bytes.chunks(size(dtype)).map(code).collect()
+}
+
+pub fn cast_codes(
+    context: &Context,
+    codes: &[u64],
+    from: DType,
+    to: DType,
+    options: CastOptions,
+) -> Vec<u64> {
+    let (src, mut dst) = (to_bytes(from, codes), vec![0xA5; codes.len() * size(to)]);
+    let x = TensorView::from_unpacked_bytes(from, &src, &[codes.len()]).unwrap();
+    let mut out = TensorViewMut::from_unpacked_bytes(to, &mut dst, &[codes.len()]).unwrap();
+    context.cast_into(&x, options, &mut out).unwrap();
+    to_codes(to, &dst)
+}
+
+/// The codes of `values` in `dtype`, by the reference.
+pub fn codes_of(values: &[f64], dtype: DType) -> Vec<u64> {
+    let bits: Vec<u64> = values.iter().map(|value| value.to_bits()).collect();
+    cast_codes(&scalar(), &bits, DType::F64, dtype, CastOptions::new().saturate(false))
+}
+
+pub fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    rng.fill(&mut bytes[..]);
+    bytes
+}
+
+/// Elements for a reduction. Random bits would be NaN too often for anything else to be a maximum.
+pub fn random_values(rng: &mut Rng, dtype: DType, count: usize) -> Vec<u8> {
+    if dtype == DType::Bool {
+        return (0..count).map(|_| if rng.random_ratio(1, 40) { rng.random() } else { 0 }).collect();
+    }
+    if !dtype.is_float() {
+        return random_bytes(rng, count * size(dtype));
+    }
+    let specials = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0];
+    let top = if dtype != DType::F8E8M0 && rng.random() { 0.0 } else { 200.0 };
+    let bottom = if dtype == DType::F8E8M0 { 0.001 } else { -200.0 };
+    let mut value = |_| match rng.random_range(0..1000) {
+        special @ ..6 => specials[special],
+        _ => rng.random_range(bottom..top),
+    };
+    to_bytes(dtype, &codes_of(&(0..count).map(&mut value).collect::<Vec<_>>(), dtype))
+}
+
+/// Like `assert_eq!`, but shows only the first difference.
+#[track_caller]
+pub fn assert_same<T: PartialEq + std::fmt::UpperHex>(
+    actual: &[T],
+    expected: &[T],
+    what: impl Fn(usize) -> String,
+) {
+    assert_eq!(actual.len(), expected.len(), "{}", what(0));
+    if actual != expected {
+        let index = (0..).find(|&index| actual[index] != expected[index]).unwrap();
+        panic!("{}: at {index}, got {:X}, expected {:X}", what(index), actual[index], expected[index]);
+    }
+}

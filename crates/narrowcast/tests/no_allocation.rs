@@ -1,0 +1,72 @@
+//! Writing into the caller's buffer allocates nothing. This needs its own binary, for the allocator.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use narrowcast::*;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+#[expect(unsafe_code, reason = "an allocator")]
+// SAFETY: everything is passed on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        // SAFETY: as the caller promises.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as the caller promises.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+#[test]
+fn into_forms_allocate_nothing_up_to_rank_eight() -> Result<()> {
+    const SHAPE: [usize; 8] = [2, 3, 2, 3, 2, 3, 2, 3];
+    let values = vec![1.5f32; SHAPE.iter().product()];
+    let (mut a, mut b) = (values.clone(), values.clone());
+    assert!(ALLOCATIONS.get() > 0, "the counter works");
+    for context in Backend::available().map(Context::from) {
+        let before = ALLOCATIONS.get();
+        let dense = TensorView::new(&values, &SHAPE)?;
+        for x in [dense.transpose(&[6, 7, 4, 5, 2, 3, 0, 1])?, dense] {
+            let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut a);
+            context.cast_into(
+                &x,
+                CastOptions::new(),
+                &mut TensorViewMut::from_bytes(DType::I4, &mut bytes[..648], &SHAPE)?,
+            )?;
+            context.is_inf_mask_into(&x, IsInfOptions::new(), &mut bytes[..162])?;
+
+            let options = ReduceOptions::new().keepdims(false);
+            let spec = infer::reduce_max(x.dtype(), x.shape(), &[0, 2, 4, 6], options)?;
+            context.reduce_max_into(
+                &x,
+                &[0, 2, 4, 6],
+                options,
+                &mut TensorViewMut::new(&mut a[..81], spec.shape())?,
+            )?;
+
+            let half = [2, 3, 1, 3, 2, 3, 2, 3];
+            let outs =
+                &mut [TensorViewMut::new(&mut a[..648], &half)?, TensorViewMut::new(&mut b[..648], &half)?];
+            context.split_to_sequence_into(&x, Split::Ones, SplitOptions::new().axis(2), outs)?;
+        }
+        context.cast_slice(&values, &mut a)?;
+        context.reduce_max_slice(&values)?;
+        context.cast_into(
+            &TensorView::from_strs(&["1"], &[])?,
+            CastOptions::new(),
+            &mut TensorViewMut::new(&mut a[..1], &[])?,
+        )?;
+        assert_eq!(ALLOCATIONS.get(), before, "{context:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,20 @@
+//! The scalar reference: every operator one element at a time, in exact integer arithmetic.
+//!
+//! **Internal.** This crate has no stable API; depend on `narrowcast` instead.
+//!
+//! It is the definition that the SIMD kernels are checked against, so it is written to be read
+//! beside the manual and not to be fast.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod codes;
+mod encode;
+mod kernels;
+mod order;
+mod value;
+
+pub use codes::read_code;
+pub use encode::cast_code;
+pub use kernels::{cast, copy_rows, is_inf, max_all, max_columns, max_rows};
+pub use order::lowest;

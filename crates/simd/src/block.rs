@@ -1,0 +1,150 @@
+//! The unit that a cast works on: as many elements as one register has bytes.
+//!
+//! The count is the same for every lane type, so a change of width is a change of type alone, and
+//! each step of a cast runs on full registers at its own width.
+
+use crate::isa::Isa;
+use crate::lane::Lane;
+use crate::vector::{Mask, Vector};
+
+/// `S::BYTES` elements of type `T`, in order, in `T::BYTES` registers.
+#[derive(Clone, Copy)]
+pub struct Block<S: Isa, T: Lane>(T::Array<Vector<S, T>>);
+
+impl<S: Isa, T: Lane> Block<S, T> {
+    #[inline(always)]
+    pub fn from_fn(vector: impl Fn(usize) -> Vector<S, T>) -> Self {
+        Self(T::array(vector))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Vector<S, T> {
+        self.0[index]
+    }
+
+    /// Applies `step` to each register. `U` is as wide as `T`.
+    #[inline(always)]
+    pub fn map<U: Lane>(self, step: impl Fn(Vector<S, T>) -> Vector<S, U>) -> Block<S, U> {
+        Block::from_fn(
+            #[inline(always)]
+            |index| step(self.get(index)),
+        )
+    }
+
+    /// Turns each two registers into one. `U` is half as wide as `T`.
+    #[inline(always)]
+    pub fn merge_pairs<U: Lane>(
+        self,
+        step: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, U>,
+    ) -> Block<S, U> {
+        Block::from_fn(
+            #[inline(always)]
+            |index| step(self.get(2 * index), self.get(2 * index + 1)),
+        )
+    }
+
+    /// Turns each register into two. `U` is twice as wide as `T`.
+    #[inline(always)]
+    pub fn split_each<U: Lane>(self, step: impl Fn(S, S::Reg) -> [S::Reg; 2]) -> Block<S, U> {
+        let isa = self.get(0).isa;
+        let halves = T::array(
+            #[inline(always)]
+            |index| step(isa, self.get(index).reg),
+        );
+        Block::from_fn(|index| Vector::new(isa, halves[index / 2][index % 2]))
+    }
+
+    /// The same bits as lanes of the equally wide `U`.
+    #[inline(always)]
+    pub fn cast<U: Lane>(self) -> Block<S, U> {
+        Block::from_fn(|index| self.get(index).cast())
+    }
+
+    /// Integers at another width, as by `as`: extended by `T`'s signedness, or cut to the low bits.
+    #[inline(always)]
+    pub fn resize<U: Lane>(self) -> Block<S, U> {
+        // Each test is a constant, so only one arm is ever compiled.
+        if const { U::BYTES == T::BYTES } {
+            self.cast()
+        } else if const { U::BYTES > T::BYTES } {
+            self.split_each::<T::Wide>(
+                #[inline(always)]
+                |isa, reg| isa.widen::<T>(reg),
+            )
+            .resize()
+        } else {
+            self.merge_pairs::<T::Narrow>(
+                #[inline(always)]
+                |a, b| a.unzip(b, T::BYTES / 2)[0].cast(),
+            )
+            .resize()
+        }
+    }
+
+    /// Like `resize`, for values that `U` can hold. Saturating packs are then exact, and cheaper.
+    #[inline(always)]
+    pub fn resize_in_range<U: Lane>(self) -> Block<S, U> {
+        if const { T::BYTES == 8 && U::BYTES < 8 } {
+            self.resize::<i32>().resize_in_range()
+        } else if const { T::BYTES == 4 && U::BYTES == 1 } {
+            self.pack::<i16>().pack()
+        } else if const { T::BYTES == 2 * U::BYTES } {
+            self.pack()
+        } else {
+            self.resize()
+        }
+    }
+
+    #[inline(always)]
+    fn pack<U: Lane>(self) -> Block<S, U> {
+        self.merge_pairs(
+            #[inline(always)]
+            |a, b| Vector::new(a.isa, a.isa.narrow_in_range::<U>(a.reg, b.reg)),
+        )
+    }
+
+    /// Applies `test` to each register and gathers the answers into one mask of bytes.
+    #[inline(always)]
+    pub fn test(self, test: impl Fn(Vector<S, T>) -> Mask<S, T::Unsigned>) -> Mask<S, u8> {
+        let isa = self.get(0).isa;
+        let masks = T::array(
+            #[inline(always)]
+            |index| test(self.get(index)).bits,
+        );
+        let bits = if const { T::BYTES == 1 } {
+            masks[0]
+        } else if const { T::BYTES == 2 } {
+            isa.join_masks::<u16>(masks[0], masks[1])
+        } else if const { T::BYTES == 4 } {
+            join_four(isa, [masks[0], masks[1], masks[2], masks[3]])
+        } else {
+            let pairs = u32::array(
+                #[inline(always)]
+                |index| isa.join_masks::<u64>(masks[2 * index], masks[2 * index + 1]),
+            );
+            join_four(isa, pairs)
+        };
+        Mask::new(isa, bits)
+    }
+}
+
+#[inline(always)]
+fn join_four<S: Isa>(isa: S, [a, b, c, d]: [S::Mask; 4]) -> S::Mask {
+    isa.join_masks::<u16>(isa.join_masks::<u32>(a, b), isa.join_masks::<u32>(c, d))
+}
+
+impl<S: Isa> From<Vector<S, u8>> for Block<S, u8> {
+    #[inline(always)]
+    fn from(bytes: Vector<S, u8>) -> Self {
+        Self([bytes])
+    }
+}
+
+impl<S: Isa> Block<S, u16> {
+    /// 16-bit elements from their low bytes and their high bytes.
+    #[inline(always)]
+    pub fn from_planes(low: Vector<S, u8>, high: Vector<S, u8>) -> Self {
+        let [first, second] = low.isa.zip_bytes(low.reg, high.reg);
+        Self([Vector::new(low.isa, first), Vector::new(low.isa, second)])
+    }
+}

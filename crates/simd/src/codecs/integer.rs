@@ -1,0 +1,68 @@
+//! From integers and bools to integers.
+
+use core::marker::PhantomData;
+
+use narrowcast_types::Kind;
+
+use super::formats::Format;
+use super::{Attributes, Step};
+use crate::block::Block;
+use crate::isa::Isa;
+use crate::lane::Lane;
+
+/// Keeps the low bits of the two's complement.
+pub struct Resize<From, To>(PhantomData<(From, To)>);
+
+impl<S: Isa, From: Lane, To: Lane> Step<S> for Resize<From, To> {
+    type In = From;
+    type Out = To;
+
+    #[inline(always)]
+    fn apply(x: Block<S, From>, _: Attributes) -> Block<S, To> {
+        x.resize()
+    }
+}
+
+/// Does nothing, but tells the driver that the bytes on this side of a kernel are `BITS`-bit codes.
+pub struct Codes<const BITS: u32>;
+
+impl<S: Isa, const BITS: u32> Step<S> for Codes<BITS> {
+    type In = u8;
+    type Out = u8;
+    const IN_BITS: u32 = BITS;
+    const OUT_BITS: u32 = BITS;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
+        x
+    }
+}
+
+/// From a 4- or 2-bit integer to an i8.
+pub struct Extend<From>(PhantomData<From>);
+
+impl<S: Isa, From: Format> Step<S> for Extend<From> {
+    type In = u8;
+    type Out = i8;
+    const IN_BITS: u32 = From::BITS;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, i8> {
+        // Flipping the sign bit adds its weight to the value; the subtraction borrows through the top.
+        let sign = if Kind::of(From::DTYPE) == Kind::Signed { 1 << (From::BITS - 1) } else { 0 };
+        Block::from((x.get(0) ^ sign) - sign).cast()
+    }
+}
+
+/// Any byte but 0 becomes 1.
+pub struct Truth;
+
+impl<S: Isa> Step<S> for Truth {
+    type In = u8;
+    type Out = u8;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
+        x.get(0).min(1).into()
+    }
+}

@@ -1,0 +1,93 @@
+//! Between integers and f32 or f64.
+
+use core::marker::PhantomData;
+
+use super::{Attributes, Step};
+use crate::block::Block;
+use crate::isa::Isa;
+use crate::lane::{Lane, mantissa_bits, pow2};
+use crate::vector::Vector;
+
+/// From the integer `I` to the float `F`, which is at least as wide.
+pub struct IntToFloat<I, F>(PhantomData<(I, F)>);
+
+impl<S: Isa, I: Lane, F: Lane> Step<S> for IntToFloat<I, F> {
+    type In = I;
+    type Out = F;
+
+    #[inline(always)]
+    fn apply(x: Block<S, I>, _: Attributes) -> Block<S, F> {
+        x.resize::<F::Unsigned>().map(
+            #[inline(always)]
+            |x| Vector::new(x.isa, x.isa.int_to_float::<I, F>(x.reg)),
+        )
+    }
+}
+
+/// Rounds to odd those integers that the float of the same width cannot hold, so that it then can.
+pub struct IntToOdd<I>(PhantomData<I>);
+
+impl<S: Isa, I: Lane> Step<S> for IntToOdd<I> {
+    type In = I;
+    type Out = I;
+
+    #[inline(always)]
+    fn apply(x: Block<S, I>, _: Attributes) -> Block<S, I> {
+        let precision =
+            1 + if I::BYTES == 4 { mantissa_bits::<f32>() } else { mantissa_bits::<f64>() } as u32;
+        // Shifts the integers that are exact as they stand to 0..2^precision.
+        let offset = I::from_bits(u64::from(I::SIGNED) << (precision - 1));
+        x.map(
+            #[inline(always)]
+            |x| {
+                // In two's complement, clearing low bits rounds down, so this is right for negatives too.
+                let odd = x.round_to_odd(I::BITS - precision);
+                ((x + offset) & I::from_bits(u64::MAX << precision)).eq(I::from_bits(0)).select(x, odd)
+            },
+        )
+    }
+}
+
+/// From the float `F` to the integer `I`, which is no wider: truncates, saturates, and makes NaN zero.
+pub struct FloatToInt<F, I>(PhantomData<(F, I)>);
+
+impl<S: Isa, F: Lane, I: Lane> Step<S> for FloatToInt<F, I> {
+    type In = F;
+    type Out = I;
+
+    #[inline(always)]
+    fn apply(x: Block<S, F>, _: Attributes) -> Block<S, I> {
+        let past_max = F::from_f64(pow2(I::BITS as i32 - i32::from(I::SIGNED)));
+        let last_float_in_range = F::from_bits(past_max.to_bits() - 1);
+        x.map::<F::Unsigned>(
+            #[inline(always)]
+            |x| {
+                let clamped = x.eq(x).keep(x.max(F::from_f64(I::MIN.to_f64())).min(last_float_in_range));
+                let whole = Vector::new(x.isa, x.isa.float_to_int::<F, I>(clamped.reg));
+                if I::BYTES < F::BYTES {
+                    return whole;
+                }
+                // At equal width the floats are too sparse to reach the largest integer.
+                x.gt(last_float_in_range).select(F::Unsigned::from_bits(I::MAX.to_bits()), whole)
+            },
+        )
+        .resize_in_range()
+    }
+}
+
+/// From a float to the low bits of the nearest integer, for the 4- and 2-bit targets.
+pub struct FloatToLowBits<F>(PhantomData<F>);
+
+impl<S: Isa, F: Lane> Step<S> for FloatToLowBits<F> {
+    type In = F;
+    type Out = u8;
+
+    #[inline(always)]
+    fn apply(x: Block<S, F>, _: Attributes) -> Block<S, u8> {
+        x.map::<F::Unsigned>(
+            #[inline(always)]
+            |x| Vector::new(x.isa, x.isa.round_low_bits::<F>(x.reg)) & F::Unsigned::from_bits(0xF),
+        )
+        .resize_in_range()
+    }
+}

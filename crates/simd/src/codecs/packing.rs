@@ -1,0 +1,74 @@
+//! Between one code a byte and ONNX's bit stream, which fills the first `bits` eighths of a register.
+
+use crate::isa::{Isa, MAX_BYTES};
+use crate::lane::Lane;
+use crate::vector::Vector;
+
+/// Packs codes that have zeros above them. The rest of the result is unspecified.
+#[inline(always)]
+pub fn pack<S: Isa>(codes: Vector<S, u8>, bits: u32) -> Vector<S, u8> {
+    let isa = codes.isa;
+    if bits == 1 {
+        return Vector::splat(isa, isa.mask_bits(codes.eq(1).bits)).cast();
+    }
+    let pairs = isa.join_fields::<u16>(codes.reg, bits);
+    if bits == 4 {
+        return Vector::new(isa, isa.narrow_in_range::<u8>(pairs, pairs));
+    }
+    // Four codes now fill the first byte, or the first three bytes, of each 32 bits.
+    let fours = Vector::new(isa, isa.join_fields::<u32>(pairs, 2 * bits));
+    if bits == 2 { squeeze::<S, 1>(fours) } else { squeeze::<S, 3>(fours) }
+}
+
+/// The inverse of [`pack`], for 2, 4 and 6 bits.
+#[inline(always)]
+pub fn unpack<S: Isa>(stream: Vector<S, u8>, bits: u32) -> Vector<S, u8> {
+    let isa = stream.isa;
+    let pairs = match bits {
+        4 => Vector::new(isa, isa.widen::<u8>(stream.reg)[0]),
+        2 => split_fields(Vector::<S, u32>::new(isa, isa.widen::<u16>(isa.widen::<u8>(stream.reg)[0])[0]), 4)
+            .cast(),
+        _ => split_fields(spread_threes(stream).cast::<u32>(), 12).cast(),
+    };
+    split_fields::<S, u16>(pairs, bits).cast()
+}
+
+/// Moves the second `bits`-bit field of each lane to the lane's upper half, and clears all else.
+#[inline(always)]
+fn split_fields<S: Isa, T: Lane>(x: Vector<S, T>, bits: u32) -> Vector<S, T> {
+    let (field, half) = ((1 << bits) - 1, T::BITS / 2);
+    let moved = x << (half - bits);
+    if 2 * bits <= half {
+        // The two copies do not overlap where it matters, so one mask serves both.
+        (x | moved) & T::from_bits(field | field << half)
+    } else {
+        (x & T::from_bits(field)) | (moved & T::from_bits(field << half))
+    }
+}
+
+/// Keeps the first `KEPT` of every four bytes, and closes the gaps.
+#[inline(always)]
+fn squeeze<S: Isa, const KEPT: usize>(x: Vector<S, u8>) -> Vector<S, u8> {
+    const fn sources(kept: usize, piece: usize) -> [u8; MAX_BYTES] {
+        byte_table!(MAX_BYTES, |to| (to / (kept * piece) * 4 * piece + to % (kept * piece)) as u8)
+    }
+    if S::span::<u8>() == S::BYTES {
+        return x.shuffle::<u8>(&const { sources(KEPT, 1) });
+    }
+    // Within each 16 bytes first. That leaves the same pattern in 32-bit lanes, which can go anywhere.
+    let within = x.isa.splat_16(&const { *sources(KEPT, 1).first_chunk().unwrap() });
+    Vector::new(x.isa, x.isa.shuffle_within_16(x.reg, within)).shuffle::<u32>(&const { sources(KEPT, 4) })
+}
+
+/// The inverse of `squeeze` for three bytes. The fourth is unspecified.
+#[inline(always)]
+fn spread_threes<S: Isa>(x: Vector<S, u8>) -> Vector<S, u8> {
+    const fn sources(piece: usize) -> [u8; MAX_BYTES] {
+        byte_table!(MAX_BYTES, |to| (to / (4 * piece) * 3 * piece + to % (4 * piece)) as u8)
+    }
+    if S::span::<u8>() == S::BYTES {
+        return x.shuffle::<u8>(&const { sources(1) });
+    }
+    let within = x.isa.splat_16(&const { *sources(1).first_chunk().unwrap() });
+    Vector::new(x.isa, x.isa.shuffle_within_16(x.shuffle::<u32>(&const { sources(4) }).reg, within))
+}

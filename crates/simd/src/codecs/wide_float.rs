@@ -1,0 +1,114 @@
+//! Between f64, f32, f16 and bf16.
+//!
+//! A cast must round once. Where one passes through a format in between, that step rounds to odd:
+//! it truncates, and sets the last bit if anything was lost. With two bits to spare, the result lies
+//! on the same side of every value and every midpoint of the target as the source did.
+
+use super::{Attributes, Step};
+use crate::block::Block;
+use crate::isa::Isa;
+use crate::vector::Vector;
+
+/// Declares a step that is one conversion of the instruction set.
+macro_rules! conversion {
+    ($name:ident: $in:ty => $out:ty, split_each $method:ident) => {
+        conversion!($name: $in => $out, |x| x.split_each(#[inline(always)] |isa, reg| isa.$method(reg)));
+    };
+    ($name:ident: $in:ty => $out:ty, merge_pairs $method:ident) => {
+        conversion!($name: $in => $out, |x| x.merge_pairs(
+            #[inline(always)] |a, b| Vector::new(a.isa, a.isa.$method(a.reg, b.reg))
+        ));
+    };
+    ($name:ident: $in:ty => $out:ty, |$x:ident| $body:expr) => {
+        pub struct $name;
+
+        impl<S: Isa> Step<S> for $name {
+            type In = $in;
+            type Out = $out;
+
+            #[inline(always)]
+            fn apply($x: Block<S, $in>, _: Attributes) -> Block<S, $out> {
+                $body
+            }
+        }
+    };
+}
+
+conversion!(F16ToF32: u16 => f32, split_each f16_to_f32);
+conversion!(F32ToF64: f32 => f64, split_each f32_to_f64);
+conversion!(F32ToF16: f32 => u16, merge_pairs f32_to_f16);
+conversion!(F64ToF32: f64 => f32, merge_pairs f64_to_f32);
+
+pub struct Bf16ToF32;
+
+impl<S: Isa> Step<S> for Bf16ToF32 {
+    type In = u16;
+    type Out = u32;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u16>, _: Attributes) -> Block<S, u32> {
+        x.resize::<u32>().map(
+            #[inline(always)]
+            |x| x << 16,
+        )
+    }
+}
+
+/// In integers, because x86's own instruction flushes subnormals; in halves, for twice the lanes.
+pub struct F32ToBf16;
+
+impl<S: Isa> Step<S> for F32ToBf16 {
+    type In = u32;
+    type Out = u16;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
+        x.merge_pairs(
+            #[inline(always)]
+            |a, b| {
+                let [dropped, kept] = a.cast::<u16>().unzip(b.cast(), 2);
+                // An odd `kept` lifts a tie over the half, and lifts nothing else over it.
+                let rounded = (dropped | (kept & 1)).gt(0x8000).select(kept + 1, kept);
+                let is_nan = (kept.without_sign() | dropped.min(1)).signed().gt(0x7F80);
+                is_nan.select(kept | 0x0040, rounded)
+            },
+        )
+    }
+}
+
+/// For targets of at most five mantissa bits.
+pub struct F32ToOddBf16;
+
+impl<S: Isa> Step<S> for F32ToOddBf16 {
+    type In = u32;
+    type Out = u16;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
+        x.merge_pairs(
+            #[inline(always)]
+            |a, b| {
+                let [dropped, kept] = a.cast::<u16>().unzip(b.cast(), 2);
+                kept | dropped.min(1)
+            },
+        )
+    }
+}
+
+/// Rounds to odd so coarsely that `F64ToF32` is exact wherever a narrower target could tell.
+pub struct F64ToOdd;
+
+impl<S: Isa> Step<S> for F64ToOdd {
+    type In = u64;
+    type Out = u64;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u64>, _: Attributes) -> Block<S, u64> {
+        // f16 needs 10 + 2 mantissa bits. Around 2^-134, bf16's lowest midpoint, f32 still has 15.
+        const KEPT: u32 = 13;
+        x.map(
+            #[inline(always)]
+            |x| x.round_to_odd(52 - KEPT),
+        )
+    }
+}

@@ -1,0 +1,430 @@
+//! 256-bit vectors: AVX2 with F16C and FMA, as on Haswell, Zen and later.
+
+use core::arch::x86_64::*;
+
+use bytemuck::cast;
+use narrowcast_types::DType::{F32, F64, I8, I16, I32, U8, U16, U32};
+
+use super::cache::stream_in_16s;
+use super::x86::{evens_then_odds, os_saves_registers};
+use super::{Isa, portable};
+use crate::lane::Lane;
+use crate::vector::Vector;
+
+pulp::simd_type! {
+    pub struct Avx2 {
+        avx: "avx",
+        avx2: "avx2",
+        f16c: "f16c",
+        fma: "fma",
+    }
+}
+
+impl Avx2 {
+    #[inline(always)]
+    fn halves(self, a: __m256i) -> [__m128i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { [_mm256_castsi256_si128(a), _mm256_extracti128_si256::<1>(a)] }
+    }
+
+    #[inline(always)]
+    fn join(self, low: __m128i, high: __m128i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_set_m128i(high, low) }
+    }
+
+    /// Packs and shuffles of `a` and `b` work on each half apart, and leave the quarters as a, b, a, b.
+    #[inline(always)]
+    fn restore_order(self, mixed: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_permute4x64_epi64::<0b11_01_10_00>(mixed) }
+    }
+}
+
+impl Isa for Avx2 {
+    type Reg = __m256i;
+    type Mask = __m256i;
+
+    #[inline(always)]
+    fn detect() -> Option<Self> {
+        Self::try_new().filter(|_| os_saves_registers(Self::BYTES))
+    }
+
+    #[inline(always)]
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
+        Avx2::vectorize(self, kernel)
+    }
+
+    #[inline(always)]
+    fn splat<T: Lane>(self, value: T) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                1 => _mm256_set1_epi8(value.to_bits() as i8),
+                2 => _mm256_set1_epi16(value.to_bits() as i16),
+                4 => _mm256_set1_epi32(value.to_bits() as i32),
+                _ => _mm256_set1_epi64x(value.to_bits() as i64),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn and(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_and_si256(a, b) }
+    }
+
+    #[inline(always)]
+    fn or(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_or_si256(a, b) }
+    }
+
+    #[inline(always)]
+    fn xor(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_xor_si256(a, b) }
+    }
+
+    #[inline(always)]
+    fn add<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm256_add_ps(cast(a), cast(b))),
+                F64 => cast(_mm256_add_pd(cast(a), cast(b))),
+                I8 | U8 => _mm256_add_epi8(a, b),
+                I16 | U16 => _mm256_add_epi16(a, b),
+                I32 | U32 => _mm256_add_epi32(a, b),
+                _ => _mm256_add_epi64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sub<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm256_sub_ps(cast(a), cast(b))),
+                F64 => cast(_mm256_sub_pd(cast(a), cast(b))),
+                I8 | U8 => _mm256_sub_epi8(a, b),
+                I16 | U16 => _mm256_sub_epi16(a, b),
+                I32 | U32 => _mm256_sub_epi32(a, b),
+                _ => _mm256_sub_epi64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn min<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm256_min_ps(cast(a), cast(b))),
+                F64 => cast(_mm256_min_pd(cast(a), cast(b))),
+                I8 => _mm256_min_epi8(a, b),
+                U8 => _mm256_min_epu8(a, b),
+                I16 => _mm256_min_epi16(a, b),
+                U16 => _mm256_min_epu16(a, b),
+                I32 => _mm256_min_epi32(a, b),
+                U32 => _mm256_min_epu32(a, b),
+                _ => self.select::<T>(self.gt::<T>(a, b), b, a),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn max<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm256_max_ps(cast(a), cast(b))),
+                F64 => cast(_mm256_max_pd(cast(a), cast(b))),
+                I8 => _mm256_max_epi8(a, b),
+                U8 => _mm256_max_epu8(a, b),
+                I16 => _mm256_max_epi16(a, b),
+                U16 => _mm256_max_epu16(a, b),
+                I32 => _mm256_max_epi32(a, b),
+                U32 => _mm256_max_epu32(a, b),
+                _ => self.select::<T>(self.gt::<T>(a, b), a, b),
+            }
+        }
+    }
+
+    /// A constant count compiles to the immediate form.
+    #[inline(always)]
+    fn shl<T: Lane>(self, a: __m256i, count: u32) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let count = _mm_cvtsi32_si128(count as i32);
+            match T::BYTES {
+                2 => _mm256_sll_epi16(a, count),
+                4 => _mm256_sll_epi32(a, count),
+                _ => _mm256_sll_epi64(a, count),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn shr<T: Lane>(self, a: __m256i, count: u32) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let count = _mm_cvtsi32_si128(count as i32);
+            match T::BYTES {
+                2 => _mm256_srl_epi16(a, count),
+                4 => _mm256_srl_epi32(a, count),
+                _ => _mm256_srl_epi64(a, count),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn saturating_sub_u16(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_subs_epu16(a, b) }
+    }
+
+    #[inline(always)]
+    fn mul_16(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_mullo_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn mul_round_16(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_mulhrs_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn eq<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm256_cmp_ps::<_CMP_EQ_OQ>(cast(a), cast(b))),
+                F64 => cast(_mm256_cmp_pd::<_CMP_EQ_OQ>(cast(a), cast(b))),
+                I8 | U8 => _mm256_cmpeq_epi8(a, b),
+                I16 | U16 => _mm256_cmpeq_epi16(a, b),
+                I32 | U32 => _mm256_cmpeq_epi32(a, b),
+                _ => _mm256_cmpeq_epi64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn gt<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // There are only signed comparisons. Flipping the top bits gives unsigned lanes that order.
+        let flip = self.splat(T::from_bits(u64::from(!T::SIGNED) << (T::BITS - 1)));
+        let (a, b) = (self.xor(a, flip), self.xor(b, flip));
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm256_cmp_ps::<_CMP_GT_OQ>(cast(a), cast(b))),
+                F64 => cast(_mm256_cmp_pd::<_CMP_GT_OQ>(cast(a), cast(b))),
+                I8 | U8 => _mm256_cmpgt_epi8(a, b),
+                I16 | U16 => _mm256_cmpgt_epi16(a, b),
+                I32 | U32 => _mm256_cmpgt_epi32(a, b),
+                _ => _mm256_cmpgt_epi64(a, b),
+            }
+        }
+    }
+
+    /// As plain logic, so that the compiler can drop the blend where one side is a constant.
+    #[inline(always)]
+    fn select<T: Lane>(self, mask: __m256i, yes: __m256i, no: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.or(self.and(mask, yes), _mm256_andnot_si256(mask, no)) }
+    }
+
+    #[inline(always)]
+    fn join_masks<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // Every 16 bits of a mask are 0 or -1, whatever its lanes, and a byte can hold both.
+        self.narrow_in_range::<i8>(a, b)
+    }
+
+    #[inline(always)]
+    fn mask_bits(self, mask: __m256i) -> u64 {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { u64::from(_mm256_movemask_epi8(mask) as u32) }
+    }
+
+    #[inline(always)]
+    fn widen<T: Lane>(self, a: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [low, high] = self.halves(a);
+            match T::TYPE {
+                I8 => [_mm256_cvtepi8_epi16(low), _mm256_cvtepi8_epi16(high)],
+                U8 => [_mm256_cvtepu8_epi16(low), _mm256_cvtepu8_epi16(high)],
+                I16 => [_mm256_cvtepi16_epi32(low), _mm256_cvtepi16_epi32(high)],
+                U16 => [_mm256_cvtepu16_epi32(low), _mm256_cvtepu16_epi32(high)],
+                I32 => [_mm256_cvtepi32_epi64(low), _mm256_cvtepi32_epi64(high)],
+                _ => [_mm256_cvtepu32_epi64(low), _mm256_cvtepu32_epi64(high)],
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn narrow_in_range<U: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            self.restore_order(match U::TYPE {
+                I8 => _mm256_packs_epi16(a, b),
+                U8 => _mm256_packus_epi16(a, b),
+                I16 => _mm256_packs_epi32(a, b),
+                _ => _mm256_packus_epi32(a, b),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn unzip(self, a: __m256i, b: __m256i, piece: usize) -> [__m256i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [even, odd] = match piece {
+                16 => {
+                    return [
+                        _mm256_permute2x128_si256::<0x20>(a, b),
+                        _mm256_permute2x128_si256::<0x31>(a, b),
+                    ];
+                }
+                4 => [
+                    cast(_mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b))),
+                    cast(_mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b))),
+                ],
+                _ => {
+                    let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
+                    [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)]
+                }
+            };
+            [self.restore_order(even), self.restore_order(odd)]
+        }
+    }
+
+    #[inline(always)]
+    fn zip_bytes(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.unzip(_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b), 16) }
+    }
+
+    #[inline(always)]
+    fn splat_16(self, bytes: &[u8; 16]) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_broadcastsi128_si256(cast(*bytes)) }
+    }
+
+    #[inline(always)]
+    fn shuffle_within_16(self, a: __m256i, indices: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_shuffle_epi8(a, indices) }
+    }
+
+    #[inline(always)]
+    fn span<T: Lane>() -> usize {
+        if T::BYTES >= 4 { 32 } else { 16 }
+    }
+
+    #[inline(always)]
+    fn shuffle<T: Lane>(self, a: __m256i, indices: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                // The index of a 32-bit lane is that of its first byte, over 4. Higher bits are ignored.
+                4.. => _mm256_permutevar8x32_epi32(a, self.shr::<u32>(indices, 2)),
+                _ => self.shuffle_within_16(a, indices),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> __m256i {
+        self.join(cast(piece(0)), cast(piece(1)))
+    }
+
+    /// A multiply-add of neighbours, by 1 and 2^`bits`.
+    #[inline(always)]
+    fn join_fields<T: Lane>(self, a: __m256i, bits: u32) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let weights = self.splat(T::from_bits(1 | 1 << (T::BITS / 2 + bits)));
+            if T::BYTES == 2 { _mm256_maddubs_epi16(a, weights) } else { _mm256_madd_epi16(a, weights) }
+        }
+    }
+
+    #[inline(always)]
+    fn i32_to_f32(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_cvtepi32_ps(a)) }
+    }
+
+    #[inline(always)]
+    fn f32_to_i32(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_cvttps_epi32(cast(a)) }
+    }
+
+    #[inline(always)]
+    fn f32_to_f64(self, a: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [low, high] = self.halves(a);
+            [cast(_mm256_cvtps_pd(cast(low))), cast(_mm256_cvtps_pd(cast(high)))]
+        }
+    }
+
+    #[inline(always)]
+    fn f64_to_f32(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.join(cast(_mm256_cvtpd_ps(cast(a))), cast(_mm256_cvtpd_ps(cast(b)))) }
+    }
+
+    #[inline(always)]
+    fn f16_to_f32(self, a: __m256i) -> [__m256i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [low, high] = self.halves(a);
+            [cast(_mm256_cvtph_ps(low)), cast(_mm256_cvtph_ps(high))]
+        }
+    }
+
+    #[inline(always)]
+    fn f32_to_f16(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            self.join(
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn trunc_f64(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_round_pd::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(cast(a))) }
+    }
+
+    /// Whatever does not fit converts to the top bit alone, whose low bits are the zeros that we want.
+    #[inline(always)]
+    fn round_low_bits<F: Lane>(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match F::TYPE {
+                F32 => _mm256_cvtps_epi32(cast(a)),
+                _ => portable::round_low_bits(Vector::<Self, F>::new(self, a)).reg,
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn stream(self, a: __m256i, to: *mut u8, len: usize) {
+        // SAFETY: `self` proves the instructions; the caller promises the room and the alignment.
+        unsafe {
+            match len {
+                32 => _mm256_stream_si256(to.cast(), a),
+                _ => stream_in_16s(&bytemuck::bytes_of(&a)[..len], to),
+            }
+        }
+    }
+}

@@ -1,0 +1,551 @@
+//! 512-bit vectors: AVX-512 F, BW, DQ and VL as on Skylake servers, and the same with VBMI.
+
+use core::arch::x86_64::*;
+
+use bytemuck::cast;
+use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32};
+use narrowcast_types::Output;
+
+use super::cache::stream_in_16s;
+use super::x86::{evens_then_odds, os_saves_registers};
+use super::{FloatMaximum, Isa, WideLookup};
+use crate::lane::Lane;
+
+pulp::simd_type! {
+    struct Avx512Features {
+        f: "avx512f",
+        bw: "avx512bw",
+        dq: "avx512dq",
+        vl: "avx512vl",
+    }
+
+    struct Avx512VbmiFeatures {
+        f: "avx512f",
+        bw: "avx512bw",
+        dq: "avx512dq",
+        vl: "avx512vl",
+        vbmi: "avx512vbmi",
+    }
+}
+
+/// Made only by `detect`, so it proves `Avx512Features`, and `Avx512VbmiFeatures` if `VBMI` is set.
+#[derive(Clone, Copy)]
+pub struct Avx512<const VBMI: bool = false>(());
+
+pub type Avx512Vbmi = Avx512<true>;
+
+impl<const VBMI: bool> Avx512<VBMI> {
+    #[inline(always)]
+    fn halves(self, a: __m512i) -> [__m256i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { [_mm512_castsi512_si256(a), _mm512_extracti64x4_epi64::<1>(a)] }
+    }
+
+    #[inline(always)]
+    fn join(self, low: __m256i, high: __m256i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high) }
+    }
+
+    /// Picks 64-bit lanes from `a` (0 to 7) and `b` (8 to 15).
+    #[inline(always)]
+    fn pick_64s(self, a: __m512i, b: __m512i, indices: [u64; 8]) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_permutex2var_epi64(a, cast(indices), b) }
+    }
+}
+
+impl<const VBMI: bool> Isa for Avx512<VBMI> {
+    type Reg = __m512i;
+    /// One bit a lane. The compiler keeps it in a mask register of the right width.
+    type Mask = u64;
+
+    #[inline(always)]
+    fn detect() -> Option<Self> {
+        let found = if VBMI { Avx512VbmiFeatures::is_available() } else { Avx512Features::is_available() };
+        (found && os_saves_registers(Self::BYTES)).then_some(Self(()))
+    }
+
+    #[inline(always)]
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            if VBMI {
+                Avx512VbmiFeatures::new_unchecked().vectorize(kernel)
+            } else {
+                Avx512Features::new_unchecked().vectorize(kernel)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn splat<T: Lane>(self, value: T) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                1 => _mm512_set1_epi8(value.to_bits() as i8),
+                2 => _mm512_set1_epi16(value.to_bits() as i16),
+                4 => _mm512_set1_epi32(value.to_bits() as i32),
+                _ => _mm512_set1_epi64(value.to_bits() as i64),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn and(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_and_si512(a, b) }
+    }
+
+    #[inline(always)]
+    fn or(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_or_si512(a, b) }
+    }
+
+    #[inline(always)]
+    fn xor(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_xor_si512(a, b) }
+    }
+
+    #[inline(always)]
+    fn add<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm512_add_ps(cast(a), cast(b))),
+                F64 => cast(_mm512_add_pd(cast(a), cast(b))),
+                I8 | U8 => _mm512_add_epi8(a, b),
+                I16 | U16 => _mm512_add_epi16(a, b),
+                I32 | U32 => _mm512_add_epi32(a, b),
+                _ => _mm512_add_epi64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sub<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm512_sub_ps(cast(a), cast(b))),
+                F64 => cast(_mm512_sub_pd(cast(a), cast(b))),
+                I8 | U8 => _mm512_sub_epi8(a, b),
+                I16 | U16 => _mm512_sub_epi16(a, b),
+                I32 | U32 => _mm512_sub_epi32(a, b),
+                _ => _mm512_sub_epi64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn min<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm512_min_ps(cast(a), cast(b))),
+                F64 => cast(_mm512_min_pd(cast(a), cast(b))),
+                I8 => _mm512_min_epi8(a, b),
+                U8 => _mm512_min_epu8(a, b),
+                I16 => _mm512_min_epi16(a, b),
+                U16 => _mm512_min_epu16(a, b),
+                I32 => _mm512_min_epi32(a, b),
+                U32 => _mm512_min_epu32(a, b),
+                I64 => _mm512_min_epi64(a, b),
+                _ => _mm512_min_epu64(a, b),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn max<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => cast(_mm512_max_ps(cast(a), cast(b))),
+                F64 => cast(_mm512_max_pd(cast(a), cast(b))),
+                I8 => _mm512_max_epi8(a, b),
+                U8 => _mm512_max_epu8(a, b),
+                I16 => _mm512_max_epi16(a, b),
+                U16 => _mm512_max_epu16(a, b),
+                I32 => _mm512_max_epi32(a, b),
+                U32 => _mm512_max_epu32(a, b),
+                I64 => _mm512_max_epi64(a, b),
+                _ => _mm512_max_epu64(a, b),
+            }
+        }
+    }
+
+    /// A constant count compiles to the immediate form.
+    #[inline(always)]
+    fn shl<T: Lane>(self, a: __m512i, count: u32) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let count = _mm_cvtsi32_si128(count as i32);
+            match T::BYTES {
+                2 => _mm512_sll_epi16(a, count),
+                4 => _mm512_sll_epi32(a, count),
+                _ => _mm512_sll_epi64(a, count),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn shr<T: Lane>(self, a: __m512i, count: u32) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let count = _mm_cvtsi32_si128(count as i32);
+            match T::BYTES {
+                2 => _mm512_srl_epi16(a, count),
+                4 => _mm512_srl_epi32(a, count),
+                _ => _mm512_srl_epi64(a, count),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn saturating_sub_u16(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_subs_epu16(a, b) }
+    }
+
+    #[inline(always)]
+    fn mul_16(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_mullo_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn mul_round_16(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_mulhrs_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn pow2_16(self, base: u32, count: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_sllv_epi16(self.splat(1u16 << base), count) }
+    }
+
+    #[inline(always)]
+    fn eq<T: Lane>(self, a: __m512i, b: __m512i) -> u64 {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(cast(a), cast(b)).into(),
+                F64 => _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(cast(a), cast(b)).into(),
+                I8 | U8 => _mm512_cmpeq_epi8_mask(a, b),
+                I16 | U16 => _mm512_cmpeq_epi16_mask(a, b).into(),
+                I32 | U32 => _mm512_cmpeq_epi32_mask(a, b).into(),
+                _ => _mm512_cmpeq_epi64_mask(a, b).into(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn gt<T: Lane>(self, a: __m512i, b: __m512i) -> u64 {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::TYPE {
+                F32 => _mm512_cmp_ps_mask::<_CMP_GT_OQ>(cast(a), cast(b)).into(),
+                F64 => _mm512_cmp_pd_mask::<_CMP_GT_OQ>(cast(a), cast(b)).into(),
+                I8 => _mm512_cmpgt_epi8_mask(a, b),
+                U8 => _mm512_cmpgt_epu8_mask(a, b),
+                I16 => _mm512_cmpgt_epi16_mask(a, b).into(),
+                U16 => _mm512_cmpgt_epu16_mask(a, b).into(),
+                I32 => _mm512_cmpgt_epi32_mask(a, b).into(),
+                U32 => _mm512_cmpgt_epu32_mask(a, b).into(),
+                I64 => _mm512_cmpgt_epi64_mask(a, b).into(),
+                _ => _mm512_cmpgt_epu64_mask(a, b).into(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn select<T: Lane>(self, mask: u64, yes: __m512i, no: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                1 => _mm512_mask_blend_epi8(mask, no, yes),
+                2 => _mm512_mask_blend_epi16(mask as u32, no, yes),
+                4 => _mm512_mask_blend_epi32(mask as u16, no, yes),
+                _ => _mm512_mask_blend_epi64(mask as u8, no, yes),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn join_masks<T: Lane>(self, a: u64, b: u64) -> u64 {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                2 => _mm512_kunpackd(b, a),
+                4 => _mm512_kunpackw(b as u32, a as u32).into(),
+                _ => _mm512_kunpackb(b as u16, a as u16).into(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn mask_bits(self, mask: u64) -> u64 {
+        mask
+    }
+
+    #[inline(always)]
+    fn widen<T: Lane>(self, a: __m512i) -> [__m512i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [low, high] = self.halves(a);
+            match T::TYPE {
+                I8 => [_mm512_cvtepi8_epi16(low), _mm512_cvtepi8_epi16(high)],
+                U8 => [_mm512_cvtepu8_epi16(low), _mm512_cvtepu8_epi16(high)],
+                I16 => [_mm512_cvtepi16_epi32(low), _mm512_cvtepi16_epi32(high)],
+                U16 => [_mm512_cvtepu16_epi32(low), _mm512_cvtepu16_epi32(high)],
+                I32 => [_mm512_cvtepi32_epi64(low), _mm512_cvtepi32_epi64(high)],
+                _ => [_mm512_cvtepu32_epi64(low), _mm512_cvtepu32_epi64(high)],
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn narrow_in_range<U: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        let mixed = unsafe {
+            match U::TYPE {
+                I8 => _mm512_packs_epi16(a, b),
+                U8 => _mm512_packus_epi16(a, b),
+                I16 => _mm512_packs_epi32(a, b),
+                _ => _mm512_packus_epi32(a, b),
+            }
+        };
+        // A pack takes turns between `a` and `b` every 64 bits.
+        self.pick_64s(mixed, mixed, [0, 2, 4, 6, 1, 3, 5, 7])
+    }
+
+    #[inline(always)]
+    fn unzip(self, a: __m512i, b: __m512i, piece: usize) -> [__m512i; 2] {
+        if piece == 4 {
+            let even = cast([0u32, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]);
+            let odd = self.add::<u32>(even, self.splat(1u32));
+            // SAFETY: `self` proves that the CPU has these instructions.
+            return unsafe { [_mm512_permutex2var_epi32(a, even, b), _mm512_permutex2var_epi32(a, odd, b)] };
+        }
+        // Two-register permutes of bytes and words cost more than sorting them into 64-bit lanes first.
+        let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
+        let [even, odd] = match piece {
+            32 => [[0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]],
+            16 => [[0, 1, 4, 5, 8, 9, 12, 13], [2, 3, 6, 7, 10, 11, 14, 15]],
+            _ => [[0, 2, 4, 6, 8, 10, 12, 14], [1, 3, 5, 7, 9, 11, 13, 15]],
+        };
+        [self.pick_64s(a, b, even), self.pick_64s(a, b, odd)]
+    }
+
+    #[inline(always)]
+    fn zip_bytes(self, a: __m512i, b: __m512i) -> [__m512i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        let (low, high) = unsafe { (_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)) };
+        [
+            self.pick_64s(low, high, [0, 1, 8, 9, 2, 3, 10, 11]),
+            self.pick_64s(low, high, [4, 5, 12, 13, 6, 7, 14, 15]),
+        ]
+    }
+
+    #[inline(always)]
+    fn splat_16(self, bytes: &[u8; 16]) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_broadcast_i32x4(cast(*bytes)) }
+    }
+
+    #[inline(always)]
+    fn shuffle_within_16(self, a: __m512i, indices: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_shuffle_epi8(a, indices) }
+    }
+
+    #[inline(always)]
+    fn span<T: Lane>() -> usize {
+        if VBMI || T::BYTES >= 2 { 64 } else { 16 }
+    }
+
+    #[inline(always)]
+    fn shuffle<T: Lane>(self, a: __m512i, indices: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                // The index of a lane is that of its first byte, over its size. Higher bits are ignored.
+                4.. => _mm512_permutexvar_epi32(self.shr::<u32>(indices, 2), a),
+                _ if VBMI => _mm512_permutexvar_epi8(indices, a),
+                2 => _mm512_permutexvar_epi16(self.shr::<u16>(indices, 1), a),
+                _ => self.shuffle_within_16(a, indices),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> __m512i {
+        let [a, b, c, d] = [piece(0), piece(1), piece(2), piece(3)];
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.join(_mm256_set_m128i(cast(b), cast(a)), _mm256_set_m128i(cast(d), cast(c))) }
+    }
+
+    /// A multiply-add of neighbours, by 1 and 2^`bits`.
+    #[inline(always)]
+    fn join_fields<T: Lane>(self, a: __m512i, bits: u32) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let weights = self.splat(T::from_bits(1 | 1 << (T::BITS / 2 + bits)));
+            if T::BYTES == 2 { _mm512_maddubs_epi16(a, weights) } else { _mm512_madd_epi16(a, weights) }
+        }
+    }
+
+    #[inline(always)]
+    fn i32_to_f32(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm512_cvtepi32_ps(a)) }
+    }
+
+    #[inline(always)]
+    fn f32_to_i32(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_cvttps_epi32(cast(a)) }
+    }
+
+    #[inline(always)]
+    fn f32_to_f64(self, a: __m512i) -> [__m512i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [low, high] = self.halves(a);
+            [cast(_mm512_cvtps_pd(cast(low))), cast(_mm512_cvtps_pd(cast(high)))]
+        }
+    }
+
+    #[inline(always)]
+    fn f64_to_f32(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.join(cast(_mm512_cvtpd_ps(cast(a))), cast(_mm512_cvtpd_ps(cast(b)))) }
+    }
+
+    #[inline(always)]
+    fn f16_to_f32(self, a: __m512i) -> [__m512i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let [low, high] = self.halves(a);
+            [cast(_mm512_cvtph_ps(low)), cast(_mm512_cvtph_ps(high))]
+        }
+    }
+
+    #[inline(always)]
+    fn f32_to_f16(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            self.join(
+                _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
+                _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn trunc_f64(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm512_roundscale_pd::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(cast(a))) }
+    }
+
+    #[inline(always)]
+    fn int_to_float<I: Lane, F: Lane>(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match (F::TYPE, I::SIGNED) {
+                (F32, true) => self.i32_to_f32(a),
+                (F32, false) => cast(_mm512_cvtepu32_ps(a)),
+                (_, true) => cast(_mm512_cvtepi64_pd(a)),
+                (_, false) => cast(_mm512_cvtepu64_pd(a)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn float_to_int<F: Lane, I: Lane>(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match (F::TYPE, I::SIGNED) {
+                (F32, true) => self.f32_to_i32(a),
+                (F32, false) => _mm512_cvttps_epu32(cast(a)),
+                (_, true) => _mm512_cvttpd_epi64(cast(a)),
+                (_, false) => _mm512_cvttpd_epu64(cast(a)),
+            }
+        }
+    }
+
+    /// Whatever does not fit converts to the top bit alone, whose low bits are the zeros that we want.
+    #[inline(always)]
+    fn round_low_bits<F: Lane>(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match F::TYPE {
+                F32 => _mm512_cvtps_epi32(cast(a)),
+                _ => _mm512_cvtpd_epi64(cast(a)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn load_short(self, bytes: &[u8]) -> __m512i {
+        // SAFETY: `self` proves the instruction, which touches only the bytes that the mask names.
+        unsafe { _mm512_maskz_loadu_epi8(first_bits(bytes.len()), bytes.as_ptr().cast()) }
+    }
+
+    #[inline(always)]
+    fn store_short(self, a: __m512i, mut out: Output<'_>) {
+        // SAFETY: `self` proves the instruction, which touches only the bytes that the mask names.
+        unsafe { _mm512_mask_storeu_epi8(out.as_mut_ptr().cast(), first_bits(out.len()), a) }
+    }
+
+    #[inline(always)]
+    unsafe fn stream(self, a: __m512i, to: *mut u8, len: usize) {
+        // SAFETY: `self` proves the instructions; the caller promises the room and the alignment.
+        unsafe {
+            match len {
+                64 => _mm512_stream_si512(to.cast(), a),
+                32 => _mm256_stream_si256(to.cast(), self.halves(a)[0]),
+                _ => stream_in_16s(&bytemuck::bytes_of(&a)[..len], to),
+            }
+        }
+    }
+}
+
+/// A mask of the first `count` bytes, for counts below 64; never of more than `count`.
+#[inline(always)]
+fn first_bits(count: usize) -> u64 {
+    (1 << (count % 64)) - 1
+}
+
+impl<const VBMI: bool> FloatMaximum for Avx512<VBMI> {
+    /// `vrange` orders the zeros, which `vmax` does not. Both lose NaNs, so those lanes are masked off.
+    #[inline(always)]
+    fn maximum<F: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
+        const LARGER: i32 = 0b01_01;
+        let nan = self.splat(u64::MAX);
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            if F::BYTES == 4 {
+                let ordered = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b));
+                cast(_mm512_mask_range_ps::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
+            } else {
+                let ordered = _mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b));
+                cast(_mm512_mask_range_pd::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
+            }
+        }
+    }
+}
+
+impl WideLookup for Avx512Vbmi {
+    #[inline(always)]
+    fn lookup_128(self, table: &[u8; 128], indices: __m512i) -> __m512i {
+        let [low, high]: [__m512i; 2] = cast(*table);
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_permutex2var_epi8(low, indices, high) }
+    }
+}

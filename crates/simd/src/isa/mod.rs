@@ -1,0 +1,199 @@
+//! The vector trait, and one module per instruction set. All intrinsics live here.
+//!
+//! To add an instruction set, implement the required methods of [`Isa`] in one more file, override
+//! the provided ones for which it has something better, and list it in `table::tier`.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod baseline;
+mod cache;
+mod float_env;
+mod portable;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use bytemuck::{Pod, Zeroable};
+use narrowcast_types::Output;
+
+#[cfg(target_arch = "x86_64")]
+pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
+pub use baseline::Baseline;
+pub use cache::{LINE, finish_streaming, prefetch};
+pub use float_env::with_default_float_env;
+
+use crate::lane::Lane;
+use crate::vector::Vector;
+
+/// Bytes in the widest register of any instruction set.
+pub const MAX_BYTES: usize = 64;
+
+/// An instruction set. A value of the type proves that this CPU has it.
+///
+/// Registers are untyped; a method's lane type is its generic argument. Every result is in element
+/// order, whatever the hardware does across 128-bit boundaries.
+pub trait Isa: Copy + 'static {
+    type Reg: Pod;
+    type Mask: Copy;
+    const BYTES: usize = size_of::<Self::Reg>();
+    /// Whether shuffles by run-time indices are instructions. Where not, kernels that have a choice avoid them.
+    const FAST_SHUFFLES: bool = true;
+
+    fn detect() -> Option<Self>;
+
+    /// Runs `kernel`, compiled for this instruction set as far as it is inlined.
+    fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    // Bits and arithmetic.
+
+    fn splat<T: Lane>(self, value: T) -> Self::Reg;
+    fn and(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn or(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn xor(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn add<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn sub<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn min<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn max<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    /// Logical shifts of lanes wider than a byte, by less than their width.
+    fn shl<T: Lane>(self, a: Self::Reg, count: u32) -> Self::Reg;
+    fn shr<T: Lane>(self, a: Self::Reg, count: u32) -> Self::Reg;
+    fn saturating_sub_u16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    /// The low 16 bits of each product.
+    fn mul_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    /// `(a * b + 2^14) >> 15`, for 16-bit lanes below 2^15.
+    fn mul_round_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+
+    /// `2^base << count` in 16-bit lanes, for counts below 8.
+    #[inline(always)]
+    fn pow2_16(self, base: u32, count: Self::Reg) -> Self::Reg {
+        portable::pow2_by_lookup(base, Vector::new(self, count)).reg
+    }
+
+    // Masks. Float comparisons are false for NaN.
+
+    fn eq<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Mask;
+    fn gt<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Mask;
+    fn select<T: Lane>(self, mask: Self::Mask, yes: Self::Reg, no: Self::Reg) -> Self::Reg;
+    /// Two masks of `T` lanes as one mask of lanes half as wide.
+    fn join_masks<T: Lane>(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
+    /// A mask of bytes as one bit each, the first lowest.
+    fn mask_bits(self, mask: Self::Mask) -> u64;
+
+    // Moving lanes.
+
+    /// Extends integer lanes to twice the width, by `T`'s signedness.
+    fn widen<T: Lane>(self, a: Self::Reg) -> [Self::Reg; 2];
+    /// Halves integer lanes to the 8- or 16-bit `U`, which can hold their values.
+    fn narrow_in_range<U: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    /// The even and the odd pieces of `a` then `b`. `piece` is a power of two below `BYTES`.
+    fn unzip(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
+    /// `a[0], b[0], a[1], b[1], ...`
+    fn zip_bytes(self, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
+    /// `bytes` in every 16 bytes of a register.
+    fn splat_16(self, bytes: &[u8; 16]) -> Self::Reg;
+    /// Picks from the same 16 bytes of `a`. An index of 16 or more picks an unspecified byte.
+    fn shuffle_within_16(self, a: Self::Reg, indices: Self::Reg) -> Self::Reg;
+
+    /// How many bytes one shuffle of `T` lanes can reach across: all of them for lanes of 32 bits or more.
+    #[inline(always)]
+    fn span<T: Lane>() -> usize {
+        16
+    }
+
+    /// Picks whole `T` lanes from the same span of `a`, by the index of each byte within the span.
+    #[inline(always)]
+    fn shuffle<T: Lane>(self, a: Self::Reg, indices: Self::Reg) -> Self::Reg {
+        self.shuffle_within_16(a, indices)
+    }
+
+    /// A register made of 16-byte pieces.
+    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> Self::Reg;
+
+    /// In each 16- or 32-bit `T`, moves the upper half's field down against the lower half's.
+    /// Both fields are `bits` wide, with zeros above them.
+    #[inline(always)]
+    fn join_fields<T: Lane>(self, a: Self::Reg, bits: u32) -> Self::Reg {
+        portable::join_fields(Vector::<Self, T>::new(self, a), bits).reg
+    }
+
+    // Conversions. They round to nearest even unless they say otherwise, and make NaNs quiet.
+
+    fn f32_to_f64(self, a: Self::Reg) -> [Self::Reg; 2];
+    fn f64_to_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn i32_to_f32(self, a: Self::Reg) -> Self::Reg;
+    /// Truncates lanes that an i32 can hold.
+    fn f32_to_i32(self, a: Self::Reg) -> Self::Reg;
+    /// Drops the fraction of f64 lanes.
+    fn trunc_f64(self, a: Self::Reg) -> Self::Reg;
+
+    #[inline(always)]
+    fn f16_to_f32(self, a: Self::Reg) -> [Self::Reg; 2] {
+        let [low, high] = self.widen::<u16>(a);
+        [portable::f16_to_f32(Vector::new(self, low)).reg, portable::f16_to_f32(Vector::new(self, high)).reg]
+    }
+
+    #[inline(always)]
+    fn f32_to_f16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        portable::f32_to_f16(Vector::new(self, a), Vector::new(self, b)).reg
+    }
+
+    /// Converts values of the integer type `I`, held in lanes as wide as the float `F`.
+    #[inline(always)]
+    fn int_to_float<I: Lane, F: Lane>(self, a: Self::Reg) -> Self::Reg {
+        portable::int_to_float::<Self, I, F>(Vector::new(self, a)).reg
+    }
+
+    /// Truncates floats that the integer type `I` can hold, into lanes as wide as `F`.
+    #[inline(always)]
+    fn float_to_int<F: Lane, I: Lane>(self, a: Self::Reg) -> Self::Reg {
+        portable::float_to_int::<Self, F, I>(Vector::new(self, a)).reg
+    }
+
+    /// Lanes whose low four bits are those of the nearest integer, or zero for NaN and Inf.
+    #[inline(always)]
+    fn round_low_bits<F: Lane>(self, a: Self::Reg) -> Self::Reg {
+        portable::round_low_bits(Vector::<Self, F>::new(self, a)).reg
+    }
+
+    // Memory.
+
+    /// Fewer bytes than a register holds, then zeros.
+    #[inline(always)]
+    fn load_short(self, bytes: &[u8]) -> Self::Reg {
+        let mut reg = Self::Reg::zeroed();
+        portable::copy_short(bytes, Output::new(bytemuck::bytes_of_mut(&mut reg)));
+        reg
+    }
+
+    /// Fills `out`, which is shorter than a register, with the first bytes of `a`.
+    #[inline(always)]
+    fn store_short(self, a: Self::Reg, out: Output<'_>) {
+        portable::copy_short(&bytemuck::bytes_of(&a)[..out.len()], out);
+    }
+
+    /// Stores the first `len` bytes of `a`, past the caches where the instruction set can.
+    ///
+    /// # Safety
+    /// `to` is valid for writing `len` bytes, and is a multiple of `len` past the start of a cache line.
+    /// [`finish_streaming`] runs before anything else touches those bytes.
+    #[inline(always)]
+    unsafe fn stream(self, a: Self::Reg, to: *mut u8, len: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { cache::stream_in_16s(&bytemuck::bytes_of(&a)[..len], to) }
+    }
+}
+
+/// An instruction set with a fast IEEE 754 `maximum`.
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+pub trait FloatMaximum: Isa {
+    /// The larger of f32 or f64 lanes, +0 above -0; some NaN if either is NaN.
+    fn maximum<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+}
+
+/// An instruction set that looks bytes up in a table of 128.
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+pub trait WideLookup: Isa {
+    /// `table[index % 128]`
+    fn lookup_128(self, table: &[u8; 128], indices: Self::Reg) -> Self::Reg;
+}

@@ -1,0 +1,141 @@
+//! The provided methods of [`Isa`]: compound steps built from the required ones.
+
+use narrowcast_types::{DType, Output};
+
+use super::Isa;
+use crate::lane::{Lane, mantissa_bits, pow2};
+use crate::vector::Vector;
+
+/// Copies up to 64 bytes to the start of `out` as two overlapping moves, which beats a general `memcpy`.
+/// It serves only tails, so one copy of it is enough.
+#[inline(never)]
+pub fn copy_short(bytes: &[u8], mut out: Output<'_>) {
+    #[inline(always)]
+    fn both_ends<const N: usize>(bytes: &[u8], mut out: Output<'_>) {
+        out.write(0, &bytes[..N]);
+        out.write(bytes.len() - N, &bytes[bytes.len() - N..]);
+    }
+    match bytes.len() {
+        32.. => both_ends::<32>(bytes, out),
+        16.. => both_ends::<16>(bytes, out),
+        8.. => both_ends::<8>(bytes, out),
+        4.. => both_ends::<4>(bytes, out),
+        2.. => both_ends::<2>(bytes, out),
+        1 => out.write(0, &bytes[..1]),
+        0 => {}
+    }
+}
+
+#[inline(always)]
+pub fn pow2_by_lookup<S: Isa>(base: u32, count: Vector<S, u16>) -> Vector<S, u16> {
+    // Each lane's upper byte is 0 and looks up a 1. A shift of 8 or more drops that; a mask does otherwise.
+    let powers =
+        count.cast::<u8>().lookup(&[1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0]).cast::<u16>();
+    if base >= 8 { powers << base } else { (powers & 0xFF) << base }
+}
+
+#[inline(always)]
+pub fn join_fields<S: Isa, T: Lane>(x: Vector<S, T>, bits: u32) -> Vector<S, T> {
+    let half = T::BITS / 2;
+    (x & T::from_bits((1 << half) - 1)) | ((x >> half) << bits)
+}
+
+/// The difference of the two exponent biases, in f32's exponent field.
+const F16_REBIAS: u32 = (127 - 15) << 23;
+
+/// `code` holds an f16 in the low half of each lane.
+#[inline(always)]
+pub fn f16_to_f32<S: Isa>(code: Vector<S, u32>) -> Vector<S, u32> {
+    let magnitude = code & 0x7FFF;
+    let normal = (magnitude << 13) + F16_REBIAS;
+    // Read with an exponent field of 1, a subnormal is too large by exactly the leading 2^-14.
+    let subnormal = ((normal + (1 << 23)).cast::<f32>() - pow2(-14) as f32).cast::<u32>();
+    let finite = magnitude.signed().lt(0x0400).select(subnormal, normal);
+    let all_ones_exponent = magnitude.signed().gt(0x7BFF).keep(Vector::splat(code.isa, 0x7F80_0000u32));
+    let quiet_bit = magnitude.signed().gt(0x7C00).keep(Vector::splat(code.isa, 0x0040_0000u32));
+    finite | all_ones_exponent | quiet_bit | ((code ^ magnitude) << 16)
+}
+
+#[inline(always)]
+pub fn f32_to_f16<S: Isa>(a: Vector<S, u32>, b: Vector<S, u32>) -> Vector<S, u16> {
+    #[inline(always)]
+    fn unsigned_code<S: Isa>(x: Vector<S, u32>) -> Vector<S, u32> {
+        let x = x.without_sign();
+        // Just under half of the 13 dropped bits, plus the last kept bit, rounds ties to even.
+        let normal = (x - F16_REBIAS + 0x0FFF + ((x >> 13) & 1)) >> 13;
+        // The last place of 0.5 is 2^-24, the step of f16 subnormals, so the sum rounds to their grid.
+        let subnormal = (x.cast::<f32>() + 0.5).cast::<u32>() - 0.5f32.to_bits();
+        let finite = x.signed().lt((F16_REBIAS + (1 << 23)) as i32).select(subnormal, normal);
+        let number = finite.signed().min(0x7C00).unsigned();
+        x.signed().gt(0x7F80_0000).select(((x >> 13) & 0x01FF) | 0x7E00, number)
+    }
+    let magnitude = a.isa.narrow_in_range::<i16>(unsigned_code(a).reg, unsigned_code(b).reg);
+    let [_, upper_halves] = a.unzip(b, 2);
+    (upper_halves.cast::<u16>() & 0x8000) | Vector::new(a.isa, magnitude)
+}
+
+/// The float whose last place is 2^`place`, in the middle of its binade. Adding it to a smaller float
+/// of either sign rounds that to a multiple of 2^`place`, and leaves the multiple in the low bits.
+#[inline(always)]
+fn magic<F: Lane>(place: i32) -> F {
+    F::from_f64(1.5 * pow2(mantissa_bits::<F>() + place))
+}
+
+#[inline(always)]
+fn bits_of<F: Lane>(value: F) -> F::Unsigned {
+    F::Unsigned::from_bits(value.to_bits())
+}
+
+#[inline(always)]
+pub fn int_to_float<S: Isa, I: Lane, F: Lane>(x: Vector<S, F::Unsigned>) -> Vector<S, F> {
+    if const { F::BYTES == 4 && !matches!(I::TYPE, DType::U32) } {
+        return Vector::new(x.isa, x.isa.i32_to_f32(x.reg));
+    }
+    if const { I::BYTES < F::BYTES } {
+        return (x + bits_of(magic::<F>(0))).cast::<F>() - magic::<F>(0);
+    }
+    // Each half goes into the mantissa of its own magic number. Taking both magic numbers off the upper
+    // half is exact, so only the last addition rounds. Signed lanes are made unsigned by an offset.
+    let half = F::BITS / 2;
+    let (top_bit, offset) = if I::SIGNED { (1 << (F::BITS - 1), pow2(F::BITS as i32 - 1)) } else { (0, 0.0) };
+    let (high_magic, low_magic) = (magic::<F>(half as i32), magic::<F>(0));
+    let high = ((x ^ F::Unsigned::from_bits(top_bit)) >> half) | bits_of(high_magic);
+    let low = (x & F::Unsigned::from_bits((1 << half) - 1)) | bits_of(low_magic);
+    (high.cast::<F>() - F::from_f64(high_magic.to_f64() + low_magic.to_f64() + offset)) + low.cast::<F>()
+}
+
+#[inline(always)]
+pub fn float_to_int<S: Isa, F: Lane, I: Lane>(x: Vector<S, F>) -> Vector<S, F::Unsigned> {
+    let isa = x.isa;
+    if const { F::BYTES == 4 && matches!(I::TYPE, DType::U32) } {
+        // The upper half of the range is converted less 2^31, which the top bit then puts back.
+        let top = F::from_f64(pow2(31));
+        let as_it_is = Vector::<S, F::Unsigned>::new(isa, isa.f32_to_i32(x.reg));
+        let reduced = Vector::new(isa, isa.f32_to_i32((x - top).reg));
+        x.lt(top).select(as_it_is, reduced | F::Unsigned::from_bits(1 << 31))
+    } else if const { F::BYTES == 4 } {
+        Vector::new(isa, isa.f32_to_i32(x.reg))
+    } else if const { I::BYTES < 8 } {
+        (Vector::<S, F>::new(isa, isa.trunc_f64(x.reg)) + magic::<F>(0)).unsigned() - bits_of(magic::<F>(0))
+    } else {
+        round_wrapping(Vector::<S, F>::new(isa, isa.trunc_f64(x.reg)))
+    }
+}
+
+/// The nearest integer, modulo the lane, to floats no larger than the lane's range.
+#[inline(always)]
+fn round_wrapping<S: Isa, F: Lane>(x: Vector<S, F>) -> Vector<S, F::Unsigned> {
+    // One magic number takes the multiples of 2^half; the exact remainder fits the other.
+    let half = F::BITS / 2;
+    let (high_magic, low_magic) = (magic::<F>(half as i32), magic::<F>(0));
+    let high = x + high_magic;
+    let low = (x - (high - high_magic)) + low_magic;
+    (high.unsigned() << half) + (low.unsigned() - bits_of(low_magic))
+}
+
+#[inline(always)]
+pub fn round_low_bits<S: Isa, F: Lane>(x: Vector<S, F>) -> Vector<S, F::Unsigned> {
+    // Floats past the lane's range are multiples of 16, so they give zero just as NaN and Inf do.
+    let in_range = x.without_sign().lt(F::from_f64(pow2(F::BITS as i32 - 1)));
+    in_range.keep(round_wrapping(x))
+}

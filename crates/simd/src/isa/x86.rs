@@ -1,0 +1,43 @@
+//! What the AVX2 and AVX-512 modules have in common.
+
+use super::Isa;
+
+/// Within each 16 bytes, puts the even pieces in the lower 8 and the odd ones in the upper 8.
+#[inline(always)]
+pub fn evens_then_odds<S: Isa>(isa: S, a: S::Reg, piece: usize) -> S::Reg {
+    let order = match piece {
+        1 => &[0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15],
+        2 => &[0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15],
+        4 => &[0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15],
+        _ => return a,
+    };
+    isa.shuffle_within_16(a, isa.splat_16(order))
+}
+
+/// The standard library's feature detection already asks this.
+#[cfg(feature = "std")]
+#[inline(always)]
+pub fn os_saves_registers(_bytes: usize) -> bool {
+    true
+}
+
+/// Whether the operating system has enabled registers this wide. Without `std`, pulp asks only the CPU.
+#[cfg(not(feature = "std"))]
+#[inline]
+pub fn os_saves_registers(bytes: usize) -> bool {
+    use core::arch::x86_64::{__cpuid, _xgetbv};
+    use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+    /// XCR0, or 0 before the first call: its lowest bit, for x87, is always set.
+    static ENABLED: AtomicU64 = AtomicU64::new(0);
+    const OSXSAVE: u32 = 1 << 27;
+    const SSE_AND_AVX: u64 = 0b110;
+    const MASKS_AND_ZMM: u64 = 0b1110_0000;
+
+    if ENABLED.load(Relaxed) == 0 {
+        // SAFETY: OSXSAVE says that `xgetbv` may be used.
+        ENABLED.store(if __cpuid(1).ecx & OSXSAVE == 0 { 1 } else { unsafe { _xgetbv(0) } }, Relaxed);
+    }
+    let needed = if bytes == 64 { SSE_AND_AVX | MASKS_AND_ZMM } else { SSE_AND_AVX };
+    ENABLED.load(Relaxed) & needed == needed
+}

@@ -1,0 +1,52 @@
+//! The maximum of a run, of each row and of each column.
+//!
+//! Taking an element twice does not change a maximum, so ragged ends are covered by overlapping loads.
+
+mod columns;
+pub mod order;
+mod rows;
+mod run;
+
+use narrowcast_types::{Matrices, Output, Rows, Sink};
+
+use self::order::Order;
+use crate::driver::Traffic;
+use crate::isa::Isa;
+use crate::vector::Vector;
+
+/// The kernels for one element type. No input may be empty.
+#[derive(Debug)]
+pub struct MaxKernels {
+    /// The code of the maximum of all the elements.
+    pub all: fn(&[u8], &Traffic) -> u64,
+    /// The maximum of each row. The stride is not negative.
+    pub rows: fn(&Rows<'_>, &mut Sink<'_>, &Traffic),
+    /// The maximum of each column of each matrix. The stride is not negative.
+    pub columns: fn(&Matrices<'_>, &mut Sink<'_>, &Traffic),
+}
+
+impl MaxKernels {
+    pub(crate) const fn of<S: Isa, O: Order<S>>() -> &'static Self {
+        const {
+            &Self {
+                all: run::max_all::<S, O>,
+                rows: rows::max_rows::<S, O>,
+                columns: columns::max_columns::<S, O>,
+            }
+        }
+    }
+}
+
+/// Hands over the first `len` bytes of `keys` as the results at byte `offset`.
+#[inline(always)]
+fn deliver<S: Isa, O: Order<S>>(keys: Vector<S, O::Key>, sink: &mut Sink<'_>, offset: usize, len: usize) {
+    let range = offset..offset + len;
+    let (keys, out) = match sink {
+        Sink::Write(out) => (keys, out.slice(range)),
+        Sink::Merge(results) => {
+            let earlier = Vector::load_partial(keys.isa, &results[range.clone()]);
+            (O::max(keys, O::key(earlier)), Output::new(&mut results[range]))
+        }
+    };
+    O::value(keys).store_partial(out);
+}

@@ -1,0 +1,164 @@
+//! How each element type is ranked. Floats stay at their own width, and mostly rank as integers.
+
+use core::marker::PhantomData;
+
+use narrowcast_types::Specials;
+
+use crate::codecs::formats::Format;
+use crate::isa::{FloatMaximum, Isa};
+use crate::lane::Lane;
+use crate::vector::Vector;
+
+/// What a long loop keeps for each lane. Most orders use only the first vector.
+pub type Leaders<S, T> = [Vector<S, T>; 2];
+
+/// A total order on codes with NaN at the top, by way of keys that [`Order::max`] compares.
+///
+/// No key is below `Key::MIN`.
+pub trait Order<S: Isa> {
+    type Key: Lane;
+
+    #[inline(always)]
+    fn key(code: Vector<S, Self::Key>) -> Vector<S, Self::Key> {
+        code
+    }
+
+    /// The result that a key stands for. All NaNs give the same one.
+    #[inline(always)]
+    fn value(key: Vector<S, Self::Key>) -> Vector<S, Self::Key> {
+        key
+    }
+
+    #[inline(always)]
+    fn max(a: Vector<S, Self::Key>, b: Vector<S, Self::Key>) -> Vector<S, Self::Key> {
+        a.max(b)
+    }
+
+    /// `leaders`, `merge` and `winner` give the same as `key` and `max`, for less work per element.
+    #[inline(always)]
+    fn leaders(code: Vector<S, Self::Key>) -> Leaders<S, Self::Key> {
+        [Self::key(code); 2]
+    }
+
+    #[inline(always)]
+    fn merge(a: Leaders<S, Self::Key>, b: Leaders<S, Self::Key>) -> Leaders<S, Self::Key> {
+        [Self::max(a[0], b[0]); 2]
+    }
+
+    /// The key of the maximum.
+    #[inline(always)]
+    fn winner(leaders: Leaders<S, Self::Key>) -> Vector<S, Self::Key> {
+        leaders[0]
+    }
+}
+
+/// Integers, and E8M0, whose NaN is its largest code.
+pub struct Natural<T>(PhantomData<T>);
+
+impl<S: Isa, T: Lane> Order<S> for Natural<T> {
+    type Key = T;
+}
+
+pub struct AnyTrue;
+
+impl<S: Isa> Order<S> for AnyTrue {
+    type Key = u8;
+
+    #[inline(always)]
+    fn value(key: Vector<S, u8>) -> Vector<S, u8> {
+        key.min(1)
+    }
+
+    /// Only zero or not matters, and OR runs on more ports than a maximum.
+    #[inline(always)]
+    fn max(a: Vector<S, u8>, b: Vector<S, u8>) -> Vector<S, u8> {
+        a | b
+    }
+}
+
+/// The float format `F`, whose top magnitudes are NaN, in the signed integer lanes `T`.
+pub struct SignMagnitude<F, T>(PhantomData<(F, T)>);
+
+impl<F: Format, T: Lane> SignMagnitude<F, T> {
+    /// The largest code that is a number.
+    const TOP: u64 =
+        if matches!(F::FLOAT.specials, Specials::Ieee) { F::FLOAT.exponent() } else { F::FLOAT.max_finite() };
+    /// NaN codes of each sign.
+    const NANS: u64 = F::FLOAT.sign() - 1 - Self::TOP;
+
+    /// Reverses the negative codes, so that signed order is numeric order. It is its own inverse.
+    #[inline(always)]
+    fn mirror<S: Isa>(x: Vector<S, T>) -> Vector<S, T> {
+        x ^ x.lt(T::from_bits(0)).keep(Vector::splat(x.isa, T::MAX))
+    }
+}
+
+impl<S: Isa, F: Format, T: Lane> Order<S> for SignMagnitude<F, T> {
+    type Key = T;
+
+    /// Mirrored, the negative NaNs are the lowest integers. Subtracting wraps them round to the top.
+    #[inline(always)]
+    fn key(code: Vector<S, T>) -> Vector<S, T> {
+        Self::mirror(code) - T::from_bits(Self::NANS)
+    }
+
+    #[inline(always)]
+    fn value(key: Vector<S, T>) -> Vector<S, T> {
+        let is_nan = key.gt(T::from_bits(Self::TOP - Self::NANS));
+        is_nan.select(T::from_bits(F::FLOAT.nan()), Self::mirror(key + T::from_bits(Self::NANS)))
+    }
+
+    /// The maximum is always one of two codes, which take three instructions to track and not five.
+    /// The signed maximum is the answer if there is a positive NaN, or no NaN and anything positive.
+    /// Otherwise it is the unsigned minimum, once the negative NaNs are wrapped round to the bottom.
+    #[inline(always)]
+    fn leaders(code: Vector<S, T>) -> Leaders<S, T> {
+        [code, code + T::from_bits(Self::NANS)]
+    }
+
+    #[inline(always)]
+    fn merge(a: Leaders<S, T>, b: Leaders<S, T>) -> Leaders<S, T> {
+        [a[0].max(b[0]), a[1].unsigned().min(b[1].unsigned()).cast()]
+    }
+
+    #[inline(always)]
+    fn winner([highest, lowest]: Leaders<S, T>) -> Vector<S, T> {
+        Self::key(highest).max(Self::key(lowest - T::from_bits(Self::NANS)))
+    }
+}
+
+/// The FNUZ formats, whose one NaN is 0x80.
+pub struct Fnuz;
+
+impl<S: Isa> Order<S> for Fnuz {
+    type Key = i8;
+
+    /// Negative codes are reversed into -128..=-2. The others step down, which wraps NaN round to 127.
+    #[inline(always)]
+    fn key(code: Vector<S, i8>) -> Vector<S, i8> {
+        code.unsigned().gt(0x80).select(code ^ 0x7F, code - 1)
+    }
+
+    #[inline(always)]
+    fn value(key: Vector<S, i8>) -> Vector<S, i8> {
+        key.lt(-1).select(key ^ 0x7F, key + 1)
+    }
+}
+
+/// The format `F` in its own float lanes `T`, where the instruction set has IEEE's `maximum`.
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+pub struct Ieee<F, T>(PhantomData<(F, T)>);
+
+impl<S: FloatMaximum, F: Format, T: Lane> Order<S> for Ieee<F, T> {
+    type Key = T;
+
+    #[inline(always)]
+    fn value(key: Vector<S, T>) -> Vector<S, T> {
+        key.eq(key).select(key, Vector::splat(key.isa, T::from_bits(F::FLOAT.nan())))
+    }
+
+    #[inline(always)]
+    fn max(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
+        Vector::new(a.isa, a.isa.maximum::<T>(a.reg, b.reg))
+    }
+}

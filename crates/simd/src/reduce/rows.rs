@@ -1,0 +1,154 @@
+//! The maximum of each row, for rows of any length.
+//!
+//! Folding one register down to one lane wastes most lanes at each step. So a batch of rows is first
+//! brought into registers of keys, a power of two of bytes to a row, and then neighbouring registers
+//! are folded together until each row has one lane. Every step is full, and costs three instructions.
+
+use narrowcast_types::{Rows, Sink};
+
+use super::deliver;
+use super::order::Order;
+use super::run::{first_keys, fold_pieces, fold_run, for_each_piece};
+use crate::driver::{Traffic, enter, read_ahead};
+use crate::isa::{Isa, MAX_BYTES};
+use crate::lane::Lane;
+use crate::vector::Vector;
+
+/// Registers of keys in a batch: enough to fill a register of results, even with one-byte lanes.
+const BATCH: usize = MAX_BYTES;
+
+pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traffic: &Traffic) {
+    let prefetch = traffic.prefetch;
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let pitch = pitch::<S, O::Key>(rows);
+            let spread = spread_indices::<S, O::Key>(isa, rows, pitch);
+            let per_register = S::BYTES / pitch;
+            let mut keys = [Vector::splat(isa, O::Key::MIN); BATCH];
+            for first in (0..rows.count).step_by(BATCH * per_register) {
+                let batch = rows.window(first, BATCH * per_register);
+                let mut live = batch.count.div_ceil(per_register).min(BATCH);
+                load_keys::<S, O>(&batch, pitch, spread, &mut keys[..live], prefetch);
+                for_each_piece::<S, O::Key>(
+                    #[inline(always)]
+                    |piece| {
+                        if piece < pitch {
+                            // An odd register out is paired with stale keys, whose results nobody reads.
+                            live = live.div_ceil(2);
+                            for index in 0..live {
+                                keys[index] =
+                                    fold_pieces::<S, O>(keys[2 * index], keys[2 * index + 1], piece);
+                            }
+                        }
+                    },
+                );
+                let (start, len) = (first * O::Key::BYTES, batch.count * O::Key::BYTES);
+                for (&keys, done) in keys.iter().zip((0..len).step_by(S::BYTES)) {
+                    deliver::<S, O>(keys, sink, start + done, S::BYTES.min(len - done));
+                }
+            }
+        },
+    );
+}
+
+/// The bytes that a row takes in a register of keys: all of them, unless several rows can share it.
+#[inline(always)]
+fn pitch<S: Isa, T: Lane>(rows: &Rows<'_>) -> usize {
+    let reach = rows.width.max(rows.stride as usize);
+    let can_spread = S::FAST_SHUFFLES && reach <= S::span::<T>();
+    if reach < S::BYTES && (can_spread || is_spread(rows)) { reach.next_power_of_two() } else { S::BYTES }
+}
+
+/// Whether the rows already lie a power of two apart, with nothing between them.
+#[inline(always)]
+fn is_spread(rows: &Rows<'_>) -> bool {
+    rows.width.is_power_of_two() && rows.stride == rows.width as isize
+}
+
+/// The shuffle that sets rows `pitch` apart, filling the gaps with each row's first element.
+#[inline(always)]
+fn spread_indices<S: Isa, T: Lane>(isa: S, rows: &Rows<'_>, pitch: usize) -> Vector<S, u8> {
+    let byte = Vector::iota(isa) & (S::span::<T>() - 1) as u8;
+    let column = byte & (pitch - 1) as u8;
+    let column = column.lt(rows.width as u8).select(column, byte & (T::BYTES - 1) as u8);
+    // The products are below the span, so neighbouring bytes can share a 16-bit multiply.
+    (byte >> pitch.ilog2()).cast::<u16>().wrapping_mul(rows.stride as u16).cast::<u8>() + column
+}
+
+#[inline(always)]
+fn load_keys<S: Isa, O: Order<S>>(
+    rows: &Rows<'_>,
+    pitch: usize,
+    spread: Vector<S, u8>,
+    keys: &mut [Vector<S, O::Key>],
+    prefetch: bool,
+) {
+    let Rows { bytes, width, .. } = *rows;
+    let (isa, stride) = (spread.isa, rows.stride as usize);
+    let walk = Walk { rows, step: S::BYTES / pitch * stride, prefetch };
+    if width > 2 * S::BYTES {
+        for (index, key) in keys.iter_mut().enumerate() {
+            if prefetch {
+                read_ahead(bytes.as_ptr().wrapping_add(rows.offset(index) + width - 1), 1);
+            }
+            *key = fold_run::<S, O>(isa, rows.row(index), prefetch);
+        }
+    } else if width > S::BYTES {
+        walk.fill(
+            keys,
+            2 * S::BYTES,
+            #[inline(always)]
+            |at| {
+                let row = &bytes[at..at + width];
+                O::max(O::key(Vector::load(isa, row, 0)), O::key(Vector::load(isa, row, width - S::BYTES)))
+            },
+        );
+    } else if width == S::BYTES || is_spread(rows) {
+        walk.fill(
+            keys,
+            S::BYTES,
+            #[inline(always)]
+            |at| O::key(Vector::load_padded(isa, bytes, at)),
+        );
+    } else if pitch == S::BYTES {
+        walk.fill(
+            keys,
+            S::BYTES,
+            #[inline(always)]
+            |at| first_keys::<S, O>(Vector::load_padded(isa, bytes, at), width),
+        );
+    } else {
+        let span_stride = S::span::<O::Key>() / pitch * stride;
+        walk.fill(
+            keys,
+            S::BYTES,
+            #[inline(always)]
+            |at| {
+                let spans = Vector::<S, O::Key>::load_spans(isa, bytes, at, span_stride);
+                O::key(Vector::new(isa, isa.shuffle::<O::Key>(spans.reg, spread.reg)))
+            },
+        );
+    }
+}
+
+/// Steps through short rows a register of keys at a time.
+struct Walk<'a> {
+    rows: &'a Rows<'a>,
+    step: usize,
+    prefetch: bool,
+}
+
+impl Walk<'_> {
+    /// `load` reads about `len` bytes at the offset that it is given.
+    #[inline(always)]
+    fn fill<V>(&self, keys: &mut [V], len: usize, load: impl Fn(usize) -> V) {
+        for (index, key) in keys.iter_mut().enumerate() {
+            let at = self.rows.start + index * self.step;
+            if self.prefetch {
+                read_ahead(self.rows.bytes.as_ptr().wrapping_add(at), len);
+            }
+            *key = load(at);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The kernels of each instruction set, as data. Entries are not generic, so users never recompile them.
+
+mod casts;
+mod reductions;
+
+use narrowcast_types::{DType, Matrices, Output};
+
+use crate::codecs::formats::{BF16, F8E5M2, F16, F32, F64};
+use crate::codecs::predicate::IsInf;
+use crate::driver::{self, MapKernel, Traffic};
+use crate::isa::{self, Isa};
+use crate::reduce::MaxKernels;
+
+/// Something for each type, at the type's ONNX number.
+type PerType<T> = [Option<&'static T>; 32];
+
+/// The kernels of one instruction set.
+#[derive(Debug)]
+pub struct Table {
+    casts: [PerType<MapKernel>; 32],
+    to_odd_f32: PerType<MapKernel>,
+    is_inf: PerType<MapKernel>,
+    max: PerType<MaxKernels>,
+    copy_rows: fn(&Matrices<'_>, Output<'_>, &Traffic),
+}
+
+/// The names of all instruction sets, with the better of those for one architecture later.
+pub const TIER_NAMES: [&str; 4] = ["baseline", "avx2", "avx512", "avx512vbmi"];
+
+/// The table for the instruction set `name`, if this CPU can run it.
+#[inline(never)]
+pub fn tier(name: &str) -> Option<&'static Table> {
+    match name {
+        "baseline" => Some(&const { Table::new::<isa::Baseline>() }),
+        #[cfg(target_arch = "x86_64")]
+        "avx2" => isa::Avx2::detect().and(Some(&const { Table::new::<isa::Avx2>() })),
+        #[cfg(target_arch = "x86_64")]
+        "avx512" => <isa::Avx512>::detect().and(Some(&AVX512)),
+        #[cfg(target_arch = "x86_64")]
+        "avx512vbmi" => isa::Avx512Vbmi::detect().and(Some(&AVX512_VBMI)),
+        _ => None,
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+const AVX512: Table = {
+    let mut table = Table::new::<isa::Avx512>();
+    table.add_float_maximum::<isa::Avx512>();
+    table
+};
+
+/// VBMI adds byte permutes across the whole register. Kernels that have no use for them stay as they are.
+#[cfg(target_arch = "x86_64")]
+const AVX512_VBMI: Table = {
+    let mut table = AVX512;
+    table.add_wide_lookups::<isa::Avx512Vbmi>();
+    table.add_six_bit_packing::<isa::Avx512Vbmi>();
+    table.add_byte_orders::<isa::Avx512Vbmi>();
+    table.copy_rows = driver::copy_rows::<isa::Avx512Vbmi>;
+    table
+};
+
+impl Table {
+    const fn new<S: Isa>() -> Self {
+        let mut table = Self {
+            casts: [[None; _]; _],
+            to_odd_f32: [None; _],
+            is_inf: [None; _],
+            max: [None; _],
+            copy_rows: driver::copy_rows::<S>,
+        };
+        table.add_casts::<S>();
+        table.add_orders::<S>();
+        table.is_inf[DType::F64 as usize] = Some(MapKernel::of::<S, IsInf<F64, u64>>());
+        table.is_inf[DType::F32 as usize] = Some(MapKernel::of::<S, IsInf<F32, u32>>());
+        table.is_inf[DType::F16 as usize] = Some(MapKernel::of::<S, IsInf<F16, u16>>());
+        table.is_inf[DType::BF16 as usize] = Some(MapKernel::of::<S, IsInf<BF16, u16>>());
+        table.is_inf[DType::F8E5M2 as usize] = Some(MapKernel::of::<S, IsInf<F8E5M2, u8>>());
+        table
+    }
+
+    /// The kernel for a pair that is fused.
+    #[inline]
+    pub fn cast(&self, from: DType, to: DType) -> Option<&'static MapKernel> {
+        self.casts[from as usize][to as usize]
+    }
+
+    /// For a type that f32 cannot hold: to an f32 that rounds to every narrower float as the source does.
+    #[inline]
+    pub fn to_odd_f32(&self, from: DType) -> Option<&'static MapKernel> {
+        self.to_odd_f32[from as usize]
+    }
+
+    /// IsInf, for a type that has infinities. At least one of its flags must be set.
+    #[inline]
+    pub fn is_inf(&self, dtype: DType) -> Option<&'static MapKernel> {
+        self.is_inf[dtype as usize]
+    }
+
+    /// ReduceMax, for a numeric type of a byte or more.
+    #[inline]
+    pub fn max(&self, dtype: DType) -> Option<&'static MaxKernels> {
+        self.max[dtype as usize]
+    }
+
+    /// Copies the rows of all the matrices end to end into `dst`, which they fill.
+    #[inline]
+    pub fn copy_rows(&self, matrices: &Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {
+        (self.copy_rows)(matrices, dst, traffic);
+    }
+}

@@ -1,0 +1,46 @@
+//! Which order ranks each type.
+
+use narrowcast_types::DType;
+
+use super::Table;
+use crate::codecs::formats::{BF16, F8E4M3Fn, F8E5M2, F16, F32, F64};
+use crate::isa::{FloatMaximum, Isa};
+use crate::reduce::MaxKernels;
+use crate::reduce::order::{AnyTrue, Fnuz, Ieee, Natural, Order, SignMagnitude};
+
+impl Table {
+    pub(super) const fn add_orders<S: Isa>(&mut self) {
+        self.add_byte_orders::<S>();
+        self.rank::<S, Natural<i16>>(DType::I16);
+        self.rank::<S, Natural<u16>>(DType::U16);
+        self.rank::<S, Natural<i32>>(DType::I32);
+        self.rank::<S, Natural<u32>>(DType::U32);
+        self.rank::<S, Natural<i64>>(DType::I64);
+        self.rank::<S, Natural<u64>>(DType::U64);
+        self.rank::<S, SignMagnitude<F16, i16>>(DType::F16);
+        self.rank::<S, SignMagnitude<BF16, i16>>(DType::BF16);
+        self.rank::<S, SignMagnitude<F32, i32>>(DType::F32);
+        self.rank::<S, SignMagnitude<F64, i64>>(DType::F64);
+    }
+
+    pub(super) const fn add_byte_orders<S: Isa>(&mut self) {
+        self.rank::<S, AnyTrue>(DType::Bool);
+        self.rank::<S, Natural<i8>>(DType::I8);
+        self.rank::<S, Natural<u8>>(DType::U8);
+        self.rank::<S, Natural<u8>>(DType::F8E8M0);
+        self.rank::<S, SignMagnitude<F8E4M3Fn, i8>>(DType::F8E4M3Fn);
+        self.rank::<S, SignMagnitude<F8E5M2, i8>>(DType::F8E5M2);
+        self.rank::<S, Fnuz>(DType::F8E4M3Fnuz);
+        self.rank::<S, Fnuz>(DType::F8E5M2Fnuz);
+    }
+
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub(super) const fn add_float_maximum<S: FloatMaximum>(&mut self) {
+        self.rank::<S, Ieee<F32, f32>>(DType::F32);
+        self.rank::<S, Ieee<F64, f64>>(DType::F64);
+    }
+
+    const fn rank<S: Isa, O: Order<S>>(&mut self, dtype: DType) {
+        self.max[dtype as usize] = Some(MaxKernels::of::<S, O>());
+    }
+}

@@ -1,0 +1,296 @@
+//! One register with a lane type, so that kernels read as arithmetic.
+
+use core::marker::PhantomData;
+use core::ops::{Add, BitAnd, BitOr, BitXor, Shl, Shr, Sub};
+
+use bytemuck::Pod;
+use narrowcast_types::Output;
+
+use crate::isa::{Isa, MAX_BYTES};
+use crate::lane::Lane;
+
+/// A register of `T` lanes. Integer arithmetic wraps.
+#[derive(Clone, Copy)]
+pub struct Vector<S: Isa, T: Lane> {
+    pub isa: S,
+    pub reg: S::Reg,
+    lane: PhantomData<T>,
+}
+
+/// A truth value for each lane of a vector as wide as `T`.
+#[derive(Clone, Copy)]
+pub struct Mask<S: Isa, T: Lane> {
+    pub isa: S,
+    pub bits: S::Mask,
+    lane: PhantomData<T>,
+}
+
+/// A vector, or a number that stands for a vector full of it.
+pub trait Operand<S: Isa, T: Lane>: Copy {
+    fn reg(self, isa: S) -> S::Reg;
+}
+
+impl<S: Isa, T: Lane> Operand<S, T> for T {
+    #[inline(always)]
+    fn reg(self, isa: S) -> S::Reg {
+        isa.splat(self)
+    }
+}
+
+impl<S: Isa, T: Lane> Operand<S, T> for Vector<S, T> {
+    #[inline(always)]
+    fn reg(self, _: S) -> S::Reg {
+        self.reg
+    }
+}
+
+impl<S: Isa, T: Lane> Vector<S, T> {
+    #[inline(always)]
+    pub fn new(isa: S, reg: S::Reg) -> Self {
+        Self { isa, reg, lane: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn splat(isa: S, value: T) -> Self {
+        Self::new(isa, isa.splat(value))
+    }
+
+    /// The register's worth of bytes at `offset`.
+    #[inline(always)]
+    pub fn load(isa: S, bytes: &[u8], offset: usize) -> Self {
+        Self::new(isa, bytemuck::pod_read_unaligned(&bytes[offset..offset + S::BYTES]))
+    }
+
+    /// As many of `bytes` as fit, then zeros.
+    #[inline(always)]
+    pub fn load_partial(isa: S, bytes: &[u8]) -> Self {
+        if bytes.len() >= S::BYTES {
+            Self::load(isa, bytes, 0)
+        } else {
+            Self::new(isa, isa.load_short(bytes))
+        }
+    }
+
+    /// The register's worth of bytes at `offset`, with zeros for those past the end. For loops in
+    /// which that happens only at the very end.
+    #[inline(always)]
+    pub fn load_padded(isa: S, bytes: &[u8], offset: usize) -> Self {
+        Self::new(isa, read_padded(bytes, offset))
+    }
+
+    /// Like `load_padded`, but each span of [`Isa::span`] starts `stride` bytes after the last.
+    #[inline(always)]
+    pub fn load_spans(isa: S, bytes: &[u8], offset: usize, stride: usize) -> Self {
+        if S::span::<T>() == S::BYTES {
+            return Self::load_padded(isa, bytes, offset);
+        }
+        Self::new(
+            isa,
+            isa.join_16s(
+                #[inline(always)]
+                |index| read_padded(bytes, offset + index * stride),
+            ),
+        )
+    }
+
+    /// Writes as many bytes as fit in `out`.
+    #[inline(always)]
+    pub fn store_partial(self, mut out: Output<'_>) {
+        if out.len() >= S::BYTES { out.write(0, self.bytes()) } else { self.isa.store_short(self.reg, out) }
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(&self.reg)
+    }
+
+    /// The bits of the first lane.
+    #[inline(always)]
+    pub fn first(self) -> u64 {
+        T::from_bits(bytemuck::pod_read_unaligned(&self.bytes()[..8])).to_bits()
+    }
+
+    /// The same bits, cut into other lanes.
+    #[inline(always)]
+    pub fn cast<U: Lane>(self) -> Vector<S, U> {
+        Vector::new(self.isa, self.reg)
+    }
+
+    #[inline(always)]
+    pub fn signed(self) -> Vector<S, T::Signed> {
+        self.cast()
+    }
+
+    #[inline(always)]
+    pub fn unsigned(self) -> Vector<S, T::Unsigned> {
+        self.cast()
+    }
+
+    /// For floats, the result is unspecified where either is NaN or both are zeros.
+    #[inline(always)]
+    pub fn min(self, other: impl Operand<S, T>) -> Self {
+        Self::new(self.isa, self.isa.min::<T>(self.reg, other.reg(self.isa)))
+    }
+
+    /// For floats, the result is unspecified where either is NaN or both are zeros.
+    #[inline(always)]
+    pub fn max(self, other: impl Operand<S, T>) -> Self {
+        Self::new(self.isa, self.isa.max::<T>(self.reg, other.reg(self.isa)))
+    }
+
+    #[inline(always)]
+    pub fn eq(self, other: impl Operand<S, T>) -> Mask<S, T::Unsigned> {
+        Mask::new(self.isa, self.isa.eq::<T>(self.reg, other.reg(self.isa)))
+    }
+
+    #[inline(always)]
+    pub fn gt(self, other: impl Operand<S, T>) -> Mask<S, T::Unsigned> {
+        Mask::new(self.isa, self.isa.gt::<T>(self.reg, other.reg(self.isa)))
+    }
+
+    #[inline(always)]
+    pub fn lt(self, other: impl Operand<S, T>) -> Mask<S, T::Unsigned> {
+        Mask::new(self.isa, self.isa.gt::<T>(other.reg(self.isa), self.reg))
+    }
+
+    /// Clears the top bit, which is a float's sign.
+    #[inline(always)]
+    pub fn without_sign(self) -> Self {
+        self & T::from_bits(T::Signed::MAX.to_bits())
+    }
+
+    /// Sets bit `place` if any bit below it is set, and clears those: rounding to odd.
+    #[inline(always)]
+    pub fn round_to_odd(self, place: u32) -> Self {
+        let below = (1 << place) - 1;
+        // Adding all ones carries into `place` unless the dropped bits are all zero.
+        let carry = (self & T::from_bits(below)) + T::from_bits(below);
+        (self | carry) & T::from_bits(!below)
+    }
+
+    /// Of `self` followed by `next`, the even and the odd pieces of `piece` bytes.
+    #[inline(always)]
+    pub fn unzip(self, next: Self, piece: usize) -> [Self; 2] {
+        let [even, odd] = self.isa.unzip(self.reg, next.reg, piece);
+        [Self::new(self.isa, even), Self::new(self.isa, odd)]
+    }
+}
+
+#[inline(always)]
+fn read_padded<P: Pod>(bytes: &[u8], offset: usize) -> P {
+    #[cold]
+    #[inline(never)]
+    fn at_the_end<P: Pod>(bytes: &[u8], offset: usize) -> P {
+        let (mut padded, rest) = (P::zeroed(), bytes.get(offset..).unwrap_or_default());
+        bytemuck::bytes_of_mut(&mut padded)[..rest.len()].copy_from_slice(rest);
+        padded
+    }
+    // The bound does not depend on `offset`, so a loop pays one comparison a load.
+    if offset < (bytes.len() + 1).saturating_sub(size_of::<P>()) {
+        bytemuck::pod_read_unaligned(&bytes[offset..offset + size_of::<P>()])
+    } else {
+        at_the_end(bytes, offset)
+    }
+}
+
+impl<S: Isa> Vector<S, u8> {
+    /// 0, 1, 2, ...
+    #[inline(always)]
+    pub fn iota(isa: S) -> Self {
+        Self::load(isa, &const { byte_table!(MAX_BYTES, |index| index as u8) }, 0)
+    }
+
+    /// [`Isa::shuffle`] by a table of byte indices.
+    #[inline(always)]
+    pub fn shuffle<T: Lane>(self, indices: &[u8; MAX_BYTES]) -> Self {
+        Self::new(self.isa, self.isa.shuffle::<T>(self.reg, Self::load(self.isa, indices, 0).reg))
+    }
+
+    /// `table[lane]`, for lanes below 16.
+    #[inline(always)]
+    pub fn lookup(self, table: &[u8; 16]) -> Self {
+        Self::new(self.isa, self.isa.shuffle_within_16(self.isa.splat_16(table), self.reg))
+    }
+}
+
+impl<S: Isa> Vector<S, u16> {
+    /// Subtracts, stopping at zero.
+    #[inline(always)]
+    pub fn saturating_sub(self, other: impl Operand<S, u16>) -> Self {
+        Self::new(self.isa, self.isa.saturating_sub_u16(self.reg, other.reg(self.isa)))
+    }
+
+    /// The low half of the product.
+    #[inline(always)]
+    pub fn wrapping_mul(self, other: impl Operand<S, u16>) -> Self {
+        Self::new(self.isa, self.isa.mul_16(self.reg, other.reg(self.isa)))
+    }
+}
+
+impl<S: Isa, T: Lane> Mask<S, T> {
+    #[inline(always)]
+    pub fn new(isa: S, bits: S::Mask) -> Self {
+        Self { isa, bits, lane: PhantomData }
+    }
+
+    /// `yes` in the true lanes and `no` in the others.
+    #[inline(always)]
+    pub fn select<U: Lane>(self, yes: impl Operand<S, U>, no: Vector<S, U>) -> Vector<S, U> {
+        Vector::new(self.isa, self.isa.select::<T>(self.bits, yes.reg(self.isa), no.reg))
+    }
+
+    /// `value` in the true lanes and zero in the others.
+    #[inline(always)]
+    pub fn keep<U: Lane>(self, value: Vector<S, U>) -> Vector<S, U> {
+        self.select(value, Vector::splat(self.isa, U::from_bits(0)))
+    }
+}
+
+macro_rules! binary_operators {
+    ($($trait:ident::$method:ident => $instruction:ident $(<$lane:ident>)?;)*) => {$(
+        impl<S: Isa, T: Lane, R: Operand<S, T>> $trait<R> for Vector<S, T> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: R) -> Self {
+                Self::new(self.isa, self.isa.$instruction$(::<$lane>)?(self.reg, other.reg(self.isa)))
+            }
+        }
+    )*};
+}
+
+binary_operators! {
+    Add::add => add<T>;
+    Sub::sub => sub<T>;
+    BitAnd::bitand => and;
+    BitOr::bitor => or;
+    BitXor::bitxor => xor;
+}
+
+/// x86 has no byte shifts, so bytes shift in pairs and drop what crossed over.
+impl<S: Isa, T: Lane> Shl<u32> for Vector<S, T> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shl(self, count: u32) -> Self {
+        if T::BYTES == 1 {
+            Self::new(self.isa, self.isa.shl::<u16>(self.reg, count)) & T::from_bits(0xFF << count)
+        } else {
+            Self::new(self.isa, self.isa.shl::<T>(self.reg, count))
+        }
+    }
+}
+
+/// Shifts zeros in, whatever the lane type.
+impl<S: Isa, T: Lane> Shr<u32> for Vector<S, T> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn shr(self, count: u32) -> Self {
+        if T::BYTES == 1 {
+            Self::new(self.isa, self.isa.shr::<u16>(self.reg, count)) & T::from_bits(0xFF >> count)
+        } else {
+            Self::new(self.isa, self.isa.shr::<T>(self.reg, count))
+        }
+    }
+}

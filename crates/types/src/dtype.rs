@@ -1,0 +1,205 @@
+//! The element types, by ONNX's numbers and names.
+
+use alloc::string::ToString;
+use core::fmt;
+use core::str::FromStr;
+
+use crate::{Error, Kind};
+
+/// The type of a tensor's elements. The discriminants are ONNX's `TensorProto.DataType` numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(u8)]
+pub enum DType {
+    /// IEEE 754 binary32.
+    F32 = 1,
+    /// 8-bit unsigned integer.
+    U8 = 2,
+    /// 8-bit signed integer.
+    I8 = 3,
+    /// 16-bit unsigned integer.
+    U16 = 4,
+    /// 16-bit signed integer.
+    I16 = 5,
+    /// 32-bit signed integer.
+    I32 = 6,
+    /// 64-bit signed integer.
+    I64 = 7,
+    /// UTF-8 text.
+    String = 8,
+    /// One byte, true unless it is 0.
+    Bool = 9,
+    /// IEEE 754 binary16.
+    F16 = 10,
+    /// IEEE 754 binary64.
+    F64 = 11,
+    /// 32-bit unsigned integer.
+    U32 = 12,
+    /// 64-bit unsigned integer.
+    U64 = 13,
+    /// Two f32. Only SplitToSequence takes it.
+    Complex64 = 14,
+    /// Two f64. Only SplitToSequence takes it.
+    Complex128 = 15,
+    /// bfloat16: the upper half of an f32.
+    BF16 = 16,
+    /// 8-bit float up to 448, with NaN and no infinity.
+    F8E4M3Fn = 17,
+    /// 8-bit float up to 240, with one NaN, one zero and no infinity.
+    F8E4M3Fnuz = 18,
+    /// 8-bit float up to 57344, with NaN and infinities.
+    F8E5M2 = 19,
+    /// 8-bit float up to 57344, with one NaN, one zero and no infinity.
+    F8E5M2Fnuz = 20,
+    /// 4-bit unsigned integer.
+    U4 = 21,
+    /// 4-bit signed integer.
+    I4 = 22,
+    /// 4-bit float up to 6, always finite.
+    F4E2M1 = 23,
+    /// 8-bit power of two from 2^-127 to 2^127, or NaN.
+    F8E8M0 = 24,
+    /// 2-bit unsigned integer.
+    U2 = 25,
+    /// 2-bit signed integer.
+    I2 = 26,
+    /// 6-bit float up to 7.5, always finite.
+    F6E2M3 = 27,
+    /// 6-bit float up to 28, always finite.
+    F6E3M2 = 28,
+}
+
+/// Type, bits, NumPy's name and ONNX's name, in the order of ONNX's numbers.
+const FACTS: [(DType, u8, &str, &str); 28] = [
+    (DType::F32, 32, "float32", "FLOAT"),
+    (DType::U8, 8, "uint8", "UINT8"),
+    (DType::I8, 8, "int8", "INT8"),
+    (DType::U16, 16, "uint16", "UINT16"),
+    (DType::I16, 16, "int16", "INT16"),
+    (DType::I32, 32, "int32", "INT32"),
+    (DType::I64, 64, "int64", "INT64"),
+    (DType::String, 0, "string", "STRING"),
+    (DType::Bool, 8, "bool", "BOOL"),
+    (DType::F16, 16, "float16", "FLOAT16"),
+    (DType::F64, 64, "float64", "DOUBLE"),
+    (DType::U32, 32, "uint32", "UINT32"),
+    (DType::U64, 64, "uint64", "UINT64"),
+    (DType::Complex64, 64, "complex64", "COMPLEX64"),
+    (DType::Complex128, 128, "complex128", "COMPLEX128"),
+    (DType::BF16, 16, "bfloat16", "BFLOAT16"),
+    (DType::F8E4M3Fn, 8, "float8_e4m3fn", "FLOAT8E4M3FN"),
+    (DType::F8E4M3Fnuz, 8, "float8_e4m3fnuz", "FLOAT8E4M3FNUZ"),
+    (DType::F8E5M2, 8, "float8_e5m2", "FLOAT8E5M2"),
+    (DType::F8E5M2Fnuz, 8, "float8_e5m2fnuz", "FLOAT8E5M2FNUZ"),
+    (DType::U4, 4, "uint4", "UINT4"),
+    (DType::I4, 4, "int4", "INT4"),
+    (DType::F4E2M1, 4, "float4_e2m1fn", "FLOAT4E2M1"),
+    (DType::F8E8M0, 8, "float8_e8m0fnu", "FLOAT8E8M0"),
+    (DType::U2, 2, "uint2", "UINT2"),
+    (DType::I2, 2, "int2", "INT2"),
+    (DType::F6E2M3, 6, "float6_e2m3fn", "FLOAT6E2M3"),
+    (DType::F6E3M2, 6, "float6_e3m2fn", "FLOAT6E3M2"),
+];
+
+impl DType {
+    /// Every type, in the order of ONNX's numbers.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        FACTS.iter().map(|facts| facts.0)
+    }
+
+    /// The type that ONNX gives this number.
+    pub fn from_onnx(number: i32) -> Result<Self, Error> {
+        let facts = usize::try_from(number).ok().and_then(|number| FACTS.get(number.checked_sub(1)?));
+        facts.map(|facts| facts.0).ok_or_else(|| Error::UnknownDType { name: number.to_string() })
+    }
+
+    /// ONNX's number for the type.
+    pub const fn to_onnx(self) -> i32 {
+        self as i32
+    }
+
+    /// The name in NumPy and ml_dtypes, such as `float8_e4m3fn`.
+    pub const fn name(self) -> &'static str {
+        FACTS[self as usize - 1].2
+    }
+
+    /// The name in ONNX, such as `FLOAT8E4M3FN`.
+    pub const fn onnx_name(self) -> &'static str {
+        FACTS[self as usize - 1].3
+    }
+
+    /// Bits in one element; 0 for strings, which have no fixed size.
+    #[inline]
+    pub const fn bits(self) -> usize {
+        FACTS[self as usize - 1].1 as usize
+    }
+
+    /// Bytes that `count` elements take in ONNX's layout; `None` for strings, or on overflow.
+    #[inline]
+    pub const fn byte_len(self, count: usize) -> Option<usize> {
+        // 128 bits hold the product, also where a 32-bit `usize` counts a large packed tensor.
+        let bytes = (count as u128 * self.bits() as u128).div_ceil(8);
+        if self.bits() == 0 || bytes > isize::MAX as u128 { None } else { Some(bytes as usize) }
+    }
+
+    /// Whether this is one of the 6-, 4- and 2-bit types, which ONNX packs.
+    #[inline]
+    pub const fn is_sub_byte(self) -> bool {
+        matches!(self.bits(), 1..8)
+    }
+
+    /// Whether this is a real floating-point type, of any width.
+    #[inline]
+    pub const fn is_float(self) -> bool {
+        matches!(Kind::of(self), Kind::Float(_) | Kind::PowerOfTwo)
+    }
+
+    /// Whether this is a float, an integer or bool.
+    #[inline]
+    pub const fn is_numeric(self) -> bool {
+        !matches!(self, Self::String | Self::Complex64 | Self::Complex128)
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Reads [`DType::name`] or [`DType::onnx_name`]. Case matters: NumPy's `float` is not ONNX's `FLOAT`.
+impl FromStr for DType {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::all()
+            .find(|dtype| dtype.name() == name || dtype.onnx_name() == name)
+            .ok_or_else(|| Error::UnknownDType { name: name.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_and_names_lead_back_to_their_type() {
+        for dtype in DType::all() {
+            assert_eq!(DType::from_onnx(dtype.to_onnx()), Ok(dtype));
+            assert_eq!(dtype.name().parse(), Ok(dtype));
+            assert_eq!(dtype.onnx_name().parse(), Ok(dtype));
+        }
+        assert_eq!(DType::all().filter(|dtype| dtype.is_numeric()).count(), 25);
+        for number in [i32::MIN, -1, 0, 29] {
+            assert!(DType::from_onnx(number).is_err());
+        }
+    }
+
+    #[test]
+    fn byte_lengths_round_up_and_never_wrap() {
+        assert_eq!(DType::F6E2M3.byte_len(5), Some(4));
+        assert_eq!(DType::I2.byte_len(usize::MAX), Some(usize::MAX / 4 + 1));
+        assert_eq!(DType::F32.byte_len(usize::MAX / 4), None);
+        assert_eq!(DType::String.byte_len(1), None);
+    }
+}

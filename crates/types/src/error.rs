@@ -1,0 +1,279 @@
+//! Everything that can go wrong, with the values at fault.
+
+use alloc::boxed::Box;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::DType;
+
+/// Why a call failed. A call that fails has written nothing to its output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// No element type has this name or number.
+    UnknownDType {
+        /// What was asked for.
+        name: String,
+    },
+    /// The operation does not take this type.
+    UnsupportedDType {
+        /// The operation.
+        operation: &'static str,
+        /// The type given.
+        dtype: DType,
+        /// The types that it takes.
+        expected: &'static str,
+    },
+    /// A tensor has another type than the call needs.
+    DTypeMismatch {
+        /// The type needed.
+        expected: DType,
+        /// The type given.
+        actual: DType,
+    },
+    /// An output has another shape than the result.
+    ShapeMismatch {
+        /// The result's shape.
+        expected: Vec<usize>,
+        /// The output's shape.
+        actual: Vec<usize>,
+    },
+    /// A buffer or list has the wrong length.
+    LengthMismatch {
+        /// What was counted.
+        what: &'static str,
+        /// The length needed.
+        expected: usize,
+        /// The length given.
+        actual: usize,
+    },
+    /// A tensor's bytes are not laid out as the call needs.
+    InvalidLayout {
+        /// The tensor's type.
+        dtype: DType,
+        /// What is wrong.
+        reason: &'static str,
+    },
+    /// A strided view reaches outside its buffer.
+    OutOfBounds {
+        /// The view's shape.
+        shape: Vec<usize>,
+        /// Its strides, in elements.
+        strides: Vec<isize>,
+        /// The index of its first element.
+        offset: usize,
+        /// Elements in the buffer.
+        len: usize,
+    },
+    /// A shape has more axes than the limit.
+    RankTooLarge {
+        /// The number of axes.
+        rank: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// A shape's elements or bytes are too many to address.
+    SizeOverflow {
+        /// The shape.
+        shape: Vec<usize>,
+    },
+    /// The allocator refused a result.
+    OutOfMemory {
+        /// The size asked for.
+        bytes: usize,
+    },
+    /// An axis is outside `-rank..rank`.
+    AxisOutOfRange {
+        /// The axis as given.
+        axis: i64,
+        /// The tensor's number of axes.
+        rank: usize,
+    },
+    /// An axis is named twice.
+    DuplicateAxis {
+        /// The axis, counted from the front.
+        axis: usize,
+    },
+    /// A scalar `split` is not positive, or an entry of a list is negative.
+    InvalidSplitLength {
+        /// The length given.
+        length: i64,
+    },
+    /// The entries of `split` do not add up to the axis.
+    SplitSumMismatch {
+        /// Their sum.
+        sum: u128,
+        /// The length of the axis.
+        axis_len: usize,
+    },
+    /// A split would give more parts than the limit.
+    TooManyParts {
+        /// The number of parts.
+        parts: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// A string is not a number.
+    NotANumber {
+        /// The element's row-major index.
+        index: usize,
+        /// The string.
+        text: String,
+    },
+    /// A string's value does not fit the integer type that it is cast to.
+    NumberOutOfRange {
+        /// The element's row-major index.
+        index: usize,
+        /// The string.
+        text: String,
+        /// The target type.
+        dtype: DType,
+    },
+    /// No backend has this name.
+    UnknownBackend {
+        /// What was asked for.
+        name: String,
+        /// The backends that run on this CPU.
+        available: Vec<&'static str>,
+    },
+    /// This CPU cannot run the backend.
+    UnsupportedBackend {
+        /// What was asked for.
+        name: String,
+        /// The backends that run on this CPU.
+        available: Vec<&'static str>,
+    },
+    /// An attribute or an environment variable has a value that means nothing.
+    InvalidSetting {
+        /// Its name.
+        name: &'static str,
+        /// Its value.
+        value: String,
+        /// The values that it takes.
+        expected: &'static str,
+    },
+    /// A backend disagreed with the scalar reference: a fault in narrowcast or in the CPU.
+    Mismatch(Box<Mismatch>),
+}
+
+/// The first element on which a backend and the scalar reference differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Mismatch {
+    /// The backend's name.
+    pub backend: &'static str,
+    /// The operator, by ONNX's name.
+    pub operator: &'static str,
+    /// The input's type.
+    pub input: DType,
+    /// The output's type.
+    pub output: DType,
+    /// The row-major index in the output; for a split, counted on through the parts.
+    pub index: usize,
+    /// The reference's bits.
+    pub expected: u128,
+    /// The backend's bits.
+    pub actual: u128,
+}
+
+impl Mismatch {
+    #[doc(hidden)]
+    pub fn new(
+        backend: &'static str,
+        operator: &'static str,
+        [input, output]: [DType; 2],
+        index: usize,
+        [expected, actual]: [u128; 2],
+    ) -> Self {
+        Self { backend, operator, input, output, index, expected, actual }
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { backend, operator, input, output, index, expected, actual } = self;
+        let digits = output.bits().div_ceil(4);
+        write!(
+            f,
+            "{operator} from {input} to {output} differs at index {index}: \
+             backend {backend} gave 0x{actual:0digits$X}, scalar gave 0x{expected:0digits$X}"
+        )
+    }
+}
+
+/// Shows a caller's text quoted and escaped, so that it cannot act on a terminal, and cut if it is long.
+struct Quoted<'a>(&'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN_CHARS: usize = 80;
+        match self.0.char_indices().nth(SHOWN_CHARS) {
+            Some((cut, _)) => write!(f, "{:?}...", &self.0[..cut]),
+            None => write!(f, "{:?}", self.0),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::UnknownDType { name } => {
+                write!(f, "unknown dtype {}; give a name, or ONNX's name or number:", Quoted(name))?;
+                DType::all().try_for_each(|dtype| {
+                    let comma = if dtype.to_onnx() == 1 { "" } else { "," };
+                    write!(f, "{comma} {dtype} ({}, {})", dtype.onnx_name(), dtype.to_onnx())
+                })
+            }
+            Self::UnsupportedDType { operation, dtype, expected } => {
+                write!(f, "{operation} does not take {dtype}; it takes {expected}")
+            }
+            Self::DTypeMismatch { expected, actual } => write!(f, "expected dtype {expected}, got {actual}"),
+            Self::ShapeMismatch { expected, actual } => {
+                write!(f, "the output has shape {actual:?}, but the result has shape {expected:?}")
+            }
+            Self::LengthMismatch { what, expected, actual } => {
+                write!(f, "expected {expected} {what}, got {actual}")
+            }
+            Self::InvalidLayout { dtype, reason } => write!(f, "unusable {dtype} tensor: {reason}"),
+            Self::OutOfBounds { shape, strides, offset, len } => write!(
+                f,
+                "shape {shape:?} with strides {strides:?} from offset {offset} \
+                 reaches outside a buffer of {len} elements"
+            ),
+            Self::RankTooLarge { rank, limit } => write!(f, "rank {rank} is above the limit of {limit}"),
+            Self::SizeOverflow { shape } => write!(f, "shape {shape:?} is too large to address"),
+            Self::OutOfMemory { bytes } => write!(f, "could not allocate {bytes} bytes"),
+            Self::AxisOutOfRange { axis, rank } => write!(f, "axis {axis} is out of range for rank {rank}"),
+            Self::DuplicateAxis { axis } => write!(f, "axis {axis} is named twice"),
+            Self::InvalidSplitLength { length } => write!(
+                f,
+                "split length {length} is invalid: a scalar must be positive, and list entries not negative"
+            ),
+            Self::SplitSumMismatch { sum, axis_len } => {
+                write!(f, "the split lengths sum to {sum}, but the axis has length {axis_len}")
+            }
+            Self::TooManyParts { parts, limit } => {
+                write!(f, "a split into {parts} parts is above the limit of {limit}")
+            }
+            Self::NotANumber { index, text } => {
+                write!(f, "string {} at index {index} is not a number", Quoted(text))
+            }
+            Self::NumberOutOfRange { index, text, dtype } => {
+                write!(f, "string {} at index {index} does not fit {dtype}", Quoted(text))
+            }
+            Self::UnknownBackend { name, available } => {
+                write!(f, "unknown backend {}; this CPU runs {}", Quoted(name), available.join(", "))
+            }
+            Self::UnsupportedBackend { name, available } => {
+                write!(f, "this CPU cannot run backend {}; it runs {}", Quoted(name), available.join(", "))
+            }
+            Self::InvalidSetting { name, value, expected } => {
+                write!(f, "{name} is {}; expected {expected}", Quoted(value))
+            }
+            Self::Mismatch(mismatch) => mismatch.fmt(f),
+        }
+    }
+}
+
+impl core::error::Error for Error {}

@@ -1,0 +1,128 @@
+//! What the bits of each element type mean, as data.
+
+use crate::DType;
+
+/// How a type's bits stand for a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Sign, exponent and mantissa.
+    Float(FloatFormat),
+    /// E8M0: an exponent alone.
+    PowerOfTwo,
+    /// Two's complement.
+    Signed,
+    /// Plain binary.
+    Unsigned,
+    /// Zero or not.
+    Bool,
+    /// Strings and complex numbers, whose bits no kernel looks into.
+    Opaque,
+}
+
+/// The codes that a float format sets aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Specials {
+    /// The top exponent holds the infinities and NaNs.
+    Ieee,
+    /// The top magnitude is NaN, with either sign.
+    TopIsNan,
+    /// The code of -0 is the only NaN.
+    NegativeZeroIsNan,
+    /// Every code is finite.
+    None,
+}
+
+/// A signed float format with subnormals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FloatFormat {
+    /// Bits of exponent.
+    pub exponent_bits: u32,
+    /// Stored bits of mantissa.
+    pub mantissa_bits: u32,
+    /// The exponent field of 1.0.
+    pub bias: i32,
+    /// Which codes are not finite.
+    pub specials: Specials,
+}
+
+impl Kind {
+    /// The kind of `dtype`.
+    #[inline]
+    pub const fn of(dtype: DType) -> Self {
+        const fn float(exponent_bits: u32, mantissa_bits: u32, bias: i32, specials: Specials) -> Kind {
+            Kind::Float(FloatFormat { exponent_bits, mantissa_bits, bias, specials })
+        }
+        match dtype {
+            DType::F64 => float(11, 52, 1023, Specials::Ieee),
+            DType::F32 => float(8, 23, 127, Specials::Ieee),
+            DType::F16 => float(5, 10, 15, Specials::Ieee),
+            DType::BF16 => float(8, 7, 127, Specials::Ieee),
+            DType::F8E4M3Fn => float(4, 3, 7, Specials::TopIsNan),
+            DType::F8E4M3Fnuz => float(4, 3, 8, Specials::NegativeZeroIsNan),
+            DType::F8E5M2 => float(5, 2, 15, Specials::Ieee),
+            DType::F8E5M2Fnuz => float(5, 2, 16, Specials::NegativeZeroIsNan),
+            DType::F6E2M3 => float(2, 3, 1, Specials::None),
+            DType::F6E3M2 => float(3, 2, 3, Specials::None),
+            DType::F4E2M1 => float(2, 1, 1, Specials::None),
+            DType::F8E8M0 => Self::PowerOfTwo,
+            DType::I2 | DType::I4 | DType::I8 | DType::I16 | DType::I32 | DType::I64 => Self::Signed,
+            DType::U2 | DType::U4 | DType::U8 | DType::U16 | DType::U32 | DType::U64 => Self::Unsigned,
+            DType::Bool => Self::Bool,
+            DType::String | DType::Complex64 | DType::Complex128 => Self::Opaque,
+        }
+    }
+}
+
+impl FloatFormat {
+    /// The format of `dtype`, which must be a signed float.
+    pub const fn of(dtype: DType) -> Self {
+        match Kind::of(dtype) {
+            Kind::Float(format) => format,
+            _ => panic!("not a signed float type"),
+        }
+    }
+
+    /// Bits in a code.
+    #[inline]
+    pub const fn bits(self) -> u32 {
+        1 + self.exponent_bits + self.mantissa_bits
+    }
+
+    /// The sign bit.
+    #[inline]
+    pub const fn sign(self) -> u64 {
+        1 << (self.bits() - 1)
+    }
+
+    /// The mantissa field.
+    #[inline]
+    pub const fn mantissa(self) -> u64 {
+        (1 << self.mantissa_bits) - 1
+    }
+
+    /// The exponent field. In an IEEE format this is also the code of +Inf.
+    #[inline]
+    pub const fn exponent(self) -> u64 {
+        self.sign() - 1 - self.mantissa()
+    }
+
+    /// The code of the largest finite value.
+    #[inline]
+    pub const fn max_finite(self) -> u64 {
+        match self.specials {
+            Specials::Ieee => self.exponent() - 1,
+            Specials::TopIsNan => self.sign() - 2,
+            Specials::NegativeZeroIsNan | Specials::None => self.sign() - 1,
+        }
+    }
+
+    /// The code that a positive NaN with no payload becomes. Formats with no NaN take -0, as in ONNX.
+    #[inline]
+    pub const fn nan(self) -> u64 {
+        match self.specials {
+            Specials::Ieee => self.exponent() | 1 << (self.mantissa_bits - 1),
+            Specials::TopIsNan => self.sign() - 1,
+            Specials::NegativeZeroIsNan | Specials::None => self.sign(),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Descriptions shared by narrowcast's crates: types, formats, options, errors and kernel arguments.
+//!
+//! **Internal.** This crate has no stable API; depend on `narrowcast` instead.
+//!
+//! It holds no conversion arithmetic. The scalar and SIMD crates each have their own, because a
+//! shared mistake would pass the cross-check.
+
+#![no_std]
+
+extern crate alloc;
+
+#[cfg(target_endian = "big")]
+compile_error!("narrowcast reads ONNX's little-endian bytes in place and needs a little-endian target");
+
+mod dtype;
+mod error;
+mod format;
+mod geometry;
+mod options;
+mod output;
+mod storage;
+
+pub use dtype::DType;
+pub use error::{Error, Mismatch};
+pub use format::{FloatFormat, Kind, Specials};
+pub use geometry::{Matrices, Rows};
+pub use options::{CastOptions, IsInfOptions, ReduceOptions, RoundMode, SplitOptions};
+pub use output::{Output, Sink};
+pub use storage::Storage;

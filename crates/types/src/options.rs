@@ -1,0 +1,110 @@
+//! The operators' attributes, with ONNX's names and defaults.
+
+use core::str::FromStr;
+
+use crate::Error;
+
+/// Declares an options struct that can gain fields: `new`, `Default` and a setter per field.
+macro_rules! options {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl $name {
+            /// ONNX's defaults.
+            pub const fn new() -> Self {
+                Self { $($field: $default,)* }
+            }
+
+            $(
+                $(#[$field_doc])*
+                #[must_use]
+                pub const fn $field(mut self, $field: $type) -> Self {
+                    self.$field = $field;
+                    self
+                }
+            )*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self::new()
+            }
+        }
+    };
+}
+
+options! {
+    /// The attributes of Cast and CastLike.
+    CastOptions {
+        /// Whether a float8 target clamps what it cannot hold, or gives Inf or NaN. Default: true.
+        saturate: bool = true,
+        /// How an E8M0 target rounds; other targets ignore it. Default: up.
+        round_mode: RoundMode = RoundMode::Up,
+    }
+}
+
+options! {
+    /// The attributes of IsInf.
+    IsInfOptions {
+        /// Whether -Inf counts. Default: true.
+        detect_negative: bool = true,
+        /// Whether +Inf counts. Default: true.
+        detect_positive: bool = true,
+    }
+}
+
+options! {
+    /// The attributes of a reduction.
+    ReduceOptions {
+        /// Whether reduced axes stay in the shape, with length 1. Default: true.
+        keepdims: bool = true,
+        /// Whether empty `axes` copy the input instead of reducing all of it. Default: false.
+        noop_with_empty_axes: bool = false,
+    }
+}
+
+options! {
+    /// The attributes of SplitToSequence.
+    SplitOptions {
+        /// The axis to cut; a negative one counts from the end. Default: 0.
+        axis: i64 = 0,
+        /// Whether the axis stays in the parts when no `split` is given. Default: true.
+        keepdims: bool = true,
+    }
+}
+
+/// How a cast to E8M0 picks between the two nearest powers of two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RoundMode {
+    /// The larger.
+    #[default]
+    Up,
+    /// The smaller.
+    Down,
+    /// The nearer; halfway goes up.
+    Nearest,
+}
+
+/// Reads ONNX's spellings: `up`, `down` and `nearest`.
+impl FromStr for RoundMode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "up" => Ok(Self::Up),
+            "down" => Ok(Self::Down),
+            "nearest" => Ok(Self::Nearest),
+            _ => Err(Error::InvalidSetting {
+                name: "round_mode",
+                value: name.into(),
+                expected: "up, down or nearest",
+            }),
+        }
+    }
+}
