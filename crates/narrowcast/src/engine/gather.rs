@@ -73,7 +73,7 @@ impl<'a> Strided<'a> {
         let (run_len, [down, across]) = (self.run_len(), [self.axes[0], self.axes[1]]);
         while !range.is_empty() {
             let (run, whole_runs) = (range.start / run_len, range.len() / run_len);
-            let piece: Matrices<'_> = if range.start % run_len != 0 || whole_runs == 0 {
+            let piece: Matrices<'_> = if !range.start.is_multiple_of(run_len) || whole_runs == 0 {
                 let rest = self.rest_of_run(range.start);
                 Rows::one(&rest[..rest.len().min(out.len())]).into()
             } else if run % down.len != 0 || whole_runs < down.len {

@@ -128,5 +128,5 @@ fn elements_to_line(address: *const u8, storage: Storage, other: Storage) -> Opt
         .map(|lines| 8 * (gap + lines * LINE))
         .find(|bits| bits % storage.bits() == 0)
         .map(|bits| bits / storage.bits())
-        .filter(|count| count * other.bits() % 8 == 0)
+        .filter(|count| (count * other.bits()).is_multiple_of(8))
 }

@@ -68,7 +68,7 @@ pub fn max_columns<S: Isa, O: Order<S>>(matrices: &Matrices<'_>, sink: &mut Sink
 fn gang<S: Isa>(rows: &Rows<'_>) -> usize {
     let mut gang = 1;
     while rows.stride == rows.width as isize
-        && gang * rows.width % (STRIP * S::BYTES) != 0
+        && !(gang * rows.width).is_multiple_of(STRIP * S::BYTES)
         && 2 * gang * rows.width <= TILE
         && 8 * gang <= rows.count
     {

@@ -106,7 +106,7 @@ impl Reducer<'_> {
                 width *= axis.len;
                 continue;
             }
-            let src = source.take().unwrap_or(&current.0[..len]);
+            let src = source.take().unwrap_or_else(|| &current.0[..len]);
             len /= axis.len;
             if len == results.len() {
                 return self.fold_axis(src, axis.len, width, Sink::Merge(results));
@@ -114,7 +114,7 @@ impl Reducer<'_> {
             self.fold_axis(src, axis.len, width, Sink::Write(Output::new(&mut next.0[..len])));
             swap(&mut current, &mut next);
         }
-        self.fold_axis(source.unwrap_or(&current.0[..len]), 1, len, Sink::Merge(results));
+        self.fold_axis(source.unwrap_or_else(|| &current.0[..len]), 1, len, Sink::Merge(results));
     }
 
     /// Folds each `count` neighbouring runs of `width` bytes into one.

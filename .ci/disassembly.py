@@ -1,0 +1,63 @@
+"""Checks the machine code of a release binary that links every kernel.
+
+A helper that is not inlined into its kernel is compiled for the baseline CPU, and calls each intrinsic as a
+function. The results stay right, so only the disassembly shows it.
+"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+
+# The name of each tier's feature token, and a register that its kernels must use.
+TIERS = {"Avx2::vectorize": "ymm", "Avx512Features::vectorize": "zmm", "Avx512VbmiFeatures::vectorize": "zmm"}
+# Fewer kernels than this in a tier means that the names above no longer match.
+FEWEST_KERNELS = 20
+# Anything of these kinds that exists as a function of its own was not inlined.
+MUST_BE_INLINED = re.compile(
+    r"core_arch::x86.*::_mm|^<?wide::|narrowcast_simd::(codecs|block|vector::Vector|vector::Mask|reduce::order)"
+    r"|as narrowcast_simd::isa::"
+)
+# VBMI, VBMI2, BF16 and FP16, which the first AVX-512 CPUs lack. The conversions of F16C are allowed.
+LATER_THAN_AVX512 = re.compile(
+    r"vperm[it]?2?b|vpmultishiftqb|vp(compress|expand)[bw]|vpsh[lr]dv?[wdq]|vcvtne2?ps2bf16|vdpbf16ps|gf2p8\w+"
+    r"|(?!vcvtps2ph$|vcvtph2ps$)v\w+(ph|sh|phx|ph2\w+|sh2\w+)"
+)
+
+
+def functions(binary: str) -> Iterator[tuple[str, str]]:
+    command = ["objdump", "--disassemble", "--demangle", "--no-show-raw-insn", "-M", "intel", binary]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    pieces = re.split(r"^[0-9a-f]+ <(.*)>:$", listing, flags=re.MULTILINE)
+    return zip(pieces[1::2], pieces[2::2], strict=True)
+
+
+def faults(binary: str) -> Iterator[str]:
+    kernels = dict.fromkeys(TIERS, 0)
+    for name, body in functions(binary):
+        if MUST_BE_INLINED.search(name):
+            yield f"not inlined: {name}"
+        tier = next((tier for tier in TIERS if tier in name), None)
+        if tier is None:
+            if "narrowcast" in name and re.search(r"\b[yz]mm\d", body):
+                yield f"wide registers outside any tier: {name}"
+            continue
+        kernels[tier] += 1
+        if TIERS[tier] not in body:
+            yield f"a kernel of {tier} has no {TIERS[tier]} register"
+        if TIERS[tier] == "ymm" and re.search(r"\bzmm\d|\bk[0-7]\b", body):
+            yield f"a kernel of {tier} uses AVX-512"
+        for mnemonic in set(re.findall(r":\t(\w+)", body)):
+            if "Vbmi" not in tier and LATER_THAN_AVX512.fullmatch(mnemonic):
+                yield f"a kernel of {tier} uses {mnemonic}"
+        for callee in set(re.findall(r"\tcall .*<(.*\{\{closure\}\}.*)>$", body, flags=re.MULTILINE)):
+            yield f"a kernel of {tier} calls the closure {callee}"
+    for tier, count in kernels.items():
+        print(f"{tier}: {count} kernels")
+        if count < FEWEST_KERNELS:
+            yield f"too few kernels found for {tier}"
+
+
+if __name__ == "__main__":
+    found = sorted(set(faults(sys.argv[1])))
+    sys.exit("\n".join(found) or None)

@@ -1,0 +1,101 @@
+//! What a Rust program has without narrowcast, each used the fastest way that it offers.
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use float8::{F8E4M3, F8E5M2};
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+use narrowcast::DType;
+use ndarray::{ArrayView2, ArrayView3, ArrayViewMut2, Axis, Zip};
+
+type Run = Box<dyn Fn(&[u8], &mut [u8])>;
+
+pub struct Peer {
+    pub name: &'static str,
+    pub run: Run,
+}
+
+fn slices<A: Pod, B: Pod>(name: &'static str, run: impl Fn(&[A], &mut [B]) + 'static) -> Option<Peer> {
+    Some(Peer { name, run: Box::new(move |src, dst| run(cast_slice(src), cast_slice_mut(dst))) })
+}
+
+fn each<A: Pod, B: Pod>(name: &'static str, convert: impl Fn(A) -> B + 'static) -> Option<Peer> {
+    slices(name, move |src: &[A], dst: &mut [B]| {
+        dst.iter_mut().zip(src).for_each(|(to, &from)| *to = convert(from))
+    })
+}
+
+pub fn cast(from: DType, to: DType) -> Option<Peer> {
+    use DType::{BF16, F8E4M3Fn, F16, F32, F64, I8, I32, I64};
+    match (from, to) {
+        (F32, F16) => slices("half", |src, dst: &mut [f16]| dst.convert_from_f32_slice(src)),
+        (F32, BF16) => slices("half", |src, dst: &mut [bf16]| dst.convert_from_f32_slice(src)),
+        (F64, F16) => slices("half", |src, dst: &mut [f16]| dst.convert_from_f64_slice(src)),
+        (F16, F32) => slices("half", <[f16]>::convert_to_f32_slice),
+        (BF16, F32) => slices("half", <[bf16]>::convert_to_f32_slice),
+        (BF16, F16) => each("half", |x: bf16| f16::from_f32(x.to_f32())),
+        (F64, F32) => each("std", |x: f64| x as f32),
+        (F32, I8) => each("std", |x: f32| x as i8),
+        (I64, I32) => each("std", |x: i64| x as i32),
+        (F32, F8E4M3Fn) => each("float8", |x| F8E4M3::from_f32(x).to_bits()),
+        (BF16, F8E4M3Fn) => each("float8", |x: bf16| F8E4M3::from_f32(x.to_f32()).to_bits()),
+        (F8E4M3Fn, F32) => each("float8", |code| F8E4M3::from_bits(code).to_f32()),
+        (F8E4M3Fn, BF16) => each("float8", |code| bf16::from_f32(F8E4M3::from_bits(code).to_f32())),
+        (DType::F8E5M2, F16) => each("float8", |code| f16::from_f32(F8E5M2::from_bits(code).to_f32())),
+        _ => None,
+    }
+}
+
+pub fn is_inf(dtype: DType) -> Option<Peer> {
+    match dtype {
+        DType::F64 => each("std", |x: f64| u8::from(x.is_infinite())),
+        DType::F32 => each("std", |x: f32| u8::from(x.is_infinite())),
+        DType::F16 => each("half", |x: f16| u8::from(x.is_infinite())),
+        DType::BF16 => each("half", |x: bf16| u8::from(x.is_infinite())),
+        DType::F8E5M2 => each("float8", |code| u8::from(F8E5M2::from_bits(code).is_infinite())),
+        _ => None,
+    }
+}
+
+/// These maxima skip NaNs, which is less work than ONNX asks.
+pub fn reduce_max(dtype: DType, shape: &[usize], axis: usize) -> Option<Peer> {
+    let shape = (shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product());
+    match dtype {
+        DType::F64 => fold(shape, f64::NEG_INFINITY, f64::max),
+        DType::F32 => fold(shape, f32::NEG_INFINITY, f32::max),
+        DType::F16 => fold(shape, f16::NEG_INFINITY, f16::max),
+        DType::BF16 => fold(shape, bf16::NEG_INFINITY, bf16::max),
+        DType::I8 => fold(shape, i8::MIN, i8::max),
+        _ => None,
+    }
+}
+
+/// Folds the middle axis, walking the input in memory order.
+fn fold<T: Pod>(shape: (usize, usize, usize), lowest: T, max: impl Fn(T, T) -> T + 'static) -> Option<Peer> {
+    slices("ndarray", move |src: &[T], dst: &mut [T]| {
+        let x = ArrayView3::from_shape(shape, src).unwrap();
+        let mut y = ArrayViewMut2::from_shape((shape.0, shape.2), dst).unwrap();
+        if shape.2 == 1 {
+            Zip::from(&mut y)
+                .and(x.lanes(Axis(1)))
+                .for_each(|y, lane| *y = lane.fold(lowest, |a, &b| max(a, b)));
+            return;
+        }
+        y.fill(lowest);
+        for (matrix, mut best) in x.outer_iter().zip(y.outer_iter_mut()) {
+            matrix.outer_iter().for_each(|row| best.zip_mut_with(&row, |a, &b| *a = max(*a, b)));
+        }
+    })
+}
+
+pub fn split(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
+    fn copy<T: Pod>(parts: usize, every: usize) -> Option<Peer> {
+        slices("ndarray", move |src: &[T], dst: &mut [T]| {
+            let rows = src.len() / (parts * every);
+            let x = ArrayView2::from_shape((rows, parts * every), src).unwrap();
+            for (part, out) in x.axis_chunks_iter(Axis(1), every).zip(dst.chunks_mut(rows * every)) {
+                ArrayViewMut2::from_shape((rows, every), out).unwrap().assign(&part);
+            }
+        })
+    }
+    if dtype == DType::F32 { copy::<f32>(parts, every) } else { copy::<u8>(parts, every) }
+}

@@ -1,0 +1,122 @@
+//! What the fuzz targets share: tensors from arbitrary bytes, and every backend in checked mode.
+
+use libfuzzer_sys::arbitrary::{self, Arbitrary};
+use narrowcast::{Backend, CastOptions, Context, DType, Error, Result, RoundMode, TensorView};
+
+/// Larger tensors are described and inferred, but not computed: that would only be slow.
+pub const MAX_ELEMENTS: usize = 1 << 14;
+
+/// Mostly small, so that tensors are valid; sometimes near a limit, or anything at all.
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub enum Number {
+    Tiny(u8),
+    Small(u8),
+    Negative(u8),
+    Medium(u16),
+    NearPowerOfTwo(u8, i8),
+    Any(i64),
+}
+
+impl Number {
+    pub fn get(self) -> i64 {
+        match self {
+            Self::Tiny(value) => i64::from(value % 5),
+            Self::Small(value) => value.into(),
+            Self::Negative(value) => -1 - i64::from(value % 8),
+            Self::Medium(value) => i64::from(value % 5000),
+            Self::NearPowerOfTwo(exponent, step) => {
+                (1i64 << (exponent % 64)).wrapping_add(i64::from(step % 2))
+            }
+            Self::Any(value) => value,
+        }
+    }
+}
+
+pub fn numbers(numbers: &[Number]) -> Vec<i64> {
+    numbers.iter().map(|number| number.get()).collect()
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub struct Type(u8);
+
+impl Type {
+    pub fn among(self, wanted: impl Fn(&DType) -> bool) -> DType {
+        let types: Vec<DType> = DType::all().filter(wanted).collect();
+        types[usize::from(self.0) % types.len()]
+    }
+
+    pub fn get(self) -> DType {
+        self.among(|_| true)
+    }
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub struct Options(bool, u8);
+
+impl Options {
+    pub fn get(self) -> CastOptions {
+        let mode = [RoundMode::Up, RoundMode::Down, RoundMode::Nearest][usize::from(self.1) % 3];
+        CastOptions::new().saturate(self.0).round_mode(mode)
+    }
+}
+
+/// A tensor, valid or not.
+#[derive(Arbitrary, Debug)]
+pub struct Input {
+    dtype: Type,
+    packed: bool,
+    shape: Vec<Number>,
+    /// The strides, the offset, and the elements in the buffer.
+    strided: Option<(Vec<Number>, Number, u16)>,
+    misalignment: u8,
+    pattern: Vec<u8>,
+}
+
+impl Input {
+    pub fn dtype(&self) -> DType {
+        self.dtype.get()
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        self.shape.iter().map(|len| len.get() as usize).collect()
+    }
+
+    /// Calls `check` if the tensor is valid and small. Its buffer ends where its allocation does, so
+    /// that AddressSanitizer sees any read past it.
+    pub fn with_view(&self, check: impl FnOnce(&TensorView<'_>)) {
+        let (dtype, shape) = (self.dtype(), self.shape());
+        let buffer_shape =
+            self.strided.as_ref().map_or(shape.clone(), |strided| vec![usize::from(strided.2)]);
+        let count = buffer_shape.iter().fold(1usize, |count, &len| count.saturating_mul(len)).min(1 << 16);
+        let len =
+            if self.packed { dtype.byte_len(count).unwrap_or(0) } else { count * dtype.bits().div_ceil(8) };
+        let start = usize::from(self.misalignment % 64);
+        let mut bytes = self.pattern.repeat((start + len).div_ceil(self.pattern.len().max(1)));
+        bytes.resize(start + len, 0);
+        let bytes = bytes.into_boxed_slice();
+
+        let new = if self.packed { TensorView::from_bytes } else { TensorView::from_unpacked_bytes };
+        let view = new(dtype, &bytes[start..], &buffer_shape).and_then(|view| match &self.strided {
+            None => Ok(view),
+            Some((strides, offset, _)) => {
+                let strides: Vec<isize> =
+                    strides.iter().take(shape.len()).map(|stride| stride.get() as isize).collect();
+                view.as_strided(&shape, &strides, offset.get() as usize)
+            }
+        });
+        match view {
+            Ok(view) if view.len() <= MAX_ELEMENTS => check(&view),
+            _ => {}
+        }
+    }
+}
+
+/// Runs `operator` in checked mode on every SIMD backend. It may refuse its input, but not differ from scalar.
+pub fn on_every_backend<T>(mut operator: impl FnMut(&Context) -> Result<T>) -> Result<T> {
+    let backends = Backend::available().filter(|&backend| backend != Backend::SCALAR);
+    let results = backends.map(|backend| match operator(&Context::from(backend).with_checked(true)) {
+        Err(Error::Mismatch(mismatch)) => panic!("{mismatch}"),
+        result => result,
+    });
+    results.reduce(|_, last| last).expect("there is always a baseline")
+}
