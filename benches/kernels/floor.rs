@@ -38,7 +38,7 @@ pub fn move_bytes(src: &[u8], dst: &mut [u8], mode: Mode) -> u64 {
         (12, _) => run::<4, 1>(src, dst, mode),
         (16, _) => run::<16, 3>(src, dst, mode),
         (24, _) => run::<8, 1>(src, dst, mode),
-        (100.., _) => run::<8, 0>(src, dst, mode),
+        (90.., _) => run::<8, 0>(src, dst, mode),
         (_, 6) => run::<1, 2>(src, dst, mode),
         (_, 12) => run::<1, 4>(src, dst, mode),
         (_, 16) => run::<3, 16>(src, dst, mode),

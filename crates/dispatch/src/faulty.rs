@@ -6,13 +6,13 @@ use narrowcast_types::{CastOptions, DType, IsInfOptions, Matrices, Output, Rows,
 use crate::{Backend, Kernels, Run};
 
 /// Never saturates into E4M3FN.
-pub const CAST: Backend = Backend { name: "faulty", kernels: &Fault::Cast };
+pub const CAST: Backend = Backend { name: "faulty", kernels: &Fault::Cast, table: None };
 /// Misses -Inf.
-pub const IS_INF: Backend = Backend { name: "faulty", kernels: &Fault::IsInf };
+pub const IS_INF: Backend = Backend { name: "faulty", kernels: &Fault::IsInf, table: None };
 /// Skips the last element of each row.
-pub const REDUCE_MAX: Backend = Backend { name: "faulty", kernels: &Fault::ReduceMax };
+pub const REDUCE_MAX: Backend = Backend { name: "faulty", kernels: &Fault::ReduceMax, table: None };
 /// Copies the first row again and again.
-pub const SPLIT: Backend = Backend { name: "faulty", kernels: &Fault::Split };
+pub const SPLIT: Backend = Backend { name: "faulty", kernels: &Fault::Split, table: None };
 
 #[derive(PartialEq)]
 enum Fault {

@@ -68,28 +68,37 @@ impl Kernels for Scalar {
     }
 }
 
+impl Run<'_> {
+    #[inline(always)]
+    fn through(self, pipeline: Pipeline, attributes: Attributes, traffic: &Traffic) {
+        pipeline.run((self.src, self.from), (self.dst, self.to), self.count, attributes, traffic);
+    }
+}
+
 impl Kernels for Table {
+    #[inline(always)]
     fn cast(&self, run: Run<'_>, options: CastOptions, traffic: &Traffic) {
-        let Run { src, from, dst, to, count } = run;
-        let pipeline = match self.cast(from.dtype(), to.dtype()) {
-            Some(first) => Pipeline { first, second: None },
-            None if is_copy(from.dtype(), to.dtype()) => {
-                return self.copy_rows(&Rows::one(src).into(), dst, traffic);
-            }
-            None => route(self, from.dtype(), to.dtype()).expect("every numeric pair has a route"),
-        };
+        let (from, to) = (run.from.dtype(), run.to.dtype());
         let attributes = Attributes { cast: options, ..Attributes::default() };
-        pipeline.run((src, from), (dst, to), count, attributes, traffic);
+        match self.cast(from, to) {
+            Some(first) => run.through(Pipeline { first, second: None }, attributes, traffic),
+            None if is_copy(from, to) => self.copy_rows(&Rows::one(run.src).into(), run.dst, traffic),
+            None => run.through(
+                route(self, from, to).expect("every numeric pair has a route"),
+                attributes,
+                traffic,
+            ),
+        }
     }
 
-    fn is_inf(&self, run: Run<'_>, options: IsInfOptions, traffic: &Traffic) {
-        let Run { src, from, mut dst, to, count } = run;
-        match self.is_inf(from.dtype()) {
+    #[inline(always)]
+    fn is_inf(&self, mut run: Run<'_>, options: IsInfOptions, traffic: &Traffic) {
+        match self.is_inf(run.from.dtype()) {
             Some(first) if options.detect_negative || options.detect_positive => {
                 let attributes = Attributes { is_inf: options, ..Attributes::default() };
-                Pipeline { first, second: None }.run((src, from), (dst, to), count, attributes, traffic);
+                run.through(Pipeline { first, second: None }, attributes, traffic);
             }
-            _ => dst.fill(0),
+            _ => run.dst.fill(0),
         }
     }
 

@@ -1,12 +1,15 @@
 //! The value that says how operators run.
 
+use core::fmt;
+
 use narrowcast_dispatch::verify::{Call, against_scalar};
-use narrowcast_dispatch::{self as dispatch, with_default_float_env};
+use narrowcast_dispatch::{self as dispatch, float_env_is_default, with_default_float_env};
 use narrowcast_types::{DType, Output, Storage};
 
+use crate::engine::Engine;
 use crate::{Backend, Result};
 
-/// How operators run: on which backend, and whether each call is checked. Every operator is a method.
+/// How operators run: the backend, the threads, and whether calls are checked. Every operator is a method.
 ///
 /// It is cheap to clone, and can be shared between threads.
 ///
@@ -19,14 +22,16 @@ use crate::{Backend, Result};
 /// }
 /// # Ok::<(), narrowcast::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Context {
     backend: Backend,
     checked: bool,
+    #[cfg(feature = "std")]
+    pub(crate) executor: Option<alloc::sync::Arc<dyn crate::Executor>>,
 }
 
 impl Context {
-    /// The best backend, unchecked, unless the environment says otherwise.
+    /// The best backend, serial and unchecked, unless the environment says otherwise.
     ///
     /// `NARROWCAST_BACKEND` names a backend, and `NARROWCAST_CHECK=1` turns checking on. A value that is
     /// unknown, or that this CPU cannot run, is an error. Without `std` there is no environment.
@@ -44,7 +49,7 @@ impl Context {
                 });
             }
         };
-        Ok(Self { backend, checked })
+        Ok(Self::from(backend).with_checked(checked))
     }
 
     /// The context of the free functions: what [`Context::new`] gave at its first use.
@@ -78,15 +83,30 @@ impl Context {
         self.checked
     }
 
-    /// Fills `out` by `compute`. All arithmetic passes through here, whatever the operator.
-    #[inline]
+    /// Whether a call on `count` elements needs none of what `run` and the engine provide.
+    #[inline(always)]
+    pub(crate) fn can_run_directly(&self, count: usize) -> bool {
+        // From here on, their cost is lost in that of the kernel.
+        const SHORT: usize = 2048;
+        count < SHORT && !self.checked && float_env_is_default()
+    }
+
+    pub(crate) fn engine(&self, backend: dispatch::Backend) -> Engine<'_> {
+        #[cfg(feature = "std")]
+        return Engine { backend, executor: self.executor.as_deref() };
+        #[cfg(not(feature = "std"))]
+        return Engine { backend, executor: None };
+    }
+
+    /// Fills `out` by `compute`, under the default floating-point controls, and checked if that is asked.
     pub(crate) fn run(
         &self,
         operator: &'static str,
         input: DType,
         (mut out, output): (Output<'_>, Storage),
-        mut compute: impl FnMut(dispatch::Backend, Output<'_>),
+        compute: impl Fn(Engine<'_>, Output<'_>),
     ) -> Result<()> {
+        let mut compute = |backend, out: Output<'_>| compute(self.engine(backend), out);
         if self.checked {
             let result =
                 self.run_checked(Call { operator, input, output, bytes: out.len() }, &mut compute)?;
@@ -106,10 +126,25 @@ impl Context {
     }
 }
 
-/// An unchecked context on this backend, whatever the environment says.
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Context");
+        fields.field("backend", &self.backend).field("checked", &self.checked);
+        #[cfg(feature = "std")]
+        fields.field("threads", &self.executor.as_ref().map_or(1, |executor| executor.threads()));
+        fields.finish()
+    }
+}
+
+/// A serial, unchecked context on this backend, whatever the environment says.
 impl From<Backend> for Context {
     fn from(backend: Backend) -> Self {
-        Self { backend, checked: false }
+        Self {
+            backend,
+            checked: false,
+            #[cfg(feature = "std")]
+            executor: None,
+        }
     }
 }
 

@@ -59,6 +59,8 @@ mod backend;
 mod context;
 mod element;
 mod engine;
+#[cfg(feature = "std")]
+mod executor;
 mod functions;
 pub mod infer;
 #[expect(unsafe_code, reason = "only this module deals with uninitialised memory")]
@@ -76,6 +78,8 @@ pub use narrowcast_types::{
 pub use self::backend::{Backend, self_test};
 pub use self::context::Context;
 pub use self::element::{Element, Slot};
+#[cfg(feature = "std")]
+pub use self::executor::Executor;
 pub use self::functions::*;
 pub use self::narrow::{
     F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4,

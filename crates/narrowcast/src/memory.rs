@@ -21,7 +21,7 @@ pub fn output<S: Slot>(slots: &mut [S]) -> Output<'_> {
 }
 
 /// Has `operator` fill `slots`, and returns them as elements.
-#[inline]
+#[inline(always)]
 pub fn fill<S: Slot>(
     slots: &mut [S],
     operator: impl FnOnce(Output<'_>) -> Result<()>,

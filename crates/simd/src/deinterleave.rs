@@ -2,7 +2,7 @@
 
 use narrowcast_types::{Matrices, Output};
 
-use crate::driver::read_ahead;
+use crate::driver::{Windows, read_ahead};
 use crate::isa::{Isa, MAX_BYTES};
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -59,23 +59,34 @@ fn every_nth<S: Isa, T: Lane>(
         (indices[byte], sources[byte]) = ((from % span) as u8, (from / span) as u8);
     }
     let (indices, sources) =
-        (Vector::<S, u8>::load(isa, &indices, 0), Vector::<S, T>::load(isa, &sources, 0));
+        (Vector::<S, u8>::load(isa, &indices, 0).reg, Vector::<S, T>::load(isa, &sources, 0));
 
     for rows in (0..matrices.count).map(|index| matrices.matrix(index)) {
-        let (src, mut offset, mut dst) = (rows.bytes, rows.start, dst.take_front(rows.count * T::BYTES));
-        while !dst.is_empty() {
-            if prefetch {
-                read_ahead(src.as_ptr().wrapping_add(offset), step * S::BYTES);
-            }
-            let mut picked = Vector::<S, T>::splat(isa, T::MIN);
-            for source in 0..step {
-                let spans = Vector::<S, T>::load_spans(isa, src, offset + source * span, step * span);
-                let shuffled = Vector::new(isa, isa.shuffle::<T>(spans.reg, indices.reg));
-                let is_source = sources.eq(Vector::splat(isa, source as u8).cast());
-                picked = if source == 0 { shuffled } else { is_source.select(shuffled, picked) };
-            }
-            picked.store_partial(dst.take_front(dst.len().min(S::BYTES)));
-            offset += step * S::BYTES;
+        let mut dst = dst.take_front(rows.count * T::BYTES);
+        let (len, whole) = (step * S::BYTES, dst.len() - dst.len() % S::BYTES);
+        let windows =
+            Windows { bytes: rows.bytes, start: rows.start, count: whole / S::BYTES, step: len, len };
+        // The ragged end is one more register, which overlaps the last whole one.
+        let ragged = dst.len() - S::BYTES;
+        let end =
+            Windows { start: rows.start + ragged * step, count: usize::from(whole < dst.len()), ..windows };
+        for (windows, first) in [(windows, 0), (end, ragged)] {
+            windows.for_each(
+                #[inline(always)]
+                |index, window| {
+                    if prefetch {
+                        read_ahead(window.as_ptr(), len);
+                    }
+                    let mut picked = Vector::<S, T>::splat(isa, T::MIN);
+                    for source in 0..step {
+                        let spans = Vector::<S, T>::load_spans(isa, window, source * span, step * span);
+                        let shuffled = Vector::new(isa, isa.shuffle::<T>(spans.reg, indices));
+                        let is_source = sources.eq(Vector::splat(isa, source as u8).cast());
+                        picked = if source == 0 { shuffled } else { is_source.select(shuffled, picked) };
+                    }
+                    dst.write(first + index * S::BYTES, picked.bytes());
+                },
+            );
         }
     }
 }

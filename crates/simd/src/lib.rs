@@ -47,6 +47,6 @@ mod vector;
 
 pub use codecs::Attributes;
 pub use driver::{MapKernel, Pipeline, Traffic};
-pub use isa::with_default_float_env;
+pub use isa::{float_env_is_default, with_default_float_env};
 pub use reduce::MaxKernels;
 pub use table::{TIER_NAMES, Table, tier};

@@ -3,7 +3,6 @@
 use core::marker::PhantomData;
 use core::ops::{Add, BitAnd, BitOr, BitXor, Shl, Shr, Sub};
 
-use bytemuck::Pod;
 use narrowcast_types::Output;
 
 use crate::isa::{Isa, MAX_BYTES};
@@ -71,26 +70,14 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         }
     }
 
-    /// The register's worth of bytes at `offset`, with zeros for those past the end. For loops in
-    /// which that happens only at the very end.
-    #[inline(always)]
-    pub fn load_padded(isa: S, bytes: &[u8], offset: usize) -> Self {
-        Self::new(isa, read_padded(bytes, offset))
-    }
-
-    /// Like `load_padded`, but each span of [`Isa::span`] starts `stride` bytes after the last.
+    /// Like `load`, but each span of [`Isa::span`] starts `stride` bytes after the last.
     #[inline(always)]
     pub fn load_spans(isa: S, bytes: &[u8], offset: usize, stride: usize) -> Self {
         if S::span::<T>() == S::BYTES {
-            return Self::load_padded(isa, bytes, offset);
+            Self::load(isa, bytes, offset)
+        } else {
+            Self::new(isa, isa.load_16s(&bytes[offset..], stride))
         }
-        Self::new(
-            isa,
-            isa.join_16s(
-                #[inline(always)]
-                |index| read_padded(bytes, offset + index * stride),
-            ),
-        )
     }
 
     /// Writes as many bytes as fit in `out`.
@@ -153,6 +140,12 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         Mask::new(self.isa, self.isa.gt::<T>(other.reg(self.isa), self.reg))
     }
 
+    /// 1 where an unsigned lane is not 0. Knowing the 1, LLVM takes three instructions for this minimum.
+    #[inline(always)]
+    pub fn signum(self) -> Self {
+        self.min(Self::new(self.isa, self.isa.opaque(self.isa.splat(T::from_bits(1)))))
+    }
+
     /// Clears the top bit, which is a float's sign.
     #[inline(always)]
     pub fn without_sign(self) -> Self {
@@ -173,23 +166,6 @@ impl<S: Isa, T: Lane> Vector<S, T> {
     pub fn unzip(self, next: Self, piece: usize) -> [Self; 2] {
         let [even, odd] = self.isa.unzip(self.reg, next.reg, piece);
         [Self::new(self.isa, even), Self::new(self.isa, odd)]
-    }
-}
-
-#[inline(always)]
-fn read_padded<P: Pod>(bytes: &[u8], offset: usize) -> P {
-    #[cold]
-    #[inline(never)]
-    fn at_the_end<P: Pod>(bytes: &[u8], offset: usize) -> P {
-        let (mut padded, rest) = (P::zeroed(), bytes.get(offset..).unwrap_or_default());
-        bytemuck::bytes_of_mut(&mut padded)[..rest.len()].copy_from_slice(rest);
-        padded
-    }
-    // The bound does not depend on `offset`, so a loop pays one comparison a load.
-    if offset < (bytes.len() + 1).saturating_sub(size_of::<P>()) {
-        bytemuck::pod_read_unaligned(&bytes[offset..offset + size_of::<P>()])
-    } else {
-        at_the_end(bytes, offset)
     }
 }
 

@@ -153,6 +153,13 @@ pub enum Error {
         /// The values that it takes.
         expected: &'static str,
     },
+    /// The system refused to start a pool's threads.
+    ThreadsUnavailable {
+        /// The number asked for.
+        threads: usize,
+        /// The system's reason.
+        cause: String,
+    },
     /// A backend disagreed with the scalar reference: a fault in narrowcast or in the CPU.
     Mismatch(Box<Mismatch>),
 }
@@ -270,6 +277,9 @@ impl fmt::Display for Error {
             }
             Self::InvalidSetting { name, value, expected } => {
                 write!(f, "{name} is {}; expected {expected}", Quoted(value))
+            }
+            Self::ThreadsUnavailable { threads, cause } => {
+                write!(f, "could not start {threads} threads: {cause}")
             }
             Self::Mismatch(mismatch) => mismatch.fmt(f),
         }

@@ -6,7 +6,8 @@ use narrowcast_dispatch::{Backend, Run, Traffic, is_copy};
 use narrowcast_types::{Output, Rows, Storage};
 
 use super::gather::Strided;
-use super::{TILE, Tile};
+use super::parallel::Team;
+use super::{Engine, TILE, Tile};
 use crate::{CastOptions, IsInfOptions, TensorView};
 
 /// Runs this long are worth a kernel call each. Shorter ones are gathered into a tile first.
@@ -34,11 +35,11 @@ impl Elementwise {
         }
     }
 
-    #[inline]
-    fn apply(self, backend: Backend, run: Run<'_>, traffic: &Traffic) {
+    #[inline(always)]
+    pub fn apply(self, backend: Backend, run: Run<'_>, traffic: &Traffic) {
         match self {
-            Self::Cast(options) => backend.kernels.cast(run, options, traffic),
-            Self::IsInf(options) => backend.kernels.is_inf(run, options, traffic),
+            Self::Cast(options) => backend.cast(run, options, traffic),
+            Self::IsInf(options) => backend.is_inf(run, options, traffic),
             Self::Copy => backend.kernels.copy_rows(Rows::one(run.src).into(), run.dst, traffic),
         }
     }
@@ -52,15 +53,32 @@ impl Elementwise {
     }
 }
 
-#[inline]
-pub fn map_run(backend: Backend, op: Elementwise, run: Run<'_>) {
-    let traffic = Traffic::of(run.src.len() + run.dst.len());
-    op.apply(backend, run, &traffic);
+pub fn map(engine: Engine<'_>, op: Elementwise, x: &TensorView<'_>, out: Output<'_>, to: Storage) {
+    let bytes = (x.len().saturating_mul(x.storage.bits()) / 8).saturating_add(out.len());
+    let backend = engine.backend;
+    let run = |(range, out)| map_range(backend, op, x, range, (out, to), &Traffic::of(bytes));
+    match engine.team(bytes) {
+        Some(team) => team.share(stretches(x.len(), stretch_len(team, x.len()), out, to), run),
+        None => run((0..x.len(), out)),
+    }
 }
 
-pub fn map(backend: Backend, op: Elementwise, x: &TensorView<'_>, out: Output<'_>, to: Storage) {
-    let traffic = Traffic::of(x.len().saturating_mul(x.storage.bits()) / 8 + out.len());
-    map_range(backend, op, x, 0..x.len(), (out, to), &traffic);
+/// Elements in one thread's piece. The multiple makes pieces whole cache lines, even of 1-bit codes.
+pub fn stretch_len(team: Team<'_>, count: usize) -> usize {
+    count.div_ceil(team.pieces()).next_multiple_of(512)
+}
+
+/// Cuts `count` elements into ranges of `len`, each with its part of `out`.
+pub fn stretches(
+    count: usize,
+    len: usize,
+    mut out: Output<'_>,
+    to: Storage,
+) -> impl Iterator<Item = (Range<usize>, Output<'_>)> {
+    (0..count).step_by(len).map(move |start| {
+        let len = len.min(count - start);
+        (start..start + len, out.take_front(to.bytes(len)))
+    })
 }
 
 /// Maps the elements `range`, which starts at a multiple of eight so that packed codes start on a byte.

@@ -2,10 +2,12 @@
 
 mod gather;
 mod map;
+mod parallel;
 mod reduce;
 mod split;
 
-pub use map::{Elementwise, map, map_range, map_run};
+pub use map::{Elementwise, map, map_range};
+pub use parallel::Engine;
 pub use reduce::{max_of_run, reduce_max};
 pub use split::split;
 

@@ -1,10 +1,14 @@
 //! Copies the parts of a split.
 
+use alloc::vec::Vec;
+
 use narrowcast_dispatch::{Backend, Traffic};
-use narrowcast_types::Rows;
+use narrowcast_types::{Output, Rows};
 
 use super::gather::{Strided, axes_of};
-use super::{Elementwise, map_range};
+use super::map::{stretch_len, stretches};
+use super::parallel::Team;
+use super::{Elementwise, Engine, map_range};
 use crate::ops::split::Cuts;
 use crate::{TensorView, TensorViewMut};
 
@@ -13,28 +17,82 @@ const BAND: usize = 16 << 10;
 /// With very many narrow parts, a kernel call must still get enough rows to pay for itself.
 const ROWS_FOR_NARROW_PARTS: usize = 128;
 
-pub fn split(backend: Backend, x: &TensorView<'_>, cuts: Cuts<'_>, outs: &mut [TensorViewMut<'_>]) {
+pub fn split(engine: Engine<'_>, x: &TensorView<'_>, cuts: Cuts<'_>, outs: &mut [TensorViewMut<'_>]) {
     if x.is_empty() {
         return;
     }
-    let traffic = Traffic::of(x.len().saturating_mul(2 * x.storage.size()));
-    let Some(rows) = as_rows(x, cuts.axis).filter(|_| !outs.iter().any(|out| out.is_rust_bool)) else {
-        for (range, out) in cuts.ranges().zip(outs) {
-            let (part, op) = (cuts.view(x, range), Elementwise::copy(out.is_rust_bool));
-            map_range(backend, op, &part, 0..part.len(), out.output(), &traffic);
+    let (backend, bytes) = (engine.backend, x.len().saturating_mul(2 * x.storage.size()));
+    let rows = as_rows(x, cuts.axis).filter(|_| !outs.iter().any(|out| out.is_rust_bool));
+    let step = rows.map_or(0, |rows| rows.width / x.shape()[cuts.axis]);
+    let team = engine.team(bytes);
+    match (rows, team) {
+        (Some(rows), None) => by_bands(backend, rows, cuts, step, outs, |out| out.bytes.reborrow(), bytes),
+        (Some(rows), Some(team)) if rows.count >= team.pieces() => {
+            let count = rows.count.div_ceil(team.pieces());
+            let mut rests: Vec<_> = outs.iter_mut().map(|out| out.bytes.reborrow()).collect();
+            let pieces = (0..rows.count).step_by(count).map(|first| {
+                let rows = rows.window(first, count);
+                let parts = cuts.ranges().zip(&mut rests);
+                (
+                    rows,
+                    parts
+                        .map(|(range, rest)| rest.take_front(rows.count * range.len() * step))
+                        .collect::<Vec<_>>(),
+                )
+            });
+            team.share(pieces, |(rows, mut outs)| {
+                by_bands(backend, rows, cuts, step, &mut outs, |out| out.reborrow(), bytes)
+            });
         }
-        return;
-    };
-    let step = rows.width / x.shape()[cuts.axis];
+        _ => by_parts(backend, team, x, cuts, outs, bytes),
+    }
+}
+
+/// Serves all parts from one band of rows before the next. An index of the split axis is `step` bytes.
+fn by_bands<T>(
+    backend: Backend,
+    rows: Rows<'_>,
+    cuts: Cuts<'_>,
+    step: usize,
+    outs: &mut [T],
+    output: impl Fn(&mut T) -> Output<'_>,
+    bytes: usize,
+) {
+    let traffic = Traffic::of(bytes);
     let parts_are_narrow = rows.width / outs.len() < 64;
     let band_rows = (BAND / rows.width).max(if parts_are_narrow { ROWS_FOR_NARROW_PARTS } else { 1 });
+    // Whole cache lines of each part leave no line half written from one band to the next.
+    let band_rows = if parts_are_narrow { band_rows.next_multiple_of(64) } else { band_rows };
     for first in (0..rows.count).step_by(band_rows) {
         let band = rows.window(first, band_rows);
         for (range, out) in cuts.ranges().zip(&mut *outs) {
             let part = Rows { start: band.start + range.start * step, width: range.len() * step, ..band };
-            let out = out.bytes.slice(first * part.width..(first + part.count) * part.width);
-            backend.kernels.copy_rows(part.into(), out, &traffic);
+            let range = first * part.width..(first + part.count) * part.width;
+            backend.kernels.copy_rows(part.into(), output(out).slice(range), &traffic);
         }
+    }
+}
+
+/// Copies each part as a strided tensor of its own.
+fn by_parts(
+    backend: Backend,
+    team: Option<Team<'_>>,
+    x: &TensorView<'_>,
+    cuts: Cuts<'_>,
+    outs: &mut [TensorViewMut<'_>],
+    bytes: usize,
+) {
+    let len = team.map_or(x.len(), |team| stretch_len(team, x.len()));
+    let pieces = cuts.ranges().zip(outs).flat_map(|(range, out)| {
+        let (part, op) = (cuts.view(x, range), Elementwise::copy(out.is_rust_bool));
+        stretches(part.len(), len, out.bytes.reborrow(), x.storage)
+            .map(move |(range, out)| (op, part.clone(), range, out))
+    });
+    let copy =
+        |(op, part, range, out)| map_range(backend, op, &part, range, (out, x.storage), &Traffic::of(bytes));
+    match team {
+        Some(team) => team.share(pieces, copy),
+        None => pieces.for_each(copy),
     }
 }
 

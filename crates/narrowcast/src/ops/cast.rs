@@ -1,5 +1,6 @@
 //! Cast and CastLike.
 
+use narrowcast_dispatch::{Run, Traffic};
 use narrowcast_types::{Output, Storage};
 
 use super::require;
@@ -47,9 +48,18 @@ impl Context {
     ) -> Result<&'a mut [S::Element]> {
         check_len("output elements", x.len(), out.len())?;
         let (from, to) = (Storage::unpacked(T::DTYPE), Storage::unpacked(S::Element::DTYPE));
-        memory::fill(out, |out| {
-            self.map_slice(Elementwise::Cast(options), (bytemuck::cast_slice(x), from), (out, to), x.len())
-        })
+        memory::fill(
+            out,
+            #[inline(always)]
+            |out| {
+                self.map_slice(
+                    Elementwise::Cast(options),
+                    (bytemuck::cast_slice(x), from),
+                    (out, to),
+                    x.len(),
+                )
+            },
+        )
     }
 
     /// Casts `x` to the type `to`. A sub-byte result is packed.
@@ -104,21 +114,33 @@ impl Context {
     /// Runs an elementwise operator whose arguments have been checked.
     pub(crate) fn map(&self, op: Elementwise, x: &TensorView<'_>, out: (Output<'_>, Storage)) -> Result<()> {
         let to = out.1;
-        self.run(op.name(), x.dtype(), out, |backend, out| engine::map(backend, op, x, out, to))
+        self.run(op.name(), x.dtype(), out, |engine, out| engine::map(engine, op, x, out, to))
     }
 
-    /// Like `map`, without the cost of describing a shape.
-    #[inline]
+    /// Like `map`, for slices. In line, with constant types, a short call comes down to calling its kernel.
+    #[inline(always)]
     pub(crate) fn map_slice(
         &self,
         op: Elementwise,
         (src, from): (&[u8], Storage),
+        (dst, to): (Output<'_>, Storage),
+        count: usize,
+    ) -> Result<()> {
+        if !self.can_run_directly(count) {
+            return self.map_as_tensor(op, (src, from), (dst, to), count);
+        }
+        op.apply(self.backend().0, Run { src, from, dst, to, count }, &Traffic::of(0));
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn map_as_tensor(
+        &self,
+        op: Elementwise,
+        x: (&[u8], Storage),
         out: (Output<'_>, Storage),
         count: usize,
     ) -> Result<()> {
-        let to = out.1;
-        self.run(op.name(), from.dtype(), out, |backend, dst| {
-            engine::map_run(backend, op, narrowcast_dispatch::Run { src, from, dst, to, count });
-        })
+        self.map(op, &TensorView::contiguous(x.0, x.1, &[count]), out)
     }
 }

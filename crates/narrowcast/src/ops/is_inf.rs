@@ -35,7 +35,11 @@ impl Context {
         check_type(T::DTYPE)?;
         check_len("output elements", x.len(), out.len())?;
         let (op, src) = (Elementwise::IsInf(IsInfOptions::new()), bytemuck::cast_slice(x));
-        memory::fill(out, |out| self.map_slice(op, (src, Storage::unpacked(T::DTYPE)), (out, BOOLS), x.len()))
+        memory::fill(
+            out,
+            #[inline(always)]
+            |out| self.map_slice(op, (src, Storage::unpacked(T::DTYPE)), (out, BOOLS), x.len()),
+        )
     }
 
     /// A bool tensor that marks the infinities of `x`. A float type that has none gives all false.

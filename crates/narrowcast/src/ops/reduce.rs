@@ -1,7 +1,5 @@
 //! ReduceMax.
 
-use narrowcast_types::Storage;
-
 use super::require;
 use crate::tensor::layout::{PerAxis, element_count, resolve_axis};
 use crate::{
@@ -54,10 +52,21 @@ impl Context {
     pub fn reduce_max_slice<T: Element>(&self, x: &[T]) -> Result<T> {
         check_type(T::DTYPE)?;
         let mut result = [T::zeroed()];
-        let out = (memory::output(&mut result), Storage::onnx(T::DTYPE));
-        self.run("ReduceMax", T::DTYPE, out, |backend, out| {
-            engine::max_of_run(backend, T::DTYPE, bytemuck::cast_slice(x), out);
-        })?;
+        if self.can_run_directly(x.len()) {
+            engine::max_of_run(
+                self.backend().0,
+                T::DTYPE,
+                bytemuck::cast_slice(x),
+                memory::output(&mut result),
+            );
+        } else {
+            self.reduce_max_into(
+                &x.into(),
+                &[],
+                ReduceOptions::new(),
+                &mut TensorViewMut::new(&mut result, &[1])?,
+            )?;
+        }
         Ok(result[0])
     }
 
@@ -97,9 +106,9 @@ impl Context {
 
     fn reduce(&self, x: &TensorView<'_>, reduction: &Reduction, out: &mut TensorViewMut<'_>) -> Result<()> {
         let copy = engine::Elementwise::copy(out.is_rust_bool);
-        self.run("ReduceMax", x.dtype(), out.output(), |backend, out| match reduction.axes {
-            Some(axes) => engine::reduce_max(backend, x, axes, out),
-            None => engine::map(backend, copy, x, out, x.storage),
+        self.run("ReduceMax", x.dtype(), out.output(), |engine, out| match reduction.axes {
+            Some(axes) => engine::reduce_max(engine, x, axes, out),
+            None => engine::map(engine, copy, x, out, x.storage),
         })
     }
 }

@@ -175,7 +175,7 @@ impl Context {
                 .try_for_each(|(range, out)| text::copy(&cuts.view(x, range), out.strings));
         }
         if !self.is_checked() {
-            engine::split(self.backend().0, x, cuts, outs);
+            engine::split(self.engine(self.backend().0), x, cuts, outs);
             return Ok(());
         }
         // The parts are checked as one result, end to end, and handed over only then.
@@ -186,7 +186,7 @@ impl Context {
                 is_rust_bool: out.is_rust_bool,
                 ..TensorViewMut::wrap(all.take_front(out.bytes.len()), output, out.shape())
             };
-            engine::split(backend, x, cuts, &mut outs.iter().map(stand_in).collect::<Vec<_>>());
+            engine::split(self.engine(backend), x, cuts, &mut outs.iter().map(stand_in).collect::<Vec<_>>());
         })?;
         let mut rest = &result[..];
         for out in outs {

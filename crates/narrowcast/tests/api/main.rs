@@ -12,3 +12,4 @@ mod onnx_node;
 mod semantics;
 mod strings;
 mod support;
+mod threads;

@@ -85,7 +85,7 @@ impl<From: Format, To: Format> Encode<From, To> {
 /// 16-bit lanes otherwise lack before AVX-512.
 #[inline(always)]
 fn round_product<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>) -> Vector<S, u16> {
-    let ties_up = Vector::new(a.isa, a.isa.mul_round_16(a.reg, b.reg));
+    let ties_up = a.isa.mul_round_16(a.reg, b.reg);
     // The product's low half is the last kept bit and then the fraction, so 0x4000 is a tie above an even.
-    a.wrapping_mul(b).eq(0x4000).select(ties_up - 1, ties_up)
+    Vector::new(a.isa, a.isa.decrement_16(a.wrapping_mul(b).eq(0x4000).bits, ties_up))
 }

@@ -63,6 +63,6 @@ impl<S: Isa> Step<S> for Truth {
 
     #[inline(always)]
     fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
-        x.get(0).min(1).into()
+        x.get(0).signum().into()
     }
 }

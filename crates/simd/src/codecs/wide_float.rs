@@ -69,7 +69,7 @@ impl<S: Isa> Step<S> for F32ToBf16 {
                 let [dropped, kept] = a.cast::<u16>().unzip(b.cast(), 2);
                 // An odd `kept` lifts a tie over the half, and lifts nothing else over it.
                 let rounded = (dropped | (kept & 1)).gt(0x8000).select(kept + 1, kept);
-                let is_nan = (kept.without_sign() | dropped.min(1)).signed().gt(0x7F80);
+                let is_nan = (kept.without_sign() | dropped.signum()).signed().gt(0x7F80);
                 is_nan.select(kept | 0x0040, rounded)
             },
         )
@@ -89,7 +89,7 @@ impl<S: Isa> Step<S> for F32ToOddBf16 {
             #[inline(always)]
             |a, b| {
                 let [dropped, kept] = a.cast::<u16>().unzip(b.cast(), 2);
-                kept | dropped.min(1)
+                kept | dropped.signum()
             },
         )
     }

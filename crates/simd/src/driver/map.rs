@@ -6,7 +6,7 @@ use core::slice;
 use bytemuck::Zeroable;
 use narrowcast_types::{Output, Storage};
 
-use super::{enter, read_ahead};
+use super::read_ahead;
 use crate::block::Block;
 use crate::codecs::packing::{pack, unpack};
 use crate::codecs::{Attributes, Step};
@@ -26,7 +26,8 @@ pub struct Mode {
     pub stream: bool,
 }
 
-/// A step, compiled into a loop for one instruction set.
+/// A step, compiled into a loop for one instruction set. It is reached only through a table, and so
+/// only on a CPU that can run it.
 #[derive(Debug)]
 pub struct MapKernel {
     pub(super) run: unsafe fn(*const u8, *mut u8, usize, Mode),
@@ -49,12 +50,14 @@ pub fn fits(bits: u8, storage: Storage) -> bool {
 /// Maps `count` elements.
 ///
 /// # Safety
-/// `src` is valid for reading, and `dst` for writing, `count` elements stored as `mode` says, and they
-/// do not overlap. With `mode.stream`, `dst` starts a cache line and a fence follows.
+/// The CPU has `S`. `src` is valid for reading, and `dst` for writing, `count` elements stored as `mode`
+/// says, and they do not overlap. With `mode.stream`, `dst` starts a cache line and a fence follows.
 unsafe fn run<S: Isa, K: Step<S>>(mut src: *const u8, mut dst: *mut u8, count: usize, mode: Mode) {
-    enter(
+    // SAFETY: as the caller promises. Asking again would double the cost of entering.
+    let isa = unsafe { S::assume() };
+    isa.vectorize(
         #[inline(always)]
-        move |isa: S| {
+        move || {
             let input = Side::of::<K::In>(K::IN_BITS, mode.packed_in);
             let output = Side::of::<K::Out>(K::OUT_BITS, mode.packed_out);
             for _ in 0..count / S::BYTES {

@@ -4,11 +4,13 @@ mod copy;
 mod map;
 mod pipeline;
 mod traffic;
+mod windows;
 
 pub use copy::copy_rows;
 pub use map::MapKernel;
 pub use pipeline::Pipeline;
 pub use traffic::{Traffic, read_ahead, read_ahead_by};
+pub use windows::Windows;
 
 use crate::isa::Isa;
 

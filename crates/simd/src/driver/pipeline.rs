@@ -29,7 +29,7 @@ impl Pipeline {
     ///
     /// # Panics
     /// If the kernels do not match the storage, or the buffers do not hold exactly `count` elements.
-    #[inline]
+    #[inline(always)]
     pub fn run(
         self,
         (src, from): (&[u8], Storage),

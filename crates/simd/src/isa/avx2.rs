@@ -1,12 +1,13 @@
 //! 256-bit vectors: AVX2 with F16C and FMA, as on Haswell, Zen and later.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 
 use bytemuck::cast;
 use narrowcast_types::DType::{F32, F64, I8, I16, I32, U8, U16, U32};
 
 use super::cache::stream_in_16s;
-use super::x86::{evens_then_odds, os_saves_registers};
+use super::x86::{evens_then_odds, load_16, os_saves_registers};
 use super::{Isa, portable};
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -51,6 +52,12 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    unsafe fn assume() -> Self {
+        // SAFETY: as the caller promises.
+        unsafe { Self::new_unchecked() }
+    }
+
+    #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         Avx2::vectorize(self, kernel)
     }
@@ -66,6 +73,19 @@ impl Isa for Avx2 {
                 _ => _mm256_set1_epi64x(value.to_bits() as i64),
             }
         }
+    }
+
+    #[inline(always)]
+    fn opaque(self, a: __m256i) -> __m256i {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn hide(mut a: __m256i) -> __m256i {
+            // SAFETY: there is no instruction.
+            unsafe { asm!("/* {} */", inout(ymm_reg) a, options(pure, nomem, nostack, preserves_flags)) };
+            a
+        }
+        // SAFETY: `self` proves that the CPU has these registers.
+        unsafe { hide(a) }
     }
 
     #[inline(always)]
@@ -338,8 +358,8 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> __m256i {
-        self.join(cast(piece(0)), cast(piece(1)))
+    fn load_16s(self, bytes: &[u8], stride: usize) -> __m256i {
+        self.join(load_16(bytes, 0), load_16(bytes, stride))
     }
 
     /// A multiply-add of neighbours, by 1 and 2^`bits`.

@@ -1,5 +1,6 @@
 //! 512-bit vectors: AVX-512 F, BW, DQ and VL as on Skylake servers, and the same with VBMI.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 
 use bytemuck::cast;
@@ -7,7 +8,7 @@ use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32};
 use narrowcast_types::Output;
 
 use super::cache::stream_in_16s;
-use super::x86::{evens_then_odds, os_saves_registers};
+use super::x86::{evens_then_odds, load_16, os_saves_registers};
 use super::{FloatMaximum, Isa, WideLookup};
 use crate::lane::Lane;
 
@@ -28,7 +29,7 @@ pulp::simd_type! {
     }
 }
 
-/// Made only by `detect`, so it proves `Avx512Features`, and `Avx512VbmiFeatures` if `VBMI` is set.
+/// Made only by `detect` and `assume`, so it proves `Avx512Features`, and `Avx512VbmiFeatures` if `VBMI` is set.
 #[derive(Clone, Copy)]
 pub struct Avx512<const VBMI: bool = false>(());
 
@@ -67,6 +68,11 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    unsafe fn assume() -> Self {
+        Self(())
+    }
+
+    #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
@@ -89,6 +95,19 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
                 _ => _mm512_set1_epi64(value.to_bits() as i64),
             }
         }
+    }
+
+    #[inline(always)]
+    fn opaque(self, a: __m512i) -> __m512i {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn hide(mut a: __m512i) -> __m512i {
+            // SAFETY: there is no instruction.
+            unsafe { asm!("/* {} */", inout(zmm_reg) a, options(pure, nomem, nostack, preserves_flags)) };
+            a
+        }
+        // SAFETY: `self` proves that the CPU has these registers.
+        unsafe { hide(a) }
     }
 
     #[inline(always)]
@@ -222,10 +241,11 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         unsafe { _mm512_mulhrs_epi16(a, b) }
     }
 
+    /// Hiding the power keeps a multiplication by the result from becoming an addition and a shift.
     #[inline(always)]
     fn pow2_16(self, base: u32, count: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_sllv_epi16(self.splat(1u16 << base), count) }
+        unsafe { _mm512_sllv_epi16(self.opaque(self.splat(1u16 << base)), count) }
     }
 
     #[inline(always)]
@@ -273,6 +293,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
                 _ => _mm512_mask_blend_epi64(mask as u8, no, yes),
             }
         }
+    }
+
+    /// One masked subtraction. With a known 1, LLVM spreads the mask into a register and adds that.
+    #[inline(always)]
+    fn decrement_16(self, mask: u64, a: __m512i) -> __m512i {
+        self.select::<u16>(mask, self.sub::<u16>(a, self.opaque(self.splat(1u16))), a)
     }
 
     #[inline(always)]
@@ -383,10 +409,15 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
-    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> __m512i {
-        let [a, b, c, d] = [piece(0), piece(1), piece(2), piece(3)];
+    fn load_16s(self, bytes: &[u8], stride: usize) -> __m512i {
+        let [a, b, c, d] = [
+            load_16(bytes, 0),
+            load_16(bytes, stride),
+            load_16(bytes, 2 * stride),
+            load_16(bytes, 3 * stride),
+        ];
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.join(_mm256_set_m128i(cast(b), cast(a)), _mm256_set_m128i(cast(d), cast(c))) }
+        unsafe { self.join(_mm256_set_m128i(b, a), _mm256_set_m128i(d, c)) }
     }
 
     /// A multiply-add of neighbours, by 1 and 2^`bits`.
@@ -527,7 +558,8 @@ impl<const VBMI: bool> FloatMaximum for Avx512<VBMI> {
     fn maximum<F: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
         /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
         const LARGER: i32 = 0b01_01;
-        let nan = self.splat(u64::MAX);
+        // Known to be all ones, it would be made anew for each use, on a port that the maximum needs.
+        let nan = self.opaque(self.splat(u64::MAX));
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
             if F::BYTES == 4 {

@@ -55,6 +55,11 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    unsafe fn assume() -> Self {
+        Self
+    }
+
+    #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()
     }
@@ -221,8 +226,8 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> u8x16 {
-        cast(piece(0))
+    fn load_16s(self, bytes: &[u8], _: usize) -> u8x16 {
+        bytemuck::pod_read_unaligned(&bytes[..16])
     }
 
     /// `wide` has no conversions between float widths. The compiler finds the instruction for these two.

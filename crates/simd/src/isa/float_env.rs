@@ -1,11 +1,16 @@
 //! The floating-point control register. Hosts often switch on flush-to-zero or another rounding
 //! mode, and either would change what the conversion instructions give.
 
+/// Whether the controls are IEEE 754's defaults.
+#[inline(always)]
+pub fn float_env_is_default() -> bool {
+    control::read() & control::SETTINGS == control::DEFAULT
+}
+
 /// Runs `work` with IEEE 754's default controls, then puts the caller's back.
 #[inline(always)]
 pub fn with_default_float_env<R>(work: impl FnOnce() -> R) -> R {
-    let found = control::read();
-    if found & control::SETTINGS == control::DEFAULT { work() } else { with_controls_reset(found, work) }
+    if float_env_is_default() { work() } else { with_controls_reset(control::read(), work) }
 }
 
 #[cold]

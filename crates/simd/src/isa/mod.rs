@@ -21,7 +21,7 @@ use narrowcast_types::Output;
 pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
 pub use cache::{LINE, finish_streaming, prefetch};
-pub use float_env::with_default_float_env;
+pub use float_env::{float_env_is_default, with_default_float_env};
 
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -42,12 +42,23 @@ pub trait Isa: Copy + 'static {
 
     fn detect() -> Option<Self>;
 
+    /// # Safety
+    /// `detect` would succeed.
+    unsafe fn assume() -> Self;
+
     /// Runs `kernel`, compiled for this instruction set as far as it is inlined.
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
 
     // Bits and arithmetic.
 
     fn splat<T: Lane>(self, value: T) -> Self::Reg;
+
+    /// The constant `a`, hidden from the optimiser, where knowing it makes LLVM pick worse instructions.
+    #[inline(always)]
+    fn opaque(self, a: Self::Reg) -> Self::Reg {
+        a
+    }
+
     fn and(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn or(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn xor(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
@@ -75,6 +86,13 @@ pub trait Isa: Copy + 'static {
     fn eq<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Mask;
     fn gt<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Mask;
     fn select<T: Lane>(self, mask: Self::Mask, yes: Self::Reg, no: Self::Reg) -> Self::Reg;
+
+    /// Takes 1 from the 16-bit lanes that `mask` names.
+    #[inline(always)]
+    fn decrement_16(self, mask: Self::Mask, a: Self::Reg) -> Self::Reg {
+        self.select::<u16>(mask, self.sub::<u16>(a, self.splat(1u16)), a)
+    }
+
     /// Two masks of `T` lanes as one mask of lanes half as wide.
     fn join_masks<T: Lane>(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
     /// A mask of bytes as one bit each, the first lowest.
@@ -107,8 +125,8 @@ pub trait Isa: Copy + 'static {
         self.shuffle_within_16(a, indices)
     }
 
-    /// A register made of 16-byte pieces.
-    fn join_16s(self, piece: impl Fn(usize) -> [u8; 16]) -> Self::Reg;
+    /// A register made of 16-byte pieces of `bytes`, which start `stride` apart.
+    fn load_16s(self, bytes: &[u8], stride: usize) -> Self::Reg;
 
     /// In each 16- or 32-bit `T`, moves the upper half's field down against the lower half's.
     /// Both fields are `bits` wide, with zeros above them.

@@ -1,6 +1,13 @@
 //! What the AVX2 and AVX-512 modules have in common.
 
+use core::arch::x86_64::__m128i;
+
 use super::Isa;
+
+#[inline(always)]
+pub fn load_16(bytes: &[u8], offset: usize) -> __m128i {
+    bytemuck::pod_read_unaligned(&bytes[offset..offset + 16])
+}
 
 /// Within each 16 bytes, puts the even pieces in the lower 8 and the odd ones in the upper 8.
 #[inline(always)]
@@ -11,7 +18,8 @@ pub fn evens_then_odds<S: Isa>(isa: S, a: S::Reg, piece: usize) -> S::Reg {
         4 => &[0, 1, 2, 3, 8, 9, 10, 11, 4, 5, 6, 7, 12, 13, 14, 15],
         _ => return a,
     };
-    isa.shuffle_within_16(a, isa.splat_16(order))
+    // Seeing the order, LLVM merges this with the next shuffle into more of them, or slower ones.
+    isa.shuffle_within_16(a, isa.opaque(isa.splat_16(order)))
 }
 
 /// The standard library's feature detection already asks this.

@@ -6,16 +6,17 @@
 use narrowcast_types::{Matrices, Output, Rows, Sink};
 
 use super::deliver;
-use super::order::Order;
+use super::order::{Leaders, Order};
 use super::run::leaders;
-use crate::driver::{Traffic, enter, read_ahead_by};
+use crate::driver::{Traffic, Windows, enter, read_ahead_by};
 use crate::isa::{Isa, MAX_BYTES};
+use crate::lane::Lane;
 use crate::vector::Vector;
 
 /// Bytes of columns in progress.
 const TILE: usize = 4096;
 /// Rows folded between visits to the tile. Each is a stream that the hardware prefetcher must track.
-const BAND: usize = 16;
+const BAND: usize = 32;
 /// Registers side by side in a strip, each with its own chain of maxima.
 const STRIP: usize = 4;
 
@@ -113,36 +114,39 @@ fn fold_band<S: Isa, O: Order<S>>(
     merge: bool,
     ahead: Option<usize>,
 ) {
-    let read_ahead = |offset: usize, len: usize| {
-        if let Some(distance) = ahead {
-            read_ahead_by(distance, band.bytes.as_ptr().wrapping_add(offset), len);
-        }
-    };
-    let strip_bytes = STRIP * S::BYTES;
-    let whole_strips = band.width - band.width % strip_bytes;
-    for column in (0..whole_strips).step_by(strip_bytes) {
-        let mut best = [O::leaders(Vector::new(isa, isa.splat(0u8))); STRIP];
-        for row in 0..band.count {
-            let offset = band.offset(row) + column;
-            read_ahead(offset, strip_bytes);
-            let strip = &band.bytes[offset..offset + strip_bytes];
-            for (index, best) in best.iter_mut().enumerate() {
-                let next = leaders::<S, O>(isa, strip, index * S::BYTES);
-                *best = if row == 0 { next } else { O::merge(*best, next) };
-            }
-        }
-        for (index, best) in best.into_iter().enumerate() {
-            tile.put::<S, O>(column + index * S::BYTES, O::winner(best), merge);
+    let whole_strips = band.width - band.width % (STRIP * S::BYTES);
+    for column in (0..whole_strips).step_by(STRIP * S::BYTES) {
+        for (index, keys) in fold_strip::<S, O, STRIP>(isa, band, column, ahead).into_iter().enumerate() {
+            tile.put::<S, O>(column + index * S::BYTES, O::winner(keys), merge);
         }
     }
     for column in (whole_strips..band.width).step_by(S::BYTES) {
-        read_ahead(band.start + column, S::BYTES);
-        let mut best = O::leaders(Vector::load_padded(isa, band.bytes, band.start + column));
-        for row in 1..band.count {
-            let offset = band.offset(row) + column;
-            read_ahead(offset, S::BYTES);
-            best = O::merge(best, O::leaders(Vector::load_padded(isa, band.bytes, offset)));
-        }
-        tile.put::<S, O>(column, O::winner(best), merge);
+        let [keys] = fold_strip::<S, O, 1>(isa, band, column, ahead);
+        tile.put::<S, O>(column, O::winner(keys), merge);
     }
+}
+
+#[inline(always)]
+fn fold_strip<S: Isa, O: Order<S>, const REGISTERS: usize>(
+    isa: S,
+    band: &Rows<'_>,
+    column: usize,
+    ahead: Option<usize>,
+) -> [Leaders<S, O::Key>; REGISTERS] {
+    let Rows { bytes, start, count, stride, .. } = *band;
+    let strips =
+        Windows { bytes, start: start + column, count, step: stride as usize, len: REGISTERS * S::BYTES };
+    let mut best = [O::leaders(O::value(Vector::splat(isa, O::Key::MIN))); REGISTERS];
+    strips.for_each(
+        #[inline(always)]
+        |_, strip| {
+            if let Some(distance) = ahead {
+                read_ahead_by(distance, strip.as_ptr(), strip.len());
+            }
+            for (index, best) in best.iter_mut().enumerate() {
+                *best = O::merge(*best, leaders::<S, O>(isa, strip, index * S::BYTES));
+            }
+        },
+    );
+    best
 }

@@ -14,7 +14,7 @@ pub type Leaders<S, T> = [Vector<S, T>; 2];
 
 /// A total order on codes with NaN at the top, by way of keys that [`Order::max`] compares.
 ///
-/// No key is below `Key::MIN`.
+/// `Key::MIN` is the key of the lowest value.
 pub trait Order<S: Isa> {
     type Key: Lane;
 
@@ -66,7 +66,7 @@ impl<S: Isa> Order<S> for AnyTrue {
 
     #[inline(always)]
     fn value(key: Vector<S, u8>) -> Vector<S, u8> {
-        key.min(1)
+        key.signum()
     }
 
     /// Only zero or not matters, and OR runs on more ports than a maximum.

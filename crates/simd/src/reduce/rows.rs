@@ -9,7 +9,7 @@ use narrowcast_types::{Rows, Sink};
 use super::deliver;
 use super::order::Order;
 use super::run::{first_keys, fold_pieces, fold_run, for_each_piece};
-use crate::driver::{Traffic, enter, read_ahead};
+use crate::driver::{Traffic, Windows, enter, read_ahead};
 use crate::isa::{Isa, MAX_BYTES};
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -36,7 +36,7 @@ pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traff
                         if piece < pitch {
                             // An odd register out is paired with stale keys, whose results nobody reads.
                             live = live.div_ceil(2);
-                            for index in 0..live {
+                            for index in 0..live.min(BATCH / 2) {
                                 keys[index] =
                                     fold_pieces::<S, O>(keys[2 * index], keys[2 * index + 1], piece);
                             }
@@ -84,71 +84,66 @@ fn load_keys<S: Isa, O: Order<S>>(
     keys: &mut [Vector<S, O::Key>],
     prefetch: bool,
 ) {
-    let Rows { bytes, width, .. } = *rows;
+    let Rows { bytes, start, width, .. } = *rows;
     let (isa, stride) = (spread.isa, rows.stride as usize);
-    let walk = Walk { rows, step: S::BYTES / pitch * stride, prefetch };
+    let windows = Windows { bytes, start, count: keys.len(), step: S::BYTES / pitch * stride, len: S::BYTES };
     if width > 2 * S::BYTES {
-        for (index, key) in keys.iter_mut().enumerate() {
-            if prefetch {
-                read_ahead(bytes.as_ptr().wrapping_add(rows.offset(index) + width - 1), 1);
-            }
-            *key = fold_run::<S, O>(isa, rows.row(index), prefetch);
-        }
-    } else if width > S::BYTES {
-        walk.fill(
+        fill(
             keys,
-            2 * S::BYTES,
+            Windows { len: width, ..windows },
+            false,
             #[inline(always)]
-            |at| {
-                let row = &bytes[at..at + width];
-                O::max(O::key(Vector::load(isa, row, 0)), O::key(Vector::load(isa, row, width - S::BYTES)))
-            },
+            |row| fold_run::<S, O>(isa, row, prefetch),
+        );
+    } else if width > S::BYTES {
+        fill(
+            keys,
+            Windows { len: width, ..windows },
+            prefetch,
+            #[inline(always)]
+            |row| O::max(O::key(Vector::load(isa, row, 0)), O::key(Vector::load(isa, row, width - S::BYTES))),
         );
     } else if width == S::BYTES || is_spread(rows) {
-        walk.fill(
+        fill(
             keys,
-            S::BYTES,
+            windows,
+            prefetch,
             #[inline(always)]
-            |at| O::key(Vector::load_padded(isa, bytes, at)),
+            |window| O::key(Vector::load(isa, window, 0)),
         );
     } else if pitch == S::BYTES {
-        walk.fill(
+        fill(
             keys,
-            S::BYTES,
+            windows,
+            prefetch,
             #[inline(always)]
-            |at| first_keys::<S, O>(Vector::load_padded(isa, bytes, at), width),
+            |window| first_keys::<S, O>(Vector::load(isa, window, 0), width),
         );
     } else {
-        let span_stride = S::span::<O::Key>() / pitch * stride;
-        walk.fill(
+        // The minimum changes nothing, but shows the compiler that the spans lie in the window.
+        let span_stride = (S::span::<O::Key>() / pitch * stride).min(S::span::<O::Key>());
+        fill(
             keys,
-            S::BYTES,
+            windows,
+            prefetch,
             #[inline(always)]
-            |at| {
-                let spans = Vector::<S, O::Key>::load_spans(isa, bytes, at, span_stride);
+            |window| {
+                let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
                 O::key(Vector::new(isa, isa.shuffle::<O::Key>(spans.reg, spread.reg)))
             },
         );
     }
 }
 
-/// Steps through short rows a register of keys at a time.
-struct Walk<'a> {
-    rows: &'a Rows<'a>,
-    step: usize,
-    prefetch: bool,
-}
-
-impl Walk<'_> {
-    /// `load` reads about `len` bytes at the offset that it is given.
-    #[inline(always)]
-    fn fill<V>(&self, keys: &mut [V], len: usize, load: impl Fn(usize) -> V) {
-        for (index, key) in keys.iter_mut().enumerate() {
-            let at = self.rows.start + index * self.step;
-            if self.prefetch {
-                read_ahead(self.rows.bytes.as_ptr().wrapping_add(at), len);
+#[inline(always)]
+fn fill<V>(keys: &mut [V], windows: Windows<'_>, prefetch: bool, load: impl Fn(&[u8]) -> V) {
+    windows.for_each(
+        #[inline(always)]
+        |index, window| {
+            if prefetch {
+                read_ahead(window.as_ptr(), window.len());
             }
-            *key = load(at);
-        }
-    }
+            keys[index] = load(window);
+        },
+    );
 }

@@ -66,6 +66,9 @@ pub fn fold_run<S: Isa, O: Order<S>>(isa: S, run: &[u8], prefetch: bool) -> Vect
     // The last register covers whatever the loops leave over, so they may stop a byte short.
     let mut best = leaders::<S, O>(isa, run, run.len() - S::BYTES);
     let mut rest = &run[..run.len() - 1];
+    if prefetch {
+        read_ahead(&raw const run[rest.len()], 1);
+    }
     if run.len() >= 2 * GROUP * S::BYTES {
         // One more load lets all the others start on a boundary, if the elements themselves do.
         best = O::merge(best, leaders::<S, O>(isa, run, 0));

@@ -3,6 +3,7 @@
 //! A maximum does not depend on the order of its elements, so the axes are first put in memory order
 //! and merged. Most tensors are then rows or columns, which a kernel takes whole. The rest go by tiles.
 
+mod parallel;
 mod plan;
 mod tiled;
 
@@ -10,7 +11,7 @@ use narrowcast_dispatch::{Backend, Traffic};
 use narrowcast_types::{DType, Matrices, Output, Rows, Sink};
 
 use self::plan::{Axis, Plan, points};
-use super::TILE;
+use super::{Engine, TILE};
 use crate::TensorView;
 
 #[inline]
@@ -23,12 +24,20 @@ pub fn max_of_run(backend: Backend, dtype: DType, run: &[u8], mut out: Output<'_
 }
 
 /// `axes` has a bit for each reduced axis.
-pub fn reduce_max(backend: Backend, x: &TensorView<'_>, axes: u64, out: Output<'_>) {
+pub fn reduce_max(engine: Engine<'_>, x: &TensorView<'_>, axes: u64, out: Output<'_>) {
     if x.is_empty() {
         return fill_with_lowest(x.dtype(), out);
     }
-    let traffic = Traffic::of(x.len().saturating_mul(x.storage.size())).cached_output();
-    let (plan, mut out) = (Plan::new(x, axes), out);
+    let (backend, bytes) = (engine.backend, x.len().saturating_mul(x.storage.size()));
+    match engine.team(bytes) {
+        Some(team) => parallel::reduce_max(team, backend, x, axes, out),
+        None => reduce_piece(backend, x, axes, out, bytes),
+    }
+}
+
+/// Reduces `x`, which is all or part of an input of `bytes`, on this thread.
+fn reduce_piece(backend: Backend, x: &TensorView<'_>, axes: u64, mut out: Output<'_>, bytes: usize) {
+    let (plan, traffic) = (Plan::new(x, axes), Traffic::of(bytes).cached_output());
     let reducer =
         Reducer { backend, dtype: x.dtype(), size: x.storage.size(), bytes: x.bytes, traffic: &traffic };
     if !reducer.directly(&plan, &mut out) {

@@ -1,0 +1,194 @@
+//! The context handle, backends, threads and the version.
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use narrowcast::{Backend, Context, Executor};
+
+use crate::narrowcast_status::{self, NARROWCAST_BAD_POINTER};
+use crate::pointers;
+use crate::status::{Failure, Result, guard};
+
+/// How operators run: the backend, checked mode and threads. Any number of threads may run operators on
+/// one context at once, but not while a setter changes it.
+pub struct narrowcast_context(Context);
+
+/// One job of a parallel loop.
+pub type narrowcast_job = Option<unsafe extern "C" fn(job_data: *mut c_void, index: usize)>;
+
+/// Calls `job(job_data, index)` for each index below `count`, on any threads, and returns when all those
+/// calls have returned. It must not throw.
+pub type narrowcast_parallel_for = Option<
+    unsafe extern "C" fn(user_data: *mut c_void, count: usize, job: narrowcast_job, job_data: *mut c_void),
+>;
+
+/// # Safety
+/// `context` is null or alive.
+pub(crate) unsafe fn or_default<'a>(context: *const narrowcast_context) -> Result<&'a Context> {
+    // SAFETY: as the caller promises.
+    Ok(if context.is_null() { Context::global()? } else { &unsafe { pointers::one("context", context) }?.0 })
+}
+
+/// # Safety
+/// `context` is null, or alive and not in use.
+unsafe fn update(
+    context: *mut narrowcast_context,
+    change: impl FnOnce(Context) -> Result<Context>,
+) -> narrowcast_status {
+    guard(|| {
+        pointers::check("context", context, 1)?;
+        // SAFETY: checked above, and promised by the caller.
+        let context = unsafe { &mut (*context).0 };
+        *context = change(context.clone())?;
+        Ok(())
+    })
+}
+
+static BACKEND_NAMES: LazyLock<Vec<CString>> =
+    LazyLock::new(|| Backend::available().filter_map(|backend| CString::new(backend.name()).ok()).collect());
+
+/// The library's version, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn narrowcast_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// The name of a backend that this CPU can run, from the slowest at index 0; null past the last.
+#[unsafe(no_mangle)]
+pub extern "C" fn narrowcast_backend_name(index: usize) -> *const c_char {
+    BACKEND_NAMES.get(index).map_or(std::ptr::null(), |name| name.as_ptr())
+}
+
+/// Checks every backend that this CPU can run against the scalar reference, in a fraction of a second.
+#[unsafe(no_mangle)]
+pub extern "C" fn narrowcast_self_test() -> narrowcast_status {
+    guard(|| Ok(narrowcast::self_test()?))
+}
+
+/// Makes a context like the default one: serial, unchecked and on the best backend, unless the variables
+/// `NARROWCAST_BACKEND` or `NARROWCAST_CHECK` say otherwise.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_new(context: *mut *mut narrowcast_context) -> narrowcast_status {
+    guard(|| {
+        // SAFETY: the caller passes room for a pointer.
+        let slot = &mut unsafe { pointers::room("context", context, 1) }?[0];
+        slot.write(Box::into_raw(Box::new(narrowcast_context(Context::new()?))));
+        Ok(())
+    })
+}
+
+/// Frees a context. Null is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_free(context: *mut narrowcast_context) {
+    if !context.is_null() {
+        // SAFETY: it came from `narrowcast_context_new`, and the caller is done with it.
+        drop(unsafe { Box::from_raw(context) });
+    }
+}
+
+/// The name of the context's backend; null if the default context cannot be made.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_backend(context: *const narrowcast_context) -> *const c_char {
+    let mut name = std::ptr::null();
+    guard(|| {
+        // SAFETY: the caller passes null or a live context.
+        let backend = unsafe { or_default(context) }?.backend();
+        name = narrowcast_backend_name(Backend::available().take_while(|&other| other != backend).count());
+        Ok(())
+    });
+    name
+}
+
+/// Chooses the backend by name. `context` must not be null here, or in the other setters.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_set_backend(
+    context: *mut narrowcast_context,
+    name: *const c_char,
+) -> narrowcast_status {
+    // SAFETY: the caller passes a context that is not in use, and a C string.
+    unsafe {
+        update(context, |context| {
+            pointers::check("name", name, 1)?;
+            Ok(context.with_backend(CStr::from_ptr(name).to_string_lossy().parse()?))
+        })
+    }
+}
+
+/// In checked mode every call also runs the scalar reference, and fails with `NARROWCAST_MISMATCH` if
+/// they differ.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_set_checked(
+    context: *mut narrowcast_context,
+    checked: i32,
+) -> narrowcast_status {
+    // SAFETY: the caller passes a context that is not in use.
+    unsafe { update(context, |context| Ok(context.with_checked(checked != 0))) }
+}
+
+/// Lets large calls use up to `threads` threads: the caller's, and a pool that the context owns.
+/// 1 is serial, and 0 is one for each available core. The pool does not survive `fork`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_set_threads(
+    context: *mut narrowcast_context,
+    threads: usize,
+) -> narrowcast_status {
+    // SAFETY: the caller passes a context that is not in use.
+    unsafe { update(context, |context| Ok(context.with_threads(threads)?)) }
+}
+
+/// Lets large calls run up to `threads` jobs on the caller's own pool. `parallel_for` and `user_data` must
+/// stay usable, from any thread that runs operators, until the context is freed or given other threads.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_set_executor(
+    context: *mut narrowcast_context,
+    threads: usize,
+    parallel_for: narrowcast_parallel_for,
+    user_data: *mut c_void,
+) -> narrowcast_status {
+    let lend = |context: Context| match parallel_for {
+        None => Err(Failure(NARROWCAST_BAD_POINTER, "`parallel_for` is null".into())),
+        Some(parallel_for) => {
+            Ok(context.with_executor(Arc::new(LentPool { threads, parallel_for, user_data })))
+        }
+    };
+    // SAFETY: the caller passes a context that is not in use.
+    unsafe { update(context, lend) }
+}
+
+struct LentPool {
+    threads: usize,
+    parallel_for: unsafe extern "C" fn(*mut c_void, usize, narrowcast_job, *mut c_void),
+    user_data: *mut c_void,
+}
+
+// SAFETY: `narrowcast_context_set_executor` asks that the pool be usable from any thread.
+unsafe impl Send for LentPool {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for LentPool {}
+
+impl Executor for LentPool {
+    fn threads(&self) -> usize {
+        self.threads
+    }
+
+    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+        unsafe extern "C" fn call(job: *mut c_void, index: usize) {
+            // SAFETY: this is `job_data` below, which outlives the loop.
+            unsafe { (*job.cast::<&(dyn Fn(usize) + Sync)>())(index) }
+        }
+        // A panic cannot unwind through the caller's pool, so it is carried across.
+        let panic = Mutex::new(None);
+        let mut guarded: &(dyn Fn(usize) + Sync) = &|index| {
+            if let (Err(caught), Ok(mut slot)) = (catch_unwind(AssertUnwindSafe(|| job(index))), panic.lock())
+            {
+                *slot = Some(caught);
+            }
+        };
+        // SAFETY: the pool returns only after all its calls of `call` have.
+        unsafe { (self.parallel_for)(self.user_data, count, Some(call), (&raw mut guarded).cast()) };
+        if let Ok(Some(caught)) = panic.into_inner() {
+            resume_unwind(caught);
+        }
+    }
+}

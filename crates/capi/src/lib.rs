@@ -1,0 +1,16 @@
+//! The C API. `include/narrowcast.h` is generated from these items, so their comments are for C programmers.
+
+#![expect(unsafe_code, reason = "a foreign front")]
+#![expect(non_camel_case_types, reason = "these are the names in C")]
+#![expect(clippy::missing_safety_doc, reason = "all share the header's one rule: pointers are what they say")]
+
+mod context;
+mod infer;
+mod operators;
+mod options;
+mod pointers;
+mod status;
+mod strings;
+mod tensor;
+
+pub use self::{context::*, infer::*, operators::*, options::*, status::*, strings::*, tensor::*};

@@ -1,0 +1,182 @@
+//! The operators' attributes. Each struct starts with its own size, so that fields can be added at its end.
+
+use narrowcast::{CastOptions, DType, IsInfOptions, ReduceOptions, RoundMode, Split, SplitOptions};
+
+use crate::narrowcast_status::NARROWCAST_BAD_ARGUMENT;
+use crate::status::{Failure, Result};
+use crate::{narrowcast_tensor, pointers};
+
+/// How a cast to E8M0 picks between the two nearest powers of two.
+#[repr(C)]
+pub enum narrowcast_round_mode {
+    /// The larger.
+    NARROWCAST_ROUND_UP = 0,
+    /// The smaller.
+    NARROWCAST_ROUND_DOWN = 1,
+    /// The nearer; halfway goes up.
+    NARROWCAST_ROUND_NEAREST = 2,
+}
+
+/// The attributes of Cast and CastLike. Start from `NARROWCAST_CAST_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_cast_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// Whether a float8 target clamps what it cannot hold.
+    pub saturate: i64,
+    /// A `narrowcast_round_mode`.
+    pub round_mode: i64,
+}
+
+/// The attributes of IsInf. Start from `NARROWCAST_IS_INF_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_is_inf_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// Whether -Inf counts.
+    pub detect_negative: i64,
+    /// Whether +Inf counts.
+    pub detect_positive: i64,
+}
+
+/// The attributes of a reduction. Start from `NARROWCAST_REDUCE_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_reduce_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// Whether reduced axes stay in the shape, with length 1.
+    pub keepdims: i64,
+    /// Whether no axes copy the input instead of reducing all of it.
+    pub noop_with_empty_axes: i64,
+}
+
+/// The attributes of SplitToSequence. Start from `NARROWCAST_SPLIT_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_split_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The axis to cut; a negative one counts from the end.
+    pub axis: i64,
+    /// Whether the axis stays in the parts when there is no `split`.
+    pub keepdims: i64,
+}
+
+/// A C struct that starts with its size, and stands for Rust options.
+pub(crate) trait Options: Sized {
+    type Rust: Default;
+
+    fn convert(&self) -> Result<Self::Rust>;
+
+    /// # Safety
+    /// `pointer` is null, or points to as many bytes as its first field says.
+    unsafe fn read(pointer: *const Self) -> Result<Self::Rust> {
+        if pointer.is_null() {
+            return Ok(Default::default());
+        }
+        // SAFETY: the size comes first, and the rest is read only if that says it is there.
+        unsafe {
+            // Each struct has had one size so far. When one grows, its earlier sizes must stay accepted.
+            match *pointers::one("options", pointer.cast::<usize>())? {
+                size if size == size_of::<Self>() => pointers::one("options", pointer)?.convert(),
+                size => Err(Failure(
+                    NARROWCAST_BAD_ARGUMENT,
+                    format!(
+                        "`struct_size` is {size}, but this library knows {}: start from the _INIT macro, \
+                         of a header no newer than the library",
+                        size_of::<Self>()
+                    ),
+                )),
+            }
+        }
+    }
+}
+
+impl Options for narrowcast_cast_options {
+    type Rust = CastOptions;
+
+    fn convert(&self) -> Result<CastOptions> {
+        let round_mode = match self.round_mode {
+            0 => RoundMode::Up,
+            1 => RoundMode::Down,
+            2 => RoundMode::Nearest,
+            other => {
+                return Err(Failure(
+                    NARROWCAST_BAD_ARGUMENT,
+                    format!("`round_mode` is {other}; expected 0, 1 or 2"),
+                ));
+            }
+        };
+        Ok(CastOptions::new().saturate(self.saturate != 0).round_mode(round_mode))
+    }
+}
+
+impl Options for narrowcast_is_inf_options {
+    type Rust = IsInfOptions;
+
+    fn convert(&self) -> Result<IsInfOptions> {
+        Ok(IsInfOptions::new()
+            .detect_negative(self.detect_negative != 0)
+            .detect_positive(self.detect_positive != 0))
+    }
+}
+
+impl Options for narrowcast_reduce_options {
+    type Rust = ReduceOptions;
+
+    fn convert(&self) -> Result<ReduceOptions> {
+        Ok(ReduceOptions::new()
+            .keepdims(self.keepdims != 0)
+            .noop_with_empty_axes(self.noop_with_empty_axes != 0))
+    }
+}
+
+impl Options for narrowcast_split_options {
+    type Rust = SplitOptions;
+
+    fn convert(&self) -> Result<SplitOptions> {
+        Ok(SplitOptions::new().axis(self.axis).keepdims(self.keepdims != 0))
+    }
+}
+
+/// ONNX's `split` input, copied so that it cannot alias an output.
+pub(crate) struct SplitInput {
+    rank: Option<usize>,
+    lengths: Vec<i64>,
+}
+
+impl SplitInput {
+    /// # Safety
+    /// `split` is null, or a readable tensor.
+    pub(crate) unsafe fn read(split: *const narrowcast_tensor) -> Result<Self> {
+        if split.is_null() {
+            return Ok(Self { rank: None, lengths: Vec::new() });
+        }
+        // SAFETY: as the caller promises.
+        let (split, view) = unsafe { (pointers::one("split", split)?, (*split).locate()?.view()?) };
+        let dtype = DType::from_onnx(split.dtype)?;
+        if !matches!(dtype, DType::I32 | DType::I64) || split.rank > 1 || view.len() > narrowcast::MAX_PARTS {
+            let message = format!(
+                "`split` is {dtype} {:?}; expected a scalar or a list of int32 or int64",
+                view.shape()
+            );
+            return Err(Failure(NARROWCAST_BAD_ARGUMENT, message));
+        }
+        let mut lengths = vec![0; view.len()];
+        let mut out = narrowcast::TensorViewMut::new(&mut lengths, view.shape())?;
+        narrowcast::Context::from(narrowcast::Backend::SCALAR).cast_into(
+            &view,
+            CastOptions::new(),
+            &mut out,
+        )?;
+        drop(out);
+        Ok(Self { rank: Some(split.rank), lengths })
+    }
+
+    pub(crate) fn get(&self) -> Split<'_> {
+        match self.rank {
+            None => Split::Ones,
+            Some(0) => Split::Every(self.lengths[0]),
+            Some(_) => Split::Lengths(&self.lengths),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+// Every function of the C API, with good arguments and with bad ones.
+#include <fenv.h>
+#include <math.h>
+#include <narrowcast.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
+static int passed, failed;
+
+static void record(int ok, int line, const char *what) {
+    if (!ok) printf("line %d: %s (last error: %s)\n", line, what, narrowcast_last_error());
+    ++*(ok ? &passed : &failed);
+}
+
+#define CHECK(condition) record(condition, __LINE__, #condition)
+#define OK(call) CHECK((call) == NARROWCAST_OK)
+#define FAILS(call, status, words) CHECK((call) == (status) && strstr(narrowcast_last_error(), words))
+#define SAME(array, type, ...) CHECK(!memcmp(array, (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__})))
+#define DIMS(...) ((const int64_t[]){__VA_ARGS__})
+#define RANK(...) (sizeof(DIMS(__VA_ARGS__)) / sizeof(int64_t))
+#define IN(data, dtype, ...) ((narrowcast_tensor){data, dtype, 0, RANK(__VA_ARGS__), DIMS(__VA_ARGS__), NULL})
+#define OUT(data, dtype, ...) ((narrowcast_output){data, sizeof data, dtype, 0, RANK(__VA_ARGS__), DIMS(__VA_ARGS__)})
+
+static const float SIX[] = {1, -2, 3, 500, -INFINITY, 6};
+
+static void operators(const narrowcast_context *context) {
+    const narrowcast_tensor x = IN(SIX, NARROWCAST_FLOAT, 2, 3);
+    uint8_t bytes[6], more[6];
+    float floats[3];
+
+    narrowcast_cast_options cast = NARROWCAST_CAST_OPTIONS_INIT;
+    OK(narrowcast_cast(context, &x, &cast, &OUT(bytes, NARROWCAST_FLOAT8E4M3FN, 2, 3)));
+    SAME(bytes, uint8_t, 0x38, 0xC0, 0x44, 0x7E, 0xFE, 0x4C);
+    cast.saturate = 0;
+    cast.round_mode = NARROWCAST_ROUND_DOWN;
+    OK(narrowcast_cast(context, &x, &cast, &OUT(bytes, NARROWCAST_FLOAT8E8M0, 2, 3)));
+    SAME(bytes, uint8_t, 127, 0xFF, 128, 135, 0xFF, 129);
+
+    // The first row, backwards, twice.
+    narrowcast_tensor strided = IN(SIX + 2, NARROWCAST_FLOAT, 2, 3);
+    strided.strides = DIMS(0, -1);
+    OK(narrowcast_cast(context, &strided, NULL, &OUT(bytes, NARROWCAST_INT4, 2, 3)));
+    SAME(bytes, uint8_t, 0xE3, 0x31, 0x1E);
+
+    narrowcast_output unpacked = OUT(more, NARROWCAST_INT4, 5);
+    unpacked.flags = NARROWCAST_UNPACKED;
+    OK(narrowcast_unpack(context, &IN(bytes, NARROWCAST_INT4, 5), &unpacked));
+    SAME(more, uint8_t, 3, 0xE, 1, 3, 0xE);
+    narrowcast_tensor codes = IN(more, NARROWCAST_INT4, 5);
+    codes.flags = NARROWCAST_UNPACKED;
+    OK(narrowcast_pack(context, &codes, &OUT(bytes, NARROWCAST_INT4, 5)));
+    SAME(bytes, uint8_t, 0xE3, 0x31, 0x0E);
+
+    narrowcast_is_inf_options is_inf = NARROWCAST_IS_INF_OPTIONS_INIT;
+    OK(narrowcast_is_inf(context, &x, &is_inf, &OUT(bytes, NARROWCAST_BOOL, 2, 3)));
+    SAME(bytes, uint8_t, 0, 0, 0, 0, 1, 0);
+    OK(narrowcast_is_inf_mask(context, &x, NULL, bytes, 1));
+    SAME(bytes, uint8_t, 0x10);
+    is_inf.detect_negative = 0;
+    OK(narrowcast_is_inf_mask(context, &x, &is_inf, bytes, 1));
+    SAME(bytes, uint8_t, 0);
+
+    OK(narrowcast_reduce_max(context, &x, DIMS(0), 1, NULL, &OUT(floats, NARROWCAST_FLOAT, 1, 3)));
+    SAME(floats, float, 500, -2, 6);
+    OK(narrowcast_reduce_max(context, &IN(NULL, NARROWCAST_FLOAT, 0), NULL, 0, NULL, &OUT(floats, NARROWCAST_FLOAT, 1)));
+    SAME(floats, float, -INFINITY);
+
+    narrowcast_split_options split = NARROWCAST_SPLIT_OPTIONS_INIT;
+    split.axis = -1;
+    const int32_t two = 2;
+    const narrowcast_tensor every_two = {&two, NARROWCAST_INT32, 0, 0, NULL, NULL};
+    float left[4], right[2];
+    const narrowcast_output outs[] = {OUT(left, NARROWCAST_FLOAT, 2, 2), OUT(right, NARROWCAST_FLOAT, 2, 1)};
+    OK(narrowcast_split_to_sequence(context, &x, &every_two, &split, outs, 2));
+    SAME(left, float, 1, -2, 500, -INFINITY);
+    SAME(right, float, 3, 6);
+
+    narrowcast_tensor views[3];
+    int64_t dims[2 * 2 * 3];
+    split.keepdims = 0;
+    OK(narrowcast_split_to_sequence_views(&strided, NULL, &split, views, 3, dims));
+    CHECK(views[2].data == SIX && views[2].rank == 1 && views[2].shape[0] == 2 && views[2].strides[0] == 0);
+    OK(narrowcast_cast(context, &views[1], NULL, &OUT(right, NARROWCAST_FLOAT, 2)));
+    SAME(right, float, -2, -2);
+}
+
+static void inference(void) {
+    const narrowcast_tensor x = IN(NULL, NARROWCAST_FLOAT16, 5, 3);
+    narrowcast_spec spec, parts[2];
+    size_t count;
+    OK(narrowcast_infer_cast(&x, NARROWCAST_FLOAT6E2M3, &spec));
+    CHECK(spec.dtype == 27 && spec.rank == 2 && spec.count == 15 && spec.bytes == 12);
+    OK(narrowcast_infer_is_inf(&x, &spec));
+    CHECK(spec.dtype == NARROWCAST_BOOL && spec.bytes == 15);
+    OK(narrowcast_infer_reduce_max(&x, DIMS(-1), 1, NULL, &spec));
+    SAME(spec.shape, int64_t, 5, 1);
+    OK(narrowcast_infer_split_to_sequence(&x, NULL, NULL, NULL, 0, &count));
+    CHECK(count == 5);
+    OK(narrowcast_infer_split_to_sequence(&x, &IN(DIMS(0, 5), NARROWCAST_INT64, 2), NULL, parts, 2, &count));
+    CHECK(count == 2 && parts[0].bytes == 0 && parts[1].bytes == 30);
+}
+
+static void append(void *all, size_t index, const char *text, size_t len) {
+    CHECK(strlen(text) == len);
+    sprintf((char *)all + strlen(all), "%zu=%s ", index, text);
+}
+
+static void strings(void) {
+    char all[100] = "", text[] = "77";
+    OK(narrowcast_cast_to_strings(NULL, &IN(SIX + 3, NARROWCAST_FLOAT, 2), append, all));
+    CHECK(!strcmp(all, "0=500 1=-INF "));
+
+    const narrowcast_string words[] = {{"1e2junk", 3}, {"x", 1}, {" -7 ", 4}, {"\xFF", 1}, {text, 2}};
+    narrowcast_tensor every_other = IN(words, NARROWCAST_STRING, 2);
+    every_other.strides = DIMS(2);
+    int8_t numbers[2];
+    OK(narrowcast_cast(NULL, &every_other, NULL, &OUT(numbers, NARROWCAST_INT8, 2)));
+    SAME(numbers, int8_t, 100, -7);
+    FAILS(narrowcast_cast(NULL, &IN(words, NARROWCAST_STRING, 2), NULL, &OUT(numbers, NARROWCAST_INT8, 2)),
+          NARROWCAST_BAD_STRING, "\"x\" at index 1");
+    FAILS(narrowcast_cast(NULL, &IN(words + 2, NARROWCAST_STRING, 2), NULL, &OUT(numbers, NARROWCAST_INT8, 2)),
+          NARROWCAST_BAD_STRING, "index 1 is not UTF-8");
+    FAILS(narrowcast_cast(NULL, &IN(words + 4, NARROWCAST_STRING, 1), NULL, &OUT(text, NARROWCAST_INT8, 1)),
+          NARROWCAST_OVERLAP, "string 0");
+
+    narrowcast_string first[1], second[1];
+    const narrowcast_output outs[] = {OUT(first, NARROWCAST_STRING, 1), OUT(second, NARROWCAST_STRING, 1)};
+    OK(narrowcast_split_to_sequence(NULL, &every_other, NULL, NULL, outs, 2));
+    CHECK(second[0].data == words[2].data && second[0].len == 4);
+    FAILS(narrowcast_cast(NULL, &IN(SIX, NARROWCAST_FLOAT, 1), NULL, outs), NARROWCAST_BAD_DTYPE, "cast_to_strings");
+}
+
+static void bad_arguments(void) {
+    float buffer[6] = {9, 9, 9, 9, 9, 9};
+    const narrowcast_tensor x = IN(SIX, NARROWCAST_FLOAT, 2, 3);
+    const narrowcast_output out = OUT(buffer, NARROWCAST_FLOAT, 2, 3);
+#define CAST_FAILS(input, status, words) FAILS(narrowcast_cast(NULL, input, NULL, &out), status, words)
+    CAST_FAILS(NULL, NARROWCAST_BAD_POINTER, "`x` is null");
+    CAST_FAILS(&IN(NULL, NARROWCAST_FLOAT, 2, 3), NARROWCAST_BAD_POINTER, "`data` is null");
+    CAST_FAILS((&(narrowcast_tensor){SIX, NARROWCAST_FLOAT, 0, 2, NULL, NULL}), NARROWCAST_BAD_POINTER, "`shape`");
+    CAST_FAILS((&(narrowcast_tensor){SIX, NARROWCAST_FLOAT, 0, SIZE_MAX, x.shape, NULL}), NARROWCAST_BAD_SHAPE, "rank");
+    CAST_FAILS((&(narrowcast_tensor){SIX, NARROWCAST_FLOAT, 2, 2, x.shape, NULL}), NARROWCAST_BAD_ARGUMENT, "flags");
+    CAST_FAILS((&(narrowcast_tensor){SIX, NARROWCAST_INT4, 0, 2, x.shape, DIMS(1, 2)}), NARROWCAST_BAD_SHAPE, "packed");
+    CAST_FAILS((&(narrowcast_tensor){SIX, 1, 0, 2, x.shape, DIMS(INT64_MIN, INT64_MAX)}), NARROWCAST_BAD_SHAPE, "large");
+    CAST_FAILS((&(narrowcast_tensor){SIX, 2, 0, 2, x.shape, DIMS(-(INT64_MAX / 2), 1)}), NARROWCAST_BAD_SHAPE, "address");
+    CAST_FAILS(&IN(SIX, 99, 2, 3), NARROWCAST_BAD_DTYPE, "unknown dtype \"99\"");
+    CAST_FAILS(&IN(SIX, NARROWCAST_FLOAT, -2, 3), NARROWCAST_BAD_SHAPE, "[-2, 3]");
+    CAST_FAILS(&IN(SIX, NARROWCAST_FLOAT, INT64_MAX, 4), NARROWCAST_BAD_SHAPE, "too large");
+    CAST_FAILS(&IN(SIX, NARROWCAST_FLOAT, 3, 2), NARROWCAST_BAD_SHAPE, "[3, 2]");
+    CAST_FAILS(&IN(buffer + 4, NARROWCAST_INT8, 2, 3), NARROWCAST_OVERLAP, "overlap");
+    FAILS(narrowcast_cast(NULL, &x, NULL, NULL), NARROWCAST_BAD_POINTER, "`out` is null");
+    FAILS(narrowcast_cast(NULL, &x, NULL, &OUT(buffer, NARROWCAST_DOUBLE, 2, 3)), NARROWCAST_BAD_SHAPE, "needs 48");
+
+    narrowcast_cast_options options = NARROWCAST_CAST_OPTIONS_INIT;
+    options.round_mode = 3;
+    FAILS(narrowcast_cast(NULL, &x, &options, &out), NARROWCAST_BAD_ARGUMENT, "round_mode");
+    options.struct_size = 0;
+    FAILS(narrowcast_cast(NULL, &x, &options, &out), NARROWCAST_BAD_ARGUMENT, "struct_size");
+
+    FAILS(narrowcast_pack(NULL, &x, &out), NARROWCAST_BAD_ARGUMENT, "flags");
+    FAILS(narrowcast_is_inf(NULL, &x, NULL, &out), NARROWCAST_BAD_DTYPE, "bool");
+    FAILS(narrowcast_is_inf_mask(NULL, &x, NULL, NULL, 1), NARROWCAST_BAD_POINTER, "`mask`");
+    FAILS(narrowcast_is_inf_mask(NULL, &IN(buffer, 1, 6), NULL, (uint8_t *)buffer, 1), NARROWCAST_OVERLAP, "`mask`");
+    FAILS(narrowcast_reduce_max(NULL, &x, NULL, 1, NULL, &out), NARROWCAST_BAD_POINTER, "`axes`");
+    FAILS(narrowcast_reduce_max(NULL, &x, DIMS(2), 1, NULL, &out), NARROWCAST_BAD_ARGUMENT, "axis 2");
+    FAILS(narrowcast_infer_cast(&x, 0, &(narrowcast_spec){0}), NARROWCAST_BAD_DTYPE, "unknown");
+    FAILS(narrowcast_infer_is_inf(&x, NULL), NARROWCAST_BAD_POINTER, "`result`");
+    FAILS(narrowcast_cast_to_strings(NULL, &x, NULL, NULL), NARROWCAST_BAD_POINTER, "`sink`");
+
+    const narrowcast_output twice[] = {OUT(buffer, NARROWCAST_FLOAT, 1, 3), OUT(buffer, NARROWCAST_FLOAT, 1, 3)};
+    FAILS(narrowcast_split_to_sequence(NULL, &x, NULL, NULL, twice, 2), NARROWCAST_OVERLAP, "output 1");
+    FAILS(narrowcast_split_to_sequence(NULL, &x, NULL, NULL, twice, 1), NARROWCAST_BAD_SHAPE, "2 outputs");
+    FAILS(narrowcast_split_to_sequence(NULL, &x, &x, NULL, twice, 1), NARROWCAST_BAD_ARGUMENT, "`split`");
+    FAILS(narrowcast_split_to_sequence_views(&x, NULL, NULL, NULL, 2, NULL), NARROWCAST_BAD_POINTER, "`parts`");
+    SAME(buffer, float, 9, 9, 9, 9, 9, 9);
+
+    FAILS(narrowcast_context_new(NULL), NARROWCAST_BAD_POINTER, "`context`");
+    FAILS(narrowcast_context_set_checked(NULL, 1), NARROWCAST_BAD_POINTER, "`context`");
+    narrowcast_context_free(NULL);
+}
+
+// Large enough for threads, which inherit the settings of the thread that makes them.
+static void host_float_settings(narrowcast_context *context) {
+    enum { COUNT = 1 << 20 };
+    double *wide = malloc(COUNT * sizeof *wide);
+    uint32_t *narrow = malloc(COUNT * sizeof *narrow);
+    for (int i = 0; i < COUNT; i++) wide[i] = i % 2 ? 0x1p-140 : 1 + 0x1p-30;
+    fenv_t before;
+    fegetenv(&before);
+    fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+    _mm_setcsr(_mm_getcsr() | 0x8040);  // flush-to-zero and denormals-are-zero
+    const unsigned settings = _mm_getcsr() & 0xFFC0;
+#endif
+    OK(narrowcast_context_set_threads(context, 3));
+    const narrowcast_output out = {narrow, COUNT * sizeof *narrow, NARROWCAST_FLOAT, 0, 1, DIMS(COUNT)};
+    OK(narrowcast_cast(context, &IN(wide, NARROWCAST_DOUBLE, COUNT), NULL, &out));
+    CHECK(fegetround() == FE_UPWARD);
+#if defined(__x86_64__)
+    CHECK((_mm_getcsr() & 0xFFC0) == settings);
+#endif
+    fesetenv(&before);
+    int wrong = 0;
+    for (int i = 0; i < COUNT; i++) wrong += narrow[i] != (i % 2 ? 0x200u : 0x3F800000u);
+    CHECK(wrong == 0);
+    free(wide);
+    free(narrow);
+}
+
+int main(void) {
+    narrowcast_context *context;
+    CHECK(!strcmp(narrowcast_last_error(), ""));
+    OK(narrowcast_self_test());
+    OK(narrowcast_context_new(&context));
+    FAILS(narrowcast_context_set_backend(context, "avx9000"), NARROWCAST_BAD_BACKEND, "scalar, baseline");
+    FAILS(narrowcast_context_set_backend(context, NULL), NARROWCAST_BAD_POINTER, "`name`");
+    FAILS(narrowcast_context_set_executor(context, 2, NULL, NULL), NARROWCAST_BAD_POINTER, "`parallel_for`");
+    for (size_t index = 0; narrowcast_backend_name(index); index++) {
+        OK(narrowcast_context_set_backend(context, narrowcast_backend_name(index)));
+        CHECK(!strcmp(narrowcast_context_backend(context), narrowcast_backend_name(index)));
+        for (int checked = 1; checked >= 0; checked--) {
+            OK(narrowcast_context_set_checked(context, checked));
+            operators(context);
+        }
+        host_float_settings(context);
+    }
+    narrowcast_context_free(context);
+    operators(NULL);
+    inference();
+    strings();
+    bad_arguments();
+    printf("%d passed, %d failed\n", passed, failed);
+    return failed != 0;
+}

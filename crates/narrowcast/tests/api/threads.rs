@@ -1,0 +1,132 @@
+//! Any number of threads gives the bits that one gives, and every layout does use them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use narrowcast::{
+    Backend, CastOptions, Context, DType, DType::*, Executor, IsInfOptions, ReduceOptions, Split,
+    SplitOptions, TensorView,
+};
+
+use crate::support::*;
+
+/// Counts its loops. It runs each job on a new thread, or if it is idle none at all.
+#[derive(Default)]
+struct Spawn {
+    threads: usize,
+    idle: bool,
+    loops: AtomicUsize,
+}
+
+impl Executor for Spawn {
+    fn threads(&self) -> usize {
+        self.threads
+    }
+
+    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+        assert!(count <= self.threads);
+        self.loops.fetch_add(1, Relaxed);
+        if !self.idle {
+            std::thread::scope(|scope| (0..count).for_each(|index| _ = scope.spawn(move || job(index))));
+        }
+    }
+}
+
+const COUNT: usize = 3 * 7 * 11 * 13 * 1021;
+
+/// Dense, transposed, stepped, reversed and broadcast views of `COUNT` elements.
+fn layouts(dtype: DType, bytes: &[u8]) -> Vec<TensorView<'_>> {
+    let dense = |shape: &[usize]| TensorView::from_bytes(dtype, bytes, shape).unwrap();
+    let flat = dense(&[COUNT]);
+    vec![
+        dense(&[COUNT / 3, 3]),
+        dense(&[3, COUNT / 3]),
+        dense(&[21, 143, 1021]),
+        dense(&[3003, 1021]).transpose(&[1, 0]).unwrap(),
+        flat.as_strided(&[3003, 500], &[-1021, 2], COUNT - 1021).unwrap(),
+        flat.as_strided(&[2, 3, COUNT / 3], &[0, 1, 3], 0).unwrap(),
+        flat,
+    ]
+}
+
+#[track_caller]
+fn assert_parallel_and_equal(what: &dyn std::fmt::Debug, run: impl Fn(&Context) -> Vec<u8>) {
+    let serial = Context::from(Backend::best());
+    let expected = run(&serial);
+    for (threads, idle) in [(2, false), (5, false), (3, true)] {
+        let executor = Arc::new(Spawn { threads, idle, ..Spawn::default() });
+        let actual = run(&serial.clone().with_executor(executor.clone()));
+        assert_same(&actual, &expected, |_| format!("{threads} threads, {what:?}"));
+        assert_eq!(executor.loops.load(Relaxed), 1, "{what:?}");
+    }
+}
+
+#[test]
+fn casts_and_masks() {
+    let bytes = random_values(&mut rng(1), F32, COUNT);
+    for x in layouts(F32, &bytes) {
+        for to in [F32, BF16, F6E2M3, I2] {
+            assert_parallel_and_equal(&(&x, to), |context| {
+                context.cast(&x, to, CastOptions::new()).unwrap().as_bytes().into()
+            });
+        }
+        assert_parallel_and_equal(&x, |context| context.is_inf_mask(&x, IsInfOptions::new()).unwrap());
+    }
+    let packed = TensorView::from_bytes(F6E3M2, &bytes[..F6E3M2.byte_len(COUNT).unwrap()], &[COUNT]).unwrap();
+    assert_parallel_and_equal(&packed, |context| {
+        context.cast(&packed, F64, CastOptions::new()).unwrap().as_bytes().into()
+    });
+}
+
+#[test]
+fn maxima_over_every_set_of_axes() {
+    let bytes = random_bytes(&mut rng(2), 4 * COUNT);
+    for x in layouts(I32, &bytes) {
+        let rank = x.shape().len() as i64;
+        for set in 1..1 << rank {
+            let axes: Vec<i64> = (0..rank).filter(|axis| set >> axis & 1 == 1).collect();
+            assert_parallel_and_equal(&(&x, &axes), |context| {
+                context.reduce_max(&x, &axes, ReduceOptions::new()).unwrap().as_bytes().into()
+            });
+        }
+    }
+}
+
+#[test]
+fn splits_along_every_axis() {
+    let bytes = random_bytes(&mut rng(3), 2 * COUNT);
+    for x in layouts(F16, &bytes) {
+        for (axis, len) in x.shape().iter().enumerate() {
+            let (split, options) =
+                (Split::Every(len.div_ceil(3) as i64), SplitOptions::new().axis(axis as i64));
+            assert_parallel_and_equal(&(&x, axis), |context| {
+                let parts = context.split_to_sequence_owned(&x, split, options).unwrap();
+                parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>().concat()
+            });
+        }
+    }
+}
+
+#[test]
+fn small_inputs_stay_on_the_calling_thread() {
+    let executor = Arc::new(Spawn { threads: 8, ..Spawn::default() });
+    let context = Context::from(Backend::best()).with_executor(executor.clone());
+    assert_eq!(context.reduce_max_slice(&vec![3.0f32; 1 << 17]), Ok(3.0));
+    assert_eq!(executor.loops.load(Relaxed), 0);
+}
+
+#[test]
+#[cfg(feature = "rayon")]
+fn the_own_pool_serves_several_callers_at_once() {
+    let context = Context::from(Backend::best()).with_threads(3).unwrap();
+    assert!(format!("{context:?}").contains("threads: 3"));
+    std::thread::scope(|scope| {
+        for caller in 0..4 {
+            let context = &context;
+            scope.spawn(move || {
+                let values: Vec<u32> = (caller..caller + (1 << 22)).collect();
+                assert_eq!(context.reduce_max_slice(&values), Ok(caller + (1 << 22) - 1));
+            });
+        }
+    });
+}

@@ -1,0 +1,122 @@
+"""What the extension needs from other libraries: their tensors as NumPy views, and back. No numerics."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ._native import from_dlpack
+
+Array = npt.NDArray[Any]
+
+
+def as_input(x: Any) -> tuple[Array, bool]:
+    """A view of `x`, or for lists and scalars a new array; and whether `x` is a torch tensor."""
+    if _is_torch(x):
+        # A lazily negated or conjugated tensor holds other values in memory than it shows.
+        return _torch_view(x.detach().resolve_conj().resolve_neg()), True
+    if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
+        return _dlpack_view(x), False
+    _refuse_masked(x)
+    return np.asarray(x), False
+
+
+def as_output(out: Any) -> tuple[Array, bool]:
+    """Like `as_input`, for the kinds of object that are known to be meant for writing."""
+    if _is_torch(out):
+        if out.requires_grad or out.is_conj() or out.is_neg():
+            raise ValueError("out must not require grad, or be a lazily negated or conjugated view")
+        # So that autograd notices if it had saved this tensor.
+        sys.modules["torch"].autograd.graph.increment_version(out)
+        return _torch_view(out), True
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, a torch tensor or a Packed, not {type(out).__name__}")
+    _refuse_masked(out)
+    return np.asarray(out), False
+
+
+def as_bytes(data: Any) -> Array:
+    """A flat view of the bytes of a `Packed`."""
+    is_tensor = hasattr(data, "__array__") or hasattr(data, "__dlpack__")
+    array = as_input(data)[0] if is_tensor else np.asarray(memoryview(data))
+    if array.dtype != np.uint8:
+        raise TypeError(f"packed data must be uint8, not {array.dtype}")
+    if not array.flags.c_contiguous:
+        raise ValueError("packed data must be contiguous")
+    return array if array.ndim == 1 else array.reshape(-1)
+
+
+def as_torch(array: Array) -> Any:
+    """`array` as a torch tensor over the same memory, or as it is if torch lacks its type."""
+    torch = sys.modules["torch"]
+    # torch names int4 and its kin, but can do nothing with them.
+    if array.dtype.name[-4:] in ("int2", "int4") or not hasattr(torch, array.dtype.name):
+        return array
+    if array.dtype.name.startswith(("bfloat", "float8")):
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+    return torch.from_numpy(array)
+
+
+def copy(source: Array, out: Array) -> None:
+    """Copies the bits, which for a bool or a NaN is more than NumPy promises."""
+    bits = np.dtype((np.void, out.itemsize))
+    np.copyto(out.view(bits), source.view(bits))
+
+
+def slices(x: Any, axis: int, lengths: list[int | None]) -> list[Any]:
+    """Views of consecutive stretches of `axis`. A length of None takes one index and drops the axis."""
+    before, start, parts = (slice(None),) * axis, 0, []
+    for length in lengths:
+        parts.append(x[(*before, start if length is None else slice(start, start + length), ...)])
+        start += 1 if length is None else length
+    return parts
+
+
+def strings_of(x: Array) -> list[str]:
+    """The elements of an array of text or objects, in row-major order."""
+    strings = [item.decode() if isinstance(item, bytes) else item for item in x.ravel().tolist()]
+    for index, item in enumerate(strings):
+        if not isinstance(item, str):
+            raise TypeError(f"the object at index {index} is {type(item).__name__}; object arrays must hold strings")
+    return strings
+
+
+def string_array(strings: list[str], shape: list[int], out: Array | None) -> Array:
+    result = np.array(strings, object).reshape(shape)
+    if out is not None:
+        copy_strings([result], [out])
+    return result
+
+
+def copy_strings(parts: list[Array], outs: list[Array]) -> None:
+    for part, out in zip(parts, outs, strict=True):
+        if out.dtype.kind in "SU" and out.dtype != part.dtype:
+            raise TypeError(f"out has dtype {out.dtype}, which could cut strings short; use an object array")
+    # The copies guard against outputs that overlap the input.
+    for part, out in zip([part.copy() for part in parts], outs, strict=True):
+        out[...] = part
+
+
+def _is_torch(x: Any) -> bool:
+    # Whoever has a torch tensor has imported torch.
+    return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _torch_view(tensor: Any) -> Array:
+    if tensor.device.type != "cpu" or tensor.layout != sys.modules["torch"].strided or tensor.is_quantized:
+        raise ValueError(f"only dense CPU tensors are taken, not {tensor.dtype} {tensor.layout} on {tensor.device}")
+    return _dlpack_view(tensor)
+
+
+def _dlpack_view(x: Any) -> Array:
+    try:
+        capsule = x.__dlpack__(max_version=(1, 1))
+    except TypeError:  # DLPack's own way to find a producer from before its version 1
+        capsule = x.__dlpack__()
+    return from_dlpack(capsule)
+
+
+def _refuse_masked(x: Any) -> None:
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError("a masked array would lose its mask; pass x.filled(...) or x.data")

@@ -1,0 +1,50 @@
+//! Small arguments, in the forms that NumPy and ONNX users write them.
+
+use narrowcast::MAX_PARTS;
+use narrowcast_foreign::PerAxis;
+use pyo3::exceptions::{PyOverflowError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyTuple};
+
+/// Any truth value, since ONNX's attributes are 0 and 1.
+#[derive(Clone, Copy)]
+pub struct Flag(pub bool);
+
+impl FromPyObject<'_, '_> for Flag {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        object.is_truthy().map(Self)
+    }
+}
+
+/// One integer or several.
+pub struct Integers {
+    pub values: PerAxis<i64>,
+    pub is_scalar: bool,
+}
+
+impl FromPyObject<'_, '_> for Integers {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let integer = |item: &Bound<'_, PyAny>| {
+            item.extract::<i64>().map_err(|error| match error.is_instance_of::<PyOverflowError>(item.py()) {
+                true => PyValueError::new_err(format!("{item} does not fit 64 bits")),
+                false => error,
+            })
+        };
+        let values: PyResult<_> = if let Ok(tuple) = object.cast::<PyTuple>() {
+            tuple.iter_borrowed().map(|item| integer(&item)).collect()
+        } else if let Some(items) =
+            (!object.is_instance_of::<PyInt>()).then(|| object.try_iter().ok()).flatten()
+        {
+            // Iteration is tried first, because a torch list of one also passes for an integer.
+            // One past the limit is enough to be refused, even from an endless iterator.
+            items.take(MAX_PARTS + 1).map(|item| integer(&item?)).collect()
+        } else {
+            return Ok(Self { values: [integer(&object)?].into_iter().collect(), is_scalar: true });
+        };
+        Ok(Self { values: values?, is_scalar: false })
+    }
+}

@@ -1,0 +1,106 @@
+//! Runs an operator on Python's memory: the one place that borrows it, and that releases the GIL.
+
+use narrowcast::{Context, TensorSpec, TensorView, TensorViewMut};
+use narrowcast_foreign::{RawTensor, find_overlap};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::error::OrRaise;
+use crate::operand::{Operand, interop};
+use crate::settings;
+
+/// Below this many elements a call takes microseconds, and getting the GIL back could take far longer.
+const RELEASE_GIL_FROM: usize = 1 << 16;
+
+/// Calls `work` with the current context, without the GIL if there are many `elements`.
+pub fn with_context<R: Send>(
+    py: Python<'_>,
+    elements: usize,
+    work: impl FnOnce(&Context) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
+    let is_large = elements >= RELEASE_GIL_FROM;
+    let context = settings::context(is_large)?;
+    if is_large { py.detach(|| work(&context)) } else { work(&context) }.or_raise()
+}
+
+/// Calls `work` on a view of `x`.
+pub fn read<R: Send>(
+    x: &Operand<'_>,
+    work: impl FnOnce(&Context, &TensorView<'_>) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
+    // SAFETY: `x` keeps its memory alive. As with NumPy's own functions, other threads must not write to it.
+    let view = unsafe { x.locate(None)?.view() }.or_raise()?;
+    with_context(x.array.py(), view.len(), |context| work(context, &view))
+}
+
+/// An input: numbers in foreign memory, or strings already taken out of Python.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Numbers(&'a RawTensor),
+    Strings(&'a TensorView<'a>),
+}
+
+/// Has `work` fill `out`, whose axes are taken in `order`, as are those of `source`.
+///
+/// An output that is strided or overlaps the input gets its result by way of a temporary.
+pub fn fill(
+    source: Source<'_>,
+    (out, spec): (&Operand<'_>, &TensorSpec),
+    order: Option<&[usize]>,
+    work: impl FnOnce(&Context, &TensorView<'_>, &mut TensorViewMut<'_>) -> narrowcast::Result<()> + Send,
+) -> PyResult<()> {
+    let (py, mut place) = (out.array.py(), out.locate(order)?);
+    let mut temporary = None;
+    if !place.is_contiguous() || matches!(source, Source::Numbers(input) if input.overlaps(&place)) {
+        place = temporary.insert(Operand::empty(py, spec, out.packed.is_some(), order)?).locate(order)?;
+    }
+    // SAFETY: the operands keep their memory alive, and the output is writable and apart from the input.
+    // As with NumPy's own functions, other threads must leave both alone meanwhile.
+    let (x, mut y) = unsafe {
+        let x = match source {
+            Source::Numbers(input) => input.view().or_raise()?,
+            Source::Strings(view) => view.clone(),
+        };
+        (x, place.view_mut().or_raise()?)
+    };
+    with_context(py, x.len().max(spec.len()), |context| work(context, &x, &mut y))?;
+    drop(y);
+    finish(out, temporary.as_ref())
+}
+
+/// Like `fill`, for several outputs.
+pub fn fill_all(
+    x: &Operand<'_>,
+    (outs, specs): (&[Operand<'_>], &[TensorSpec]),
+    work: impl FnOnce(&Context, &TensorView<'_>, &mut [TensorViewMut<'_>]) -> narrowcast::Result<()> + Send,
+) -> PyResult<()> {
+    let (py, input) = (x.array.py(), x.locate(None)?);
+    let mut places: Vec<RawTensor> = outs.iter().map(|out| out.locate(None)).collect::<PyResult<_>>()?;
+    if find_overlap(places.iter().filter(|place| place.is_contiguous())).is_some() {
+        return Err(PyValueError::new_err("two of the arrays in out overlap"));
+    }
+    let mut temporaries = Vec::with_capacity(outs.len());
+    for (place, spec) in places.iter_mut().zip(specs) {
+        let is_usable = place.is_contiguous() && !place.overlaps(&input);
+        let temporary = (!is_usable).then(|| Operand::empty(py, spec, false, None)).transpose()?;
+        if let Some(temporary) = &temporary {
+            *place = temporary.locate(None)?;
+        }
+        temporaries.push(temporary);
+    }
+    // SAFETY: as in `fill`, and the outputs are apart from each other too.
+    let (view, mut ys) = unsafe {
+        let ys: narrowcast::Result<Vec<_>> = places.iter().map(|place| place.view_mut()).collect();
+        (input.view().or_raise()?, ys.or_raise()?)
+    };
+    with_context(py, view.len(), |context| work(context, &view, &mut ys))?;
+    drop(ys);
+    outs.iter().zip(&temporaries).try_for_each(|(out, temporary)| finish(out, temporary.as_ref()))
+}
+
+fn finish(out: &Operand<'_>, temporary: Option<&Operand<'_>>) -> PyResult<()> {
+    if let Some(temporary) = temporary {
+        interop(out.array.py(), "copy")?.call1((&temporary.array, &out.array))?;
+    }
+    Ok(())
+}
