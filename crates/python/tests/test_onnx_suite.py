@@ -19,6 +19,7 @@ WRAPPING = re.compile(r"test_cast(like)?_FLOAT(16)?_to_U?INT[42]_")
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # from computing the cases of other operators
     SUITE = onnx.backend.test.BackendTest(narrowcast.onnx_backend, __name__).test_cases["OnnxBackendNodeModelTest"]
+SUITE.__test__ = False  # or pytest would collect the cases of every other operator too
 CASES = [name for name in dir(SUITE) if OURS.fullmatch(name)]
 
 
