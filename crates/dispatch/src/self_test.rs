@@ -102,6 +102,17 @@ fn check_rows(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Erro
         against_scalar(backend, call("ReduceMax", columns), &mut |backend, dst| {
             backend.kernels.max_columns(dtype, rows.into(), Sink::Write(dst), traffic);
         })?;
+        let column = Rows { width: size, ..rows };
+        let backwards =
+            Rows { start: (columns - 1) * size, count: columns, stride: -(size as isize), ..column };
+        for (part, count) in [
+            (Matrices { first: column, count: columns, stride: size as isize }, rows.count * columns),
+            (backwards.into(), columns),
+        ] {
+            against_scalar(backend, call("SplitToSequence", count), &mut |backend, dst| {
+                backend.kernels.copy_rows(part, dst, traffic);
+            })?;
+        }
         for width in [1, columns - 1] {
             let part = Matrices::from(Rows { start: size, width: width * size, ..rows });
             against_scalar(backend, call("SplitToSequence", rows.count * width), &mut |backend, dst| {

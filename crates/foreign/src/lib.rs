@@ -18,16 +18,17 @@ pub struct RawTensor {
     /// The lowest byte of any element, and the distance from there to just past the highest.
     start: *mut u8,
     len: usize,
-    dtype: DType,
+    spec: TensorSpec,
     packed: bool,
-    shape: PerAxis<usize>,
     /// Unless it is contiguous: its strides, and the index of its first element from `start`.
-    strided: Option<(PerAxis<isize>, usize)>,
+    /// Boxed, because moving this struct is much of what a small call costs.
+    strided: Option<Box<(PerAxis<isize>, usize)>>,
 }
 
 impl RawTensor {
     /// `first` is the address of the element whose indices are all 0. Strides count elements, and none
     /// means row-major. `packed` matters only for the sub-byte types.
+    #[inline]
     pub fn new(
         first: *mut u8,
         dtype: DType,
@@ -35,42 +36,37 @@ impl RawTensor {
         shape: &[usize],
         strides: Option<&[isize]>,
     ) -> Result<Self> {
-        let spec = TensorSpec::new(dtype, shape)?;
-        let (packed, size) = (packed && dtype.is_sub_byte(), dtype.bits().div_ceil(8));
-        let len = if packed { spec.byte_len() } else { spec.len() * size };
-        let mut tensor = Self { start: first, len, dtype, packed, shape: shape.into(), strided: None };
+        let (spec, packed) = (TensorSpec::new(dtype, shape)?, packed && dtype.is_sub_byte());
         if spec.is_empty() {
-            return Ok(Self { start: NonNull::dangling().as_ptr(), ..tensor });
+            return Ok(Self { start: NonNull::dangling().as_ptr(), len: 0, spec, packed, strided: None });
         }
-        let overflow = || Error::SizeOverflow { shape: shape.into() };
-        if let Some(strides) = strides.filter(|strides| !is_row_major(shape, strides)) {
-            if packed {
+        let size = dtype.bits().div_ceil(8);
+        let (len, strided) = match strides.filter(|strides| !is_row_major(shape, strides)) {
+            None if packed => (spec.byte_len(), None),
+            None => (spec.len() * size, None),
+            Some(_) if packed => {
                 return Err(Error::InvalidLayout { dtype, reason: "a packed tensor is always contiguous" });
             }
-            // The shape has passed, so these sums fit 128 bits whatever the strides are.
-            let reaches = shape.iter().zip(strides).map(|(&len, &stride)| (len as i128 - 1) * stride as i128);
-            let below: i128 = reaches.clone().map(|reach| -reach.min(0)).sum();
-            let elements =
-                isize::try_from(reaches.map(i128::abs).sum::<i128>() + 1).map_err(|_| overflow())?;
-            tensor.len = elements.checked_mul(size as isize).ok_or_else(overflow)? as usize;
-            tensor.start = first.wrapping_sub(below as usize * size);
-            tensor.strided = Some((strides.into(), below as usize));
-        }
-        let wraps = tensor.start > first || tensor.start.addr().checked_add(tensor.len).is_none();
-        if wraps || tensor.start.is_null() {
+            Some(strides) => {
+                let (offset, len) = reach(shape, strides, size)?;
+                (len, Some(Box::new((strides.into(), offset))))
+            }
+        };
+        let start = first.wrapping_sub(strided.as_deref().map_or(0, |(_, offset)| offset * size));
+        if start.is_null() || start > first || start.addr().checked_add(len).is_none() {
             return Err(Error::InvalidLayout { dtype, reason: "it reaches outside the address space" });
         }
-        Ok(tensor)
+        Ok(Self { start, len, spec, packed, strided })
     }
 
     /// The element type.
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.spec.dtype()
     }
 
     /// The length of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        self.spec.shape()
     }
 
     /// Whether it is row-major with no gaps.
@@ -91,21 +87,22 @@ impl RawTensor {
 
     /// The address of the first element of `part`, which is a view cut from this tensor's own.
     pub fn address_of(&self, part: &TensorView<'_>) -> *const u8 {
-        self.start.wrapping_add(part.offset() * self.dtype.bits() / 8)
+        self.start.wrapping_add(part.offset() * self.dtype().bits() / 8)
     }
 
     /// # Safety
     /// The extent is readable, and nothing writes to the elements during `'a`.
+    #[inline]
     pub unsafe fn view<'a>(&self) -> Result<TensorView<'a>> {
         // SAFETY: `new` checked the pointer and the length; the caller promises the rest.
         let bytes = unsafe { slice::from_raw_parts(self.start, self.len) };
-        match &self.strided {
-            None if self.packed => TensorView::from_bytes(self.dtype, bytes, &self.shape),
-            None => TensorView::from_unpacked_bytes(self.dtype, bytes, &self.shape),
+        match self.strided.as_deref() {
+            None if self.packed => TensorView::from_bytes(self.dtype(), bytes, self.shape()),
+            None => TensorView::from_unpacked_bytes(self.dtype(), bytes, self.shape()),
             Some((strides, offset)) => {
-                let elements = self.len / self.dtype.bits().div_ceil(8);
-                TensorView::from_unpacked_bytes(self.dtype, bytes, &[elements])?.as_strided(
-                    &self.shape,
+                let elements = self.len / self.dtype().bits().div_ceil(8);
+                TensorView::from_unpacked_bytes(self.dtype(), bytes, &[elements])?.as_strided(
+                    self.shape(),
                     strides,
                     *offset,
                 )
@@ -115,17 +112,30 @@ impl RawTensor {
 
     /// # Safety
     /// The extent is writable, and nothing else touches it during `'a`.
+    #[inline]
     pub unsafe fn view_mut<'a>(&self) -> Result<TensorViewMut<'a>> {
         if !self.is_contiguous() {
-            return Err(Error::InvalidLayout { dtype: self.dtype, reason: "an output must be contiguous" });
+            return Err(Error::InvalidLayout { dtype: self.dtype(), reason: "an output must be contiguous" });
         }
         // SAFETY: `new` checked the pointer and the length; the caller promises the rest.
         let bytes = unsafe { slice::from_raw_parts_mut(self.start.cast::<MaybeUninit<u8>>(), self.len) };
         if self.packed {
-            TensorViewMut::from_bytes(self.dtype, bytes, &self.shape)
+            TensorViewMut::from_bytes(self.dtype(), bytes, self.shape())
         } else {
-            TensorViewMut::from_unpacked_bytes(self.dtype, bytes, &self.shape)
+            TensorViewMut::from_unpacked_bytes(self.dtype(), bytes, self.shape())
         }
+    }
+}
+
+/// The elements below the first one, and the bytes from the lowest to just past the highest.
+fn reach(shape: &[usize], strides: &[isize], size: usize) -> Result<(usize, usize)> {
+    // The shape has passed, so these sums fit 128 bits whatever the strides are.
+    let reaches = shape.iter().zip(strides).map(|(&len, &stride)| (len as i128 - 1) * stride as i128);
+    let below: i128 = reaches.clone().map(|reach| -reach.min(0)).sum();
+    let elements = isize::try_from(reaches.map(i128::abs).sum::<i128>() + 1).ok();
+    match elements.and_then(|elements| elements.checked_mul(size as isize)) {
+        Some(len) => Ok((below as usize, len as usize)),
+        None => Err(Error::SizeOverflow { shape: shape.into() }),
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::Instant;
 
-use narrowcast::{Backend, CastOptions, Context, DType, Result, RoundMode, TensorView};
+use narrowcast::{Backend, CastOptions, Context, DType, Result, RoundMode, TensorView, TensorViewMut};
 
 const CHUNK: u32 = 1 << 16;
 
@@ -60,20 +60,31 @@ fn sweep(
     while let Some(first) = next_chunk.fetch_add(1, Ordering::Relaxed).checked_mul(CHUNK) {
         let values: Vec<f32> = (0..CHUNK).map(|index| f32::from_bits(first + index)).collect();
         let x = TensorView::from(&values[..]);
-        let expected = Context::from(Backend::SCALAR).cast(&x, to, options)?;
+        let expected = reference(&values, to, options);
+        let mut actual = vec![0; expected.len()];
         for &backend in backends {
-            let actual = Context::from(backend).cast(&x, to, options)?;
-            if actual.as_bytes() != expected.as_bytes() {
+            let mut out = TensorViewMut::from_unpacked_bytes(to, &mut actual, x.shape())?;
+            Context::from(backend).cast_into(&x, options, &mut out)?;
+            if actual != expected {
                 if differences == 0 {
                     // Checked mode says where.
                     let report = Context::from(backend).with_checked(true).cast(&x, to, options).err();
                     report.inspect(|report| println!("counting from input {first:08X}: {report}"));
                 }
-                differences +=
-                    actual.as_bytes().iter().zip(expected.as_bytes()).filter(|(a, b)| a != b).count() as u64;
+                differences += actual.iter().zip(&expected).filter(|(a, b)| a != b).count() as u64;
             }
         }
         inputs += u64::from(CHUNK);
     }
     Ok((inputs, differences))
+}
+
+/// The scalar backend's own conversion, called in line. Its general loop would take most of the time.
+fn reference(values: &[f32], to: DType, options: CastOptions) -> Vec<u8> {
+    let codes =
+        values.iter().map(|x| narrowcast_scalar::cast_code(x.to_bits().into(), DType::F32, to, options));
+    match to.bits() {
+        16 => bytemuck::cast_slice(&codes.map(|code| code as u16).collect::<Vec<_>>()).to_vec(),
+        _ => codes.map(|code| code as u8).collect(),
+    }
 }

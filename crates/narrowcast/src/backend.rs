@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 /// The kernels for one instruction set. All backends give the same bits.
 ///
-/// A value exists only for a backend that this CPU can run. The names are `scalar`, `baseline`,
+/// A value exists only for a backend that this CPU can run. The names are `scalar`, `baseline`, `neon`,
 /// `avx2`, `avx512` and `avx512vbmi`.
 ///
 /// ```

@@ -18,12 +18,14 @@ use crate::ops::{self, collect};
 use crate::{DType, ReduceOptions, Result, Split, SplitOptions, TensorSpec};
 
 /// The result of Cast or CastLike.
+#[inline]
 pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
     ops::cast::check_types(dtype, to)?;
     TensorSpec::new(to, shape)
 }
 
 /// The result of IsInf. The bit mask has [`TensorSpec::len`] bits.
+#[inline]
 pub fn is_inf(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
     ops::is_inf::check_type(dtype)?;
     TensorSpec::new(DType::Bool, shape)

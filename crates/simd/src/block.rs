@@ -7,31 +7,38 @@ use crate::isa::Isa;
 use crate::lane::Lane;
 use crate::vector::{Mask, Vector};
 
-/// `S::BYTES` elements of type `T`, in order, in `T::BYTES` registers.
+/// `S::BYTES` elements of type `T`, in `T::BYTES` registers.
 #[derive(Clone, Copy)]
-pub struct Block<S: Isa, T: Lane>(T::Array<Vector<S, T>>);
+pub struct Block<S: Isa, T: Lane> {
+    vectors: T::Array<Vector<S, T>>,
+    /// How many sources each register is mixed from. It is a constant once a kernel is inlined, and
+    /// lets a chain of narrowing steps share one permute, at its end.
+    sources: usize,
+}
 
 impl<S: Isa, T: Lane> Block<S, T> {
     #[inline(always)]
     pub fn from_fn(vector: impl Fn(usize) -> Vector<S, T>) -> Self {
-        Self(T::array(vector))
+        Self { vectors: T::array(vector), sources: 1 }
     }
 
+    /// A register, in order.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Vector<S, T> {
-        self.0[index]
+        self.vectors[index].unmix(self.sources)
     }
 
-    /// Applies `step` to each register. `U` is as wide as `T`.
+    /// Applies the lanewise `step` to each register. `U` is as wide as `T`.
     #[inline(always)]
     pub fn map<U: Lane>(self, step: impl Fn(Vector<S, T>) -> Vector<S, U>) -> Block<S, U> {
-        Block::from_fn(
+        let vectors = U::array(
             #[inline(always)]
-            |index| step(self.get(index)),
-        )
+            |index| step(self.vectors[index]),
+        );
+        Block { vectors, sources: self.sources }
     }
 
-    /// Turns each two registers into one. `U` is half as wide as `T`.
+    /// Turns each two registers into one that is in order. `U` is half as wide as `T`.
     #[inline(always)]
     pub fn merge_pairs<U: Lane>(
         self,
@@ -43,10 +50,21 @@ impl<S: Isa, T: Lane> Block<S, T> {
         )
     }
 
+    /// Like `merge_pairs`, for a `step` whose result is mixed.
+    #[inline(always)]
+    pub fn mix_pairs<U: Lane>(
+        self,
+        step: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, U>,
+    ) -> Block<S, U> {
+        // One permute can undo two steps, but not three.
+        let kept = if self.sources < 4 { self.sources } else { 1 };
+        Block { sources: 2 * kept, ..Self { sources: self.sources / kept, ..self }.merge_pairs(step) }
+    }
+
     /// Turns each register into two. `U` is twice as wide as `T`.
     #[inline(always)]
     pub fn split_each<U: Lane>(self, step: impl Fn(S, S::Reg) -> [S::Reg; 2]) -> Block<S, U> {
-        let isa = self.get(0).isa;
+        let isa = self.vectors[0].isa;
         let halves = T::array(
             #[inline(always)]
             |index| step(isa, self.get(index).reg),
@@ -57,7 +75,7 @@ impl<S: Isa, T: Lane> Block<S, T> {
     /// The same bits as lanes of the equally wide `U`.
     #[inline(always)]
     pub fn cast<U: Lane>(self) -> Block<S, U> {
-        Block::from_fn(|index| self.get(index).cast())
+        self.map(Vector::cast)
     }
 
     /// Integers at another width, as by `as`: extended by `T`'s signedness, or cut to the low bits.
@@ -73,15 +91,16 @@ impl<S: Isa, T: Lane> Block<S, T> {
             )
             .resize()
         } else {
-            self.merge_pairs::<T::Narrow>(
+            self.mix_pairs(
                 #[inline(always)]
-                |a, b| a.unzip(b, T::BYTES / 2)[0].cast(),
+                |a, b| a.halves_mixed(b)[0],
             )
             .resize()
         }
     }
 
     /// Like `resize`, for values that `U` can hold. Saturating packs are then exact, and cheaper.
+    /// From i32 to the narrower signed types, any other value saturates.
     #[inline(always)]
     pub fn resize_in_range<U: Lane>(self) -> Block<S, U> {
         if const { T::BYTES == 8 && U::BYTES < 8 } {
@@ -97,16 +116,13 @@ impl<S: Isa, T: Lane> Block<S, T> {
 
     #[inline(always)]
     fn pack<U: Lane>(self) -> Block<S, U> {
-        self.merge_pairs(
-            #[inline(always)]
-            |a, b| Vector::new(a.isa, a.isa.narrow_in_range::<U>(a.reg, b.reg)),
-        )
+        self.mix_pairs(Vector::narrow_mixed)
     }
 
     /// Applies `test` to each register and gathers the answers into one mask of bytes.
     #[inline(always)]
     pub fn test(self, test: impl Fn(Vector<S, T>) -> Mask<S, T::Unsigned>) -> Mask<S, u8> {
-        let isa = self.get(0).isa;
+        let isa = self.vectors[0].isa;
         let masks = T::array(
             #[inline(always)]
             |index| test(self.get(index)).bits,
@@ -114,13 +130,13 @@ impl<S: Isa, T: Lane> Block<S, T> {
         let bits = if const { T::BYTES == 1 } {
             masks[0]
         } else if const { T::BYTES == 2 } {
-            isa.join_masks::<u16>(masks[0], masks[1])
+            isa.unmix_mask(isa.join_masks::<u16>(masks[0], masks[1]), 2)
         } else if const { T::BYTES == 4 } {
             join_four(isa, [masks[0], masks[1], masks[2], masks[3]])
         } else {
             let pairs = u32::array(
                 #[inline(always)]
-                |index| isa.join_masks::<u64>(masks[2 * index], masks[2 * index + 1]),
+                |index| isa.unmix_mask(isa.join_masks::<u64>(masks[2 * index], masks[2 * index + 1]), 2),
             );
             join_four(isa, pairs)
         };
@@ -130,13 +146,13 @@ impl<S: Isa, T: Lane> Block<S, T> {
 
 #[inline(always)]
 fn join_four<S: Isa>(isa: S, [a, b, c, d]: [S::Mask; 4]) -> S::Mask {
-    isa.join_masks::<u16>(isa.join_masks::<u32>(a, b), isa.join_masks::<u32>(c, d))
+    isa.unmix_mask(isa.join_masks::<u16>(isa.join_masks::<u32>(a, b), isa.join_masks::<u32>(c, d)), 4)
 }
 
 impl<S: Isa> From<Vector<S, u8>> for Block<S, u8> {
     #[inline(always)]
     fn from(bytes: Vector<S, u8>) -> Self {
-        Self([bytes])
+        Self { vectors: [bytes], sources: 1 }
     }
 }
 
@@ -145,6 +161,6 @@ impl<S: Isa> Block<S, u16> {
     #[inline(always)]
     pub fn from_planes(low: Vector<S, u8>, high: Vector<S, u8>) -> Self {
         let [first, second] = low.isa.zip_bytes(low.reg, high.reg);
-        Self([Vector::new(low.isa, first), Vector::new(low.isa, second)])
+        Self { vectors: [Vector::new(low.isa, first), Vector::new(low.isa, second)], sources: 1 }
     }
 }

@@ -1,92 +1,114 @@
-//! Takes every n-th element with shuffles, for splits of short rows and for slices with a small step.
+//! Takes every n-th element of a stretch of memory: n loads, blended into one register that one shuffle sorts.
 
-use narrowcast_types::{Matrices, Output};
-
-use crate::driver::{Windows, read_ahead};
-use crate::isa::{Isa, MAX_BYTES};
+use crate::isa::{Isa, MAX_BYTES, span};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// A step of n costs n shuffles a register; past this, moving elements one by one is as fast.
+/// Past this, moving elements one by one is as fast.
 const MAX_STEP: usize = 8;
 
-/// Copies the rows to `dst` if each is one lane and they are close together. Returns whether it did.
-#[inline(always)]
-pub fn deinterleave<S: Isa>(isa: S, matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) -> bool {
-    match matrices.first.width {
-        1 => with_lanes::<S, u8>(isa, matrices, dst, prefetch),
-        2 => with_lanes::<S, u16>(isa, matrices, dst, prefetch),
-        4 => with_lanes::<S, u32>(isa, matrices, dst, prefetch),
-        8 => with_lanes::<S, u64>(isa, matrices, dst, prefetch),
-        _ => false,
-    }
-}
-
-#[inline(always)]
-fn with_lanes<S: Isa, T: Lane>(isa: S, matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) -> bool {
-    let rows = matrices.first;
-    // A negative stride becomes a huge step, and is turned away with the others.
-    let (stride, lanes) = (rows.stride as usize, S::BYTES / T::BYTES);
-    let step = stride / T::BYTES;
-    let is_close = stride % T::BYTES == 0 && (2..=MAX_STEP.min(lanes / 2)).contains(&step);
-    if !S::FAST_SHUFFLES || !is_close || rows.count < lanes {
-        return false;
-    }
-    // Pairs, triples and quads are most of what there is, and gain from a fixed inner loop.
-    match step {
-        2 => every_nth::<S, T>(isa, matrices, 2, dst, prefetch),
-        3 => every_nth::<S, T>(isa, matrices, 3, dst, prefetch),
-        4 => every_nth::<S, T>(isa, matrices, 4, dst, prefetch),
-        _ => every_nth::<S, T>(isa, matrices, step, dst, prefetch),
-    }
-    true
-}
-
-/// Each span of the output draws on `step` spans of the source. All of them take the same shuffle,
-/// and each lane keeps the result from the span that holds its element.
-#[inline(always)]
-fn every_nth<S: Isa, T: Lane>(
-    isa: S,
-    matrices: &Matrices<'_>,
+/// Picks a register of `T` from a window of `step` registers' bytes.
+#[derive(Clone, Copy)]
+pub struct EveryNth<S: Isa, T: Lane> {
     step: usize,
-    mut dst: Output<'_>,
-    prefetch: bool,
-) {
-    let span = S::span::<T>();
-    let (mut indices, mut sources) = ([0; MAX_BYTES], [0; MAX_BYTES]);
-    for byte in 0..S::BYTES {
-        let from = byte % span / T::BYTES * T::BYTES * step + byte % T::BYTES;
-        (indices[byte], sources[byte]) = ((from % span) as u8, (from / span) as u8);
-    }
-    let (indices, sources) =
-        (Vector::<S, u8>::load(isa, &indices, 0).reg, Vector::<S, T>::load(isa, &sources, 0));
+    /// Where each load starts.
+    starts: &'static [u16; MAX_STEP],
+    /// For each lane of the blend, the load that supplies it.
+    sources: Vector<S, T>,
+    order: Vector<S, u8>,
+}
 
-    for rows in (0..matrices.count).map(|index| matrices.matrix(index)) {
-        let mut dst = dst.take_front(rows.count * T::BYTES);
-        let (len, whole) = (step * S::BYTES, dst.len() - dst.len() % S::BYTES);
-        let windows =
-            Windows { bytes: rows.bytes, start: rows.start, count: whole / S::BYTES, step: len, len };
-        // The ragged end is one more register, which overlaps the last whole one.
-        let ragged = dst.len() - S::BYTES;
-        let end =
-            Windows { start: rows.start + ragged * step, count: usize::from(whole < dst.len()), ..windows };
-        for (windows, first) in [(windows, 0), (end, ragged)] {
-            windows.for_each(
-                #[inline(always)]
-                |index, window| {
-                    if prefetch {
-                        read_ahead(window.as_ptr(), len);
-                    }
-                    let mut picked = Vector::<S, T>::splat(isa, T::MIN);
-                    for source in 0..step {
-                        let spans = Vector::<S, T>::load_spans(isa, window, source * span, step * span);
-                        let shuffled = Vector::new(isa, isa.shuffle::<T>(spans.reg, indices));
-                        let is_source = sources.eq(Vector::splat(isa, source as u8).cast());
-                        picked = if source == 0 { shuffled } else { is_source.select(shuffled, picked) };
-                    }
-                    dst.write(first + index * S::BYTES, picked.bytes());
-                },
-            );
-        }
+impl<S: Isa, T: Lane> EveryNth<S, T> {
+    /// The step of elements that lie `stride` bytes apart, if it is small enough for this to pay.
+    #[inline(always)]
+    pub fn step_for(stride: isize) -> Option<usize> {
+        // A negative stride becomes a huge step, and is turned away with the others.
+        let step = stride as usize / T::BYTES;
+        let is_close = (2..=(S::BYTES / T::BYTES / 2).clamp(S::MOST_CHANNELS, MAX_STEP)).contains(&step);
+        (S::FAST_SHUFFLES && is_close && step * T::BYTES == stride as usize).then_some(step)
     }
+
+    #[inline(always)]
+    pub fn new(isa: S, step: usize) -> Self {
+        let Recipe { starts, sources, order } = &const { recipes(T::BYTES, span::<S, T>()) }[step];
+        Self { step, starts, sources: Vector::load(isa, sources, 0), order: Vector::load(isa, order, 0) }
+    }
+
+    /// The elements `first`, `first + step` and so on, in an order that depends only on the step.
+    /// `first` is below the step, and the window has that many more lanes.
+    #[inline(always)]
+    pub fn blend(self, window: &[u8], first: usize) -> Vector<S, T> {
+        let (isa, stride) = (self.order.isa, self.step * span::<S, T>());
+        if self.step <= S::MOST_CHANNELS {
+            return Vector::new(isa, isa.load_channel::<T>(window, self.step, first));
+        }
+        let window = &window[first * T::BYTES..];
+        let mut blend = Vector::load_spans(isa, window, 0, stride);
+        for source in 1..self.step {
+            let is_source = self.sources.unsigned().eq(Vector::splat(isa, source as u8).cast());
+            blend =
+                is_source.select(Vector::load_spans(isa, window, self.starts[source].into(), stride), blend);
+        }
+        blend
+    }
+
+    /// Puts the lanes of a blend in order.
+    #[inline(always)]
+    pub fn sort(self, blend: Vector<S, T>) -> Vector<S, T> {
+        if self.step <= S::MOST_CHANNELS {
+            return blend;
+        }
+        Vector::new(blend.isa, blend.isa.shuffle::<T>(blend.reg, self.order.reg))
+    }
+}
+
+/// The lanes from last to first, for a step of -1.
+#[inline(always)]
+pub fn reversed<S: Isa, T: Lane>(x: Vector<S, T>) -> Vector<S, T> {
+    // Flipping the bits of a byte's index that count lanes reverses them. What a span cannot reach takes a
+    // second shuffle, of whole spans.
+    let (iota, span) = (Vector::iota(x.isa), span::<S, T>());
+    let within = x.isa.shuffle::<T>(x.reg, ((iota ^ (span - T::BYTES) as u8) & (span - 1) as u8).reg);
+    Vector::new(
+        x.isa,
+        if span == S::BYTES {
+            within
+        } else {
+            x.isa.shuffle::<u32>(within, (iota ^ (S::BYTES - span) as u8).reg)
+        },
+    )
+}
+
+/// How many lanes early to load span number `source` of the `step` that one span of output draws on.
+///
+/// With an odd step, the wanted elements of all those spans lie in different lanes. Each factor of 2 makes
+/// them collide, but also leaves gaps between them, into which an earlier load moves them.
+const fn lead(source: usize, step: usize) -> usize {
+    source / (step >> step.trailing_zeros())
+}
+
+/// The constants of an [`EveryNth`], by byte.
+#[derive(Clone, Copy)]
+struct Recipe {
+    starts: [u16; MAX_STEP],
+    sources: [u8; MAX_BYTES],
+    order: [u8; MAX_BYTES],
+}
+
+/// The recipe for each step, for lanes of `size` bytes.
+const fn recipes(size: usize, span: usize) -> [Recipe; MAX_STEP + 1] {
+    let mut recipes = [Recipe { starts: [0; _], sources: [0; _], order: [0; _] }; _];
+    let mut entry = MAX_BYTES;
+    while entry < recipes.len() * MAX_BYTES {
+        let (step, byte) = (entry / MAX_BYTES, entry % MAX_BYTES);
+        let from = byte % span / size * size * step + byte % size;
+        let source = from / span;
+        let start = source * span - lead(source, step) * size;
+        let place = (from - start) % span;
+        recipes[step].starts[source] = start as u16;
+        recipes[step].sources[byte - byte % span + place] = source as u8;
+        recipes[step].order[byte] = place as u8;
+        entry += 1;
+    }
+    recipes
 }

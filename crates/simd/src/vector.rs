@@ -5,7 +5,7 @@ use core::ops::{Add, BitAnd, BitOr, BitXor, Shl, Shr, Sub};
 
 use narrowcast_types::Output;
 
-use crate::isa::{Isa, MAX_BYTES};
+use crate::isa::{Isa, MAX_BYTES, span};
 use crate::lane::Lane;
 
 /// A register of `T` lanes. Integer arithmetic wraps.
@@ -70,10 +70,10 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         }
     }
 
-    /// Like `load`, but each span of [`Isa::span`] starts `stride` bytes after the last.
+    /// Like `load`, but each [`span`] starts `stride` bytes after the last.
     #[inline(always)]
     pub fn load_spans(isa: S, bytes: &[u8], offset: usize, stride: usize) -> Self {
-        if S::span::<T>() == S::BYTES {
+        if span::<S, T>() == S::BYTES {
             Self::load(isa, bytes, offset)
         } else {
             Self::new(isa, isa.load_16s(&bytes[offset..], stride))
@@ -143,7 +143,13 @@ impl<S: Isa, T: Lane> Vector<S, T> {
     /// 1 where an unsigned lane is not 0. Knowing the 1, LLVM takes three instructions for this minimum.
     #[inline(always)]
     pub fn signum(self) -> Self {
-        self.min(Self::new(self.isa, self.isa.opaque(self.isa.splat(T::from_bits(1)))))
+        self.min(Self::splat(self.isa, T::from_bits(1)).opaque())
+    }
+
+    /// [`Isa::opaque`]
+    #[inline(always)]
+    pub fn opaque(self) -> Self {
+        Self::new(self.isa, self.isa.opaque(self.reg))
     }
 
     /// Clears the top bit, which is a float's sign.
@@ -161,11 +167,22 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         (self | carry) & T::from_bits(!below)
     }
 
-    /// Of `self` followed by `next`, the even and the odd pieces of `piece` bytes.
+    /// [`Isa::unzip_mixed`] of `self` followed by `next`, into the lower and the upper halves of the lanes.
     #[inline(always)]
-    pub fn unzip(self, next: Self, piece: usize) -> [Self; 2] {
-        let [even, odd] = self.isa.unzip(self.reg, next.reg, piece);
-        [Self::new(self.isa, even), Self::new(self.isa, odd)]
+    pub fn halves_mixed(self, next: Self) -> [Vector<S, T::Narrow>; 2] {
+        let [low, high] = self.isa.unzip_mixed(self.reg, next.reg, T::BYTES / 2);
+        [Vector::new(self.isa, low), Vector::new(self.isa, high)]
+    }
+
+    /// [`Isa::narrow_mixed`] of `self` followed by `next`.
+    #[inline(always)]
+    pub fn narrow_mixed<U: Lane>(self, next: Self) -> Vector<S, U> {
+        Vector::new(self.isa, self.isa.narrow_mixed::<U>(self.reg, next.reg))
+    }
+
+    #[inline(always)]
+    pub fn unmix(self, sources: usize) -> Self {
+        Self::new(self.isa, self.isa.unmix(self.reg, sources))
     }
 }
 

@@ -8,6 +8,11 @@ use narrowcast_types::{Matrices, Output, Rows};
 use crate::TensorView;
 use crate::tensor::layout::PerAxis;
 
+/// Bytes in a cache line.
+pub const LINE: usize = 64;
+/// Elements that are worth a kernel call. Shorter rows of a transpose stay in cache from one to the next.
+const LONG_ROW: usize = 128;
+
 /// An axis, with its stride in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis {
@@ -86,6 +91,23 @@ impl<'a> Strided<'a> {
             backend.kernels.copy_rows(piece, out.take_front(len), traffic);
             range.start += len / self.size;
         }
+    }
+
+    /// Whether it is a transpose with long rows: neighbours in memory are a whole row apart in row-major order.
+    pub fn is_transposed(&self) -> bool {
+        let [down, across] = [self.axes[0], self.axes[1]];
+        let is_far = down.stride.unsigned_abs() >= LINE && down.len >= LONG_ROW;
+        self.run == self.size && is_far && across.stride.unsigned_abs() == self.size
+    }
+
+    /// The start of `range` in a transpose, as a matrix for each row: as many whole rows as share cache lines,
+    /// or else what it has of one.
+    pub fn next_rows(&self, range: Range<usize>) -> Matrices<'a> {
+        let [down, across] = [self.axes[0], self.axes[1]];
+        let len = range.len().min(down.len - range.start % down.len);
+        let whole_rows = if len == down.len { range.len() / len } else { 1 };
+        let count = whole_rows.min(LINE / self.size).min(across.len - range.start / down.len % across.len);
+        Matrices { first: self.rows(range.start, len), count, stride: across.stride }
     }
 
     fn rows(&self, first: usize, count: usize) -> Rows<'a> {

@@ -3,9 +3,9 @@
 use core::ops::Range;
 
 use narrowcast_dispatch::{Backend, Run, Traffic, is_copy};
-use narrowcast_types::{Output, Rows, Storage};
+use narrowcast_types::{Matrices, Output, Rows, Storage};
 
-use super::gather::Strided;
+use super::gather::{LINE, Strided};
 use super::parallel::Team;
 use super::{Engine, TILE, Tile};
 use crate::{CastOptions, IsInfOptions, TensorView};
@@ -96,9 +96,15 @@ pub fn map_range(
         return op.apply(backend, Run { src, from, dst: out, to, count: range.len() }, traffic);
     }
     let x = Strided::of(x);
+    if x.is_transposed() && !to.is_packed() {
+        return map_transposed(backend, op, (&x, from), range, (out, to));
+    }
     if op.only_copies(from, to) {
         return x.read(backend, range, out, traffic);
     }
+    // Each call ends in a line half written, and streaming around many of those costs more than it saves.
+    let cached = traffic.cached_output();
+    let traffic = if to.bytes(x.run_len()) >= 4 * TILE { traffic } else { &cached };
     let mut tile = Tile::new();
     while !range.is_empty() {
         let in_place = x.rest_of_run(range.start);
@@ -112,11 +118,40 @@ pub fn map_range(
                 if x.run_len() >= DIRECT_RUN { available.next_multiple_of(8) } else { TILE / from.size() };
             let count = range.len().min(wanted);
             let gathered = Output::new(&mut tile.0[..count * from.size()]);
-            x.read(backend, range.start..range.start + count, gathered, &traffic.cached_output());
+            x.read(backend, range.start..range.start + count, gathered, &cached);
             (&tile.0[..], count)
         };
         let (src, dst) = (&src[..count * from.size()], out.take_front(to.bytes(count)));
         op.apply(backend, Run { src, from, dst, to, count }, traffic);
         range.start += count;
+    }
+}
+
+/// Works on a block of several rows at a time, so that each cache line of the source is fetched once.
+#[inline(never)]
+fn map_transposed(
+    backend: Backend,
+    op: Elementwise,
+    (x, from): (&Strided<'_>, Storage),
+    mut range: Range<usize>,
+    (mut out, to): (Output<'_>, Storage),
+) {
+    let (mut block, traffic) = ([0; DIRECT_RUN * LINE], &Traffic::of(0));
+    while !range.is_empty() {
+        let rows = x.next_rows(range.clone());
+        let row_len = rows.first.count;
+        let mut out = out.take_front(to.bytes(rows.count * row_len));
+        for column in (0..row_len).step_by(DIRECT_RUN) {
+            let piece = Matrices { first: rows.first.window(column, DIRECT_RUN), ..rows };
+            let count = piece.first.count;
+            let block = &mut block[..rows.count * from.bytes(count)];
+            backend.kernels.copy_rows(piece, Output::new(block), traffic);
+            for (row, src) in block.chunks_exact(from.bytes(count)).enumerate() {
+                let start = row * row_len + column;
+                let dst = out.slice(to.bytes(start)..to.bytes(start + count));
+                op.apply(backend, Run { src, from, dst, to, count }, traffic);
+            }
+        }
+        range.start += rows.count * row_len;
     }
 }

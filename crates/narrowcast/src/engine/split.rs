@@ -58,17 +58,25 @@ fn by_bands<T>(
     output: impl Fn(&mut T) -> Output<'_>,
     bytes: usize,
 ) {
-    let traffic = Traffic::of(bytes);
-    let parts_are_narrow = rows.width / outs.len() < 64;
-    let band_rows = (BAND / rows.width).max(if parts_are_narrow { ROWS_FOR_NARROW_PARTS } else { 1 });
-    // Whole cache lines of each part leave no line half written from one band to the next.
-    let band_rows = if parts_are_narrow { band_rows.next_multiple_of(64) } else { band_rows };
+    let mut traffic = Traffic::of(bytes);
+    let band_rows = match rows.width / outs.len() {
+        // Whole cache lines of each part leave no line half written from one band to the next.
+        ..64 => (BAND / rows.width).max(ROWS_FOR_NARROW_PARTS).next_multiple_of(64),
+        64..1024 => (BAND / rows.width).max(1),
+        // Each row of a part is worth a call, so the source can be read in order.
+        _ => 1,
+    };
     for first in (0..rows.count).step_by(band_rows) {
         let band = rows.window(first, band_rows);
         for (range, out) in cuts.ranges().zip(&mut *outs) {
             let part = Rows { start: band.start + range.start * step, width: range.len() * step, ..band };
-            let range = first * part.width..(first + part.count) * part.width;
-            backend.kernels.copy_rows(part.into(), output(out).slice(range), &traffic);
+            let out = &mut output(out);
+            let out = out.slice(first * part.width..(first + part.count) * part.width);
+            // Each part prefetches its own stretch of the next band.
+            let share = band.offset(band.count).wrapping_add(range.start * step * band.count);
+            traffic.sharing(rows.bytes.as_ptr().wrapping_add(share), |traffic| {
+                backend.kernels.copy_rows(part.into(), out, traffic)
+            });
         }
     }
 }

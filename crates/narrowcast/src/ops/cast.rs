@@ -10,6 +10,7 @@ use crate::{
     CastOptions, Context, DType, Element, Result, Slot, Tensor, TensorView, TensorViewMut, memory, text,
 };
 
+#[inline]
 pub fn check_types(from: DType, to: DType) -> Result<()> {
     [from, to].into_iter().try_for_each(|dtype| {
         require(dtype.is_numeric() || dtype == DType::String, "Cast", dtype, "any type but the complex ones")

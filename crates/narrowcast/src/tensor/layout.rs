@@ -11,6 +11,7 @@ use crate::{DType, Error, MAX_RANK, Result};
 pub type PerAxis<T> = SmallVec<[T; 8]>;
 
 /// The number of elements. If this succeeds, every product of some of the lengths fits an `isize`.
+#[inline]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
     if shape.len() > MAX_RANK {
         return Err(Error::RankTooLarge { rank: shape.len(), limit: MAX_RANK });
@@ -22,6 +23,7 @@ pub fn element_count(shape: &[usize]) -> Result<usize> {
 }
 
 /// Bytes in a contiguous tensor.
+#[inline]
 pub fn byte_len(storage: Storage, shape: &[usize]) -> Result<usize> {
     let stored_as = if storage.size() == 1 { DType::U8 } else { storage.dtype() };
     match stored_as.byte_len(element_count(shape)?) {
@@ -55,6 +57,7 @@ pub struct Layout {
 }
 
 impl Layout {
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Self {
         let mut strides = PerAxis::from_elem(1, shape.len());
         for axis in (1..shape.len()).rev() {
@@ -82,11 +85,13 @@ impl Layout {
         Ok(layout)
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
 
     /// Whether the elements lie end to end in row-major order.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         let mut expected = 1;
         let in_order = self.shape.iter().zip(&self.strides).rev().all(|(&len, &stride)| {

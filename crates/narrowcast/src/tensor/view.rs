@@ -43,6 +43,7 @@ pub(crate) enum Strings<'a> {
 }
 
 impl<'a> Strings<'a> {
+    #[inline]
     fn len(self) -> usize {
         match self {
             Self::Owned(strings) => strings.len(),
@@ -68,12 +69,14 @@ impl<'a> TensorView<'a> {
     /// Views bytes in ONNX's layout: little-endian, row-major, with sub-byte types packed.
     ///
     /// They need no alignment. Their number must match `dtype` and `shape`.
+    #[inline]
     pub fn from_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::onnx(dtype), shape)
     }
 
     /// Like [`from_bytes`](Self::from_bytes), but a sub-byte element is the low bits of a byte of its own,
     /// as in NumPy.
+    #[inline]
     pub fn from_unpacked_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::unpacked(dtype), shape)
     }
@@ -88,6 +91,7 @@ impl<'a> TensorView<'a> {
         Self::from_text(Strings::Borrowed(strings), shape)
     }
 
+    #[inline]
     fn from_stored(bytes: &'a [u8], storage: Storage, shape: &[usize]) -> Result<Self> {
         check_len("bytes", byte_len(storage, shape)?, bytes.len())?;
         Ok(Self::contiguous(bytes, storage, shape))
@@ -98,6 +102,7 @@ impl<'a> TensorView<'a> {
         Ok(Self { strings, ..Self::contiguous(&[], Storage::onnx(DType::String), shape) })
     }
 
+    #[inline]
     pub(crate) fn contiguous(bytes: &'a [u8], storage: Storage, shape: &[usize]) -> Self {
         Self { bytes, strings: Strings::Owned(&[]), storage, layout: Layout::contiguous(shape) }
     }
@@ -136,11 +141,13 @@ impl<'a> TensorView<'a> {
     }
 
     /// The element type.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.storage.dtype()
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.layout.shape
     }
@@ -156,11 +163,13 @@ impl<'a> TensorView<'a> {
     }
 
     /// The number of elements.
+    #[inline]
     pub fn len(&self) -> usize {
         self.layout.len()
     }
 
     /// Whether there are no elements.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

@@ -69,21 +69,25 @@ impl<'a> TensorViewMut<'a> {
         Ok(Self { strings, ..Self::wrap(Output::new(&mut []), Storage::onnx(DType::String), shape) })
     }
 
+    #[inline]
     fn from_stored(bytes: Output<'a>, storage: Storage, shape: &[usize]) -> Result<Self> {
         check_len("bytes", byte_len(storage, shape)?, bytes.len())?;
         Ok(Self::wrap(bytes, storage, shape))
     }
 
+    #[inline]
     pub(crate) fn wrap(bytes: Output<'a>, storage: Storage, shape: &[usize]) -> Self {
         Self { bytes, strings: &mut [], storage, shape: PerAxis::from_slice(shape), is_rust_bool: false }
     }
 
     /// The element type.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.storage.dtype()
     }
 
     /// The length of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
@@ -94,6 +98,7 @@ impl<'a> TensorViewMut<'a> {
     }
 
     /// Checks that this is the place for a result of this type and shape.
+    #[inline]
     pub(crate) fn expect(&self, dtype: DType, shape: &[usize]) -> Result<()> {
         if self.dtype() != dtype {
             return Err(Error::DTypeMismatch { expected: dtype, actual: self.dtype() });
@@ -104,6 +109,7 @@ impl<'a> TensorViewMut<'a> {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn output(&mut self) -> (Output<'_>, Storage) {
         (self.bytes.reborrow(), self.storage)
     }

@@ -1,4 +1,4 @@
-//! From f16 or bf16 to any of the seven small signed floats, in 16-bit lanes.
+//! From f16 or bf16 to any of the seven small signed floats.
 
 use core::marker::PhantomData;
 
@@ -19,11 +19,10 @@ impl<S: Isa, From: Format, To: Format> Step<S> for Encode<From, To> {
 
     #[inline(always)]
     fn apply(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
-        x.map(
+        x.mix_pairs(
             #[inline(always)]
-            |x| Self::code(x, attributes.cast.saturate),
+            |a, b| Self::codes(a, b, attributes.cast.saturate),
         )
-        .resize_in_range()
     }
 }
 
@@ -33,20 +32,19 @@ impl<From: Format, To: Format> Encode<From, To> {
     /// The source's exponent field at the target's smallest normal value.
     const LOWEST_NORMAL: i32 = From::FLOAT.bias - To::FLOAT.bias + 1;
 
+    /// Only rounding needs 16 bits. Saturating packs bring the rest to bytes, where it costs half as much.
     #[inline(always)]
-    fn code<S: Isa>(x: Vector<S, u16>, saturate: bool) -> Vector<S, u16> {
-        let to = To::FLOAT;
-        let magnitude = x.without_sign();
-        let (fixed, scale) = Self::fixed_point(magnitude);
+    fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>, saturate: bool) -> Vector<S, u8> {
+        let (to, infinity) = (To::FLOAT, From::FLOAT.exponent() as u16);
+        let sign = a.narrow_mixed::<i8>(b).lt(0).keep(Vector::splat(a.isa, to.sign() as u8));
+        let (a, b) = (a.without_sign(), b.without_sign());
 
         // In every format that can overflow, the code after the largest finite one is what overflow gives.
-        let limit = to.max_finite() as u16 + u16::from(!saturate && to.specials != Specials::None);
-        // One short of the limit still rounds to it, and stays below 2^15 where the limit is 0x80.
-        let number = round_product(fixed.min((limit << Self::DROPPED) - 1), scale);
+        let limit = to.max_finite() as u8 + u8::from(!saturate && to.specials != Specials::None);
+        let number = Self::rounded(a).narrow_mixed::<u8>(Self::rounded(b)).min(limit);
 
-        let is_nan = magnitude.signed().gt(From::FLOAT.exponent() as i16);
-        let code = is_nan.select(to.nan() as u16, number);
-        let sign = (x >> (16 - To::BITS)) & to.sign() as u16;
+        let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
+        let code = is_number.select(number, Vector::splat(a.isa, to.nan() as u8));
         match to.specials {
             Specials::NegativeZeroIsNan => code | code.signed().gt(0).keep(sign),
             // Where there is no NaN its code is the sign bit, so this flips the sign as ONNX does.
@@ -54,7 +52,14 @@ impl<From: Format, To: Format> Encode<From, To> {
         }
     }
 
-    /// Two factors whose product is the target's code, before rounding, times 2^15.
+    /// The nearest code, as if the target's exponent field had no top.
+    #[inline(always)]
+    fn rounded<S: Isa>(magnitude: Vector<S, u16>) -> Vector<S, u16> {
+        let (fixed, scale) = Self::fixed_point(magnitude);
+        round_product(fixed, scale)
+    }
+
+    /// Two factors below 2^15 whose product is the target's code, before rounding, times 2^15.
     ///
     /// For a normal result, the first is the source with its exponent rebased and the second is
     /// constant. For a subnormal one, the first is the significand, and the second halves with each
@@ -68,12 +73,17 @@ impl<From: Format, To: Format> Encode<From, To> {
             // f16 to E5M2: the subnormals of both coincide.
             1 => (magnitude, Vector::splat(isa, 1 << normal_scale)),
             // f16 to E5M2FNUZ, whose bias is one more: normals gain an exponent step, subnormals double.
-            0 => (magnitude + magnitude.min(leading_one), Vector::splat(isa, 1 << normal_scale)),
+            0 => {
+                ((magnitude + magnitude.min(leading_one)).min(0x7FFF), Vector::splat(isa, 1 << normal_scale))
+            }
             lowest_normal => {
                 // This many binades below the normal range, everything rounds to zero.
                 let depth = To::FLOAT.mantissa_bits + 2;
                 let rebased = magnitude.saturating_sub((lowest_normal as u16 - depth as u16) << point);
-                let height = (rebased & From::FLOAT.exponent() as u16).min((depth as u16) << point);
+                let height = (rebased & From::FLOAT.exponent() as u16)
+                    .signed()
+                    .min((depth as i16) << point)
+                    .unsigned();
                 let scale = isa.pow2_16(normal_scale - depth, (height >> point).reg);
                 (rebased - height + leading_one, Vector::new(isa, scale))
             }

@@ -9,6 +9,7 @@ use super::{Attributes, Step};
 use crate::block::Block;
 use crate::isa::Isa;
 use crate::lane::Lane;
+use crate::vector::Vector;
 
 /// Keeps the low bits of the two's complement.
 pub struct Resize<From, To>(PhantomData<(From, To)>);
@@ -48,8 +49,12 @@ impl<S: Isa, From: Format> Step<S> for Extend<From> {
 
     #[inline(always)]
     fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, i8> {
+        if Kind::of(From::DTYPE) == Kind::Unsigned {
+            return x.cast();
+        }
         // Flipping the sign bit adds its weight to the value; the subtraction borrows through the top.
-        let sign = if Kind::of(From::DTYPE) == Kind::Signed { 1 << (From::BITS - 1) } else { 0 };
+        // Knowing the bit, LLVM extends the sign by shifts, which bytes lack.
+        let sign = Vector::splat(x.get(0).isa, 1u8 << (From::BITS - 1)).opaque();
         Block::from((x.get(0) ^ sign) - sign).cast()
     }
 }

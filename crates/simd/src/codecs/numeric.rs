@@ -57,21 +57,40 @@ impl<S: Isa, F: Lane, I: Lane> Step<S> for FloatToInt<F, I> {
 
     #[inline(always)]
     fn apply(x: Block<S, F>, _: Attributes) -> Block<S, I> {
-        let past_max = F::from_f64(pow2(I::BITS as i32 - i32::from(I::SIGNED)));
-        let last_float_in_range = F::from_bits(past_max.to_bits() - 1);
+        if const { F::BYTES == 8 && (I::BYTES < 4 || (I::BYTES == 4 && I::SIGNED)) } {
+            return x
+                .merge_pairs::<i32>(
+                    #[inline(always)]
+                    |a, b| Vector::new(a.isa, a.isa.f64_to_i32(Self::clamped(a).reg, Self::clamped(b).reg)),
+                )
+                .resize_in_range();
+        }
         x.map::<F::Unsigned>(
             #[inline(always)]
             |x| {
-                let clamped = x.eq(x).keep(x.max(F::from_f64(I::MIN.to_f64())).min(last_float_in_range));
-                let whole = Vector::new(x.isa, x.isa.float_to_int::<F, I>(clamped.reg));
+                let whole = Vector::new(x.isa, x.isa.float_to_int::<F, I>(Self::clamped(x).reg));
                 if I::BYTES < F::BYTES {
                     return whole;
                 }
                 // At equal width the floats are too sparse to reach the largest integer.
-                x.gt(last_float_in_range).select(F::Unsigned::from_bits(I::MAX.to_bits()), whole)
+                x.gt(Self::last_in_range()).select(F::Unsigned::from_bits(I::MAX.to_bits()), whole)
             },
         )
         .resize_in_range()
+    }
+}
+
+impl<F: Lane, I: Lane> FloatToInt<F, I> {
+    #[inline(always)]
+    fn last_in_range() -> F {
+        F::from_bits(F::from_f64(pow2(I::BITS as i32 - i32::from(I::SIGNED))).to_bits() - 1)
+    }
+
+    #[inline(always)]
+    fn clamped<S: Isa>(x: Vector<S, F>) -> Vector<S, F> {
+        // From f32 to a signed type, the conversion and the packs saturate at the bottom by themselves.
+        let raised = if F::BYTES == 4 && I::SIGNED { x } else { x.max(F::from_f64(I::MIN.to_f64())) };
+        x.eq(x).keep(raised.min(Self::last_in_range()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Between one code a byte and ONNX's bit stream, which fills the first `bits` eighths of a register.
 
-use crate::isa::{Isa, MAX_BYTES};
+use crate::isa::{Isa, MAX_BYTES, span};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
@@ -13,7 +13,7 @@ pub fn pack<S: Isa>(codes: Vector<S, u8>, bits: u32) -> Vector<S, u8> {
     }
     let pairs = isa.join_fields::<u16>(codes.reg, bits);
     if bits == 4 {
-        return Vector::new(isa, isa.narrow_in_range::<u8>(pairs, pairs));
+        return Vector::new(isa, isa.narrow_mixed::<u8>(pairs, pairs)).unmix(2);
     }
     // Four codes now fill the first byte, or the first three bytes, of each 32 bits.
     let fours = Vector::new(isa, isa.join_fields::<u32>(pairs, 2 * bits));
@@ -52,7 +52,7 @@ fn squeeze<S: Isa, const KEPT: usize>(x: Vector<S, u8>) -> Vector<S, u8> {
     const fn sources(kept: usize, piece: usize) -> [u8; MAX_BYTES] {
         byte_table!(MAX_BYTES, |to| (to / (kept * piece) * 4 * piece + to % (kept * piece)) as u8)
     }
-    if S::span::<u8>() == S::BYTES {
+    if span::<S, u8>() == S::BYTES {
         return x.shuffle::<u8>(&const { sources(KEPT, 1) });
     }
     // Within each 16 bytes first. That leaves the same pattern in 32-bit lanes, which can go anywhere.
@@ -66,7 +66,7 @@ fn spread_threes<S: Isa>(x: Vector<S, u8>) -> Vector<S, u8> {
     const fn sources(piece: usize) -> [u8; MAX_BYTES] {
         byte_table!(MAX_BYTES, |to| (to / (4 * piece) * 3 * piece + to % (4 * piece)) as u8)
     }
-    if S::span::<u8>() == S::BYTES {
+    if span::<S, u8>() == S::BYTES {
         return x.shuffle::<u8>(&const { sources(1) });
     }
     let within = x.isa.splat_16(&const { *sources(1).first_chunk().unwrap() });

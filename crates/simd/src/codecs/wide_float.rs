@@ -63,10 +63,10 @@ impl<S: Isa> Step<S> for F32ToBf16 {
 
     #[inline(always)]
     fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
-        x.merge_pairs(
+        x.mix_pairs(
             #[inline(always)]
             |a, b| {
-                let [dropped, kept] = a.cast::<u16>().unzip(b.cast(), 2);
+                let [dropped, kept] = a.halves_mixed(b);
                 // An odd `kept` lifts a tie over the half, and lifts nothing else over it.
                 let rounded = (dropped | (kept & 1)).gt(0x8000).select(kept + 1, kept);
                 let is_nan = (kept.without_sign() | dropped.signum()).signed().gt(0x7F80);
@@ -85,10 +85,10 @@ impl<S: Isa> Step<S> for F32ToOddBf16 {
 
     #[inline(always)]
     fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
-        x.merge_pairs(
+        x.mix_pairs(
             #[inline(always)]
             |a, b| {
-                let [dropped, kept] = a.cast::<u16>().unzip(b.cast(), 2);
+                let [dropped, kept] = a.halves_mixed(b);
                 kept | dropped.signum()
             },
         )

@@ -52,7 +52,7 @@ pub fn fits(bits: u8, storage: Storage) -> bool {
 /// # Safety
 /// The CPU has `S`. `src` is valid for reading, and `dst` for writing, `count` elements stored as `mode`
 /// says, and they do not overlap. With `mode.stream`, `dst` starts a cache line and a fence follows.
-unsafe fn run<S: Isa, K: Step<S>>(mut src: *const u8, mut dst: *mut u8, count: usize, mode: Mode) {
+unsafe fn run<S: Isa, K: Step<S>>(src: *const u8, dst: *mut u8, count: usize, mode: Mode) {
     // SAFETY: as the caller promises. Asking again would double the cost of entering.
     let isa = unsafe { S::assume() };
     isa.vectorize(
@@ -60,24 +60,38 @@ unsafe fn run<S: Isa, K: Step<S>>(mut src: *const u8, mut dst: *mut u8, count: u
         move || {
             let input = Side::of::<K::In>(K::IN_BITS, mode.packed_in);
             let output = Side::of::<K::Out>(K::OUT_BITS, mode.packed_out);
-            for _ in 0..count / S::BYTES {
-                if mode.prefetch {
-                    read_ahead(src, K::In::BYTES * S::BYTES);
-                }
-                // SAFETY: a whole block remains on both sides. A streamed one is a multiple of its own
-                // length past the first.
-                unsafe {
-                    let block = K::apply(input.decode(input.load(isa, src)), mode.attributes);
-                    output.store(output.encode(block), dst, mode.stream);
-                    src = src.add(input.bytes(S::BYTES));
-                    dst = dst.add(output.bytes(S::BYTES));
-                }
-            }
+            let blocks = count / S::BYTES;
+            // The cheapest kernels take two cycles a block, so a branch in their loop would halve their speed.
+            unswitch(
+                input.packed,
+                #[inline(always)]
+                |packed| {
+                    let input = Side { packed, ..input };
+                    unswitch(
+                        output.packed,
+                        // SAFETY: as the caller promises.
+                        #[inline(always)]
+                        |packed| unsafe {
+                            run_blocks::<S, K>(
+                                isa,
+                                (src, input),
+                                (dst, Side { packed, ..output }),
+                                blocks,
+                                mode,
+                            )
+                        },
+                    );
+                },
+            );
 
-            let left = count % S::BYTES;
-            if left > 0 {
+            if !count.is_multiple_of(S::BYTES) {
+                // A whole block that overlaps the last one is cheaper than a partial one.
+                let overlaps = blocks > 0 && !(input.packed || output.packed || mode.stream);
+                let left = if overlaps { S::BYTES } else { count % S::BYTES };
                 // SAFETY: these are the bytes of the remaining elements.
                 let (src, dst) = unsafe {
+                    let (src, dst) =
+                        (src.add(input.bytes(count - left)), dst.add(output.bytes(count - left)));
                     let dst = slice::from_raw_parts_mut(dst.cast::<MaybeUninit<u8>>(), output.bytes(left));
                     (slice::from_raw_parts(src, input.bytes(left)), Output::uninit(dst))
                 };
@@ -91,6 +105,37 @@ unsafe fn run<S: Isa, K: Step<S>>(mut src: *const u8, mut dst: *mut u8, count: u
             }
         },
     );
+}
+
+/// Compiles `body` once for each value of `flag`.
+#[inline(always)]
+fn unswitch(flag: bool, body: impl Fn(bool)) {
+    if flag { body(true) } else { body(false) }
+}
+
+/// # Safety
+/// As for [`run`], on `blocks` whole blocks.
+#[inline(always)]
+unsafe fn run_blocks<S: Isa, K: Step<S>>(
+    isa: S,
+    (mut src, input): (*const u8, Side),
+    (mut dst, output): (*mut u8, Side),
+    blocks: usize,
+    mode: Mode,
+) {
+    for _ in 0..blocks {
+        if mode.prefetch {
+            read_ahead(src, K::In::BYTES * S::BYTES);
+        }
+        // SAFETY: a whole block remains on both sides. A streamed one is a multiple of its own length past
+        // the first.
+        unsafe {
+            let block = K::apply(input.decode(input.load(isa, src)), mode.attributes);
+            output.store(output.encode(block), dst, mode.stream);
+            src = src.add(input.bytes(S::BYTES));
+            dst = dst.add(output.bytes(S::BYTES));
+        }
+    }
 }
 
 /// How the elements on one side of a kernel lie in memory. All but `packed` is constant.
@@ -107,10 +152,11 @@ impl Side {
         Self { size: T::BYTES, bits, packed: bits < 8 && packed }
     }
 
-    /// Bytes in up to a block of elements.
+    /// Bytes in `count` elements. Their bits need not fit a `usize`.
     #[inline(always)]
     fn bytes(self, count: usize) -> usize {
-        if self.packed { (count * self.bits as usize).div_ceil(8) } else { count * self.size }
+        let bits = self.bits as usize;
+        if self.packed { count / 8 * bits + (count % 8 * bits).div_ceil(8) } else { count * self.size }
     }
 
     /// From the bytes in memory to one element a lane.

@@ -2,14 +2,16 @@
 
 mod copy;
 mod map;
+mod pick;
 mod pipeline;
 mod traffic;
+mod transpose;
 mod windows;
 
 pub use copy::copy_rows;
 pub use map::MapKernel;
 pub use pipeline::Pipeline;
-pub use traffic::{Traffic, read_ahead, read_ahead_by};
+pub use traffic::{TURN, Traffic, by_turns, read_ahead, read_ahead_by};
 pub use windows::Windows;
 
 use crate::isa::Isa;

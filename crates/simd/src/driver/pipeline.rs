@@ -4,8 +4,8 @@ use core::mem::MaybeUninit;
 
 use narrowcast_types::{Output, Storage};
 
-use super::Traffic;
 use super::map::{MapKernel, Mode, fits};
+use super::{TURN, Traffic, by_turns};
 use crate::codecs::Attributes;
 use crate::isa::LINE;
 
@@ -79,15 +79,23 @@ impl Pipeline {
         };
         let stream = mode.stream && head.is_some();
         let head = head.filter(|_| stream || count >= ALIGN_FROM).unwrap_or(0).min(count);
-        // SAFETY: the two runs partition the elements. Unless the second is empty, it starts on a byte
-        // of both sides, and on a line of `dst` if it streams.
-        unsafe {
-            if head > 0 {
-                self.run_staged((src, from), (dst, to), head, Mode { stream: false, ..mode });
+        let run = |start: usize, len: usize, stream: bool| {
+            // SAFETY: the calls below partition the elements. Each that is not empty starts on a byte of both
+            // sides, and on a line of `dst` if it streams.
+            unsafe {
+                let (src, dst) = (src.add(from.bytes(start)), dst.add(to.bytes(start)));
+                self.run_staged((src, from), (dst, to), len, Mode { stream, ..mode });
             }
-            let (src, dst) = (src.add(from.bytes(head)), dst.add(to.bytes(head)));
-            self.run_staged((src, from), (dst, to), count - head, Mode { stream, ..mode });
+        };
+        if head > 0 {
+            run(0, head, false);
         }
+        if !mode.stream {
+            return run(head, count - head, false);
+        }
+        let whole_lines = if to.is_packed() { 8 * LINE } else { LINE };
+        let piece = (8 * TURN / from.bits()).next_multiple_of(whole_lines);
+        by_turns(count - head, piece).for_each(|piece| run(head + piece.start, piece.len(), stream));
     }
 
     /// # Safety

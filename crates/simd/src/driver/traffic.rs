@@ -1,5 +1,7 @@
 //! How an operation should treat the caches, by how many bytes it moves.
 
+use core::ops::Range;
+
 use crate::isa::{self, LINE};
 
 /// Past a core's own caches, asking for lines early hides their latency.
@@ -7,33 +9,38 @@ const PREFETCH_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
 /// Streaming stores then save reading each output line before it is written.
 const STREAM_FROM: usize = 16 << 20;
-/// Bandwidth times latency is about 2 KiB for one core; twice that rides out page boundaries.
-const AHEAD: usize = 4096;
+/// Bandwidth times latency is about 2 KiB for one core. But at 4 KiB, AMD's hardware does better unaided.
+const AHEAD: usize = 8192;
 
 /// Whether one thread's part of an operation prefetches and streams. Dropping it ends the streaming.
 #[derive(Debug)]
 pub struct Traffic {
     pub(crate) prefetch: bool,
     pub(crate) stream: bool,
-    /// The fence must run on the thread that streamed.
-    thread_bound: core::marker::PhantomData<*const ()>,
+    /// See `sharing`. As a pointer it also keeps the fence on the thread that streamed.
+    pub(crate) share: Option<*const u8>,
 }
 
 impl Traffic {
     /// For an operation that reads and writes `bytes` in all.
     #[inline]
     pub fn of(bytes: usize) -> Self {
-        Self {
-            prefetch: bytes >= PREFETCH_FROM,
-            stream: bytes >= STREAM_FROM,
-            thread_bound: Default::default(),
-        }
+        Self { prefetch: bytes >= PREFETCH_FROM, stream: bytes >= STREAM_FROM, share: None }
     }
 
     /// For a step whose output is read again at once.
     #[inline]
     pub fn cached_output(&self) -> Self {
         Self { stream: false, ..*self }
+    }
+
+    /// Runs `step`, one of several that read the same bytes. If each prefetched all that follows, the first
+    /// would wait for memory and the others leave it idle. So it asks only for as much as it writes, from `share`.
+    #[inline]
+    pub fn sharing(&mut self, share: *const u8, step: impl FnOnce(&Self)) {
+        self.share = Some(share);
+        step(self);
+        self.share = None;
     }
 }
 
@@ -58,4 +65,18 @@ pub fn read_ahead_by(distance: usize, address: *const u8, len: usize) {
     for line in 0..len.div_ceil(LINE) {
         isa::prefetch(address.wrapping_add(distance.max(AHEAD)).wrapping_add(line * LINE));
     }
+}
+
+/// Bytes read from one half of a long run before turning to the other.
+pub const TURN: usize = 2048;
+
+/// Cuts `0..len` into pieces that take turns between its halves, and then the rest, which may be empty.
+/// One core gets a tenth more from memory with two streams in flight than with one.
+#[inline(always)]
+pub fn by_turns(len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+    let turns = len / piece / 2;
+    (0..=2 * turns).map(move |index| match (index / 2 + index % 2 * turns) * piece {
+        _ if index == 2 * turns => index * piece..len,
+        start => start..start + piece,
+    })
 }

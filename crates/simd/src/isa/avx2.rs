@@ -34,17 +34,18 @@ impl Avx2 {
         unsafe { _mm256_set_m128i(high, low) }
     }
 
-    /// Packs and shuffles of `a` and `b` work on each half apart, and leave the quarters as a, b, a, b.
+    /// The lower halves of `a` and `b`, and their upper halves.
     #[inline(always)]
-    fn restore_order(self, mixed: __m256i) -> __m256i {
+    fn unzip_halves(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm256_permute4x64_epi64::<0b11_01_10_00>(mixed) }
+        unsafe { [_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)] }
     }
 }
 
 impl Isa for Avx2 {
     type Reg = __m256i;
     type Mask = __m256i;
+    const ROAMING_LANE: usize = 4;
 
     #[inline(always)]
     fn detect() -> Option<Self> {
@@ -260,7 +261,23 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn join_masks<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
         // Every 16 bits of a mask are 0 or -1, whatever its lanes, and a byte can hold both.
-        self.narrow_in_range::<i8>(a, b)
+        self.narrow_mixed::<i8>(a, b)
+    }
+
+    #[inline(always)]
+    fn unmix_mask(self, mask: __m256i, sources: usize) -> __m256i {
+        self.unmix(mask, sources)
+    }
+
+    #[inline(always)]
+    fn either_nan<F: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match F::TYPE {
+                F32 => cast(_mm256_cmp_ps::<_CMP_UNORD_Q>(cast(a), cast(b))),
+                _ => cast(_mm256_cmp_pd::<_CMP_UNORD_Q>(cast(a), cast(b))),
+            }
+        }
     }
 
     #[inline(always)]
@@ -286,46 +303,60 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn narrow_in_range<U: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
+    fn narrow_mixed<U: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
-            self.restore_order(match U::TYPE {
+            match U::TYPE {
                 I8 => _mm256_packs_epi16(a, b),
                 U8 => _mm256_packus_epi16(a, b),
                 I16 => _mm256_packs_epi32(a, b),
                 _ => _mm256_packus_epi32(a, b),
-            })
+            }
         }
     }
 
     #[inline(always)]
-    fn unzip(self, a: __m256i, b: __m256i, piece: usize) -> [__m256i; 2] {
+    fn unzip_mixed(self, a: __m256i, b: __m256i, piece: usize) -> [__m256i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
-            let [even, odd] = match piece {
-                16 => {
-                    return [
-                        _mm256_permute2x128_si256::<0x20>(a, b),
-                        _mm256_permute2x128_si256::<0x31>(a, b),
-                    ];
-                }
-                4 => [
-                    cast(_mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b))),
-                    cast(_mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b))),
-                ],
-                _ => {
-                    let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
-                    [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)]
-                }
-            };
-            [self.restore_order(even), self.restore_order(odd)]
+            if piece == 4 {
+                let even = _mm256_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b));
+                return [cast(even), cast(_mm256_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))];
+            }
+            let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
+            [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)]
+        }
+    }
+
+    #[inline(always)]
+    fn unmix(self, a: __m256i, sources: usize) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match sources {
+                1 => a,
+                2 => _mm256_permute4x64_epi64::<0b11_01_10_00>(a),
+                _ => _mm256_permutevar8x32_epi32(a, cast([0u32, 4, 1, 5, 2, 6, 3, 7])),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn fold_pieces(
+        self,
+        [a, b]: [__m256i; 2],
+        piece: usize,
+        fold: impl Fn([__m256i; 2]) -> __m256i,
+    ) -> __m256i {
+        match piece {
+            16 => fold(self.unzip_halves(a, b)),
+            _ => self.unmix(fold(self.unzip_mixed(a, b, piece)), 2),
         }
     }
 
     #[inline(always)]
     fn zip_bytes(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.unzip(_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b), 16) }
+        unsafe { self.unzip_halves(_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)) }
     }
 
     #[inline(always)]
@@ -338,11 +369,6 @@ impl Isa for Avx2 {
     fn shuffle_within_16(self, a: __m256i, indices: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm256_shuffle_epi8(a, indices) }
-    }
-
-    #[inline(always)]
-    fn span<T: Lane>() -> usize {
-        if T::BYTES >= 4 { 32 } else { 16 }
     }
 
     #[inline(always)]
@@ -396,7 +422,15 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn f64_to_f32(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.join(cast(_mm256_cvtpd_ps(cast(a))), cast(_mm256_cvtpd_ps(cast(b)))) }
+        let joined = unsafe { self.join(cast(_mm256_cvtpd_ps(cast(a))), cast(_mm256_cvtpd_ps(cast(b)))) };
+        // LLVM would store the halves apart, and stores are what limits this conversion.
+        self.opaque(joined)
+    }
+
+    #[inline(always)]
+    fn f64_to_i32(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.join(_mm256_cvttpd_epi32(cast(a)), _mm256_cvttpd_epi32(cast(b))) }
     }
 
     #[inline(always)]

@@ -48,6 +48,13 @@ impl<const VBMI: bool> Avx512<VBMI> {
         unsafe { _mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high) }
     }
 
+    /// Picks 32-bit lanes from `a` (0 to 15) and `b` (16 to 31).
+    #[inline(always)]
+    fn pick_32s(self, a: __m512i, b: __m512i, indices: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_permutex2var_epi32(a, indices, b) }
+    }
+
     /// Picks 64-bit lanes from `a` (0 to 7) and `b` (8 to 15).
     #[inline(always)]
     fn pick_64s(self, a: __m512i, b: __m512i, indices: [u64; 8]) -> __m512i {
@@ -60,6 +67,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     type Reg = __m512i;
     /// One bit a lane. The compiler keeps it in a mask register of the right width.
     type Mask = u64;
+    const ROAMING_LANE: usize = if VBMI { 1 } else { 2 };
 
     #[inline(always)]
     fn detect() -> Option<Self> {
@@ -335,36 +343,61 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
-    fn narrow_in_range<U: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+    fn narrow_mixed<U: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
-        let mixed = unsafe {
+        unsafe {
             match U::TYPE {
                 I8 => _mm512_packs_epi16(a, b),
                 U8 => _mm512_packus_epi16(a, b),
                 I16 => _mm512_packs_epi32(a, b),
                 _ => _mm512_packus_epi32(a, b),
             }
-        };
-        // A pack takes turns between `a` and `b` every 64 bits.
-        self.pick_64s(mixed, mixed, [0, 2, 4, 6, 1, 3, 5, 7])
+        }
     }
 
     #[inline(always)]
-    fn unzip(self, a: __m512i, b: __m512i, piece: usize) -> [__m512i; 2] {
+    fn unzip_mixed(self, a: __m512i, b: __m512i, piece: usize) -> [__m512i; 2] {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            if piece == 4 {
+                let even = _mm512_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b));
+                return [cast(even), cast(_mm512_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))];
+            }
+            let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
+            [_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b)]
+        }
+    }
+
+    #[inline(always)]
+    fn unmix(self, a: __m512i, sources: usize) -> __m512i {
+        match sources {
+            1 => a,
+            2 => self.pick_64s(a, a, [0, 2, 4, 6, 1, 3, 5, 7]),
+            _ => self.pick_32s(a, a, cast([0u32, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15])),
+        }
+    }
+
+    /// Two-register permutes give each side in order at once.
+    #[inline(always)]
+    fn fold_pieces(
+        self,
+        [a, b]: [__m512i; 2],
+        piece: usize,
+        fold: impl Fn([__m512i; 2]) -> __m512i,
+    ) -> __m512i {
         if piece == 4 {
             let even = cast([0u32, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30]);
             let odd = self.add::<u32>(even, self.splat(1u32));
-            // SAFETY: `self` proves that the CPU has these instructions.
-            return unsafe { [_mm512_permutex2var_epi32(a, even, b), _mm512_permutex2var_epi32(a, odd, b)] };
+            return fold([self.pick_32s(a, b, even), self.pick_32s(a, b, odd)]);
         }
-        // Two-register permutes of bytes and words cost more than sorting them into 64-bit lanes first.
+        // Those of bytes and words cost more than sorting them into 64-bit lanes first.
         let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
         let [even, odd] = match piece {
             32 => [[0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]],
             16 => [[0, 1, 4, 5, 8, 9, 12, 13], [2, 3, 6, 7, 10, 11, 14, 15]],
             _ => [[0, 2, 4, 6, 8, 10, 12, 14], [1, 3, 5, 7, 9, 11, 13, 15]],
         };
-        [self.pick_64s(a, b, even), self.pick_64s(a, b, odd)]
+        fold([self.pick_64s(a, b, even), self.pick_64s(a, b, odd)])
     }
 
     #[inline(always)]
@@ -387,11 +420,6 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     fn shuffle_within_16(self, a: __m512i, indices: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm512_shuffle_epi8(a, indices) }
-    }
-
-    #[inline(always)]
-    fn span<T: Lane>() -> usize {
-        if VBMI || T::BYTES >= 2 { 64 } else { 16 }
     }
 
     #[inline(always)]
@@ -455,6 +483,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     fn f64_to_f32(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { self.join(cast(_mm512_cvtpd_ps(cast(a))), cast(_mm512_cvtpd_ps(cast(b)))) }
+    }
+
+    #[inline(always)]
+    fn f64_to_i32(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.join(_mm512_cvttpd_epi32(cast(a)), _mm512_cvttpd_epi32(cast(b))) }
     }
 
     #[inline(always)]

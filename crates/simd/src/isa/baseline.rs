@@ -43,6 +43,16 @@ fn zip(a: u8x16, b: u8x16, piece: usize) -> [u8x16; 2] {
     typed!(unsigned piece, |a, b| [a.interleave_low(b), a.interleave_high(b)])
 }
 
+/// Whether conversions between f32 and f64 keep a NaN's sign and payload. WebAssembly and RISC-V need not.
+const KEEPS_NANS: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
+/// `wide`, with each NaN made anew from the `bits` of the f32 that it came from.
+#[inline(always)]
+fn with_wide_nans(wide: Vector<Baseline, f64>, bits: Vector<Baseline, u64>) -> u8x16 {
+    let nan = ((bits >> 31) << 63) | (bits << (52 - 23)) | (0x7FF8 << 48);
+    wide.eq(wide).select(wide.unsigned(), nan).reg
+}
+
 impl Isa for Baseline {
     type Reg = u8x16;
     type Mask = u8x16;
@@ -170,7 +180,7 @@ impl Isa for Baseline {
     #[inline(always)]
     fn join_masks<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
         // Every 16 bits of a mask are 0 or -1, whatever its lanes, and a byte can hold both.
-        self.narrow_in_range::<i8>(a, b)
+        self.narrow_mixed::<i8>(a, b)
     }
 
     #[inline(always)]
@@ -185,21 +195,21 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn narrow_in_range<U: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+    fn narrow_mixed<U: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
         match U::TYPE {
             U8 => u8x16::narrow_i16x8(cast(a), cast(b)),
             I8 => cast(i8x16::from_i16x16_saturate(cast::<_, i16x16>([a, b]))),
             I16 => cast(i16x8::from_i32x8_saturate(cast::<_, i32x8>([a, b]))),
-            _ => self.unzip(a, b, 2)[0],
+            _ => self.unzip_mixed(a, b, 2)[0],
         }
     }
 
     #[inline(always)]
-    fn unzip(self, a: u8x16, b: u8x16, piece: usize) -> [u8x16; 2] {
+    fn unzip_mixed(self, a: u8x16, b: u8x16, piece: usize) -> [u8x16; 2] {
         if piece == 1 {
             let [a, b] = [Vector::<Self, u16>::new(self, a), Vector::new(self, b)];
-            let even = self.narrow_in_range::<u8>((a & 0xFF).reg, (b & 0xFF).reg);
-            return [even, self.narrow_in_range::<u8>((a >> 8).reg, (b >> 8).reg)];
+            let even = self.narrow_mixed::<u8>((a & 0xFF).reg, (b & 0xFF).reg);
+            return [even, self.narrow_mixed::<u8>((a >> 8).reg, (b >> 8).reg)];
         }
         // A zip rotates the bits of each piece's index left. One short of a full turn is an unzip.
         let mut pair = [a, b];
@@ -233,12 +243,29 @@ impl Isa for Baseline {
     /// `wide` has no conversions between float widths. The compiler finds the instruction for these two.
     #[inline(always)]
     fn f32_to_f64(self, a: u8x16) -> [u8x16; 2] {
-        cast(cast::<_, [f32; 4]>(a).map(f64::from))
+        let [low, high]: [u8x16; 2] = cast(cast::<_, [f32; 4]>(a).map(f64::from));
+        if KEEPS_NANS {
+            return [low, high];
+        }
+        let [low_bits, high_bits] = self.widen::<u32>(a);
+        [
+            with_wide_nans(Vector::new(self, low), Vector::new(self, low_bits)),
+            with_wide_nans(Vector::new(self, high), Vector::new(self, high_bits)),
+        ]
     }
 
     #[inline(always)]
     fn f64_to_f32(self, a: u8x16, b: u8x16) -> u8x16 {
-        cast(cast::<_, [f64; 4]>([a, b]).map(|lane| lane as f32))
+        let narrow =
+            Vector::<Self, f32>::new(self, cast(cast::<_, [f64; 4]>([a, b]).map(|lane| lane as f32)));
+        if KEEPS_NANS {
+            return narrow.reg;
+        }
+        // The upper halves have the sign; shifted up by 3, they have the payload where f32 wants it.
+        let (a, b) = (Vector::<Self, u64>::new(self, a), Vector::new(self, b));
+        let (sign, payload) =
+            (a.halves_mixed(b)[1] & (1 << 31), (a << 3).halves_mixed(b << 3)[1].without_sign());
+        narrow.eq(narrow).select(narrow.unsigned(), sign | payload | 0x7FC0_0000).reg
     }
 
     #[inline(always)]

@@ -14,6 +14,11 @@ pub fn prefetch(address: *const u8) {
     unsafe {
         _mm_prefetch::<_MM_HINT_T1>(address.cast());
     }
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        core::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
     let _ = address;
 }
 

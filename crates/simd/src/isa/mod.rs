@@ -10,6 +10,8 @@ mod avx512;
 mod baseline;
 mod cache;
 mod float_env;
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+mod neon;
 mod portable;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -22,6 +24,8 @@ pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
 pub use cache::{LINE, finish_streaming, prefetch};
 pub use float_env::{float_env_is_default, with_default_float_env};
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+pub use neon::Neon;
 
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -31,14 +35,20 @@ pub const MAX_BYTES: usize = 64;
 
 /// An instruction set. A value of the type proves that this CPU has it.
 ///
-/// Registers are untyped; a method's lane type is its generic argument. Every result is in element
-/// order, whatever the hardware does across 128-bit boundaries.
+/// Registers are untyped; a method's lane type is its generic argument. Results are in element order,
+/// except those called *mixed*. Narrowing instructions work on each 16 bytes apart, so every 16 bytes of a
+/// mixed result hold a piece of each source in turn. Lanewise work does not mind, and one [`Isa::unmix`] can
+/// put two narrowings right. In registers of 16 bytes, mixed is in order.
 pub trait Isa: Copy + 'static {
     type Reg: Pod;
     type Mask: Copy;
     const BYTES: usize = size_of::<Self::Reg>();
     /// Whether shuffles by run-time indices are instructions. Where not, kernels that have a choice avoid them.
     const FAST_SHUFFLES: bool = true;
+    /// Bytes in the narrowest lane that one shuffle can move anywhere in the register. At most 4.
+    const ROAMING_LANE: usize = 1;
+    /// How many interleaved channels `load_channel` can take apart.
+    const MOST_CHANNELS: usize = 1;
 
     fn detect() -> Option<Self>;
 
@@ -53,7 +63,7 @@ pub trait Isa: Copy + 'static {
 
     fn splat<T: Lane>(self, value: T) -> Self::Reg;
 
-    /// The constant `a`, hidden from the optimiser, where knowing it makes LLVM pick worse instructions.
+    /// `a`, hidden from the optimiser, where knowing what it is makes LLVM pick worse instructions.
     #[inline(always)]
     fn opaque(self, a: Self::Reg) -> Self::Reg {
         a
@@ -75,7 +85,7 @@ pub trait Isa: Copy + 'static {
     /// `(a * b + 2^14) >> 15`, for 16-bit lanes below 2^15.
     fn mul_round_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
 
-    /// `2^base << count` in 16-bit lanes, for counts below 8.
+    /// `2^base << count` in 16-bit lanes, for counts from 1 to 7. A count of 0 may give 0.
     #[inline(always)]
     fn pow2_16(self, base: u32, count: Self::Reg) -> Self::Reg {
         portable::pow2_by_lookup(base, Vector::new(self, count)).reg
@@ -87,14 +97,27 @@ pub trait Isa: Copy + 'static {
     fn gt<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Mask;
     fn select<T: Lane>(self, mask: Self::Mask, yes: Self::Reg, no: Self::Reg) -> Self::Reg;
 
+    /// Float lanes of all ones, which is a NaN, where either is NaN; elsewhere of zeros.
+    #[inline(always)]
+    fn either_nan<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        portable::either_nan(Vector::<Self, F>::new(self, a), Vector::new(self, b)).reg
+    }
+
     /// Takes 1 from the 16-bit lanes that `mask` names.
     #[inline(always)]
     fn decrement_16(self, mask: Self::Mask, a: Self::Reg) -> Self::Reg {
         self.select::<u16>(mask, self.sub::<u16>(a, self.splat(1u16)), a)
     }
 
-    /// Two masks of `T` lanes as one mask of lanes half as wide.
+    /// Two masks of `T` lanes as one mask of lanes half as wide, which may be mixed.
     fn join_masks<T: Lane>(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
+
+    /// Like [`Isa::unmix`], after `join_masks`.
+    #[inline(always)]
+    fn unmix_mask(self, mask: Self::Mask, _sources: usize) -> Self::Mask {
+        mask
+    }
+
     /// A mask of bytes as one bit each, the first lowest.
     fn mask_bits(self, mask: Self::Mask) -> u64;
 
@@ -102,10 +125,28 @@ pub trait Isa: Copy + 'static {
 
     /// Extends integer lanes to twice the width, by `T`'s signedness.
     fn widen<T: Lane>(self, a: Self::Reg) -> [Self::Reg; 2];
-    /// Halves integer lanes to the 8- or 16-bit `U`, which can hold their values.
-    fn narrow_in_range<U: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
-    /// The even and the odd pieces of `a` then `b`. `piece` is a power of two below `BYTES`.
-    fn unzip(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
+    /// Halves signed lanes to the 8- or 16-bit `U`, mixed. It saturates, but u16 must hold the values.
+    fn narrow_mixed<U: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    /// The even and the odd pieces of `a` then `b`, mixed. `piece` is 1, 2, 4 or 8 bytes.
+    fn unzip_mixed(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
+
+    /// Puts in order a register that was mixed from 1, 2 or 4 `sources`.
+    #[inline(always)]
+    fn unmix(self, a: Self::Reg, _sources: usize) -> Self::Reg {
+        a
+    }
+
+    /// `fold` of the even and the odd pieces of `a` then `b`. `piece` is a power of two below `BYTES`.
+    #[inline(always)]
+    fn fold_pieces(
+        self,
+        [a, b]: [Self::Reg; 2],
+        piece: usize,
+        fold: impl Fn([Self::Reg; 2]) -> Self::Reg,
+    ) -> Self::Reg {
+        fold(self.unzip_mixed(a, b, piece))
+    }
+
     /// `a[0], b[0], a[1], b[1], ...`
     fn zip_bytes(self, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
     /// `bytes` in every 16 bytes of a register.
@@ -113,13 +154,7 @@ pub trait Isa: Copy + 'static {
     /// Picks from the same 16 bytes of `a`. An index of 16 or more picks an unspecified byte.
     fn shuffle_within_16(self, a: Self::Reg, indices: Self::Reg) -> Self::Reg;
 
-    /// How many bytes one shuffle of `T` lanes can reach across: all of them for lanes of 32 bits or more.
-    #[inline(always)]
-    fn span<T: Lane>() -> usize {
-        16
-    }
-
-    /// Picks whole `T` lanes from the same span of `a`, by the index of each byte within the span.
+    /// Picks whole `T` lanes from the same [`span`] of `a`, by the index of each byte within the span.
     #[inline(always)]
     fn shuffle<T: Lane>(self, a: Self::Reg, indices: Self::Reg) -> Self::Reg {
         self.shuffle_within_16(a, indices)
@@ -127,6 +162,12 @@ pub trait Isa: Copy + 'static {
 
     /// A register made of 16-byte pieces of `bytes`, which start `stride` apart.
     fn load_16s(self, bytes: &[u8], stride: usize) -> Self::Reg;
+
+    /// The lanes `channel`, `channel + channels` and so on of `bytes`.
+    #[inline(always)]
+    fn load_channel<T: Lane>(self, bytes: &[u8], _channels: usize, _channel: usize) -> Self::Reg {
+        bytemuck::pod_read_unaligned(&bytes[..Self::BYTES])
+    }
 
     /// In each 16- or 32-bit `T`, moves the upper half's field down against the lower half's.
     /// Both fields are `bits` wide, with zeros above them.
@@ -140,7 +181,7 @@ pub trait Isa: Copy + 'static {
     fn f32_to_f64(self, a: Self::Reg) -> [Self::Reg; 2];
     fn f64_to_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn i32_to_f32(self, a: Self::Reg) -> Self::Reg;
-    /// Truncates lanes that an i32 can hold.
+    /// Truncates lanes below 2^31. Those below the range give `i32::MIN`.
     fn f32_to_i32(self, a: Self::Reg) -> Self::Reg;
     /// Drops the fraction of f64 lanes.
     fn trunc_f64(self, a: Self::Reg) -> Self::Reg;
@@ -163,9 +204,17 @@ pub trait Isa: Copy + 'static {
     }
 
     /// Truncates floats that the integer type `I` can hold, into lanes as wide as `F`.
+    /// From f32 to a signed type, it is `f32_to_i32`.
     #[inline(always)]
     fn float_to_int<F: Lane, I: Lane>(self, a: Self::Reg) -> Self::Reg {
         portable::float_to_int::<Self, F, I>(Vector::new(self, a)).reg
+    }
+
+    /// Truncates f64 lanes that an i32 can hold.
+    #[inline(always)]
+    fn f64_to_i32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        let [a, b] = [self.float_to_int::<f64, i32>(a), self.float_to_int::<f64, i32>(b)];
+        self.unmix(self.unzip_mixed(a, b, 4)[0], 2)
     }
 
     /// Lanes whose low four bits are those of the nearest integer, or zero for NaN and Inf.
@@ -202,8 +251,13 @@ pub trait Isa: Copy + 'static {
     }
 }
 
+/// How many bytes one shuffle of `T` lanes can reach across.
+pub const fn span<S: Isa, T: Lane>() -> usize {
+    if T::BYTES >= S::ROAMING_LANE { S::BYTES } else { 16 }
+}
+
 /// An instruction set with a fast IEEE 754 `maximum`.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
 pub trait FloatMaximum: Isa {
     /// The larger of f32 or f64 lanes, +0 above -0; some NaN if either is NaN.
     fn maximum<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;

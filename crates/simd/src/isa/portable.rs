@@ -28,10 +28,14 @@ pub fn copy_short(bytes: &[u8], mut out: Output<'_>) {
 
 #[inline(always)]
 pub fn pow2_by_lookup<S: Isa>(base: u32, count: Vector<S, u16>) -> Vector<S, u16> {
-    // Each lane's upper byte is 0 and looks up a 1. A shift of 8 or more drops that; a mask does otherwise.
-    let powers =
-        count.cast::<u8>().lookup(&[1, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0]).cast::<u16>();
-    if base >= 8 { powers << base } else { (powers & 0xFF) << base }
+    // Each lane's upper byte is 0, and must look up a 0.
+    count.cast::<u8>().lookup(&[0, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0]).cast::<u16>() << base
+}
+
+#[inline(always)]
+pub fn either_nan<S: Isa, F: Lane>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S, F> {
+    let (zeros, ones) = (F::from_bits(0), Vector::splat(a.isa, F::from_bits(u64::MAX)));
+    a.eq(a).select(b.eq(b).select(zeros, ones), ones)
 }
 
 #[inline(always)]
@@ -69,9 +73,9 @@ pub fn f32_to_f16<S: Isa>(a: Vector<S, u32>, b: Vector<S, u32>) -> Vector<S, u16
         let number = finite.signed().min(0x7C00).unsigned();
         x.signed().gt(0x7F80_0000).select(((x >> 13) & 0x01FF) | 0x7E00, number)
     }
-    let magnitude = a.isa.narrow_in_range::<i16>(unsigned_code(a).reg, unsigned_code(b).reg);
-    let [_, upper_halves] = a.unzip(b, 2);
-    (upper_halves.cast::<u16>() & 0x8000) | Vector::new(a.isa, magnitude)
+    let magnitude = unsigned_code(a).narrow_mixed::<i16>(unsigned_code(b));
+    // Saturation keeps the signs.
+    ((a.narrow_mixed::<i16>(b) & i16::MIN) | magnitude).unsigned().unmix(2)
 }
 
 /// The float whose last place is 2^`place`, in the middle of its binade. Adding it to a smaller float

@@ -1,7 +1,9 @@
 //! The maximum of each column, for matrices of any width.
 //!
-//! A band of rows is folded in registers, a strip of columns at a time, into a tile of keys. Narrow
+//! A band of rows is folded in registers, a strip of columns at a time, into a tile of leaders. Narrow
 //! rows are first taken several at a time as one wide row, which is folded onto itself at the end.
+
+use core::marker::PhantomData;
 
 use narrowcast_types::{Matrices, Output, Rows, Sink};
 
@@ -9,28 +11,45 @@ use super::deliver;
 use super::order::{Leaders, Order};
 use super::run::leaders;
 use crate::driver::{Traffic, Windows, enter, read_ahead_by};
-use crate::isa::{Isa, MAX_BYTES};
+use crate::isa::{Isa, LINE, MAX_BYTES};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// Bytes of columns in progress.
-const TILE: usize = 4096;
-/// Rows folded between visits to the tile. Each is a stream that the hardware prefetcher must track.
-const BAND: usize = 32;
+/// Bytes of leaders in progress.
+const TILE: usize = 8192;
+/// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
+const PAGE: usize = 4096;
 /// Registers side by side in a strip, each with its own chain of maxima.
 const STRIP: usize = 4;
 
-/// The spare register lets the last columns be handled whole; the lanes past them hold rubbish.
+/// A plane for each of the order's leaders. The spare register after each lets the last columns be handled
+/// whole; the lanes past them hold rubbish.
 #[repr(align(64))]
-struct Tile([u8; TILE + MAX_BYTES]);
+struct Tile<S, O>([u8; TILE + 3 * MAX_BYTES], PhantomData<(S, O)>);
 
-impl Tile {
+impl<S: Isa, O: Order<S>> Tile<S, O> {
+    /// Bytes of columns that it holds.
+    const WIDTH: usize = TILE / O::LEADERS.next_power_of_two();
+    const PLANE: usize = Self::WIDTH + MAX_BYTES;
+
     #[inline(always)]
-    fn put<S: Isa, O: Order<S>>(&mut self, offset: usize, mut keys: Vector<S, O::Key>, merge: bool) {
+    fn get(&self, isa: S, offset: usize) -> Leaders<S, O::Key> {
+        let last = O::LEADERS - 1;
+        [
+            Vector::load(isa, &self.0, offset),
+            Vector::load(isa, &self.0, last.min(1) * Self::PLANE + offset),
+            Vector::load(isa, &self.0, last * Self::PLANE + offset),
+        ]
+    }
+
+    #[inline(always)]
+    fn put(&mut self, offset: usize, mut leaders: Leaders<S, O::Key>, merge: bool) {
         if merge {
-            keys = O::max(keys, Vector::load(keys.isa, &self.0, offset));
+            leaders = O::merge(leaders, self.get(leaders[0].isa, offset));
         }
-        Output::new(&mut self.0).write(offset, keys.bytes());
+        for (plane, leader) in leaders[..O::LEADERS].iter().enumerate() {
+            Output::new(&mut self.0).write(plane * Self::PLANE + offset, leader.bytes());
+        }
     }
 }
 
@@ -40,23 +59,26 @@ pub fn max_columns<S: Isa, O: Order<S>>(matrices: &Matrices<'_>, sink: &mut Sink
         #[inline(always)]
         move |isa: S| {
             let Rows { count, width, stride, .. } = matrices.first;
-            let gang = gang::<S>(&matrices.first);
+            let room = Tile::<S, O>::WIDTH;
+            let gang = gang::<S>(&matrices.first, room);
+            let band = band(gang * stride as usize);
             // The next lines are a band down; or with only one band, in the next tile or matrix.
-            let ahead = match (count > BAND * gang, width > TILE) {
-                (true, _) => BAND * gang * stride as usize,
-                (false, true) => TILE,
+            let ahead = match (count > band * gang, width > room) {
+                (true, _) => band * gang * stride as usize,
+                (false, true) => room,
                 (false, false) => matrices.stride.unsigned_abs(),
             };
-            let mut tile = Tile([0; _]);
+            let mut tile = Tile::<S, O>([0; _], PhantomData);
             for index in 0..matrices.count {
                 let matrix = matrices.matrix(index);
-                for column in (0..width).step_by(TILE) {
-                    let len = TILE.min(width - column);
+                for column in (0..width).step_by(room) {
+                    let len = room.min(width - column);
                     let rows = Rows { start: matrix.start + column, width: len, ..matrix };
-                    fold_rows::<S, O>(isa, &rows, gang, &mut tile, prefetch.then_some(ahead));
+                    fold_rows::<S, O>(isa, &rows, (gang, band), &mut tile, prefetch.then_some(ahead));
+                    let start = index * width + column;
                     for done in (0..len).step_by(S::BYTES) {
-                        let keys = Vector::load(isa, &tile.0, done);
-                        deliver::<S, O>(keys, sink, index * width + column + done, S::BYTES.min(len - done));
+                        let keys = O::winner(tile.get(isa, done));
+                        deliver::<S, O>(keys, sink, start + done, start + len);
                     }
                 }
             }
@@ -66,11 +88,11 @@ pub fn max_columns<S: Isa, O: Order<S>>(matrices: &Matrices<'_>, sink: &mut Sink
 
 /// How many rows to take as one: a power of two that makes whole strips, while enough rows remain.
 #[inline(always)]
-fn gang<S: Isa>(rows: &Rows<'_>) -> usize {
+fn gang<S: Isa>(rows: &Rows<'_>, room: usize) -> usize {
     let mut gang = 1;
     while rows.stride == rows.width as isize
         && !(gang * rows.width).is_multiple_of(STRIP * S::BYTES)
-        && 2 * gang * rows.width <= TILE
+        && 2 * gang * rows.width <= room
         && 8 * gang <= rows.count
     {
         gang *= 2;
@@ -78,13 +100,25 @@ fn gang<S: Isa>(rows: &Rows<'_>) -> usize {
     gang
 }
 
-/// Leaves the keys of the columns' maxima at the start of `tile`.
+/// How many rows, `stride` apart, to fold between visits to the tile.
+#[inline(always)]
+fn band(stride: usize) -> usize {
+    // Rows about a whole number of pages apart all fall in one set of the first cache, which has eight ways.
+    // Other rows that are far apart are each a stream to follow. Close ones need only fit that cache.
+    if stride >= PAGE - LINE && (stride + LINE) % PAGE < 2 * LINE {
+        8
+    } else {
+        (4 * PAGE / stride.max(1)).max(16)
+    }
+}
+
+/// Leaves the leaders of the columns' maxima at the start of `tile`.
 #[inline(always)]
 fn fold_rows<S: Isa, O: Order<S>>(
     isa: S,
     rows: &Rows<'_>,
-    gang: usize,
-    tile: &mut Tile,
+    (gang, band): (usize, usize),
+    tile: &mut Tile<S, O>,
     ahead: Option<usize>,
 ) {
     let mut width = gang * rows.width;
@@ -92,7 +126,7 @@ fn fold_rows<S: Isa, O: Order<S>>(
     while done < rows.count {
         // Rows too few for a gang borrow some that were already seen.
         let first = done.min(rows.count - gang);
-        let count = ((rows.count - first) >> gang.ilog2()).min(BAND);
+        let count = ((rows.count - first) >> gang.ilog2()).min(band);
         let band =
             Rows { start: rows.offset(first), count, width, stride: gang as isize * rows.stride, ..*rows };
         fold_band::<S, O>(isa, &band, tile, done > 0, ahead);
@@ -101,7 +135,7 @@ fn fold_rows<S: Isa, O: Order<S>>(
     while width > rows.width {
         width /= 2;
         for offset in (0..width).step_by(S::BYTES) {
-            tile.put::<S, O>(offset, Vector::load(isa, &tile.0, width + offset), true);
+            tile.put(offset, tile.get(isa, width + offset), true);
         }
     }
 }
@@ -110,19 +144,19 @@ fn fold_rows<S: Isa, O: Order<S>>(
 fn fold_band<S: Isa, O: Order<S>>(
     isa: S,
     band: &Rows<'_>,
-    tile: &mut Tile,
+    tile: &mut Tile<S, O>,
     merge: bool,
     ahead: Option<usize>,
 ) {
     let whole_strips = band.width - band.width % (STRIP * S::BYTES);
     for column in (0..whole_strips).step_by(STRIP * S::BYTES) {
-        for (index, keys) in fold_strip::<S, O, STRIP>(isa, band, column, ahead).into_iter().enumerate() {
-            tile.put::<S, O>(column + index * S::BYTES, O::winner(keys), merge);
+        for (index, best) in fold_strip::<S, O, STRIP>(isa, band, column, ahead).into_iter().enumerate() {
+            tile.put(column + index * S::BYTES, best, merge);
         }
     }
     for column in (whole_strips..band.width).step_by(S::BYTES) {
-        let [keys] = fold_strip::<S, O, 1>(isa, band, column, ahead);
-        tile.put::<S, O>(column, O::winner(keys), merge);
+        let [best] = fold_strip::<S, O, 1>(isa, band, column, ahead);
+        tile.put(column, best, merge);
     }
 }
 
@@ -136,12 +170,22 @@ fn fold_strip<S: Isa, O: Order<S>, const REGISTERS: usize>(
     let Rows { bytes, start, count, stride, .. } = *band;
     let strips =
         Windows { bytes, start: start + column, count, step: stride as usize, len: REGISTERS * S::BYTES };
+    // Where rows lie end to end, prefetch them in the order of memory and not in that of the strips.
+    let (first_hint, hint_step) = if stride == band.width as isize && stride < PAGE as isize {
+        (column * count, strips.len)
+    } else {
+        (column, strips.step)
+    };
     let mut best = [O::leaders(O::value(Vector::splat(isa, O::Key::MIN))); REGISTERS];
     strips.for_each(
         #[inline(always)]
-        |_, strip| {
+        |row, strip| {
             if let Some(distance) = ahead {
-                read_ahead_by(distance, strip.as_ptr(), strip.len());
+                read_ahead_by(
+                    distance,
+                    bytes.as_ptr().wrapping_add(start + first_hint + row * hint_step),
+                    strip.len(),
+                );
             }
             for (index, best) in best.iter_mut().enumerate() {
                 *best = O::merge(*best, leaders::<S, O>(isa, strip, index * S::BYTES));

@@ -6,6 +6,7 @@ mod columns;
 pub mod order;
 mod rows;
 mod run;
+mod short_rows;
 
 use narrowcast_types::{Matrices, Output, Rows, Sink};
 
@@ -37,15 +38,14 @@ impl MaxKernels {
     }
 }
 
-/// Hands over the first `len` bytes of `keys` as the results at byte `offset`.
+/// Hands over `keys` as the results from byte `offset`, as far as `end`.
 #[inline(always)]
-fn deliver<S: Isa, O: Order<S>>(keys: Vector<S, O::Key>, sink: &mut Sink<'_>, offset: usize, len: usize) {
-    let range = offset..offset + len;
+fn deliver<S: Isa, O: Order<S>>(keys: Vector<S, O::Key>, sink: &mut Sink<'_>, offset: usize, end: usize) {
     let (keys, out) = match sink {
-        Sink::Write(out) => (keys, out.slice(range)),
+        Sink::Write(out) => (keys, out.slice(offset..end)),
         Sink::Merge(results) => {
-            let earlier = Vector::load_partial(keys.isa, &results[range.clone()]);
-            (O::max(keys, O::key(earlier)), Output::new(&mut results[range]))
+            let earlier = Vector::load_partial(keys.isa, &results[offset..end]);
+            (O::max(keys, O::key(earlier)), Output::new(&mut results[offset..end]))
         }
     };
     O::value(keys).store_partial(out);

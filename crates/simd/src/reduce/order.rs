@@ -9,14 +9,16 @@ use crate::isa::{FloatMaximum, Isa};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// What a long loop keeps for each lane. Most orders use only the first vector.
-pub type Leaders<S, T> = [Vector<S, T>; 2];
+/// What a long loop keeps for each lane.
+pub type Leaders<S, T> = [Vector<S, T>; 3];
 
 /// A total order on codes with NaN at the top, by way of keys that [`Order::max`] compares.
 ///
 /// `Key::MIN` is the key of the lowest value.
 pub trait Order<S: Isa> {
     type Key: Lane;
+    /// How many of the [`Leaders`] count.
+    const LEADERS: usize = 1;
 
     #[inline(always)]
     fn key(code: Vector<S, Self::Key>) -> Vector<S, Self::Key> {
@@ -37,12 +39,12 @@ pub trait Order<S: Isa> {
     /// `leaders`, `merge` and `winner` give the same as `key` and `max`, for less work per element.
     #[inline(always)]
     fn leaders(code: Vector<S, Self::Key>) -> Leaders<S, Self::Key> {
-        [Self::key(code); 2]
+        [Self::key(code); 3]
     }
 
     #[inline(always)]
     fn merge(a: Leaders<S, Self::Key>, b: Leaders<S, Self::Key>) -> Leaders<S, Self::Key> {
-        [Self::max(a[0], b[0]); 2]
+        [Self::max(a[0], b[0]); 3]
     }
 
     /// The key of the maximum.
@@ -95,6 +97,7 @@ impl<F: Format, T: Lane> SignMagnitude<F, T> {
 
 impl<S: Isa, F: Format, T: Lane> Order<S> for SignMagnitude<F, T> {
     type Key = T;
+    const LEADERS: usize = 2;
 
     /// Mirrored, the negative NaNs are the lowest integers. Subtracting wraps them round to the top.
     #[inline(always)]
@@ -113,18 +116,55 @@ impl<S: Isa, F: Format, T: Lane> Order<S> for SignMagnitude<F, T> {
     /// Otherwise it is the unsigned minimum, once the negative NaNs are wrapped round to the bottom.
     #[inline(always)]
     fn leaders(code: Vector<S, T>) -> Leaders<S, T> {
-        [code, code + T::from_bits(Self::NANS)]
+        [code, code + T::from_bits(Self::NANS), code]
     }
 
     #[inline(always)]
     fn merge(a: Leaders<S, T>, b: Leaders<S, T>) -> Leaders<S, T> {
-        [a[0].max(b[0]), a[1].unsigned().min(b[1].unsigned()).cast()]
+        [a[0].max(b[0]), a[1].unsigned().min(b[1].unsigned()).cast(), a[2]]
     }
 
     #[inline(always)]
-    fn winner([highest, lowest]: Leaders<S, T>) -> Vector<S, T> {
+    fn winner([highest, lowest, _]: Leaders<S, T>) -> Vector<S, T> {
         Self::key(highest).max(Self::key(lowest - T::from_bits(Self::NANS)))
     }
+}
+
+/// f32 or f64 in the float lanes `T`, where integers that wide have no maximum instruction.
+pub struct PatchedMax<F, T>(PhantomData<(F, T)>);
+
+impl<S: Isa, F: Format, T: Lane> Order<S> for PatchedMax<F, T> {
+    type Key = T;
+    const LEADERS: usize = 3;
+
+    #[inline(always)]
+    fn value(key: Vector<S, T>) -> Vector<S, T> {
+        with_plain_nan::<S, F, T>(key)
+    }
+
+    #[inline(always)]
+    fn max(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
+        let [largest, signs, nan] = <Self as Order<S>>::merge([a; 3], [b; 3]);
+        (largest & (signs | T::from_bits(!F::FLOAT.sign()))) | nan
+    }
+
+    /// The float maximum loses NaNs and the sign of zero, so both are tracked beside it: the result is
+    /// negative only if everything is.
+    #[inline(always)]
+    fn merge(a: Leaders<S, T>, b: Leaders<S, T>) -> Leaders<S, T> {
+        let isa = a[0].isa;
+        [a[0].max(b[0]), a[1] & b[1], Vector::new(isa, isa.either_nan::<T>(a[2].reg, b[2].reg))]
+    }
+
+    #[inline(always)]
+    fn winner([largest, signs, nan]: Leaders<S, T>) -> Vector<S, T> {
+        nan.eq(nan).select(largest & (signs | T::from_bits(!F::FLOAT.sign())), nan)
+    }
+}
+
+#[inline(always)]
+fn with_plain_nan<S: Isa, F: Format, T: Lane>(x: Vector<S, T>) -> Vector<S, T> {
+    x.eq(x).select(x, Vector::splat(x.isa, T::from_bits(F::FLOAT.nan())))
 }
 
 /// The FNUZ formats, whose one NaN is 0x80.
@@ -146,7 +186,7 @@ impl<S: Isa> Order<S> for Fnuz {
 }
 
 /// The format `F` in its own float lanes `T`, where the instruction set has IEEE's `maximum`.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
 pub struct Ieee<F, T>(PhantomData<(F, T)>);
 
 impl<S: FloatMaximum, F: Format, T: Lane> Order<S> for Ieee<F, T> {
@@ -154,7 +194,7 @@ impl<S: FloatMaximum, F: Format, T: Lane> Order<S> for Ieee<F, T> {
 
     #[inline(always)]
     fn value(key: Vector<S, T>) -> Vector<S, T> {
-        key.eq(key).select(key, Vector::splat(key.isa, T::from_bits(F::FLOAT.nan())))
+        with_plain_nan::<S, F, T>(key)
     }
 
     #[inline(always)]

@@ -6,11 +6,11 @@
 
 use narrowcast_types::{Rows, Sink};
 
-use super::deliver;
 use super::order::Order;
-use super::run::{first_keys, fold_pieces, fold_run, for_each_piece};
+use super::run::{first_keys, fold_pieces, fold_run, for_each_piece, merge_four};
+use super::{deliver, short_rows};
 use crate::driver::{Traffic, Windows, enter, read_ahead};
-use crate::isa::{Isa, MAX_BYTES};
+use crate::isa::{Isa, MAX_BYTES, span};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
@@ -22,6 +22,9 @@ pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traff
     enter(
         #[inline(always)]
         move |isa: S| {
+            if short_rows::try_max::<S, O>(isa, rows, sink, prefetch) {
+                return;
+            }
             let pitch = pitch::<S, O::Key>(rows);
             let spread = spread_indices::<S, O::Key>(isa, rows, pitch);
             let per_register = S::BYTES / pitch;
@@ -45,7 +48,7 @@ pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traff
                 );
                 let (start, len) = (first * O::Key::BYTES, batch.count * O::Key::BYTES);
                 for (&keys, done) in keys.iter().zip((0..len).step_by(S::BYTES)) {
-                    deliver::<S, O>(keys, sink, start + done, S::BYTES.min(len - done));
+                    deliver::<S, O>(keys, sink, start + done, start + len);
                 }
             }
         },
@@ -56,7 +59,7 @@ pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traff
 #[inline(always)]
 fn pitch<S: Isa, T: Lane>(rows: &Rows<'_>) -> usize {
     let reach = rows.width.max(rows.stride as usize);
-    let can_spread = S::FAST_SHUFFLES && reach <= S::span::<T>();
+    let can_spread = S::FAST_SHUFFLES && reach <= span::<S, T>();
     if reach < S::BYTES && (can_spread || is_spread(rows)) { reach.next_power_of_two() } else { S::BYTES }
 }
 
@@ -69,7 +72,7 @@ fn is_spread(rows: &Rows<'_>) -> bool {
 /// The shuffle that sets rows `pitch` apart, filling the gaps with each row's first element.
 #[inline(always)]
 fn spread_indices<S: Isa, T: Lane>(isa: S, rows: &Rows<'_>, pitch: usize) -> Vector<S, u8> {
-    let byte = Vector::iota(isa) & (S::span::<T>() - 1) as u8;
+    let byte = Vector::iota(isa) & (span::<S, T>() - 1) as u8;
     let column = byte & (pitch - 1) as u8;
     let column = column.lt(rows.width as u8).select(column, byte & (T::BYTES - 1) as u8);
     // The products are below the span, so neighbouring bytes can share a 16-bit multiply.
@@ -87,13 +90,21 @@ fn load_keys<S: Isa, O: Order<S>>(
     let Rows { bytes, start, width, .. } = *rows;
     let (isa, stride) = (spread.isa, rows.stride as usize);
     let windows = Windows { bytes, start, count: keys.len(), step: S::BYTES / pitch * stride, len: S::BYTES };
-    if width > 2 * S::BYTES {
+    if width > 4 * S::BYTES {
         fill(
             keys,
             Windows { len: width, ..windows },
             false,
             #[inline(always)]
             |row| fold_run::<S, O>(isa, row, prefetch),
+        );
+    } else if width > 2 * S::BYTES {
+        fill(
+            keys,
+            Windows { len: width, ..windows },
+            prefetch,
+            #[inline(always)]
+            |row| O::winner(merge_four::<S, O>(isa, row)),
         );
     } else if width > S::BYTES {
         fill(
@@ -121,7 +132,7 @@ fn load_keys<S: Isa, O: Order<S>>(
         );
     } else {
         // The minimum changes nothing, but shows the compiler that the spans lie in the window.
-        let span_stride = (S::span::<O::Key>() / pitch * stride).min(S::span::<O::Key>());
+        let span_stride = (span::<S, O::Key>() / pitch * stride).min(span::<S, O::Key>());
         fill(
             keys,
             windows,

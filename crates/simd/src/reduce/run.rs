@@ -1,13 +1,15 @@
 //! The maximum of one contiguous run.
 
 use super::order::{Leaders, Order};
-use crate::driver::{Traffic, enter, read_ahead};
+use crate::driver::{TURN, Traffic, by_turns, enter, read_ahead};
 use crate::isa::Isa;
 use crate::lane::Lane;
 use crate::vector::Vector;
 
 /// Registers merged among themselves before they meet the running result, whose latency they hide.
 const GROUP: usize = 8;
+/// Bytes from which a run is unlikely to be in any cache.
+const LONG_RUN: usize = 8 << 20;
 
 pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
     let prefetch = traffic.prefetch;
@@ -15,7 +17,13 @@ pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
         #[inline(always)]
         move |isa: S| {
             let mut keys = if run.len() >= S::BYTES {
-                fold_run::<S, O>(isa, run, prefetch)
+                let mut keys = Vector::splat(isa, O::Key::MIN);
+                for piece in by_turns(run.len(), if run.len() >= LONG_RUN { TURN } else { LONG_RUN }) {
+                    // A short rest borrows from the piece before it.
+                    let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
+                    keys = O::max(keys, fold_run::<S, O>(isa, piece, prefetch));
+                }
+                keys
             } else {
                 first_keys::<S, O>(Vector::load_partial(isa, run), run.len())
             };
@@ -56,22 +64,27 @@ pub fn fold_pieces<S: Isa, O: Order<S>>(
     b: Vector<S, O::Key>,
     piece: usize,
 ) -> Vector<S, O::Key> {
-    let [even, odd] = a.unzip(b, piece);
-    O::max(even, odd)
+    let isa = a.isa;
+    let folded = isa.fold_pieces(
+        [a.reg, b.reg],
+        piece,
+        #[inline(always)]
+        |[even, odd]| O::max(Vector::new(isa, even), Vector::new(isa, odd)).reg,
+    );
+    Vector::new(isa, folded)
 }
 
 /// Keys whose maximum is that of `run`, which fills at least one register.
 #[inline(always)]
 pub fn fold_run<S: Isa, O: Order<S>>(isa: S, run: &[u8], prefetch: bool) -> Vector<S, O::Key> {
-    // The last register covers whatever the loops leave over, so they may stop a byte short.
-    let mut best = leaders::<S, O>(isa, run, run.len() - S::BYTES);
-    let mut rest = &run[..run.len() - 1];
+    // Memory is touched in order, or the hardware would lose the stream.
+    let mut best = leaders::<S, O>(isa, run, 0);
+    let mut rest = &run[S::BYTES..];
     if prefetch {
-        read_ahead(&raw const run[rest.len()], 1);
+        read_ahead(run.as_ptr(), S::BYTES);
     }
     if run.len() >= 2 * GROUP * S::BYTES {
-        // One more load lets all the others start on a boundary, if the elements themselves do.
-        best = O::merge(best, leaders::<S, O>(isa, run, 0));
+        // The first load lets all the others start on a boundary, if the elements themselves do.
         let gap = run.as_ptr().addr().wrapping_neg() % S::BYTES;
         rest = &run[gap - gap % O::Key::BYTES..];
     }
@@ -89,7 +102,12 @@ pub fn fold_run<S: Isa, O: Order<S>>(isa: S, run: &[u8], prefetch: bool) -> Vect
         }
         best = O::merge(best, leaders::<S, O>(isa, single, 0));
     }
-    O::winner(best)
+    // The last register covers whatever the loops left over.
+    let last = &run[run.len() - S::BYTES..];
+    if prefetch {
+        read_ahead(last.as_ptr(), S::BYTES);
+    }
+    O::winner(O::merge(best, leaders::<S, O>(isa, last, 0)))
 }
 
 #[inline(always)]
@@ -97,9 +115,10 @@ pub fn leaders<S: Isa, O: Order<S>>(isa: S, bytes: &[u8], offset: usize) -> Lead
     O::leaders(Vector::load(isa, bytes, offset))
 }
 
+/// The first two registers of `bytes` and the last two.
 #[inline(always)]
-fn merge_four<S: Isa, O: Order<S>>(isa: S, bytes: &[u8]) -> Leaders<S, O::Key> {
+pub fn merge_four<S: Isa, O: Order<S>>(isa: S, bytes: &[u8]) -> Leaders<S, O::Key> {
+    let end = &bytes[bytes.len() - 2 * S::BYTES..];
     let front = O::merge(leaders::<S, O>(isa, bytes, 0), leaders::<S, O>(isa, bytes, S::BYTES));
-    let back = O::merge(leaders::<S, O>(isa, bytes, 2 * S::BYTES), leaders::<S, O>(isa, bytes, 3 * S::BYTES));
-    O::merge(front, back)
+    O::merge(front, O::merge(leaders::<S, O>(isa, end, 0), leaders::<S, O>(isa, end, S::BYTES)))
 }

@@ -19,6 +19,9 @@ use crate::driver::MapKernel;
 use crate::isa::{Isa, WideLookup};
 use crate::lane::Lane;
 
+const FOUR_BITS: [DType; 2] = [DType::I4, DType::U4];
+const TWO_BITS: [DType; 2] = [DType::I2, DType::U2];
+
 impl Table {
     pub(super) const fn add_casts<S: Isa>(&mut self) {
         self.add_wide_floats::<S>();
@@ -59,6 +62,12 @@ impl Table {
     const fn fuse<S: Isa, K: Step<S>>(&mut self, from: DType, to: DType) {
         assert!(K::IN_BITS as usize == from.bits() && K::OUT_BITS as usize == to.bits());
         self.casts[from as usize][to as usize] = Some(MapKernel::of::<S, K>());
+    }
+
+    /// To a signed type and its unsigned twin, which get the same bits.
+    const fn fuse_twins<S: Isa, K: Step<S>>(&mut self, from: DType, [signed, unsigned]: [DType; 2]) {
+        self.fuse::<S, K>(from, signed);
+        self.fuse::<S, K>(from, unsigned);
     }
 
     const fn add_wide_floats<S: Isa>(&mut self) {
@@ -147,14 +156,20 @@ impl Table {
     }
 
     const fn add_sub_byte_integer<S: Isa, I: Format, const BITS: u32>(&mut self) {
-        self.fuse::<S, Codes<BITS>>(I::DTYPE, I::DTYPE);
+        self.fuse_twins::<S, Codes<BITS>>(I::DTYPE, if BITS == 4 { FOUR_BITS } else { TWO_BITS });
+        if BITS == 4 {
+            self.fuse_twins::<S, (Codes<4>, Codes<2>)>(I::DTYPE, TWO_BITS);
+        } else {
+            self.fuse_twins::<S, (Extend<I>, Codes<4>)>(I::DTYPE, FOUR_BITS);
+        }
         self.fuse::<S, (Codes<8>, Codes<BITS>)>(DType::I8, I::DTYPE);
         self.fuse::<S, (Codes<8>, Codes<BITS>)>(DType::U8, I::DTYPE);
         self.fuse::<S, (FloatToLowBits<f32>, Codes<BITS>)>(DType::F32, I::DTYPE);
         self.fuse::<S, (FloatToLowBits<f64>, Codes<BITS>)>(DType::F64, I::DTYPE);
-        self.fuse::<S, Extend<I>>(I::DTYPE, DType::I8);
-        self.fuse::<S, Extend<I>>(I::DTYPE, DType::U8);
+        self.fuse_twins::<S, Extend<I>>(I::DTYPE, [DType::I8, DType::U8]);
         self.add_decoders::<S, DecodeNibble<I, BF16>, DecodeNibble<I, F16>>(I::DTYPE);
+        self.fuse::<S, (Truth, Codes<BITS>)>(DType::Bool, I::DTYPE);
+        self.fuse::<S, (Codes<BITS>, Truth)>(I::DTYPE, DType::Bool);
     }
 
     const fn add_bool<S: Isa>(&mut self) {
@@ -163,8 +178,8 @@ impl Table {
         self.fuse::<S, NonZero<u16, true>>(DType::F16, DType::Bool);
         self.fuse::<S, NonZero<u16, true>>(DType::BF16, DType::Bool);
         self.fuse::<S, Truth>(DType::Bool, DType::Bool);
-        self.fuse::<S, Truth>(DType::Bool, DType::I8);
-        self.fuse::<S, Truth>(DType::Bool, DType::U8);
+        self.fuse_twins::<S, Truth>(DType::Bool, [DType::I8, DType::U8]);
+        self.fuse_twins::<S, (Truth, Resize<u8, u16>)>(DType::Bool, [DType::I16, DType::U16]);
         self.fuse::<S, (Truth, IntToFloat<u8, f32>)>(DType::Bool, DType::F32);
     }
 }

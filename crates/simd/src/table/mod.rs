@@ -25,7 +25,7 @@ pub struct Table {
 }
 
 /// The names of all instruction sets, with the better of those for one architecture later.
-pub const TIER_NAMES: [&str; 4] = ["baseline", "avx2", "avx512", "avx512vbmi"];
+pub const TIER_NAMES: [&str; 5] = ["baseline", "neon", "avx2", "avx512", "avx512vbmi"];
 
 /// The table for the instruction set `name`, if this CPU can run it.
 #[inline(never)]
@@ -33,14 +33,30 @@ pub fn tier(name: &str) -> Option<&'static Table> {
     match name {
         "baseline" => Some(&const { Table::new::<isa::Baseline>() }),
         #[cfg(target_arch = "x86_64")]
-        "avx2" => isa::Avx2::detect().and(Some(&const { Table::new::<isa::Avx2>() })),
+        "avx2" => isa::Avx2::detect().and(Some(&AVX2)),
         #[cfg(target_arch = "x86_64")]
         "avx512" => <isa::Avx512>::detect().and(Some(&AVX512)),
         #[cfg(target_arch = "x86_64")]
         "avx512vbmi" => isa::Avx512Vbmi::detect().and(Some(&AVX512_VBMI)),
+        #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+        "neon" => Some(&NEON),
         _ => None,
     }
 }
+
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+const NEON: Table = {
+    let mut table = Table::new::<isa::Neon>();
+    table.add_float_maximum::<isa::Neon>();
+    table
+};
+
+#[cfg(target_arch = "x86_64")]
+const AVX2: Table = {
+    let mut table = Table::new::<isa::Avx2>();
+    table.add_f32_as_integers::<isa::Avx2>();
+    table
+};
 
 #[cfg(target_arch = "x86_64")]
 const AVX512: Table = {

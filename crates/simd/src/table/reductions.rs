@@ -6,7 +6,7 @@ use super::Table;
 use crate::codecs::formats::{BF16, F8E4M3Fn, F8E5M2, F16, F32, F64};
 use crate::isa::{FloatMaximum, Isa};
 use crate::reduce::MaxKernels;
-use crate::reduce::order::{AnyTrue, Fnuz, Ieee, Natural, Order, SignMagnitude};
+use crate::reduce::order::{AnyTrue, Fnuz, Ieee, Natural, Order, PatchedMax, SignMagnitude};
 
 impl Table {
     pub(super) const fn add_orders<S: Isa>(&mut self) {
@@ -19,8 +19,14 @@ impl Table {
         self.rank::<S, Natural<u64>>(DType::U64);
         self.rank::<S, SignMagnitude<F16, i16>>(DType::F16);
         self.rank::<S, SignMagnitude<BF16, i16>>(DType::BF16);
+        self.rank::<S, PatchedMax<F32, f32>>(DType::F32);
+        self.rank::<S, PatchedMax<F64, f64>>(DType::F64);
+    }
+
+    /// Where i32 has a maximum and f32 has no exact one, integer keys are the cheaper to compare.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    pub(super) const fn add_f32_as_integers<S: Isa>(&mut self) {
         self.rank::<S, SignMagnitude<F32, i32>>(DType::F32);
-        self.rank::<S, SignMagnitude<F64, i64>>(DType::F64);
     }
 
     pub(super) const fn add_byte_orders<S: Isa>(&mut self) {
@@ -34,7 +40,7 @@ impl Table {
         self.rank::<S, Fnuz>(DType::F8E5M2Fnuz);
     }
 
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
     pub(super) const fn add_float_maximum<S: FloatMaximum>(&mut self) {
         self.rank::<S, Ieee<F32, f32>>(DType::F32);
         self.rank::<S, Ieee<F64, f64>>(DType::F64);

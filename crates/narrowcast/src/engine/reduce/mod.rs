@@ -31,7 +31,11 @@ pub fn reduce_max(engine: Engine<'_>, x: &TensorView<'_>, axes: u64, out: Output
     let (backend, bytes) = (engine.backend, x.len().saturating_mul(x.storage.size()));
     match engine.team(bytes) {
         Some(team) => parallel::reduce_max(team, backend, x, axes, out),
-        None => reduce_piece(backend, x, axes, out, bytes),
+        None => match x.contiguous_bytes() {
+            // The commonest reduction needs no plan, which would cost more than a short run.
+            Some(run) if out.len() == x.storage.size() => max_of_run(backend, x.dtype(), run, out),
+            _ => reduce_piece(backend, x, axes, out, bytes),
+        },
     }
 }
 

@@ -1,0 +1,69 @@
+//! Copies matrices of one-lane rows that lie side by side, which is a transpose.
+
+use narrowcast_types::{Matrices, Output, Rows};
+
+use super::enter;
+use crate::isa::{Isa, LINE};
+use crate::lane::Lane;
+
+/// Copies the rows of all the matrices to `dst` if they are of that kind. Returns whether it did.
+pub fn try_transpose<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>) -> bool {
+    let Rows { count, width, stride, .. } = matrices.first;
+    let fills_a_block = matrices.count * width >= 16 && count * width >= S::BYTES;
+    let run = match width {
+        _ if matrices.stride != width as isize || stride < 0 || !fills_a_block => return false,
+        1 => transpose::<S, u8>,
+        2 => transpose::<S, u16>,
+        4 => transpose::<S, u32>,
+        8 => transpose::<S, u64>,
+        _ => return false,
+    };
+    run(matrices, dst);
+    true
+}
+
+fn transpose<S: Isa, T: Lane>(matrices: &Matrices<'_>, mut dst: Output<'_>) {
+    let (rows, columns) = (matrices.first, matrices.count);
+    let (across, down) = (16 / T::BYTES, S::BYTES / T::BYTES);
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            // A line's worth of columns at a time. The last block each way overlaps the one before.
+            for first in (0..columns).step_by(LINE / T::BYTES) {
+                for row in (0..rows.count.div_ceil(down)).map(|block| (block * down).min(rows.count - down)) {
+                    for column in (first..columns.min(first + LINE / T::BYTES)).step_by(across) {
+                        let column = column.min(columns - across);
+                        let src = &rows.bytes[rows.offset(row) + column * T::BYTES..];
+                        for (index, reg) in
+                            block::<S, T>(isa, src, rows.stride as usize)[..across].iter().enumerate()
+                        {
+                            dst.write(
+                                ((column + index) * rows.count + row) * T::BYTES,
+                                bytemuck::bytes_of(reg),
+                            );
+                        }
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// The columns in the first 16 bytes of a register's worth of rows. Each 16 bytes of the registers transpose
+/// a square of their own, so nothing has to cross between them.
+#[inline(always)]
+fn block<S: Isa, T: Lane>(isa: S, src: &[u8], stride: usize) -> [S::Reg; 16] {
+    let side = 16 / T::BYTES;
+    let mut regs = [isa.splat(0u8); 16];
+    for (row, reg) in regs[..side].iter_mut().enumerate() {
+        *reg = isa.load_16s(&src[row * stride..], side * stride);
+    }
+    // Each round moves one bit of an element's column number to its register's number, and one the other way.
+    for _ in 0..side.ilog2() {
+        let old = regs;
+        for pair in 0..side / 2 {
+            [regs[pair], regs[side / 2 + pair]] = isa.unzip_mixed(old[2 * pair], old[2 * pair + 1], T::BYTES);
+        }
+    }
+    regs
+}
