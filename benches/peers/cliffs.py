@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-from cases import SIZES
+from cases import SIZES, TYPES
 
 import narrowcast as nc
 
@@ -25,11 +25,6 @@ Call = Callable[[], object]
 # A name, our call, and its rivals, of which the fastest counts.
 Contest = tuple[str, Call, list[Call]]
 
-TYPES = (
-    "float64 float32 float16 bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu "
-    "float6_e2m3fn float6_e3m2fn float4_e2m1fn int64 uint64 int32 uint32 int16 uint16 int8 uint8 "
-    "int4 uint4 int2 uint2 bool"
-).split()
 ROUNDS, SAMPLE_SECONDS = 5, 0.001
 
 
@@ -54,7 +49,8 @@ def copy_call(out: Array, x: Array) -> Call:
         np.copyto(out, x, casting="unsafe")
     except TypeError:
         stage = np.empty(x.shape, "float32")
-        return lambda: (np.copyto(stage, x, casting="unsafe"), np.copyto(out, stage, casting="unsafe"))  # type: ignore[func-returns-value]
+        first, second = copy_call(stage, x), copy_call(out, stage)
+        return lambda: (first(), second())
     return partial(np.copyto, out, x, casting="unsafe")
 
 
@@ -93,7 +89,12 @@ def layouts(count: int) -> Iterator[Contest]:
         "first 20 columns": lambda x: x[:, :20],
         "reversed": lambda x: x[:, ::-1],
     }
-    for source, target in (("float32", "float16"), ("float32", "float64"), ("bfloat16", "float32"), ("uint8", "float32")):
+    for source, target in (
+        ("float32", "float16"),
+        ("float32", "float64"),
+        ("bfloat16", "float32"),
+        ("uint8", "float32"),
+    ):
         whole = values(count // 500 * 500, source).reshape(-1, 500)
         for label, view in views.items():
             x = view(whole)

@@ -20,8 +20,8 @@ fuzz_target!(|case: (Type, Options, Option<[Number; 3]>, &str)| {
             let printed = on_every_backend(|context| context.cast(&y.view(), DType::String, exact)).unwrap();
             let back = narrowcast::cast(&printed.view(), to, exact).unwrap();
             assert_eq!(
-                narrowcast::cast(&back.view(), DType::String, exact).unwrap().as_strings(),
-                printed.as_strings()
+                narrowcast::cast(&back.view(), DType::String, exact).unwrap().as_strings().unwrap(),
+                printed.as_strings().unwrap()
             );
         }
         Err(Error::NotANumber { index, text } | Error::NumberOutOfRange { index, text, .. }) => {

@@ -105,7 +105,8 @@ typedef void (*narrowcast_job)(void *job_data, size_t index);
 // calls have returned. It must not throw.
 typedef void (*narrowcast_parallel_for)(void *user_data, size_t count, narrowcast_job job, void *job_data);
 
-// An input. Its bytes need no alignment and no padding.
+// An input. Its bytes need no alignment and no padding. All from its lowest element to its highest must be
+// readable, gaps included, and no output may lie among them.
 typedef struct narrowcast_tensor {
   // The element whose indices are all 0. For `NARROWCAST_STRING`, elements are `narrowcast_string`.
   const void *data;
@@ -239,7 +240,8 @@ enum narrowcast_status narrowcast_context_set_checked(struct narrowcast_context 
 // 1 is serial, and 0 is one for each available core. The pool does not survive `fork`.
 enum narrowcast_status narrowcast_context_set_threads(struct narrowcast_context *context, size_t threads);
 
-// Lets large calls run up to `threads` jobs on the caller's own pool. `parallel_for` and `user_data` must
+// Lets large calls run up to `threads` jobs on the caller's own pool; fewer than 2 is serial.
+// `parallel_for` and `user_data` must
 // stay usable, from any thread that runs operators, until the context is freed or given other threads.
 enum narrowcast_status narrowcast_context_set_executor(struct narrowcast_context *context,
                                                        size_t threads,
@@ -311,23 +313,24 @@ enum narrowcast_status narrowcast_reduce_max(const struct narrowcast_context *co
 // SplitToSequence without copying: fills `parts` with views into `x`.
 //
 // `split` is ONNX's input: null, or a scalar or list of int32 or int64. `count` is the number of parts, as
-// inference gives it. Their shapes and strides are kept in `dims`, which has `2 * x->rank * count` entries.
+// inference gives it. Their shapes and strides are kept in `dims`, which needs `2 * x->rank * count` entries.
 enum narrowcast_status narrowcast_split_to_sequence_views(const struct narrowcast_tensor *x,
                                                           const struct narrowcast_tensor *split,
                                                           const struct narrowcast_split_options *options,
                                                           struct narrowcast_tensor *parts,
                                                           size_t count,
-                                                          int64_t *dims);
+                                                          int64_t *dims,
+                                                          size_t dims_capacity);
 
 // SplitToSequence: copies the parts into the `count` outputs, which are as inference gives them.
 //
 // `split` is ONNX's input: null, or a scalar or list of int32 or int64.
-enum narrowcast_status narrowcast_split_to_sequence(const struct narrowcast_context *context,
-                                                    const struct narrowcast_tensor *x,
-                                                    const struct narrowcast_tensor *split,
-                                                    const struct narrowcast_split_options *options,
-                                                    const struct narrowcast_output *outs,
-                                                    size_t count);
+enum narrowcast_status narrowcast_split_to_sequence_into(const struct narrowcast_context *context,
+                                                         const struct narrowcast_tensor *x,
+                                                         const struct narrowcast_tensor *split,
+                                                         const struct narrowcast_split_options *options,
+                                                         const struct narrowcast_output *outs,
+                                                         size_t count);
 
 // Why this thread's latest failed call failed, naming the values at fault; "" if none has.
 // It is valid until the thread's next failure.

@@ -137,7 +137,8 @@ pub unsafe extern "C" fn narrowcast_context_set_threads(
     unsafe { update(context, |context| Ok(context.with_threads(threads)?)) }
 }
 
-/// Lets large calls run up to `threads` jobs on the caller's own pool. `parallel_for` and `user_data` must
+/// Lets large calls run up to `threads` jobs on the caller's own pool; fewer than 2 is serial.
+/// `parallel_for` and `user_data` must
 /// stay usable, from any thread that runs operators, until the context is freed or given other threads.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_context_set_executor(

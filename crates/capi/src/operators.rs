@@ -195,7 +195,7 @@ pub unsafe extern "C" fn narrowcast_reduce_max(
 /// SplitToSequence without copying: fills `parts` with views into `x`.
 ///
 /// `split` is ONNX's input: null, or a scalar or list of int32 or int64. `count` is the number of parts, as
-/// inference gives it. Their shapes and strides are kept in `dims`, which has `2 * x->rank * count` entries.
+/// inference gives it. Their shapes and strides are kept in `dims`, which needs `2 * x->rank * count` entries.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
     x: *const narrowcast_tensor,
@@ -204,6 +204,7 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
     parts: *mut narrowcast_tensor,
     count: usize,
     dims: *mut i64,
+    dims_capacity: usize,
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say. The inputs are done with before the results are borrowed.
     guard(|| unsafe {
@@ -218,6 +219,7 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
         if views.len() != count {
             return Err(Error::LengthMismatch { what: "parts", expected: views.len(), actual: count }.into());
         }
+        pointers::check_capacity("dims", 2 * x.rank * count, dims_capacity)?;
         let (parts, entries) =
             (pointers::room("parts", parts, count)?, pointers::room("dims", dims, 2 * x.rank * count)?);
         for (index, (part, view)) in parts.iter_mut().zip(&views).enumerate() {
@@ -245,7 +247,7 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
 ///
 /// `split` is ONNX's input: null, or a scalar or list of int32 or int64.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn narrowcast_split_to_sequence(
+pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
     context: *const narrowcast_context,
     x: *const narrowcast_tensor,
     split: *const narrowcast_tensor,

@@ -69,7 +69,7 @@ pub unsafe extern "C" fn narrowcast_cast_to_strings(
             Ok(context.cast(x, DType::String, CastOptions::new())?)
         })?;
         let mut terminated = String::new();
-        for (index, text) in y.as_strings().iter().enumerate() {
+        for (index, text) in y.as_strings()?.iter().enumerate() {
             terminated.clear();
             terminated.extend([text, "\0"]);
             sink(user_data, index, terminated.as_ptr().cast(), text.len());

@@ -47,7 +47,8 @@ pub enum narrowcast_dtype {
 /// Without it they are packed as in ONNX. Other types ignore it.
 pub const NARROWCAST_UNPACKED: u32 = 1;
 
-/// An input. Its bytes need no alignment and no padding.
+/// An input. Its bytes need no alignment and no padding. All from its lowest element to its highest must be
+/// readable, gaps included, and no output may lie among them.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct narrowcast_tensor {

@@ -75,14 +75,15 @@ static void operators(const narrowcast_context *context) {
     const narrowcast_tensor every_two = {&two, NARROWCAST_INT32, 0, 0, NULL, NULL};
     float left[4], right[2];
     const narrowcast_output outs[] = {OUT(left, NARROWCAST_FLOAT, 2, 2), OUT(right, NARROWCAST_FLOAT, 2, 1)};
-    OK(narrowcast_split_to_sequence(context, &x, &every_two, &split, outs, 2));
+    OK(narrowcast_split_to_sequence_into(context, &x, &every_two, &split, outs, 2));
     SAME(left, float, 1, -2, 500, -INFINITY);
     SAME(right, float, 3, 6);
 
     narrowcast_tensor views[3];
     int64_t dims[2 * 2 * 3];
     split.keepdims = 0;
-    OK(narrowcast_split_to_sequence_views(&strided, NULL, &split, views, 3, dims));
+    OK(narrowcast_split_to_sequence_views(&strided, NULL, &split, views, 3, dims, 12));
+    FAILS(narrowcast_split_to_sequence_views(&strided, NULL, &split, views, 3, dims, 11), NARROWCAST_BAD_SHAPE, "`dims`");
     CHECK(views[2].data == SIX && views[2].rank == 1 && views[2].shape[0] == 2 && views[2].strides[0] == 0);
     OK(narrowcast_cast(context, &views[1], NULL, &OUT(right, NARROWCAST_FLOAT, 2)));
     SAME(right, float, -2, -2);
@@ -129,7 +130,7 @@ static void strings(void) {
 
     narrowcast_string first[1], second[1];
     const narrowcast_output outs[] = {OUT(first, NARROWCAST_STRING, 1), OUT(second, NARROWCAST_STRING, 1)};
-    OK(narrowcast_split_to_sequence(NULL, &every_other, NULL, NULL, outs, 2));
+    OK(narrowcast_split_to_sequence_into(NULL, &every_other, NULL, NULL, outs, 2));
     CHECK(second[0].data == words[2].data && second[0].len == 4);
     FAILS(narrowcast_cast(NULL, &IN(SIX, NARROWCAST_FLOAT, 1), NULL, outs), NARROWCAST_BAD_DTYPE, "cast_to_strings");
 }
@@ -172,10 +173,10 @@ static void bad_arguments(void) {
     FAILS(narrowcast_cast_to_strings(NULL, &x, NULL, NULL), NARROWCAST_BAD_POINTER, "`sink`");
 
     const narrowcast_output twice[] = {OUT(buffer, NARROWCAST_FLOAT, 1, 3), OUT(buffer, NARROWCAST_FLOAT, 1, 3)};
-    FAILS(narrowcast_split_to_sequence(NULL, &x, NULL, NULL, twice, 2), NARROWCAST_OVERLAP, "output 1");
-    FAILS(narrowcast_split_to_sequence(NULL, &x, NULL, NULL, twice, 1), NARROWCAST_BAD_SHAPE, "2 outputs");
-    FAILS(narrowcast_split_to_sequence(NULL, &x, &x, NULL, twice, 1), NARROWCAST_BAD_ARGUMENT, "`split`");
-    FAILS(narrowcast_split_to_sequence_views(&x, NULL, NULL, NULL, 2, NULL), NARROWCAST_BAD_POINTER, "`parts`");
+    FAILS(narrowcast_split_to_sequence_into(NULL, &x, NULL, NULL, twice, 2), NARROWCAST_OVERLAP, "output 1");
+    FAILS(narrowcast_split_to_sequence_into(NULL, &x, NULL, NULL, twice, 1), NARROWCAST_BAD_SHAPE, "2 outputs");
+    FAILS(narrowcast_split_to_sequence_into(NULL, &x, &x, NULL, twice, 1), NARROWCAST_BAD_ARGUMENT, "`split`");
+    FAILS(narrowcast_split_to_sequence_views(&x, NULL, NULL, NULL, 2, NULL, 99), NARROWCAST_BAD_POINTER, "`parts`");
     SAME(buffer, float, 9, 9, 9, 9, 9, 9);
 
     FAILS(narrowcast_context_new(NULL), NARROWCAST_BAD_POINTER, "`context`");

@@ -87,7 +87,7 @@ impl RawTensor {
 
     /// The address of the first element of `part`, which is a view cut from this tensor's own.
     pub fn address_of(&self, part: &TensorView<'_>) -> *const u8 {
-        self.start.wrapping_add(part.offset() * self.dtype().bits() / 8)
+        self.start.wrapping_add(part.offset() * (self.dtype().bits() / 8))
     }
 
     /// # Safety

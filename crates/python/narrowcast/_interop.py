@@ -1,6 +1,7 @@
 """What the extension needs from other libraries: their tensors as NumPy views, and back. No numerics."""
 
 import sys
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,11 @@ def copy(source: Array, out: Array) -> None:
     """Copies the bits, which for a bool or a NaN is more than NumPy promises."""
     bits = np.dtype((np.void, out.itemsize))
     np.copyto(out.view(bits), source.view(bits))
+
+
+def refuse_overlap(outs: list[Array]) -> None:
+    if any(np.shares_memory(a, b) for a, b in combinations(outs, 2)):
+        raise ValueError("two of the arrays in out overlap")
 
 
 def slices(x: Any, axis: int, lengths: list[int | None]) -> list[Any]:

@@ -149,6 +149,7 @@ fn to_strings<'py>(x: &Operand<'py>, spec: &TensorSpec, out: Option<Object<'py>>
         DType::String => strings_of(x)?.into_pyobject(py)?,
         _ => execute::read(x, |context, x| context.cast(x, DType::String, CastOptions::new()))?
             .as_strings()
+            .or_raise()?
             .into_pyobject(py)?,
     };
     let result = interop(py, "string_array")?.call1((strings, spec.shape(), y))?;

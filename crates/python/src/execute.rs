@@ -2,7 +2,7 @@
 
 use narrowcast::{Context, TensorSpec, TensorView, TensorViewMut};
 use narrowcast_foreign::{RawTensor, find_overlap};
-use pyo3::exceptions::PyValueError;
+
 use pyo3::prelude::*;
 
 use crate::error::OrRaise;
@@ -76,8 +76,9 @@ pub fn fill_all(
 ) -> PyResult<()> {
     let (py, input) = (x.array.py(), x.locate(None)?);
     let mut places: Vec<RawTensor> = outs.iter().map(|out| out.locate(None)).collect::<PyResult<_>>()?;
-    if find_overlap(places.iter().filter(|place| place.is_contiguous())).is_some() {
-        return Err(PyValueError::new_err("two of the arrays in out overlap"));
+    if find_overlap(places.iter()).is_some() {
+        // Strided outputs may interleave without sharing a byte.
+        interop(py, "refuse_overlap")?.call1((outs.iter().map(|out| &out.array).collect::<Vec<_>>(),))?;
     }
     let mut temporaries = Vec::with_capacity(outs.len());
     for (place, spec) in places.iter_mut().zip(specs) {

@@ -47,6 +47,10 @@ impl<'py> Operand<'py> {
         if !array::is_writable(&out.array) {
             return Err(PyValueError::new_err("out is read-only"));
         }
+        let repeats = |(&len, &stride): (&usize, &isize)| len > 1 && stride == 0;
+        if out.array.shape().iter().zip(out.array.strides()).any(repeats) && !spec.is_empty() {
+            return Err(PyValueError::new_err("out is broadcast, so its elements overlap"));
+        }
         Ok(out)
     }
 

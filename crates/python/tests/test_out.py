@@ -80,3 +80,14 @@ def test_a_bad_string_leaves_out_untouched():
     with pytest.raises(ValueError, match="300"):
         nc.cast(["5", "300"], "int8", out=out)
     assert out.tolist() == [1, 1]
+
+
+def test_outs_may_interleave_but_not_overlap():
+    buffer = np.ones(4)
+    with pytest.raises(ValueError, match="overlap"):
+        nc.split_to_sequence(np.arange(4.0), 2, out=[buffer[::2], buffer[::2]])
+    with pytest.raises(ValueError, match="overlap"):
+        nc.cast(np.arange(4), "float64", out=np.lib.stride_tricks.as_strided(buffer, strides=[0]))
+    assert (buffer == 1).all()
+    nc.split_to_sequence(np.arange(4.0), 2, out=[buffer[::2], buffer[1::2]])
+    assert buffer.tolist() == [0, 2, 1, 3]

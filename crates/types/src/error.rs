@@ -8,6 +8,8 @@ use core::fmt;
 use crate::DType;
 
 /// Why a call failed. A call that fails has written nothing to its output.
+///
+/// Later versions may add variants, but never change the fields of these.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {

@@ -104,7 +104,8 @@ pub fn map_range(
     }
     // Each call ends in a line half written, and streaming around many of those costs more than it saves.
     let cached = traffic.cached_output();
-    let traffic = if to.bytes(x.run_len()) >= 4 * TILE { traffic } else { &cached };
+    let per_call = if x.run_len() >= DIRECT_RUN { x.run_len() } else { TILE / from.size() };
+    let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
     let mut tile = Tile::new();
     while !range.is_empty() {
         let in_place = x.rest_of_run(range.start);

@@ -75,7 +75,7 @@ impl Context {
     /// let x = TensorView::from_strs(&["0.3", "1e3"], &[2])?;
     /// let codes = context.cast(&x, DType::F8E4M3Fn, CastOptions::new().saturate(false))?;
     /// let text = context.cast(&codes.view(), DType::String, CastOptions::new())?;
-    /// assert_eq!(text.as_strings(), ["0.3125", "NaN"]);
+    /// assert_eq!(text.as_strings()?, ["0.3125", "NaN"]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
     pub fn cast(&self, x: &TensorView<'_>, to: DType, options: CastOptions) -> Result<Tensor> {

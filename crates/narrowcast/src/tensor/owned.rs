@@ -71,9 +71,9 @@ impl Tensor {
         self.bytes.bytes()
     }
 
-    /// The strings; none for any other type.
-    pub fn as_strings(&self) -> &[String] {
-        &self.strings
+    /// The elements of a tensor of strings.
+    pub fn as_strings(&self) -> Result<&[String]> {
+        self.view().strings().map(|_| &self.strings[..])
     }
 
     /// The elements, as [`TensorView::as_slice`] gives them.

@@ -204,3 +204,23 @@ fn each_part_holds_its_stretch_of_the_axis() {
         }
     }
 }
+
+/// Random layouts seldom have both the long rows and the exact strides that these loops need.
+#[test]
+fn transposes_reversals_and_small_steps_of_every_width() {
+    for dtype in [DType::U8, DType::BF16, DType::F32, DType::I64] {
+        let transposes = [(2, 130), (5, 33), (16, 128), (67, 300), (131, 515)];
+        let transposes = transposes.map(|(rows, columns)| (vec![rows, columns], vec![1, rows as isize], 0));
+        let reversals = [127, 128, 333].map(|len| (vec![len], vec![-1], len - 1));
+        let steps = (2..10).map(|step| (vec![201], vec![step], 0));
+        for (shape, strides, offset) in transposes.into_iter().chain(reversals).chain(steps) {
+            let reach = shape.iter().zip(&strides).map(|(len, stride)| (len - 1) * stride.unsigned_abs());
+            let layout = Layout { dtype, buffer_len: reach.sum::<usize>() + 1, shape, strides, offset };
+            let buffer = random_bytes(&mut rng(0), layout.buffer_len * size(dtype));
+            for context in contexts() {
+                let copy = context.cast(&layout.view(&buffer), dtype, CastOptions::new()).unwrap();
+                assert_same(copy.as_bytes(), &layout.dense(&buffer), |_| format!("{context:?}: {layout:?}"));
+            }
+        }
+    }
+}

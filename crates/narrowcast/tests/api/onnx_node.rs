@@ -114,7 +114,7 @@ impl From<Tensor> for Value {
             dtype: y.dtype(),
             shape: y.shape().into(),
             bytes: y.as_bytes().into(),
-            strings: y.as_strings().into(),
+            strings: y.as_strings().unwrap_or_default().into(),
         }
     }
 }

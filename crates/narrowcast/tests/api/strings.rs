@@ -8,7 +8,7 @@ use rand::RngExt;
 use crate::support::*;
 
 fn spell<T: Element>(values: &[T]) -> Vec<std::string::String> {
-    narrowcast::cast(&values.into(), String, CastOptions::new()).unwrap().as_strings().into()
+    narrowcast::cast(&values.into(), String, CastOptions::new()).unwrap().as_strings().unwrap().into()
 }
 
 fn read(texts: &[&str], to: DType) -> Result<Vec<u64>, Error> {
@@ -89,8 +89,8 @@ fn every_number_survives_the_trip_through_text() {
             let text = context.cast(&x, String, options).unwrap();
             let back = context.cast(&text.view(), dtype, options).unwrap();
             assert_eq!(
-                context.cast(&back.view(), String, options).unwrap().as_strings(),
-                text.as_strings(),
+                context.cast(&back.view(), String, options).unwrap().as_strings().unwrap(),
+                text.as_strings().unwrap(),
                 "{dtype}"
             );
         }
@@ -103,11 +103,11 @@ fn strings_can_be_strided_copied_and_split() {
     let x = TensorView::from_strings(&texts, &[2, 3]).unwrap().transpose(&[1, 0]).unwrap();
     assert_eq!(narrowcast::cast(&x, U8, CastOptions::new()).unwrap().as_bytes(), [1, 4, 2, 5, 3, 6]);
     assert_eq!(
-        narrowcast::cast(&x, String, CastOptions::new()).unwrap().as_strings(),
+        narrowcast::cast(&x, String, CastOptions::new()).unwrap().as_strings().unwrap(),
         ["1", "4", "2", "5", "3", "6"]
     );
     let views = narrowcast::split_to_sequence(&x, Split::Every(2), SplitOptions::new()).unwrap();
     assert!(views[1].strings().unwrap().eq(["3", "6"]));
     let parts = narrowcast::split_to_sequence_owned(&x, Split::Ones, SplitOptions::new().axis(1)).unwrap();
-    assert_eq!(parts[1].as_strings(), ["4", "5", "6"]);
+    assert_eq!(parts[1].as_strings().unwrap(), ["4", "5", "6"]);
 }

@@ -64,7 +64,7 @@ impl<S: Isa, From: Format, To: Format> Step<S> for DecodeByShifts<From, To> {
 }
 
 /// Float8 and FP6 where one instruction looks up all 128 magnitudes.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub struct DecodeByLookup<From, To>(PhantomData<(From, To)>);
 
 impl<S: WideLookup, From: Format, To: Format> Step<S> for DecodeByLookup<From, To> {

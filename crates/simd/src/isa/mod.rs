@@ -257,14 +257,14 @@ pub const fn span<S: Isa, T: Lane>() -> usize {
 }
 
 /// An instruction set with a fast IEEE 754 `maximum`.
-#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
 pub trait FloatMaximum: Isa {
     /// The larger of f32 or f64 lanes, +0 above -0; some NaN if either is NaN.
     fn maximum<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
 }
 
 /// An instruction set that looks bytes up in a table of 128.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub trait WideLookup: Isa {
     /// `table[index % 128]`
     fn lookup_128(self, table: &[u8; 128], indices: Self::Reg) -> Self::Reg;

@@ -186,7 +186,7 @@ impl<S: Isa> Order<S> for Fnuz {
 }
 
 /// The format `F` in its own float lanes `T`, where the instruction set has IEEE's `maximum`.
-#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
 pub struct Ieee<F, T>(PhantomData<(F, T)>);
 
 impl<S: FloatMaximum, F: Format, T: Lane> Order<S> for Ieee<F, T> {

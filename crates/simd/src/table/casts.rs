@@ -104,7 +104,7 @@ impl Table {
         self.fuse::<S, Codes<6>>(DType::F6E3M2, DType::F6E3M2);
     }
 
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(super) const fn add_wide_lookups<S: WideLookup>(&mut self) {
         const fn add<S: WideLookup, F: Format>(table: &mut Table) {
             table.add_decoders::<S, DecodeByLookup<F, BF16>, DecodeByLookup<F, F16>>(F::DTYPE);

@@ -24,7 +24,7 @@ impl Table {
     }
 
     /// Where i32 has a maximum and f32 has no exact one, integer keys are the cheaper to compare.
-    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(super) const fn add_f32_as_integers<S: Isa>(&mut self) {
         self.rank::<S, SignMagnitude<F32, i32>>(DType::F32);
     }
@@ -40,7 +40,7 @@ impl Table {
         self.rank::<S, Fnuz>(DType::F8E5M2Fnuz);
     }
 
-    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), expect(dead_code))]
+    #[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
     pub(super) const fn add_float_maximum<S: FloatMaximum>(&mut self) {
         self.rank::<S, Ieee<F32, f32>>(DType::F32);
         self.rank::<S, Ieee<F64, f64>>(DType::F64);

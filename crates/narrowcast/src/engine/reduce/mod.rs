@@ -89,7 +89,7 @@ impl Reducer<'_> {
         } else {
             return false;
         };
-        let is_small = width * down.len * across.len < TILE / 4;
+        let is_small = width.saturating_mul(down.len).saturating_mul(across.len) < TILE / 4;
         if outer.iter().any(|axis| axis.is_reduced() || is_small) {
             return false;
         }

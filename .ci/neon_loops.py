@@ -1,0 +1,67 @@
+"""Counts the instructions per element in the hot NEON loops, and fails on calls or per-lane code in them.
+
+The binary must be built with `-Csymbol-mangling-version=v0`, which keeps generic arguments in names.
+"""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+
+# What is reported: a pattern for the function's name, and the bits in an element of its source.
+KERNELS = {
+    "f32 to f16": (r"run<Neon, F32ToF16>", 32),
+    "f16 to f32": (r"run<Neon, F16ToF32>", 16),
+    "f32 to bf16": (r"run<Neon, F32ToBf16>", 32),
+    "f32 to int8": (r"run<Neon, FloatToInt<f32, i8>>", 32),
+    "f32 to E4M3FN": (r"run<Neon, \(F32ToOddBf16, Encode<BF16, F8E4M3Fn>\)>", 32),
+    "bf16 to E4M3FN": (r"run<Neon, Encode<BF16, F8E4M3Fn>>", 16),
+    "E4M3FN to bf16": (r"run<Neon, DecodeByShifts<F8E4M3Fn, BF16>>", 8),
+    "bf16 to E2M1": (r"run<Neon, Encode<BF16, F4E2M1>>", 16),
+    "IsInf of f32": (r"run<Neon, IsInf<F32, u32>>", 32),
+    "max of f32": (r"max_all<Neon, Ieee<F32, f32>>", 32),
+    "max of bf16": (r"max_all<Neon, SignMagnitude<BF16, i16>>", 16),
+}
+LOADED_BYTES = {r"ldu?r\tq": 16, r"ldp\tq": 32, r"ldu?r\td": 8, r"ldp\td": 16}
+CALL_OR_LANE = re.compile(r"^blr?\t|^(mov|umov|smov|ins|ld1|st1)\t.*\[\d+\]")
+
+
+def functions(binary: str) -> Iterator[tuple[str, dict[int, str]]]:
+    command = ["aarch64-linux-gnu-objdump", "--disassemble", "--demangle", "--no-show-raw-insn", binary]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    pieces = re.split(r"^[0-9a-f]+ <(.*)>:$", listing, flags=re.MULTILINE)
+    for name, body in zip(pieces[1::2], pieces[2::2], strict=True):
+        lines = re.findall(r"^ *([0-9a-f]+):\t(.*)$", body, flags=re.MULTILINE)
+        yield re.sub(r"\w+(\[\w+\])?::|::", "", name.replace("::<", "<")), {int(at, 16): text for at, text in lines}
+
+
+def loops(code: dict[int, str]) -> Iterator[list[str]]:
+    """The stretches that end in a branch back to their start."""
+    for end, text in code.items():
+        branch = re.match(r"(?:b|b\.\w+|cbn?z|tbn?z)\t(?:.*, )?([0-9a-f]+) <", text)
+        if branch and (start := int(branch[1], 16)) in code and start <= end:
+            yield [code[at] for at in range(start, end + 4, 4)]
+
+
+def loaded(loop: list[str]) -> int:
+    """Bytes of input that one trip reads. Spilled constants come from the stack."""
+    loads = [text for text in loop if "[sp" not in text]
+    return sum(size for pattern, size in LOADED_BYTES.items() for text in loads if re.match(pattern, text))
+
+
+def main(binary: str) -> list[str]:
+    found, faults = list(functions(binary)), []
+    for label, (pattern, bits) in KERNELS.items():
+        candidates = [loop for name, code in found if re.search(pattern, name) for loop in loops(code) if loaded(loop)]
+        # A kernel has a loop for each way to store and prefetch. The cheapest is the one for data in cache.
+        loop = min(candidates, key=lambda loop: len(loop) / loaded(loop), default=None)
+        if loop is None:
+            faults.append(f"{label}: no loop found")
+            continue
+        print(f"{label:16} {len(loop) * bits / 8 / loaded(loop):.2f} instructions per element")
+        faults += [f"{label}: {text}" for text in loop if CALL_OR_LANE.search(text)]
+    return faults
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(main(sys.argv[1])) or None)
