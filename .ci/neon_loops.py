@@ -22,7 +22,8 @@ KERNELS = {
     "max of f32": (r"max_all<Neon, Ieee<F32, f32>>", 32),
     "max of bf16": (r"max_all<Neon, SignMagnitude<BF16, i16>>", 16),
 }
-LOADED_BYTES = {r"ldu?r\tq": 16, r"ldp\tq": 32, r"ldu?r\td": 8, r"ldp\td": 16}
+LOADED_BYTES = {r"ldu?r\tq": 16, r"ldp\tq": 32, r"ldu?r\td": 8, r"ldp\td": 16, r"ld2\t": 32, r"ld4\t": 64}
+BRANCH = re.compile(r"(?:b|b\.\w+|cbn?z|tbn?z)\t(?:.*, )?([0-9a-f]+) <")
 CALL_OR_LANE = re.compile(r"^blr?\t|^(mov|umov|smov|ins|ld1|st1)\t.*\[\d+\]")
 
 
@@ -36,11 +37,14 @@ def functions(binary: str) -> Iterator[tuple[str, dict[int, str]]]:
 
 
 def loops(code: dict[int, str]) -> Iterator[list[str]]:
-    """The stretches that end in a branch back to their start."""
+    """The stretches that end in a branch back to their start, and have at most the two that ask whether to
+    prefetch and to stream. Others with more are jumps between the pieces of a tail."""
     for end, text in code.items():
-        branch = re.match(r"(?:b|b\.\w+|cbn?z|tbn?z)\t(?:.*, )?([0-9a-f]+) <", text)
+        branch = BRANCH.match(text)
         if branch and (start := int(branch[1], 16)) in code and start <= end:
-            yield [code[at] for at in range(start, end + 4, 4)]
+            loop = [code[at] for at in range(start, end + 4, 4)]
+            if sum(bool(BRANCH.match(line)) for line in loop) <= 3:
+                yield loop
 
 
 def loaded(loop: list[str]) -> int:

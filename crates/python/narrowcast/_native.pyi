@@ -11,6 +11,28 @@ _DType: TypeAlias = Any
 _Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 _RoundMode: TypeAlias = Literal["up", "down", "nearest"]
 
+__all__ = [
+    "MismatchError",
+    "Packed",
+    "__version__",
+    "backend",
+    "backends",
+    "cast",
+    "cast_like",
+    "from_dlpack",
+    "is_checked",
+    "is_inf",
+    "num_threads",
+    "pack",
+    "reduce_max",
+    "self_test",
+    "set_backend",
+    "set_checked",
+    "set_num_threads",
+    "split_to_sequence",
+    "unpack",
+]
+
 __version__: str
 
 class MismatchError(RuntimeError): ...

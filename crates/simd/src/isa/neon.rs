@@ -1,6 +1,7 @@
 //! 128-bit vectors on 64-bit Arm, with nothing later than ARMv8.0, so that a Cortex-A53 runs it.
 
 use core::arch::aarch64::*;
+use core::mem::transmute;
 
 use bytemuck::cast;
 use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
@@ -271,7 +272,8 @@ impl Isa for Neon {
     fn f16_to_f32(self, a: uint8x16_t) -> [uint8x16_t; 2] {
         // SAFETY: the target has NEON. Conversions to and from f16 are part of it, unlike arithmetic.
         unsafe {
-            let halves = vreinterpretq_f16_u8(a);
+            // Its `vreinterpret` would ask for FP16 arithmetic, and so stay a call. Any bits are valid either way.
+            let halves = transmute::<uint8x16_t, float16x8_t>(a);
             [cast(vcvt_f32_f16(vget_low_f16(halves))), cast(vcvt_high_f32_f16(halves))]
         }
     }
@@ -279,7 +281,7 @@ impl Isa for Neon {
     #[inline(always)]
     fn f32_to_f16(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         // SAFETY: as for `f16_to_f32`.
-        unsafe { vreinterpretq_u8_f16(vcvt_high_f16_f32(vcvt_f16_f32(cast(a)), cast(b))) }
+        unsafe { transmute::<float16x8_t, uint8x16_t>(vcvt_high_f16_f32(vcvt_f16_f32(cast(a)), cast(b))) }
     }
 
     #[inline(always)]
