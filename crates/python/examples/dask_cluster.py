@@ -25,7 +25,7 @@ def _block_max(block: np.ndarray, axis: tuple[int, ...], keepdims: bool) -> np.n
 def main() -> None:
     with LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None) as cluster, Client(cluster) as client:
         client.run(partial(nc.set_num_threads, 1))  # Dask already has a worker on each core
-        x = da.random.default_rng(0).standard_normal((1 << 13, 1 << 10), np.float32, chunks=(1 << 9, 1 << 9))
+        x = da.random.default_rng(0).standard_normal((1 << 13, 1 << 10), chunks=(1 << 9, 1 << 9))
         maxima = reduce_max(cast(x, "float8_e4m3fn"), axis=0).compute()
         at_once = nc.reduce_max(nc.cast(x.compute(), "float8_e4m3fn"), 0, keepdims=False)
     print(f"{x.npartitions} blocks; maxima {maxima[:4]}; same as in one call: {maxima.tobytes() == at_once.tobytes()}")

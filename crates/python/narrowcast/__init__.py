@@ -1,8 +1,8 @@
 """Exact SIMD kernels for ONNX's Cast, ReduceMax, IsInf and SplitToSequence, from float64 down to 2 bits.
 
 >>> import narrowcast as nc
->>> nc.cast([0.3, 1e6], "float8_e4m3fn")
-array([0.3125, 448], dtype=float8_e4m3fn)
+>>> nc.cast([0.3, 1e6], "float8_e4m3fn").tolist()
+[0.3125, 448.0]
 
 Inputs are NumPy arrays of any strides, CPU tensors of torch and other DLPack producers, `Packed`, lists and
 scalars. A torch tensor gives a torch tensor where torch has the type.
