@@ -8,6 +8,8 @@ Inputs are NumPy arrays of any strides, CPU tensors of torch and other DLPack pr
 scalars. A torch tensor gives a torch tensor where torch has the type.
 """
 
+import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, also in worker processes)
+
 from ._native import (
     MismatchError,
     Packed,
