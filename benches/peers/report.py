@@ -43,7 +43,7 @@ def print_table(sizes: dict[str, Runs]) -> None:
         print(f"| {group} | " + " | ".join(figures) + " |")
     for size, runs in sizes.items():
         rows = [(value, f"{group} {case}") for group in runs[0] for case, value in case_figures(runs, group).items()]
-        print(f"closest rows, {size}: " + "; ".join(f"{name} {value:.2f}" for value, name in sorted(rows)[:5]))
+        print(f"behind, {size}: " + "; ".join(f"{name} {value:.2f}" for value, name in sorted(rows) if value < 1))
 
 
 def draw_race(sizes: dict[str, Runs], path: Path) -> None:
@@ -55,9 +55,9 @@ def draw_race(sizes: dict[str, Runs], path: Path) -> None:
         for group, bar, mean in zip(groups, bars, means, strict=True):
             cases = list(case_figures(runs, group).values())
             panel.plot(cases, [group] * len(cases), ".", color="#08519c", markersize=4)
-            panel.text(0.95, bar.get_center()[1], f"{mean:.1f}", ha="right", va="center", weight="bold")
+            panel.text(0.7, bar.get_center()[1], f"{mean:.1f}", ha="right", va="center", weight="bold")
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(xscale="log", xlim=(0.55, 70), title={"cache": "in cache", "memory": "from memory"}[size])
+        panel.set(xscale="log", xlim=(0.4, 80), title={"cache": "in cache", "memory": "from memory"}[size])
         panel.set_xticks([1, 2, 5, 10, 20, 50], [f"{tick}x" for tick in (1, 2, 5, 10, 20, 50)])
         panel.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("narrowcast's speed over the best peer's. Dots are cases, bars their geometric mean.", size=10)
