@@ -7,7 +7,7 @@ function. The results stay right, so only the disassembly shows it.
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 # The name of each tier's feature token, and a register that its kernels must use.
 TIERS = {"Avx2::vectorize": "ymm", "Avx512Features::vectorize": "zmm", "Avx512VbmiFeatures::vectorize": "zmm"}
@@ -25,8 +25,8 @@ LATER_THAN_AVX512 = re.compile(
 )
 
 
-def functions(binary: str) -> Iterator[tuple[str, str]]:
-    command = ["objdump", "--disassemble", "--demangle", "--no-show-raw-insn", "-M", "intel", binary]
+def functions(binary: str, objdump: Sequence[str] = ("objdump", "-M", "intel")) -> Iterator[tuple[str, str]]:
+    command = [*objdump, "--disassemble", "--demangle", "--no-show-raw-insn", binary]
     listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     pieces = re.split(r"^[0-9a-f]+ <(.*)>:$", listing, flags=re.MULTILINE)
     return zip(pieces[1::2], pieces[2::2], strict=True)

@@ -4,9 +4,10 @@ The binary must be built with `-Csymbol-mangling-version=v0`, which keeps generi
 """
 
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
+
+import disassembly
 
 # What is reported: a pattern for the function's name, and the bits in an element of its source.
 KERNELS = {
@@ -28,10 +29,7 @@ CALL_OR_LANE = re.compile(r"^blr?\t|^(mov|umov|smov|ins|ld1|st1)\t.*\[\d+\]")
 
 
 def functions(binary: str) -> Iterator[tuple[str, dict[int, str]]]:
-    command = ["aarch64-linux-gnu-objdump", "--disassemble", "--demangle", "--no-show-raw-insn", binary]
-    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    pieces = re.split(r"^[0-9a-f]+ <(.*)>:$", listing, flags=re.MULTILINE)
-    for name, body in zip(pieces[1::2], pieces[2::2], strict=True):
+    for name, body in disassembly.functions(binary, ["aarch64-linux-gnu-objdump"]):
         lines = re.findall(r"^ *([0-9a-f]+):\t(.*)$", body, flags=re.MULTILINE)
         yield re.sub(r"\w+(\[\w+\])?::|::", "", name.replace("::<", "<")), {int(at, 16): text for at, text in lines}
 
