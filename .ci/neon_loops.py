@@ -17,7 +17,7 @@ KERNELS = {
     "f32 to int8": (r"run<Neon, FloatToInt<f32, i8>>", 32),
     "f32 to E4M3FN": (r"run<Neon, \(F32ToOddBf16, Encode<BF16, F8E4M3Fn>\)>", 32),
     "bf16 to E4M3FN": (r"run<Neon, Encode<BF16, F8E4M3Fn>>", 16),
-    "E4M3FN to bf16": (r"run<Neon, DecodeByShifts<F8E4M3Fn, BF16>>", 8),
+    "E4M3FN to bf16": (r"run<Neon, Decode<ByShifts, F8E4M3Fn, BF16, u16>>", 8),
     "bf16 to E2M1": (r"run<Neon, Encode<BF16, F4E2M1>>", 16),
     "IsInf of f32": (r"run<Neon, IsInf<F32, u32>>", 32),
     "max of f32": (r"max_all<Neon, Ieee<F32, f32>>", 32),

@@ -54,4 +54,8 @@ impl Kernels for Fault {
         }
         Backend::best().kernels.copy_rows(matrices, dst, traffic);
     }
+
+    fn deal(&self, src: &[u8], size: usize, outs: &mut [Output<'_>], traffic: &Traffic) {
+        Backend::best().kernels.deal(src, size, outs, traffic);
+    }
 }

@@ -38,6 +38,8 @@ pub trait Kernels: Sync {
     fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic);
     /// The rows of all the matrices, end to end.
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic);
+    /// Gives each output one element of `size` bytes in turn, where [`can_deal`](crate::can_deal) allows.
+    fn deal(&self, src: &[u8], size: usize, outs: &mut [Output<'_>], traffic: &Traffic);
 }
 
 pub struct Scalar;
@@ -65,6 +67,10 @@ impl Kernels for Scalar {
 
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, _: &Traffic) {
         scalar::copy_rows(matrices, dst);
+    }
+
+    fn deal(&self, src: &[u8], size: usize, outs: &mut [Output<'_>], _: &Traffic) {
+        scalar::deal(src, size, outs);
     }
 }
 
@@ -116,6 +122,10 @@ impl Kernels for Table {
 
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {
         self.copy_rows(&matrices, dst, traffic);
+    }
+
+    fn deal(&self, src: &[u8], size: usize, outs: &mut [Output<'_>], traffic: &Traffic) {
+        self.deal(src, size, outs, traffic);
     }
 }
 

@@ -17,6 +17,6 @@ pub mod verify;
 
 pub use backend::Backend;
 pub use kernels::{Kernels, Run};
-pub use narrowcast_simd::{Traffic, float_env_is_default, with_default_float_env};
+pub use narrowcast_simd::{LINE, Traffic, can_deal, float_env_is_default, with_default_float_env};
 pub use router::is_copy;
 pub use self_test::self_test;

@@ -91,6 +91,13 @@ fn check_is_inf(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error
 fn check_rows(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Error> {
     let (dtype, size, traffic) = (storage.dtype(), storage.size(), &Traffic::of(0));
     let call = |operator, count: usize| Call { operator, input: dtype, output: storage, bytes: count * size };
+    for channels in 2..=4 {
+        let len = COUNT / channels * size;
+        against_scalar(backend, call("SplitToSequence", channels * len / size), &mut |backend, mut dst| {
+            let mut outs: Vec<_> = (0..channels).map(|_| dst.take_front(len)).collect();
+            backend.kernels.deal(&src[..channels * len], size, &mut outs, traffic);
+        })?;
+    }
     for columns in [2, 3, 4, 7, 16, 24, 64, 100, COUNT] {
         let rows = Rows::dense(src, columns * size);
         against_scalar(backend, call("ReduceMax", 1), &mut |backend, mut dst| {

@@ -71,3 +71,10 @@ pub fn copy_rows(matrices: Matrices<'_>, mut dst: Output<'_>) {
         }
     }
 }
+
+/// Gives each output one element of `size` bytes in turn.
+pub fn deal(src: &[u8], size: usize, outs: &mut [Output<'_>]) {
+    for (index, element) in src.chunks_exact(size).enumerate() {
+        outs[index % outs.len()].write(index / outs.len() * size, element);
+    }
+}

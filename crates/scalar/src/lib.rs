@@ -16,5 +16,5 @@ mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
-pub use kernels::{cast, copy_rows, is_inf, max_all, max_columns, max_rows};
+pub use kernels::{cast, copy_rows, deal, is_inf, max_all, max_columns, max_rows};
 pub use order::lowest;

@@ -100,7 +100,7 @@ impl<S: Isa, T: Lane> Block<S, T> {
     }
 
     /// Like `resize`, for values that `U` can hold. Saturating packs are then exact, and cheaper.
-    /// From i32 to the narrower signed types, any other value saturates.
+    /// From i32 to i16, i8 and u8, any other value saturates.
     #[inline(always)]
     pub fn resize_in_range<U: Lane>(self) -> Block<S, U> {
         if const { T::BYTES == 8 && U::BYTES < 8 } {
@@ -153,14 +153,5 @@ impl<S: Isa> From<Vector<S, u8>> for Block<S, u8> {
     #[inline(always)]
     fn from(bytes: Vector<S, u8>) -> Self {
         Self { vectors: [bytes], sources: 1 }
-    }
-}
-
-impl<S: Isa> Block<S, u16> {
-    /// 16-bit elements from their low bytes and their high bytes.
-    #[inline(always)]
-    pub fn from_planes(low: Vector<S, u8>, high: Vector<S, u8>) -> Self {
-        let [first, second] = low.isa.zip_bytes(low.reg, high.reg);
-        Self { vectors: [Vector::new(low.isa, first), Vector::new(low.isa, second)], sources: 1 }
     }
 }

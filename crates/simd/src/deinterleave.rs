@@ -6,6 +6,8 @@ use crate::vector::Vector;
 
 /// Past this, moving elements one by one is as fast.
 const MAX_STEP: usize = 8;
+/// Up to this, [`Isa::load_channels`] does the job.
+const MOST_CHANNELS: usize = 4;
 
 /// Picks a register of `T` from a window of `step` registers' bytes.
 #[derive(Clone, Copy)]
@@ -24,7 +26,7 @@ impl<S: Isa, T: Lane> EveryNth<S, T> {
     pub fn step_for(stride: isize) -> Option<usize> {
         // A negative stride becomes a huge step, and is turned away with the others.
         let step = stride as usize / T::BYTES;
-        let is_close = (2..=(S::BYTES / T::BYTES / 2).clamp(S::MOST_CHANNELS, MAX_STEP)).contains(&step);
+        let is_close = (2..=(S::BYTES / T::BYTES / 2).clamp(MOST_CHANNELS, MAX_STEP)).contains(&step);
         (S::FAST_SHUFFLES && is_close && step * T::BYTES == stride as usize).then_some(step)
     }
 
@@ -34,31 +36,23 @@ impl<S: Isa, T: Lane> EveryNth<S, T> {
         Self { step, starts, sources: Vector::load(isa, sources, 0), order: Vector::load(isa, order, 0) }
     }
 
-    /// The elements `first`, `first + step` and so on, in an order that depends only on the step.
-    /// `first` is below the step, and the window has that many more lanes.
+    /// The elements 0, `step` and so on.
     #[inline(always)]
-    pub fn blend(self, window: &[u8], first: usize) -> Vector<S, T> {
+    pub fn pick(self, window: &[u8]) -> Vector<S, T> {
         let (isa, stride) = (self.order.isa, self.step * span::<S, T>());
-        if self.step <= S::MOST_CHANNELS {
-            return Vector::new(isa, isa.load_channel::<T>(window, self.step, first));
+        match self.step {
+            2 => return Vector::new(isa, isa.load_channels::<T, 2>(window)[0]),
+            3 => return Vector::new(isa, isa.load_channels::<T, 3>(window)[0]),
+            4 => return Vector::new(isa, isa.load_channels::<T, 4>(window)[0]),
+            _ => {}
         }
-        let window = &window[first * T::BYTES..];
-        let mut blend = Vector::load_spans(isa, window, 0, stride);
+        let mut blend = Vector::<S, T>::load_spans(isa, window, 0, stride);
         for source in 1..self.step {
             let is_source = self.sources.unsigned().eq(Vector::splat(isa, source as u8).cast());
             blend =
                 is_source.select(Vector::load_spans(isa, window, self.starts[source].into(), stride), blend);
         }
-        blend
-    }
-
-    /// Puts the lanes of a blend in order.
-    #[inline(always)]
-    pub fn sort(self, blend: Vector<S, T>) -> Vector<S, T> {
-        if self.step <= S::MOST_CHANNELS {
-            return blend;
-        }
-        Vector::new(blend.isa, blend.isa.shuffle::<T>(blend.reg, self.order.reg))
+        Vector::new(isa, isa.shuffle::<T>(blend.reg, self.order.reg))
     }
 }
 

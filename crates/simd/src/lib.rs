@@ -46,7 +46,7 @@ mod table;
 mod vector;
 
 pub use codecs::Attributes;
-pub use driver::{MapKernel, Pipeline, Traffic};
-pub use isa::{float_env_is_default, with_default_float_env};
+pub use driver::{MapKernel, Pipeline, Traffic, can_deal};
+pub use isa::{LINE, float_env_is_default, with_default_float_env};
 pub use reduce::MaxKernels;
 pub use table::{TIER_NAMES, Table, tier};

@@ -146,6 +146,12 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         self.min(Self::splat(self.isa, T::from_bits(1)).opaque())
     }
 
+    /// Adds 1 to the integer lanes that `mask` names.
+    #[inline(always)]
+    pub fn increment_where(self, mask: Mask<S, T::Unsigned>) -> Self {
+        self - mask.keep(Self::splat(self.isa, T::from_bits(u64::MAX)))
+    }
+
     /// [`Isa::opaque`]
     #[inline(always)]
     pub fn opaque(self) -> Self {

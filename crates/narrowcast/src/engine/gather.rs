@@ -2,14 +2,12 @@
 
 use core::ops::Range;
 
-use narrowcast_dispatch::{Backend, Traffic};
+use narrowcast_dispatch::{Backend, LINE, Traffic};
 use narrowcast_types::{Matrices, Output, Rows};
 
 use crate::TensorView;
 use crate::tensor::layout::PerAxis;
 
-/// Bytes in a cache line.
-pub const LINE: usize = 64;
 /// Elements that are worth a kernel call. Shorter rows of a transpose stay in cache from one to the next.
 const LONG_ROW: usize = 128;
 

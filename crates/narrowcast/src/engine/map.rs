@@ -2,10 +2,10 @@
 
 use core::ops::Range;
 
-use narrowcast_dispatch::{Backend, Run, Traffic, is_copy};
+use narrowcast_dispatch::{Backend, LINE, Run, Traffic, is_copy};
 use narrowcast_types::{Matrices, Output, Rows, Storage};
 
-use super::gather::{LINE, Strided};
+use super::gather::Strided;
 use super::parallel::Team;
 use super::{Engine, TILE, Tile};
 use crate::{CastOptions, IsInfOptions, TensorView};

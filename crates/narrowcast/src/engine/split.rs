@@ -2,8 +2,9 @@
 
 use alloc::vec::Vec;
 
-use narrowcast_dispatch::{Backend, Traffic};
+use narrowcast_dispatch::{Backend, Traffic, can_deal};
 use narrowcast_types::{Output, Rows};
+use smallvec::SmallVec;
 
 use super::gather::{Strided, axes_of};
 use super::map::{stretch_len, stretches};
@@ -59,12 +60,22 @@ fn by_bands<T>(
     bytes: usize,
 ) {
     let mut traffic = Traffic::of(bytes);
-    let band_rows = match rows.width / outs.len() {
+    let (size, len) = (rows.width / outs.len(), rows.count * rows.width);
+    let is_dense = rows.stride == rows.width as isize;
+    if is_dense
+        && can_deal(outs.len(), rows.count * size, size)
+        && cuts.ranges().all(|range| range.len() * step == size)
+    {
+        let mut outs: SmallVec<[_; 4]> = outs.iter_mut().map(output).collect();
+        return backend.kernels.deal(&rows.bytes[rows.start..][..len], size, &mut outs, &traffic);
+    }
+    let band_rows = match size {
         // Whole cache lines of each part leave no line half written from one band to the next.
         ..64 => (BAND / rows.width).max(ROWS_FOR_NARROW_PARTS).next_multiple_of(64),
         64..1024 => (BAND / rows.width).max(1),
-        // Each row of a part is worth a call, so the source can be read in order.
-        _ => 1,
+        // Each row of a part is worth a call, if that lets memory be read in order.
+        _ if traffic.reads_ahead() => 1,
+        _ => rows.count,
     };
     for first in (0..rows.count).step_by(band_rows) {
         let band = rows.window(first, band_rows);

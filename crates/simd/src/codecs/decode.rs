@@ -1,4 +1,4 @@
-//! From codes of a byte or less to f16 or bf16, which hold all of their values exactly.
+//! From codes of a byte or less to f16 or bf16, which hold all of their values exactly, and on to f32.
 //!
 //! The low and the high bytes of the results are made apart, in byte lanes, and zipped at the end.
 
@@ -10,34 +10,57 @@ use super::formats::Format;
 use super::{Attributes, Step};
 use crate::block::Block;
 use crate::isa::{Isa, WideLookup};
+use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// Sources of four bits or fewer: one lookup for each byte of the result.
-pub struct DecodeNibble<From, To>(PhantomData<(From, To)>);
+/// A way to decode.
+pub trait Decoder<S: Isa> {
+    /// The low and the high bytes of each code's value.
+    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2];
+}
 
-impl<S: Isa, From: Format, To: Format> Step<S> for DecodeNibble<From, To> {
+/// Decodes to the 16-bit `To`, at the top of `T` lanes. At the top of 32 bits, a bf16 is an f32.
+pub struct Decode<By, From, To, T>(PhantomData<(By, From, To, T)>);
+
+impl<S: Isa, By: Decoder<S>, From: Format, To: Format, T: Lane> Step<S> for Decode<By, From, To, T> {
     type In = u8;
-    type Out = u16;
+    type Out = T;
     const IN_BITS: u32 = From::BITS;
 
+    /// Mixing the codes takes one permute, where putting the results in order would take one each.
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u16> {
-        let [low, high] = const { &planes::<16>(From::DTYPE, To::FLOAT, 0, (1 << From::BITS) - 1) };
-        Block::from_planes(x.get(0).lookup(low), x.get(0).lookup(high))
+    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, T> {
+        let isa = x.get(0).isa;
+        let [low, high] = By::planes::<From, To>(Vector::new(isa, isa.mix(x.get(0).reg, T::BYTES)));
+        let words = isa.zip_mixed(low.reg, high.reg, 1);
+        Block::from_fn(
+            #[inline(always)]
+            |index| match T::BYTES {
+                2 => Vector::new(isa, words[index]),
+                _ => Vector::new(isa, isa.zip_mixed(isa.splat(0u16), words[index / 2], 2)[index % 2]),
+            },
+        )
+    }
+}
+
+/// Sources of four bits or fewer: one lookup for each byte of the result.
+pub struct ByNibble;
+
+impl<S: Isa> Decoder<S> for ByNibble {
+    #[inline(always)]
+    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
+        let [low, high] = const { &tables::<16>(From::DTYPE, To::FLOAT, 0, 0xFF >> (8 - From::BITS)) };
+        [code.lookup(low), code.lookup(high)]
     }
 }
 
 /// Float8 and FP6: normal codes shift and add the difference of the biases; the few others are looked up.
-pub struct DecodeByShifts<From, To>(PhantomData<(From, To)>);
+pub struct ByShifts;
 
-impl<S: Isa, From: Format, To: Format> Step<S> for DecodeByShifts<From, To> {
-    type In = u8;
-    type Out = u16;
-    const IN_BITS: u32 = From::BITS;
-
+impl<S: Isa> Decoder<S> for ByShifts {
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u16> {
-        let (from, to, code) = (From::FLOAT, To::FLOAT, x.get(0));
+    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
+        let (from, to) = (From::FLOAT, To::FLOAT);
         let unsigned = from.sign() as u8 - 1;
         let magnitude = code & unsigned;
 
@@ -54,7 +77,7 @@ impl<S: Isa, From: Format, To: Format> Step<S> for DecodeByShifts<From, To> {
         // The top four magnitudes hold every Inf and NaN, and wrap around to sit before the subnormals.
         const TOP: u8 = 4;
         let [low_table, high_table] =
-            const { &planes::<16>(From::DTYPE, To::FLOAT, TOP, From::FLOAT.sign() as u8 - 1) };
+            const { &tables::<16>(From::DTYPE, To::FLOAT, TOP, From::FLOAT.sign() as u8 - 1) };
         let index = (code + TOP) & unsigned;
         let listed = index.signed().lt(16);
         let (low, high) =
@@ -65,38 +88,33 @@ impl<S: Isa, From: Format, To: Format> Step<S> for DecodeByShifts<From, To> {
 
 /// Float8 and FP6 where one instruction looks up all 128 magnitudes.
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub struct DecodeByLookup<From, To>(PhantomData<(From, To)>);
+pub struct ByLookup;
 
-impl<S: WideLookup, From: Format, To: Format> Step<S> for DecodeByLookup<From, To> {
-    type In = u8;
-    type Out = u16;
-    const IN_BITS: u32 = From::BITS;
-
+impl<S: WideLookup> Decoder<S> for ByLookup {
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u16> {
-        let code = x.get(0);
-        let [low, high] = const { &planes::<128>(From::DTYPE, To::FLOAT, 0, From::FLOAT.sign() as u8 - 1) };
+    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
+        let [low, high] = const { &tables::<128>(From::DTYPE, To::FLOAT, 0, From::FLOAT.sign() as u8 - 1) };
         let (low, high) = (code.isa.lookup_128(low, code.reg), code.isa.lookup_128(high, code.reg));
         with_sign::<S, From, To>(code, Vector::new(code.isa, low), Vector::new(code.isa, high))
     }
 }
 
-/// Joins the bytes of the magnitudes, and applies the sign bit of `code`.
+/// Applies the sign bit of `code` to the bytes of the magnitudes.
 #[inline(always)]
 fn with_sign<S: Isa, From: Format, To: Format>(
     code: Vector<S, u8>,
     mut low: Vector<S, u8>,
     mut high: Vector<S, u8>,
-) -> Block<S, u16> {
+) -> [Vector<S, u8>; 2] {
     if From::FLOAT.specials == Specials::NegativeZeroIsNan {
         let (is_nan, nan) = (code.eq(0x80), To::FLOAT.nan());
         (low, high) = (is_nan.select(nan as u8, low), is_nan.select((nan >> 8) as u8, high));
     }
-    Block::from_planes(low, high | ((code << (8 - From::BITS)) & 0x80))
+    [low, high | ((code << (8 - From::BITS)) & 0x80)]
 }
 
 /// The low and the high bytes of the results. Entry `i` is for the code `(i - rotation) & mask`.
-const fn planes<const N: usize>(from: DType, to: FloatFormat, rotation: u8, mask: u8) -> [[u8; N]; 2] {
+const fn tables<const N: usize>(from: DType, to: FloatFormat, rotation: u8, mask: u8) -> [[u8; N]; 2] {
     let mut planes = [[0; N]; 2];
     let mut index = 0;
     while index < N {

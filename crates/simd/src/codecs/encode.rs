@@ -2,10 +2,10 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_types::Specials;
+use narrowcast_types::{DType, Specials};
 
 use super::formats::Format;
-use super::{Attributes, Step};
+use super::{Attributes, Step, encode_fp4};
 use crate::block::Block;
 use crate::isa::Isa;
 use crate::vector::Vector;
@@ -21,7 +21,10 @@ impl<S: Isa, From: Format, To: Format> Step<S> for Encode<From, To> {
     fn apply(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
         x.mix_pairs(
             #[inline(always)]
-            |a, b| Self::codes(a, b, attributes.cast.saturate),
+            |a, b| match (From::DTYPE, To::DTYPE) {
+                (DType::BF16, DType::F4E2M1) if S::FAST_SHUFFLES => encode_fp4::codes(a, b),
+                _ => Self::codes(a, b, attributes.cast.saturate),
+            },
         )
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod decode;
 pub mod encode;
+mod encode_fp4;
 pub mod formats;
 pub mod integer;
 pub mod numeric;

@@ -88,8 +88,9 @@ impl<F: Lane, I: Lane> FloatToInt<F, I> {
 
     #[inline(always)]
     fn clamped<S: Isa>(x: Vector<S, F>) -> Vector<S, F> {
-        // From f32 to a signed type, the conversion and the packs saturate at the bottom by themselves.
-        let raised = if F::BYTES == 4 && I::SIGNED { x } else { x.max(F::from_f64(I::MIN.to_f64())) };
+        // The conversion to i32 saturates at the bottom by itself, and so do the packs from there, except to u16.
+        let saturates = (I::SIGNED && I::BYTES <= 4) || (F::BYTES == 8 && I::BYTES == 1);
+        let raised = if saturates { x } else { x.max(F::from_f64(I::MIN.to_f64())) };
         x.eq(x).keep(raised.min(Self::last_in_range()))
     }
 }

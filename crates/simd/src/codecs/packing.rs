@@ -1,23 +1,38 @@
 //! Between one code a byte and ONNX's bit stream, which fills the first `bits` eighths of a register.
 
+use crate::block::Block;
 use crate::isa::{Isa, MAX_BYTES, span};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// Packs codes that have zeros above them. The rest of the result is unspecified.
+/// Packs the low `bits` of each byte. The rest of the result is unspecified.
 #[inline(always)]
 pub fn pack<S: Isa>(codes: Vector<S, u8>, bits: u32) -> Vector<S, u8> {
     let isa = codes.isa;
+    if bits == 4 {
+        return Vector::new(isa, isa.pack_nibbles(codes.reg));
+    }
+    let codes = codes & (0xFF >> (8 - bits));
     if bits == 1 {
         return Vector::splat(isa, isa.mask_bits(codes.eq(1).bits)).cast();
     }
     let pairs = isa.join_fields::<u16>(codes.reg, bits);
-    if bits == 4 {
-        return Vector::new(isa, isa.narrow_mixed::<u8>(pairs, pairs)).unmix(2);
-    }
     // Four codes now fill the first byte, or the first three bytes, of each 32 bits.
     let fours = Vector::new(isa, isa.join_fields::<u32>(pairs, 2 * bits));
     if bits == 2 { squeeze::<S, 1>(fours) } else { squeeze::<S, 3>(fours) }
+}
+
+/// Packs four registers of 2-bit codes into one, with a quarter of the shuffles that each would take alone.
+#[inline(always)]
+pub fn pack_four_twos<S: Isa>(codes: [Vector<S, u8>; 4]) -> Block<S, u8> {
+    Block::<S, u32>::from_fn(
+        #[inline(always)]
+        |index| {
+            let isa = codes[index].isa;
+            Vector::new(isa, isa.join_fields::<u32>(isa.join_fields::<u16>((codes[index] & 3).reg, 2), 4))
+        },
+    )
+    .resize_in_range()
 }
 
 /// The inverse of [`pack`], for 2, 4 and 6 bits.
@@ -70,5 +85,6 @@ fn spread_threes<S: Isa>(x: Vector<S, u8>) -> Vector<S, u8> {
         return x.shuffle::<u8>(&const { sources(1) });
     }
     let within = x.isa.splat_16(&const { *sources(1).first_chunk().unwrap() });
+
     Vector::new(x.isa, x.isa.shuffle_within_16(x.shuffle::<u32>(&const { sources(4) }).reg, within))
 }

@@ -3,14 +3,14 @@
 use core::mem::MaybeUninit;
 use core::slice;
 
-use bytemuck::Zeroable;
 use narrowcast_types::{Output, Storage};
 
-use super::read_ahead;
+use super::side::{Side, load_tail, store_tail};
+use super::{TURN, by_turns, read_ahead};
 use crate::block::Block;
-use crate::codecs::packing::{pack, unpack};
+
 use crate::codecs::{Attributes, Step};
-use crate::isa::Isa;
+use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
@@ -118,141 +118,37 @@ fn unswitch(flag: bool, body: impl Fn(bool)) {
 #[inline(always)]
 unsafe fn run_blocks<S: Isa, K: Step<S>>(
     isa: S,
-    (mut src, input): (*const u8, Side),
-    (mut dst, output): (*mut u8, Side),
+    (src, input): (*const u8, Side),
+    (dst, output): (*mut u8, Side),
     blocks: usize,
     mode: Mode,
 ) {
-    for _ in 0..blocks {
+    let (read, written) = (input.bytes(S::BYTES), output.bytes(S::BYTES));
+    // A turn must not leave a streamed line half written.
+    let turn = (TURN / read).next_multiple_of((LINE >> written.trailing_zeros()).max(1));
+    for range in by_turns(blocks, turn, mode.prefetch) {
+        let (mut src, mut dst) =
+            (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
         if mode.prefetch {
-            read_ahead(src, K::In::BYTES * S::BYTES);
+            read_ahead(src, range.len() * read);
         }
-        // SAFETY: a whole block remains on both sides. A streamed one is a multiple of its own length past
-        // the first.
+        let mut left = range.len();
+        // SAFETY: the turns partition the blocks. A streamed one is a multiple of its own length past the first.
         unsafe {
-            let block = K::apply(input.decode(input.load(isa, src)), mode.attributes);
-            output.store(output.encode(block), dst, mode.stream);
-            src = src.add(input.bytes(S::BYTES));
-            dst = dst.add(output.bytes(S::BYTES));
-        }
-    }
-}
-
-/// How the elements on one side of a kernel lie in memory. All but `packed` is constant.
-#[derive(Clone, Copy)]
-struct Side {
-    size: usize,
-    bits: u32,
-    packed: bool,
-}
-
-impl Side {
-    #[inline(always)]
-    fn of<T: Lane>(bits: u32, packed: bool) -> Self {
-        Self { size: T::BYTES, bits, packed: bits < 8 && packed }
-    }
-
-    /// Bytes in `count` elements. Their bits need not fit a `usize`.
-    #[inline(always)]
-    fn bytes(self, count: usize) -> usize {
-        let bits = self.bits as usize;
-        if self.packed { count / 8 * bits + (count % 8 * bits).div_ceil(8) } else { count * self.size }
-    }
-
-    /// From the bytes in memory to one element a lane.
-    #[inline(always)]
-    fn decode<S: Isa, T: Lane>(self, raw: Block<S, T>) -> Block<S, T> {
-        if const { T::BYTES > 1 } || self.bits == 8 {
-            return raw;
-        }
-        let raw = raw.get(0).cast::<u8>();
-        Block::from(if self.packed { unpack(raw, self.bits) } else { raw & (0xFF >> (8 - self.bits)) }).cast()
-    }
-
-    /// The inverse of `decode`.
-    #[inline(always)]
-    fn encode<S: Isa, T: Lane>(self, block: Block<S, T>) -> Block<S, T> {
-        if const { T::BYTES > 1 } || self.bits == 8 {
-            return block;
-        }
-        let codes = block.get(0).cast::<u8>() & (0xFF >> (8 - self.bits));
-        Block::from(if self.packed { pack(codes, self.bits) } else { codes }).cast()
-    }
-
-    /// # Safety
-    /// `src` is valid for reading a block.
-    #[inline(always)]
-    unsafe fn load<S: Isa, T: Lane>(self, isa: S, src: *const u8) -> Block<S, T> {
-        Block::from_fn(
-            #[inline(always)]
-            |index| {
-                let mut reg = S::Reg::zeroed();
-                let to = (&raw mut reg).cast::<u8>();
-                // SAFETY: the caller promises the block; a packed one is shorter than `reg`.
-                unsafe {
-                    if self.packed {
-                        to.copy_from_nonoverlapping(src, S::BYTES * self.bits as usize / 8);
-                    } else {
-                        reg = src.cast::<S::Reg>().add(index).read_unaligned();
-                    }
-                }
-                Vector::new(isa, reg)
-            },
-        )
-    }
-
-    /// # Safety
-    /// `dst` is valid for writing a block, and with `stream` is as [`Isa::stream`] asks.
-    #[inline(always)]
-    unsafe fn store<S: Isa, T: Lane>(self, block: Block<S, T>, dst: *mut u8, stream: bool) {
-        // SAFETY: as the caller promises. Each arm has a constant length, and so becomes plain stores.
-        unsafe {
-            if self.packed {
-                store_each(block, dst, S::BYTES * self.bits as usize / 8, stream);
-            } else {
-                store_each(block, dst, S::BYTES, stream);
+            // From bytes to bytes there is so little to do that counting the blocks would show.
+            while const { K::In::BYTES == 1 && K::Out::BYTES == 1 } && left >= 4 {
+                let four = u32::array(
+                    #[inline(always)]
+                    |index| K::apply(input.decode(input.load(isa, src.add(index * read))), mode.attributes),
+                );
+                output.store_four(four, dst, mode.stream);
+                (src, dst, left) = (src.add(4 * read), dst.add(4 * written), left - 4);
+            }
+            for _ in 0..left {
+                let block = K::apply(input.decode(input.load(isa, src)), mode.attributes);
+                output.store(output.encode(block), dst, mode.stream);
+                (src, dst) = (src.add(read), dst.add(written));
             }
         }
-    }
-}
-
-/// Stores the first `len` bytes of each register.
-///
-/// # Safety
-/// As for [`Side::store`].
-#[inline(always)]
-unsafe fn store_each<S: Isa, T: Lane>(block: Block<S, T>, dst: *mut u8, len: usize, stream: bool) {
-    if stream {
-        for index in 0..T::BYTES {
-            let vector = block.get(index);
-            // SAFETY: as the caller promises.
-            unsafe { vector.isa.stream(vector.reg, dst.add(index * len), len) }
-        }
-    } else {
-        for index in 0..T::BYTES {
-            // SAFETY: as the caller promises.
-            unsafe { dst.add(index * len).copy_from_nonoverlapping(block.get(index).bytes().as_ptr(), len) }
-        }
-    }
-}
-
-#[inline(always)]
-fn load_tail<S: Isa, T: Lane>(isa: S, src: &[u8]) -> Block<S, T> {
-    Block::from_fn(
-        #[inline(always)]
-        |index| match src.get(index * S::BYTES..) {
-            Some(rest @ [_, ..]) => Vector::load_partial(isa, rest),
-            _ => Vector::new(isa, S::Reg::zeroed()),
-        },
-    )
-}
-
-#[inline(always)]
-fn store_tail<S: Isa, T: Lane>(block: Block<S, T>, mut dst: Output<'_>) {
-    for index in 0..T::BYTES {
-        if dst.is_empty() {
-            break;
-        }
-        block.get(index).store_partial(dst.take_front(dst.len().min(S::BYTES)));
     }
 }

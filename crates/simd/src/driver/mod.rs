@@ -1,14 +1,17 @@
 //! The loops that move bytes. Each checks its bounds once and then works through pointers.
 
 mod copy;
+mod deal;
 mod map;
 mod pick;
 mod pipeline;
+mod side;
 mod traffic;
 mod transpose;
 mod windows;
 
 pub use copy::copy_rows;
+pub use deal::{can_deal, deal};
 pub use map::MapKernel;
 pub use pipeline::Pipeline;
 pub use traffic::{TURN, Traffic, by_turns, read_ahead, read_ahead_by};
@@ -24,4 +27,12 @@ pub fn enter<S: Isa, R>(kernel: impl FnOnce(S) -> R) -> R {
         #[inline(always)]
         move || kernel(isa),
     )
+}
+
+/// # Safety
+/// `to` has room for a register, and with `stream` is as [`Isa::stream`] asks.
+#[inline(always)]
+unsafe fn store<S: Isa>(isa: S, reg: S::Reg, to: *mut u8, stream: bool) {
+    // SAFETY: as the caller promises.
+    unsafe { if stream { isa.stream(reg, to, S::BYTES) } else { to.cast::<S::Reg>().write_unaligned(reg) } }
 }

@@ -2,7 +2,7 @@
 
 use narrowcast_types::{Output, Rows};
 
-use super::{Traffic, Windows, enter, read_ahead};
+use super::{Traffic, Windows, enter, read_ahead, store};
 use crate::deinterleave::{EveryNth, reversed};
 use crate::isa::{Isa, LINE, prefetch};
 use crate::lane::Lane;
@@ -69,17 +69,10 @@ fn with_step<S: Isa, T: Lane>(isa: S, rows: &Rows<'_>, step: usize, mut dst: Out
                 Some(share) => prefetch(share.wrapping_add(index * S::BYTES)),
                 None => read_ahead(window.as_ptr(), len),
             }
-            let picked = every.sort(every.blend(window, 0)).reg;
+            let picked = every.pick(window).reg;
             // SAFETY: `dst` has a register's room for each window. If it streams it starts a line, and
             // `traffic` fences.
-            unsafe {
-                let to = to.add(index * S::BYTES);
-                if stream {
-                    isa.stream(picked, to, S::BYTES)
-                } else {
-                    to.cast::<S::Reg>().write_unaligned(picked)
-                }
-            }
+            unsafe { store(isa, picked, to.add(index * S::BYTES), stream) }
         },
     );
 }

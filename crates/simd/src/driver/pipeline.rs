@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use narrowcast_types::{Output, Storage};
 
 use super::map::{MapKernel, Mode, fits};
-use super::{TURN, Traffic, by_turns};
+use super::{Traffic, by_turns};
 use crate::codecs::Attributes;
 use crate::isa::LINE;
 
@@ -90,12 +90,7 @@ impl Pipeline {
         if head > 0 {
             run(0, head, false);
         }
-        if !mode.stream {
-            return run(head, count - head, false);
-        }
-        let whole_lines = if to.is_packed() { 8 * LINE } else { LINE };
-        let piece = (8 * TURN / from.bits()).next_multiple_of(whole_lines);
-        by_turns(count - head, piece).for_each(|piece| run(head + piece.start, piece.len(), stream));
+        run(head, count - head, stream);
     }
 
     /// # Safety
@@ -116,8 +111,8 @@ impl Pipeline {
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
         assert!(self.first.out_bits == second.in_bits && matches!(second.in_bits, 8..=32));
-        for done in (0..count).step_by(TILE) {
-            let len = TILE.min(count - done);
+        for index in by_turns(count.div_ceil(TILE), 1, mode.prefetch).flatten() {
+            let (done, len) = (index * TILE, TILE.min(count - index * TILE));
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.
             unsafe {

@@ -9,8 +9,9 @@ const PREFETCH_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
 /// Streaming stores then save reading each output line before it is written.
 const STREAM_FROM: usize = 16 << 20;
-/// Bandwidth times latency is about 2 KiB for one core. But at 4 KiB, AMD's hardware does better unaided.
-const AHEAD: usize = 8192;
+/// Bandwidth times latency is 2 to 4 KiB for one core, which a long run shares among its `STREAMS`. Further
+/// ahead than this, a prefetch disturbs AMD's own.
+const AHEAD: usize = 1024;
 
 /// Whether one thread's part of an operation prefetches and streams. Dropping it ends the streaming.
 #[derive(Debug)]
@@ -26,6 +27,12 @@ impl Traffic {
     #[inline]
     pub fn of(bytes: usize) -> Self {
         Self { prefetch: bytes >= PREFETCH_FROM, stream: bytes >= STREAM_FROM, share: None }
+    }
+
+    /// Whether the input is expected to come from beyond the core's own caches.
+    #[inline]
+    pub fn reads_ahead(&self) -> bool {
+        self.prefetch
     }
 
     /// For a step whose output is read again at once.
@@ -67,16 +74,19 @@ pub fn read_ahead_by(distance: usize, address: *const u8, len: usize) {
     }
 }
 
-/// Bytes read from one half of a long run before turning to the other.
-pub const TURN: usize = 2048;
+/// The hardware keeps only so many lines of one stream in flight. A core that follows four reads a third faster.
+const STREAMS: usize = 4;
+/// Bytes read from one stream before turning to the next.
+pub const TURN: usize = 512;
 
-/// Cuts `0..len` into pieces that take turns between its halves, and then the rest, which may be empty.
-/// One core gets a tenth more from memory with two streams in flight than with one.
+/// Cuts `0..len` into pieces that take turns between its quarters, and then the rest, which may be empty.
+/// Unless the data is `far` away, all of it is the rest.
 #[inline(always)]
-pub fn by_turns(len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
-    let turns = len / piece / 2;
-    (0..=2 * turns).map(move |index| match (index / 2 + index % 2 * turns) * piece {
-        _ if index == 2 * turns => index * piece..len,
+pub fn by_turns(len: usize, piece: usize, far: bool) -> impl Iterator<Item = Range<usize>> {
+    // An odd number of turns keeps the streams out of each other's cache sets.
+    let turns = if far { ((len / piece / STREAMS + 1) & !1).saturating_sub(1) } else { 0 };
+    (0..STREAMS * turns + 1).map(move |index| match (index / STREAMS + index % STREAMS * turns) * piece {
+        _ if index == STREAMS * turns => index * piece..len,
         start => start..start + piece,
     })
 }

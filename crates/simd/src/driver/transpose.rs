@@ -3,7 +3,7 @@
 use narrowcast_types::{Matrices, Output, Rows};
 
 use super::enter;
-use crate::isa::{Isa, LINE};
+use crate::isa::{Isa, LINE, unzip_all};
 use crate::lane::Lane;
 
 /// Copies the rows of all the matrices to `dst` if they are of that kind. Returns whether it did.
@@ -58,12 +58,5 @@ fn block<S: Isa, T: Lane>(isa: S, src: &[u8], stride: usize) -> [S::Reg; 16] {
     for (row, reg) in regs[..side].iter_mut().enumerate() {
         *reg = isa.load_16s(&src[row * stride..], side * stride);
     }
-    // Each round moves one bit of an element's column number to its register's number, and one the other way.
-    for _ in 0..side.ilog2() {
-        let old = regs;
-        for pair in 0..side / 2 {
-            [regs[pair], regs[side / 2 + pair]] = isa.unzip_mixed(old[2 * pair], old[2 * pair + 1], T::BYTES);
-        }
-    }
-    regs
+    unzip_all(isa, regs, side, T::BYTES)
 }

@@ -354,9 +354,25 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn zip_bytes(self, a: __m256i, b: __m256i) -> [__m256i; 2] {
+    fn zip_mixed(self, a: __m256i, b: __m256i, piece: usize) -> [__m256i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.unzip_halves(_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)) }
+        unsafe {
+            match piece {
+                1 => [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)],
+                _ => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn mix(self, a: __m256i, targets: usize) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match targets {
+                2 => self.unmix(a, 2),
+                _ => _mm256_permutevar8x32_epi32(a, cast([0u32, 2, 4, 6, 1, 3, 5, 7])),
+            }
+        }
     }
 
     #[inline(always)]

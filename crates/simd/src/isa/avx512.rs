@@ -401,13 +401,23 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
-    fn zip_bytes(self, a: __m512i, b: __m512i) -> [__m512i; 2] {
+    fn zip_mixed(self, a: __m512i, b: __m512i, piece: usize) -> [__m512i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
-        let (low, high) = unsafe { (_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)) };
-        [
-            self.pick_64s(low, high, [0, 1, 8, 9, 2, 3, 10, 11]),
-            self.pick_64s(low, high, [4, 5, 12, 13, 6, 7, 14, 15]),
-        ]
+        unsafe {
+            match piece {
+                1 => [_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)],
+                _ => [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
+            }
+        }
+    }
+
+    /// Unmixing four is a transpose of a square, and so its own inverse.
+    #[inline(always)]
+    fn mix(self, a: __m512i, targets: usize) -> __m512i {
+        match targets {
+            2 => self.pick_64s(a, a, [0, 4, 1, 5, 2, 6, 3, 7]),
+            _ => self.unmix(a, 4),
+        }
     }
 
     #[inline(always)]

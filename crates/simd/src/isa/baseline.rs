@@ -220,8 +220,8 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn zip_bytes(self, a: u8x16, b: u8x16) -> [u8x16; 2] {
-        zip(a, b, 1)
+    fn zip_mixed(self, a: u8x16, b: u8x16, piece: usize) -> [u8x16; 2] {
+        zip(a, b, piece)
     }
 
     #[inline(always)]

@@ -26,6 +26,7 @@ pub use cache::{LINE, finish_streaming, prefetch};
 pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
+pub use portable::unzip_all;
 
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -47,8 +48,6 @@ pub trait Isa: Copy + 'static {
     const FAST_SHUFFLES: bool = true;
     /// Bytes in the narrowest lane that one shuffle can move anywhere in the register. At most 4.
     const ROAMING_LANE: usize = 1;
-    /// How many interleaved channels `load_channel` can take apart.
-    const MOST_CHANNELS: usize = 1;
 
     fn detect() -> Option<Self>;
 
@@ -147,8 +146,15 @@ pub trait Isa: Copy + 'static {
         fold(self.unzip_mixed(a, b, piece))
     }
 
-    /// `a[0], b[0], a[1], b[1], ...`
-    fn zip_bytes(self, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
+    /// The inverse of [`Isa::unzip_mixed`]: pieces of `a` and `b` in turn. `piece` is 1 or 2 bytes.
+    fn zip_mixed(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
+
+    /// The inverse of [`Isa::unmix`], so that zipping `a` out to 2 or 4 `targets` leaves those in order.
+    #[inline(always)]
+    fn mix(self, a: Self::Reg, _targets: usize) -> Self::Reg {
+        a
+    }
+
     /// `bytes` in every 16 bytes of a register.
     fn splat_16(self, bytes: &[u8; 16]) -> Self::Reg;
     /// Picks from the same 16 bytes of `a`. An index of 16 or more picks an unspecified byte.
@@ -163,10 +169,17 @@ pub trait Isa: Copy + 'static {
     /// A register made of 16-byte pieces of `bytes`, which start `stride` apart.
     fn load_16s(self, bytes: &[u8], stride: usize) -> Self::Reg;
 
-    /// The lanes `channel`, `channel + channels` and so on of `bytes`.
+    /// Takes apart the 2, 3 or 4 channels of `T` lanes that are interleaved in `N` registers' worth of `bytes`.
     #[inline(always)]
-    fn load_channel<T: Lane>(self, bytes: &[u8], _channels: usize, _channel: usize) -> Self::Reg {
-        bytemuck::pod_read_unaligned(&bytes[..Self::BYTES])
+    fn load_channels<T: Lane, const N: usize>(self, bytes: &[u8]) -> [Self::Reg; N] {
+        portable::load_channels::<Self, T, N>(self, bytes)
+    }
+
+    /// The low four bits of each byte, two to a byte, in the first half of the result.
+    #[inline(always)]
+    fn pack_nibbles(self, a: Self::Reg) -> Self::Reg {
+        let pairs = self.join_fields::<u16>(self.and(a, self.splat(0x0Fu8)), 4);
+        self.unmix(self.narrow_mixed::<u8>(pairs, pairs), 2)
     }
 
     /// In each 16- or 32-bit `T`, moves the upper half's field down against the lower half's.
@@ -210,9 +223,11 @@ pub trait Isa: Copy + 'static {
         portable::float_to_int::<Self, F, I>(Vector::new(self, a)).reg
     }
 
-    /// Truncates f64 lanes that an i32 can hold.
+    /// Truncates f64 lanes below 2^31. Those below the range give `i32::MIN`.
     #[inline(always)]
     fn f64_to_i32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        let lowest = self.splat(f64::from(i32::MIN));
+        let [a, b] = [self.max::<f64>(a, lowest), self.max::<f64>(b, lowest)];
         let [a, b] = [self.float_to_int::<f64, i32>(a), self.float_to_int::<f64, i32>(b)];
         self.unmix(self.unzip_mixed(a, b, 4)[0], 2)
     }

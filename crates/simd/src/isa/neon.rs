@@ -28,7 +28,6 @@ macro_rules! neon {
 impl Isa for Neon {
     type Reg = uint8x16_t;
     type Mask = uint8x16_t;
-    const MOST_CHANNELS: usize = 4;
 
     #[inline(always)]
     fn detect() -> Option<Self> {
@@ -191,8 +190,11 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn zip_bytes(self, a: uint8x16_t, b: uint8x16_t) -> [uint8x16_t; 2] {
-        [neon!(vzip1q_u8(a, b)), neon!(vzip2q_u8(a, b))]
+    fn zip_mixed(self, a: uint8x16_t, b: uint8x16_t, piece: usize) -> [uint8x16_t; 2] {
+        [
+            neon!(piece, (a, b), 1 => vzip1q_u8, _ => vzip1q_u16),
+            neon!(piece, (a, b), 1 => vzip2q_u8, _ => vzip2q_u16),
+        ]
     }
 
     #[inline(always)]
@@ -211,16 +213,16 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn load_channel<T: Lane>(self, bytes: &[u8], channels: usize, channel: usize) -> uint8x16_t {
+    fn load_channels<T: Lane, const N: usize>(self, bytes: &[u8]) -> [uint8x16_t; N] {
         macro_rules! by_channels {
             ($two:ident, $three:ident, $four:ident) => {{
-                let from = bytes[..16 * channels].as_ptr().cast();
+                let from = bytes[..16 * N].as_ptr().cast();
                 // SAFETY: the slice holds what each of these reads. The instructions take any alignment.
                 unsafe {
-                    match channels {
-                        2 => cast::<_, [uint8x16_t; 2]>($two(from))[channel],
-                        3 => cast::<_, [uint8x16_t; 3]>($three(from))[channel],
-                        4 => cast::<_, [uint8x16_t; 4]>($four(from))[channel],
+                    match N {
+                        2 => cast($two(from)),
+                        3 => cast($three(from)),
+                        4 => cast($four(from)),
                         _ => unreachable!(),
                     }
                 }
@@ -234,11 +236,17 @@ impl Isa for Neon {
         }
     }
 
-    /// A shift and an insert, where the portable way takes two masks as well.
+    /// Each code is doubled within its byte. A narrowing shift then takes the middle of each two bytes.
+    #[inline(always)]
+    fn pack_nibbles(self, a: uint8x16_t) -> uint8x16_t {
+        // SAFETY: the target has NEON, and these intrinsics touch only registers.
+        unsafe { vcombine_u8(vshrn_n_u16::<4>(cast(vsliq_n_u8::<4>(a, a))), vdup_n_u8(0)) }
+    }
+
+    /// A select by a constant, where the portable way takes a mask and an OR.
     #[inline(always)]
     fn join_fields<T: Lane>(self, a: uint8x16_t, bits: u32) -> uint8x16_t {
-        let half = T::BITS / 2;
-        let (field, upper) = (self.splat(T::from_bits((1 << bits) - 1)), self.shr::<T>(a, half));
+        let (field, upper) = (self.splat(T::from_bits((1 << bits) - 1)), self.shr::<T>(a, T::BITS / 2));
         self.select::<T>(field, a, self.shl::<T>(upper, bits))
     }
 

@@ -143,3 +143,48 @@ pub fn round_low_bits<S: Isa, F: Lane>(x: Vector<S, F>) -> Vector<S, F::Unsigned
     let in_range = x.without_sign().lt(F::from_f64(pow2(F::BITS as i32 - 1)));
     in_range.keep(round_wrapping(x))
 }
+
+/// Each 16 bytes of the registers take apart a stretch of their own, so nothing has to cross between them.
+#[inline(always)]
+pub fn load_channels<S: Isa, T: Lane, const N: usize>(isa: S, bytes: &[u8]) -> [S::Reg; N] {
+    let mut regs = [isa.splat(0u8); N];
+    for (index, reg) in regs.iter_mut().enumerate() {
+        *reg = isa.load_16s(&bytes[16 * index..], 16 * N);
+    }
+    if N != 3 {
+        return unzip_all(isa, regs, N, T::BYTES);
+    }
+    // Three is odd, so a channel's elements lie in different lanes of the three registers. Blend, then sort.
+    let (lanes, loaded) = (16 / T::BYTES, regs);
+    let phases = &const { byte_table!(16, |byte| (byte / T::BYTES % 3) as u8) };
+    let thirds = &const { byte_table!(16, |byte| ((3 * byte - byte % T::BYTES * 2) % 16) as u8) };
+    for (channel, reg) in regs.iter_mut().enumerate() {
+        let mut blend = loaded[0];
+        for (source, &next) in loaded.iter().enumerate().skip(1) {
+            // Lane `l` of this source is element `source * lanes + l`, and -1 is 2 modulo 3.
+            let phase = isa.splat(((channel + 2 * source * lanes) % 3) as u8);
+            blend = isa.select::<u8>(isa.eq::<u8>(isa.splat_16(phases), phase), next, blend);
+        }
+        let order = (Vector::<S, u8>::new(isa, isa.splat_16(thirds)) + (channel * T::BYTES) as u8) & 15;
+        *reg = isa.shuffle_within_16(blend, order.opaque().reg);
+    }
+    regs
+}
+
+/// Deals the pieces of the first `count` registers, a power of two, out among them, within each 16 bytes.
+#[inline(always)]
+pub fn unzip_all<S: Isa, const N: usize>(
+    isa: S,
+    mut regs: [S::Reg; N],
+    count: usize,
+    piece: usize,
+) -> [S::Reg; N] {
+    // Each round moves one bit of a piece's place to its register's number, and one the other way.
+    for _ in 0..count.ilog2() {
+        let old = regs;
+        for pair in 0..count / 2 {
+            [regs[pair], regs[count / 2 + pair]] = isa.unzip_mixed(old[2 * pair], old[2 * pair + 1], piece);
+        }
+    }
+    regs
+}

@@ -61,7 +61,7 @@ pub fn max_columns<S: Isa, O: Order<S>>(matrices: &Matrices<'_>, sink: &mut Sink
             let Rows { count, width, stride, .. } = matrices.first;
             let room = Tile::<S, O>::WIDTH;
             let gang = gang::<S>(&matrices.first, room);
-            let band = band(gang * stride as usize);
+            let band = band(gang * stride as usize, prefetch);
             // The next lines are a band down; or with only one band, in the next tile or matrix.
             let ahead = match (count > band * gang, width > room) {
                 (true, _) => band * gang * stride as usize,
@@ -102,11 +102,14 @@ fn gang<S: Isa>(rows: &Rows<'_>, room: usize) -> usize {
 
 /// How many rows, `stride` apart, to fold between visits to the tile.
 #[inline(always)]
-fn band(stride: usize) -> usize {
+fn band(stride: usize, far: bool) -> usize {
     // Rows about a whole number of pages apart all fall in one set of the first cache, which has eight ways.
     // Other rows that are far apart are each a stream to follow. Close ones need only fit that cache.
     if stride >= PAGE - LINE && (stride + LINE) % PAGE < 2 * LINE {
         8
+    } else if far && stride <= PAGE / 8 {
+        // The hardware cannot follow strips that jump about within a page for long.
+        PAGE / 2 / stride.max(1)
     } else {
         (4 * PAGE / stride.max(1)).max(16)
     }

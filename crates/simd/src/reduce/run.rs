@@ -8,8 +8,6 @@ use crate::vector::Vector;
 
 /// Registers merged among themselves before they meet the running result, whose latency they hide.
 const GROUP: usize = 8;
-/// Bytes from which a run is unlikely to be in any cache.
-const LONG_RUN: usize = 8 << 20;
 
 pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
     let prefetch = traffic.prefetch;
@@ -18,7 +16,7 @@ pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
         move |isa: S| {
             let mut keys = if run.len() >= S::BYTES {
                 let mut keys = Vector::splat(isa, O::Key::MIN);
-                for piece in by_turns(run.len(), if run.len() >= LONG_RUN { TURN } else { LONG_RUN }) {
+                for piece in by_turns(run.len(), TURN, prefetch) {
                     // A short rest borrows from the piece before it.
                     let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
                     keys = O::max(keys, fold_run::<S, O>(isa, piece, prefetch));

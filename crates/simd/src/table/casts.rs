@@ -7,7 +7,7 @@ use narrowcast_types::DType;
 
 use super::Table;
 use crate::codecs::Step;
-use crate::codecs::decode::{DecodeByLookup, DecodeByShifts, DecodeNibble};
+use crate::codecs::decode::{ByLookup, ByNibble, ByShifts, Decode, Decoder};
 use crate::codecs::encode::Encode;
 use crate::codecs::formats::*;
 use crate::codecs::integer::{Codes, Extend, Resize, Truth};
@@ -34,7 +34,7 @@ impl Table {
         self.add_small_float::<S, F6E3M2>();
         self.add_six_bit_packing::<S>();
         self.add_encoders::<S, F4E2M1>();
-        self.add_decoders::<S, DecodeNibble<F4E2M1, BF16>, DecodeNibble<F4E2M1, F16>>(DType::F4E2M1);
+        self.add_decoders::<S, ByNibble, F4E2M1>();
         self.fuse::<S, Codes<4>>(DType::F4E2M1, DType::F4E2M1);
 
         self.fuse::<S, Bf16ToE8M0>(DType::BF16, DType::F8E8M0);
@@ -84,7 +84,7 @@ impl Table {
 
     const fn add_small_float<S: Isa, F: Format>(&mut self) {
         self.add_encoders::<S, F>();
-        self.add_decoders::<S, DecodeByShifts<F, BF16>, DecodeByShifts<F, F16>>(F::DTYPE);
+        self.add_decoders::<S, ByShifts, F>();
     }
 
     const fn add_encoders<S: Isa, F: Format>(&mut self) {
@@ -93,10 +93,10 @@ impl Table {
         self.fuse::<S, (F32ToOddBf16, Encode<BF16, F>)>(DType::F32, F::DTYPE);
     }
 
-    const fn add_decoders<S: Isa, ToBf16: Step<S>, ToF16: Step<S>>(&mut self, from: DType) {
-        self.fuse::<S, ToF16>(from, DType::F16);
-        self.fuse::<S, ToBf16>(from, DType::BF16);
-        self.fuse::<S, (ToBf16, Bf16ToF32)>(from, DType::F32);
+    const fn add_decoders<S: Isa, By: Decoder<S>, F: Format>(&mut self) {
+        self.fuse::<S, Decode<By, F, F16, u16>>(F::DTYPE, DType::F16);
+        self.fuse::<S, Decode<By, F, BF16, u16>>(F::DTYPE, DType::BF16);
+        self.fuse::<S, Decode<By, F, BF16, u32>>(F::DTYPE, DType::F32);
     }
 
     pub(super) const fn add_six_bit_packing<S: Isa>(&mut self) {
@@ -106,15 +106,12 @@ impl Table {
 
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(super) const fn add_wide_lookups<S: WideLookup>(&mut self) {
-        const fn add<S: WideLookup, F: Format>(table: &mut Table) {
-            table.add_decoders::<S, DecodeByLookup<F, BF16>, DecodeByLookup<F, F16>>(F::DTYPE);
-        }
-        add::<S, F8E4M3Fn>(self);
-        add::<S, F8E4M3Fnuz>(self);
-        add::<S, F8E5M2>(self);
-        add::<S, F8E5M2Fnuz>(self);
-        add::<S, F6E2M3>(self);
-        add::<S, F6E3M2>(self);
+        self.add_decoders::<S, ByLookup, F8E4M3Fn>();
+        self.add_decoders::<S, ByLookup, F8E4M3Fnuz>();
+        self.add_decoders::<S, ByLookup, F8E5M2>();
+        self.add_decoders::<S, ByLookup, F8E5M2Fnuz>();
+        self.add_decoders::<S, ByLookup, F6E2M3>();
+        self.add_decoders::<S, ByLookup, F6E3M2>();
     }
 
     const fn add_integer<S: Isa, I: Lane>(&mut self) {
@@ -167,7 +164,7 @@ impl Table {
         self.fuse::<S, (FloatToLowBits<f32>, Codes<BITS>)>(DType::F32, I::DTYPE);
         self.fuse::<S, (FloatToLowBits<f64>, Codes<BITS>)>(DType::F64, I::DTYPE);
         self.fuse_twins::<S, Extend<I>>(I::DTYPE, [DType::I8, DType::U8]);
-        self.add_decoders::<S, DecodeNibble<I, BF16>, DecodeNibble<I, F16>>(I::DTYPE);
+        self.add_decoders::<S, ByNibble, I>();
         self.fuse::<S, (Truth, Codes<BITS>)>(DType::Bool, I::DTYPE);
         self.fuse::<S, (Codes<BITS>, Truth)>(I::DTYPE, DType::Bool);
     }

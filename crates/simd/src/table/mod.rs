@@ -22,6 +22,7 @@ pub struct Table {
     is_inf: PerType<MapKernel>,
     max: PerType<MaxKernels>,
     copy_rows: fn(&Matrices<'_>, Output<'_>, &Traffic),
+    deal: fn(&[u8], usize, &mut [Output<'_>], &Traffic),
 }
 
 /// The names of all instruction sets, with the better of those for one architecture later.
@@ -84,6 +85,7 @@ impl Table {
             is_inf: [None; _],
             max: [None; _],
             copy_rows: driver::copy_rows::<S>,
+            deal: driver::deal::<S>,
         };
         table.add_casts::<S>();
         table.add_orders::<S>();
@@ -123,5 +125,11 @@ impl Table {
     #[inline]
     pub fn copy_rows(&self, matrices: &Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {
         (self.copy_rows)(matrices, dst, traffic);
+    }
+
+    /// Deals elements of `size` bytes out in turn, where [`can_deal`](crate::can_deal) allows.
+    #[inline]
+    pub fn deal(&self, src: &[u8], size: usize, outs: &mut [Output<'_>], traffic: &Traffic) {
+        (self.deal)(src, size, outs, traffic);
     }
 }

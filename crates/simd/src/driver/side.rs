@@ -1,0 +1,151 @@
+//! Between blocks and the bytes in memory, packed or not.
+
+use bytemuck::Zeroable;
+use narrowcast_types::Output;
+
+use crate::block::Block;
+use crate::codecs::packing::{pack, pack_four_twos, unpack};
+use crate::isa::Isa;
+use crate::lane::Lane;
+use crate::vector::Vector;
+
+/// How the elements on one side of a kernel lie in memory. All but `packed` is constant.
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub size: usize,
+    pub bits: u32,
+    pub packed: bool,
+}
+
+impl Side {
+    #[inline(always)]
+    pub fn of<T: Lane>(bits: u32, packed: bool) -> Self {
+        Self { size: T::BYTES, bits, packed: bits < 8 && packed }
+    }
+
+    /// Bytes in `count` elements. Their bits need not fit a `usize`.
+    #[inline(always)]
+    pub fn bytes(self, count: usize) -> usize {
+        let bits = self.bits as usize;
+        if self.packed { count / 8 * bits + (count % 8 * bits).div_ceil(8) } else { count * self.size }
+    }
+
+    /// From the bytes in memory to one element a lane.
+    #[inline(always)]
+    pub fn decode<S: Isa, T: Lane>(self, raw: Block<S, T>) -> Block<S, T> {
+        if const { T::BYTES > 1 } || self.bits == 8 {
+            return raw;
+        }
+        let raw = raw.get(0).cast::<u8>();
+        Block::from(if self.packed { unpack(raw, self.bits) } else { raw & (0xFF >> (8 - self.bits)) }).cast()
+    }
+
+    /// The inverse of `decode`.
+    #[inline(always)]
+    pub fn encode<S: Isa, T: Lane>(self, block: Block<S, T>) -> Block<S, T> {
+        if const { T::BYTES > 1 } || self.bits == 8 {
+            return block;
+        }
+        let codes = block.get(0).cast::<u8>();
+        Block::from(if self.packed { pack(codes, self.bits) } else { codes & (0xFF >> (8 - self.bits)) })
+            .cast()
+    }
+
+    /// # Safety
+    /// `src` is valid for reading a block.
+    #[inline(always)]
+    pub unsafe fn load<S: Isa, T: Lane>(self, isa: S, src: *const u8) -> Block<S, T> {
+        Block::from_fn(
+            #[inline(always)]
+            |index| {
+                let mut reg = S::Reg::zeroed();
+                let to = (&raw mut reg).cast::<u8>();
+                // SAFETY: the caller promises the block; a packed one is shorter than `reg`.
+                unsafe {
+                    if self.packed {
+                        to.copy_from_nonoverlapping(src, S::BYTES * self.bits as usize / 8);
+                    } else {
+                        reg = src.cast::<S::Reg>().add(index).read_unaligned();
+                    }
+                }
+                Vector::new(isa, reg)
+            },
+        )
+    }
+
+    /// # Safety
+    /// `dst` is valid for writing a block, and with `stream` is as [`Isa::stream`] asks.
+    #[inline(always)]
+    pub unsafe fn store<S: Isa, T: Lane>(self, block: Block<S, T>, dst: *mut u8, stream: bool) {
+        // SAFETY: as the caller promises. Each arm has a constant length, and so becomes plain stores.
+        unsafe {
+            if self.packed {
+                store_each(block, dst, S::BYTES * self.bits as usize / 8, stream);
+            } else {
+                store_each(block, dst, S::BYTES, stream);
+            }
+        }
+    }
+
+    /// Encodes and stores four blocks of bytes.
+    ///
+    /// # Safety
+    /// As for [`Side::store`], for all four.
+    #[inline(always)]
+    pub unsafe fn store_four<S: Isa, T: Lane>(self, blocks: [Block<S, T>; 4], dst: *mut u8, stream: bool) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if self.packed && self.bits == 2 {
+                let codes = u32::array(
+                    #[inline(always)]
+                    |index| blocks[index].get(0).cast(),
+                );
+                return store_each(pack_four_twos(codes), dst, S::BYTES, stream);
+            }
+            for (index, block) in blocks.into_iter().enumerate() {
+                self.store(self.encode(block), dst.add(index * self.bytes(S::BYTES)), stream);
+            }
+        }
+    }
+}
+
+/// Stores the first `len` bytes of each register.
+///
+/// # Safety
+/// As for [`Side::store`].
+#[inline(always)]
+unsafe fn store_each<S: Isa, T: Lane>(block: Block<S, T>, dst: *mut u8, len: usize, stream: bool) {
+    if stream {
+        for index in 0..T::BYTES {
+            let vector = block.get(index);
+            // SAFETY: as the caller promises.
+            unsafe { vector.isa.stream(vector.reg, dst.add(index * len), len) }
+        }
+    } else {
+        for index in 0..T::BYTES {
+            // SAFETY: as the caller promises.
+            unsafe { dst.add(index * len).copy_from_nonoverlapping(block.get(index).bytes().as_ptr(), len) }
+        }
+    }
+}
+
+#[inline(always)]
+pub fn load_tail<S: Isa, T: Lane>(isa: S, src: &[u8]) -> Block<S, T> {
+    Block::from_fn(
+        #[inline(always)]
+        |index| match src.get(index * S::BYTES..) {
+            Some(rest @ [_, ..]) => Vector::load_partial(isa, rest),
+            _ => Vector::new(isa, S::Reg::zeroed()),
+        },
+    )
+}
+
+#[inline(always)]
+pub fn store_tail<S: Isa, T: Lane>(block: Block<S, T>, mut dst: Output<'_>) {
+    for index in 0..T::BYTES {
+        if dst.is_empty() {
+            break;
+        }
+        block.get(index).store_partial(dst.take_front(dst.len().min(S::BYTES)));
+    }
+}
