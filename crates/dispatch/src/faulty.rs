@@ -1,7 +1,9 @@
 //! Backends with one deliberately wrong kernel, to prove that the checks can fail.
 
 use narrowcast_simd::Traffic;
-use narrowcast_types::{CastOptions, DType, IsInfOptions, Matrices, Output, Rows, Sink};
+use narrowcast_types::{
+    CastOptions, DType, IsInfOptions, Matrices, Output, Ranking, Rows, Sink, Stats, Storage,
+};
 
 use crate::{Backend, Kernels, Run};
 
@@ -11,6 +13,8 @@ pub const CAST: Backend = Backend { name: "faulty", kernels: &Fault::Cast, table
 pub const IS_INF: Backend = Backend { name: "faulty", kernels: &Fault::IsInf, table: None };
 /// Skips the last element of each row.
 pub const REDUCE_MAX: Backend = Backend { name: "faulty", kernels: &Fault::ReduceMax, table: None };
+/// Counts NaNs as +Inf.
+pub const STATS: Backend = Backend { name: "faulty", kernels: &Fault::Stats, table: None };
 /// Copies the first row again and again.
 pub const SPLIT: Backend = Backend { name: "faulty", kernels: &Fault::Split, table: None };
 
@@ -19,6 +23,7 @@ enum Fault {
     Cast,
     IsInf,
     ReduceMax,
+    Stats,
     Split,
 }
 
@@ -33,19 +38,31 @@ impl Kernels for Fault {
         Backend::best().kernels.is_inf(run, options, traffic);
     }
 
-    fn max_all(&self, dtype: DType, src: &[u8], traffic: &Traffic) -> u64 {
-        Backend::best().kernels.max_all(dtype, src, traffic)
+    fn is_nan(&self, run: Run<'_>, traffic: &Traffic) {
+        Backend::best().kernels.is_nan(run, traffic);
     }
 
-    fn max_rows(&self, dtype: DType, mut rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic) {
-        if *self == Self::ReduceMax && rows.width > dtype.bits() / 8 {
-            rows.width -= dtype.bits() / 8;
+    fn stats(&self, src: &[u8], from: Storage, count: usize, traffic: &Traffic) -> Stats {
+        let mut stats = Backend::best().kernels.stats(src, from, count, traffic);
+        if *self == Self::Stats {
+            stats.pos_inf_count += core::mem::take(&mut stats.nan_count);
         }
-        Backend::best().kernels.max_rows(dtype, rows, sink, traffic);
+        stats
     }
 
-    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic) {
-        Backend::best().kernels.max_columns(dtype, matrices, sink, traffic);
+    fn max_all(&self, ranking: Ranking, src: &[u8], traffic: &Traffic) -> u64 {
+        Backend::best().kernels.max_all(ranking, src, traffic)
+    }
+
+    fn max_rows(&self, ranking: Ranking, mut rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic) {
+        if *self == Self::ReduceMax && rows.width > ranking.dtype.bits() / 8 {
+            rows.width -= ranking.dtype.bits() / 8;
+        }
+        Backend::best().kernels.max_rows(ranking, rows, sink, traffic);
+    }
+
+    fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic) {
+        Backend::best().kernels.max_columns(ranking, matrices, sink, traffic);
     }
 
     fn copy_rows(&self, mut matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {

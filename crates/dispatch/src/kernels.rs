@@ -2,7 +2,7 @@
 
 use narrowcast_scalar as scalar;
 use narrowcast_simd::{Attributes, MaxKernels, Pipeline, Table, Traffic};
-use narrowcast_types::{CastOptions, DType, IsInfOptions, Matrices, Output, Rows, Sink, Storage};
+use narrowcast_types::{CastOptions, IsInfOptions, Matrices, Output, Ranking, Rows, Sink, Stats, Storage};
 
 use crate::router::{is_copy, route};
 
@@ -30,12 +30,16 @@ pub trait Kernels: Sync {
     fn cast(&self, run: Run<'_>, options: CastOptions, traffic: &Traffic);
     /// From any float type to bools or a bit mask.
     fn is_inf(&self, run: Run<'_>, options: IsInfOptions, traffic: &Traffic);
-    /// The code of the maximum of `src`.
-    fn max_all(&self, dtype: DType, src: &[u8], traffic: &Traffic) -> u64;
-    /// The maximum of each row.
-    fn max_rows(&self, dtype: DType, rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic);
-    /// The maximum of each column of each matrix.
-    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic);
+    /// From any float type to bools or a bit mask.
+    fn is_nan(&self, run: Run<'_>, traffic: &Traffic);
+    /// Of `count` elements of any float type, packed or not.
+    fn stats(&self, src: &[u8], from: Storage, count: usize, traffic: &Traffic) -> Stats;
+    /// The code that ranks highest in `src`.
+    fn max_all(&self, ranking: Ranking, src: &[u8], traffic: &Traffic) -> u64;
+    /// What ranks highest in each row.
+    fn max_rows(&self, ranking: Ranking, rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic);
+    /// What ranks highest in each column of each matrix.
+    fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic);
     /// The rows of all the matrices, end to end.
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic);
     /// Gives each output one element of `size` bytes in turn, where [`can_deal`](crate::can_deal) allows.
@@ -53,16 +57,24 @@ impl Kernels for Scalar {
         scalar::is_inf(run.src, run.from, run.dst, run.to, run.count, options);
     }
 
-    fn max_all(&self, dtype: DType, src: &[u8], _: &Traffic) -> u64 {
-        scalar::max_all(dtype, src)
+    fn is_nan(&self, run: Run<'_>, _: &Traffic) {
+        scalar::is_nan(run.src, run.from, run.dst, run.to, run.count);
     }
 
-    fn max_rows(&self, dtype: DType, rows: Rows<'_>, sink: Sink<'_>, _: &Traffic) {
-        scalar::max_rows(dtype, rows, sink);
+    fn stats(&self, src: &[u8], from: Storage, count: usize, _: &Traffic) -> Stats {
+        scalar::stats(src, from, count)
     }
 
-    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, sink: Sink<'_>, _: &Traffic) {
-        scalar::max_columns(dtype, matrices, sink);
+    fn max_all(&self, ranking: Ranking, src: &[u8], _: &Traffic) -> u64 {
+        scalar::max_all(ranking, src)
+    }
+
+    fn max_rows(&self, ranking: Ranking, rows: Rows<'_>, sink: Sink<'_>, _: &Traffic) {
+        scalar::max_rows(ranking, rows, sink);
+    }
+
+    fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, sink: Sink<'_>, _: &Traffic) {
+        scalar::max_columns(ranking, matrices, sink);
     }
 
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, _: &Traffic) {
@@ -108,16 +120,36 @@ impl Kernels for Table {
         }
     }
 
-    fn max_all(&self, dtype: DType, src: &[u8], traffic: &Traffic) -> u64 {
-        (max_kernels(self, dtype).all)(src, traffic)
+    fn is_nan(&self, mut run: Run<'_>, traffic: &Traffic) {
+        match self.is_nan(run.from.dtype()) {
+            Some(first) => run.through(Pipeline { first, second: None }, Attributes::default(), traffic),
+            None => run.dst.fill(0),
+        }
     }
 
-    fn max_rows(&self, dtype: DType, rows: Rows<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
-        (max_kernels(self, dtype).rows)(&rows, &mut sink, traffic);
+    fn stats(&self, src: &[u8], from: Storage, count: usize, traffic: &Traffic) -> Stats {
+        let found =
+            self.survey(from.dtype()).expect("every float type has a survey")(src, from, count, traffic);
+        let mut stats = Stats::default();
+        [stats.pos_inf_count, stats.neg_inf_count] = found.infinities;
+        stats.nan_count = found.non_finite - stats.pos_inf_count - stats.neg_inf_count;
+        stats.first_non_finite = found.first;
+        if found.non_finite < count {
+            [stats.min, stats.max] = found.range.map(|code| Some(scalar::to_f64(code, from.dtype())));
+        }
+        stats
     }
 
-    fn max_columns(&self, dtype: DType, matrices: Matrices<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
-        (max_kernels(self, dtype).columns)(&matrices, &mut sink, traffic);
+    fn max_all(&self, ranking: Ranking, src: &[u8], traffic: &Traffic) -> u64 {
+        (max_kernels(self, ranking).all)(src, traffic)
+    }
+
+    fn max_rows(&self, ranking: Ranking, rows: Rows<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
+        (max_kernels(self, ranking).rows)(&rows, &mut sink, traffic);
+    }
+
+    fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
+        (max_kernels(self, ranking).columns)(&matrices, &mut sink, traffic);
     }
 
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {
@@ -129,6 +161,6 @@ impl Kernels for Table {
     }
 }
 
-fn max_kernels(table: &Table, dtype: DType) -> &'static MaxKernels {
-    table.max(dtype).expect("every numeric type of a byte or more has an order")
+fn max_kernels(table: &Table, ranking: Ranking) -> &'static MaxKernels {
+    table.max(ranking).expect("every type that an extremum takes has an order")
 }

@@ -4,14 +4,17 @@ use alloc::vec::Vec;
 
 use narrowcast_simd::{Traffic, with_default_float_env};
 use narrowcast_types::{
-    CastOptions, DType, Error, IsInfOptions, Kind, Matrices, RoundMode, Rows, Sink, Storage,
+    CastOptions, DType, Error, Extremum, IsInfOptions, Kind, Matrices, Ranking, RoundMode, Rows, Sink,
+    Storage,
 };
 
-use crate::verify::{Call, against_scalar};
+use crate::verify::{Call, against_scalar, stats_against_scalar};
 use crate::{Backend, Run};
 
 /// Every byte, and a tail on every register width.
 const COUNT: usize = 256 + 13;
+/// Row lengths that reach every loop over rows.
+const WIDTHS: [usize; 9] = [2, 3, 4, 7, 16, 24, 64, 100, COUNT];
 
 /// Checks every cast, test, reduction and copy of `backend`, and reports the first difference.
 pub fn self_test(backend: Backend) -> Result<(), Error> {
@@ -20,10 +23,13 @@ pub fn self_test(backend: Backend) -> Result<(), Error> {
             let (from, src) = (Storage::onnx(dtype), samples(dtype));
             check_casts(backend, &src, from)?;
             if dtype.is_float() {
-                check_is_inf(backend, &src, from)?;
+                check_tests(backend, &src, from)?;
+            }
+            for extremum in Extremum::ALL.into_iter().filter(|extremum| extremum.takes(dtype)) {
+                check_reductions(backend, &src, extremum.of(dtype))?;
             }
             if !dtype.is_sub_byte() {
-                check_rows(backend, &src, from)?;
+                check_copies(backend, &src, from)?;
             }
         }
         Ok(())
@@ -75,7 +81,7 @@ fn check_casts(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error>
     Ok(())
 }
 
-fn check_is_inf(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error> {
+fn check_tests(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error> {
     let both = IsInfOptions::new();
     for to in [Storage::onnx(DType::Bool), Storage::BIT_MASK] {
         for options in [both, both.detect_negative(false), both.detect_positive(false)] {
@@ -84,31 +90,56 @@ fn check_is_inf(backend: Backend, src: &[u8], from: Storage) -> Result<(), Error
                 backend.kernels.is_inf(Run { src, from, dst, to, count: COUNT }, options, &Traffic::of(0));
             })?;
         }
+        let call = Call { operator: "IsNaN", input: from.dtype(), output: to, bytes: to.bytes(COUNT) };
+        against_scalar(backend, call, &mut |backend, dst| {
+            backend.kernels.is_nan(Run { src, from, dst, to, count: COUNT }, &Traffic::of(0));
+        })?;
+    }
+    for count in [5, 128, COUNT] {
+        let src = &src[..from.bytes(count)];
+        stats_against_scalar(backend, from.dtype(), &|backend| {
+            backend.kernels.stats(src, from, count, &Traffic::of(0))
+        })?;
     }
     Ok(())
 }
 
-fn check_rows(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Error> {
+fn check_reductions(backend: Backend, src: &[u8], ranking: Ranking) -> Result<(), Error> {
+    let (output, traffic) = (Storage::onnx(ranking.dtype), &Traffic::of(0));
+    let (operator, size) = (ranking.extremum.operator(), output.size());
+    let call = |count: usize| Call { operator, input: ranking.dtype, output, bytes: count * size };
+    for columns in WIDTHS {
+        let rows = Rows::dense(src, columns * size);
+        against_scalar(backend, call(1), &mut |backend, mut dst| {
+            dst.write(0, &backend.kernels.max_all(ranking, rows.row(0), traffic).to_le_bytes()[..size]);
+        })?;
+        against_scalar(backend, call(rows.count), &mut |backend, dst| {
+            backend.kernels.max_rows(ranking, rows, Sink::Write(dst), traffic);
+        })?;
+        against_scalar(backend, call(columns), &mut |backend, dst| {
+            backend.kernels.max_columns(ranking, rows.into(), Sink::Write(dst), traffic);
+        })?;
+    }
+    Ok(())
+}
+
+fn check_copies(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Error> {
     let (dtype, size, traffic) = (storage.dtype(), storage.size(), &Traffic::of(0));
-    let call = |operator, count: usize| Call { operator, input: dtype, output: storage, bytes: count * size };
+    let call = |count: usize| Call {
+        operator: "SplitToSequence",
+        input: dtype,
+        output: storage,
+        bytes: count * size,
+    };
     for channels in 2..=4 {
         let len = COUNT / channels * size;
-        against_scalar(backend, call("SplitToSequence", channels * len / size), &mut |backend, mut dst| {
+        against_scalar(backend, call(channels * len / size), &mut |backend, mut dst| {
             let mut outs: Vec<_> = (0..channels).map(|_| dst.take_front(len)).collect();
             backend.kernels.deal(&src[..channels * len], size, &mut outs, traffic);
         })?;
     }
-    for columns in [2, 3, 4, 7, 16, 24, 64, 100, COUNT] {
+    for columns in WIDTHS {
         let rows = Rows::dense(src, columns * size);
-        against_scalar(backend, call("ReduceMax", 1), &mut |backend, mut dst| {
-            dst.write(0, &backend.kernels.max_all(dtype, rows.row(0), traffic).to_le_bytes()[..size]);
-        })?;
-        against_scalar(backend, call("ReduceMax", rows.count), &mut |backend, dst| {
-            backend.kernels.max_rows(dtype, rows, Sink::Write(dst), traffic);
-        })?;
-        against_scalar(backend, call("ReduceMax", columns), &mut |backend, dst| {
-            backend.kernels.max_columns(dtype, rows.into(), Sink::Write(dst), traffic);
-        })?;
         let column = Rows { width: size, ..rows };
         let backwards =
             Rows { start: (columns - 1) * size, count: columns, stride: -(size as isize), ..column };
@@ -116,13 +147,13 @@ fn check_rows(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Erro
             (Matrices { first: column, count: columns, stride: size as isize }, rows.count * columns),
             (backwards.into(), columns),
         ] {
-            against_scalar(backend, call("SplitToSequence", count), &mut |backend, dst| {
+            against_scalar(backend, call(count), &mut |backend, dst| {
                 backend.kernels.copy_rows(part, dst, traffic);
             })?;
         }
         for width in [1, columns - 1] {
             let part = Matrices::from(Rows { start: size, width: width * size, ..rows });
-            against_scalar(backend, call("SplitToSequence", rows.count * width), &mut |backend, dst| {
+            against_scalar(backend, call(rows.count * width), &mut |backend, dst| {
                 backend.kernels.copy_rows(part, dst, traffic);
             })?;
         }
@@ -148,6 +179,7 @@ mod tests {
             (faulty::CAST, "Cast"),
             (faulty::IS_INF, "IsInf"),
             (faulty::REDUCE_MAX, "ReduceMax"),
+            (faulty::STATS, "Stats"),
             (faulty::SPLIT, "SplitToSequence"),
         ];
         for (backend, operator) in faults {

@@ -5,7 +5,7 @@ use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use narrowcast_scalar::read_code;
-use narrowcast_types::{DType, Error, Mismatch, Output, Storage};
+use narrowcast_types::{DType, Error, Mismatch, Output, Stats, Storage};
 
 use crate::Backend;
 
@@ -43,6 +43,19 @@ pub fn against_scalar(
     let (index, bits) = first_difference(&expected, &actual, call.output);
     let types = [call.input, call.output.dtype()];
     Err(Error::Mismatch(Box::new(Mismatch::new(backend.name, call.operator, types, index, bits))))
+}
+
+/// Like [`against_scalar`], for statistics. A difference is indexed by the field.
+pub fn stats_against_scalar(
+    backend: Backend,
+    input: DType,
+    compute: &dyn Fn(Backend) -> Stats,
+) -> Result<Stats, Error> {
+    let stats = compute(backend);
+    let (actual, expected) = (stats.to_words(), compute(Backend::SCALAR).to_words());
+    let Some(index) = actual.iter().zip(&expected).position(|(a, b)| a != b) else { return Ok(stats) };
+    let bits = [expected[index].into(), actual[index].into()];
+    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name, "Stats", [input, DType::U64], index, bits))))
 }
 
 /// The element that holds the first differing bit, and its bits on both sides.

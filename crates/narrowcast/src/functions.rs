@@ -60,6 +60,22 @@ on_the_default_context! {
     fn reduce_max_into(x: &TensorView<'_>, axes: &[i64], options: ReduceOptions, out: &mut TensorViewMut<'_>)
         -> ();
 
+    /// The minimum of a slice.
+    fn reduce_min_slice[T: Element](x: &[T]) -> T;
+    /// The minimum of a tensor along `axes`.
+    fn reduce_min(x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Tensor;
+    /// The minimum of a tensor along `axes`, into `out`.
+    fn reduce_min_into(x: &TensorView<'_>, axes: &[i64], options: ReduceOptions, out: &mut TensorViewMut<'_>)
+        -> ();
+
+    /// The largest magnitude of a slice.
+    fn reduce_max_abs_slice[T: Element](x: &[T]) -> T;
+    /// The largest magnitude of a tensor along `axes`.
+    fn reduce_max_abs(x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Tensor;
+    /// The largest magnitude of a tensor along `axes`, into `out`.
+    fn reduce_max_abs_into(x: &TensorView<'_>, axes: &[i64], options: ReduceOptions, out: &mut TensorViewMut<'_>)
+        -> ();
+
     /// Marks the infinities of a slice in an equally long one.
     fn is_inf_slice['a, T: Element, S: Slot<Element = bool>](x: &[T], out: &'a mut [S]) -> &'a mut [bool];
     /// Marks the infinities of a tensor.
@@ -71,6 +87,20 @@ on_the_default_context! {
     /// Marks the infinities of a tensor in `out`, with one bit each.
     fn is_inf_mask_into['a, S: Slot<Element = u8>](x: &TensorView<'_>, options: IsInfOptions, out: &'a mut [S])
         -> &'a mut [u8];
+
+    /// Marks the NaNs of a slice in an equally long one.
+    fn is_nan_slice['a, T: Element, S: Slot<Element = bool>](x: &[T], out: &'a mut [S]) -> &'a mut [bool];
+    /// Marks the NaNs of a tensor.
+    fn is_nan(x: &TensorView<'_>) -> Tensor;
+    /// Marks the NaNs of a tensor in `out`.
+    fn is_nan_into(x: &TensorView<'_>, out: &mut TensorViewMut<'_>) -> ();
+    /// Marks the NaNs of a tensor, with one bit each.
+    fn is_nan_mask(x: &TensorView<'_>) -> Vec<u8>;
+    /// Marks the NaNs of a tensor in `out`, with one bit each.
+    fn is_nan_mask_into['a, S: Slot<Element = u8>](x: &TensorView<'_>, out: &'a mut [S]) -> &'a mut [u8];
+
+    /// Counts the NaNs and infinities of a float tensor, and finds its finite range.
+    fn stats(x: &TensorView<'_>) -> Stats;
 
     /// Cuts a tensor along an axis into views, copying nothing.
     fn split_to_sequence['a](x: &TensorView<'a>, split: Split<'_>, options: SplitOptions) -> Vec<TensorView<'a>>;

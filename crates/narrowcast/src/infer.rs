@@ -12,10 +12,13 @@
 
 use alloc::vec::Vec;
 
+use narrowcast_types::Extremum;
+
+use crate::engine::Elementwise;
 use crate::ops::reduce::Reduction;
 use crate::ops::split::Cuts;
 use crate::ops::{self, collect};
-use crate::{DType, ReduceOptions, Result, Split, SplitOptions, TensorSpec};
+use crate::{DType, IsInfOptions, ReduceOptions, Result, Split, SplitOptions, TensorSpec};
 
 /// The result of Cast or CastLike.
 #[inline]
@@ -27,13 +30,35 @@ pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
 /// The result of IsInf. The bit mask has [`TensorSpec::len`] bits.
 #[inline]
 pub fn is_inf(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
-    ops::is_inf::check_type(dtype)?;
+    ops::predicates::check_type(Elementwise::IsInf(IsInfOptions::new()), dtype)?;
+    TensorSpec::new(DType::Bool, shape)
+}
+
+/// The result of IsNaN. The bit mask has [`TensorSpec::len`] bits.
+#[inline]
+pub fn is_nan(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
+    ops::predicates::check_type(Elementwise::IsNan, dtype)?;
     TensorSpec::new(DType::Bool, shape)
 }
 
 /// The result of ReduceMax.
 pub fn reduce_max(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
-    TensorSpec::new(dtype, &Reduction::new(dtype, shape, axes, options)?.shape)
+    TensorSpec::new(dtype, &Reduction::new(Extremum::Max.of(dtype), shape, axes, options)?.shape)
+}
+
+/// The result of ReduceMin.
+pub fn reduce_min(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
+    TensorSpec::new(dtype, &Reduction::new(Extremum::Min.of(dtype), shape, axes, options)?.shape)
+}
+
+/// The largest magnitudes.
+pub fn reduce_max_abs(
+    dtype: DType,
+    shape: &[usize],
+    axes: &[i64],
+    options: ReduceOptions,
+) -> Result<TensorSpec> {
+    TensorSpec::new(dtype, &Reduction::new(Extremum::MaxAbs.of(dtype), shape, axes, options)?.shape)
 }
 
 /// The parts that SplitToSequence gives.

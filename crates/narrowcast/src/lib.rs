@@ -72,7 +72,7 @@ mod text;
 
 pub use half::{bf16, f16};
 pub use narrowcast_types::{
-    CastOptions, DType, Error, IsInfOptions, Mismatch, ReduceOptions, RoundMode, SplitOptions,
+    CastOptions, DType, Error, IsInfOptions, Mismatch, ReduceOptions, RoundMode, SplitOptions, Stats,
 };
 
 pub use self::backend::{Backend, self_test};

@@ -1,10 +1,12 @@
 //! The operators over runs of elements, with the arguments that every backend takes.
 
-use narrowcast_types::{CastOptions, DType, IsInfOptions, Matrices, Output, Rows, Sink, Storage};
+use narrowcast_types::{
+    CastOptions, DType, IsInfOptions, Matrices, Output, Ranking, Rows, Sink, Stats, Storage,
+};
 
 use crate::cast_code;
 use crate::codes::{read_code, write_codes};
-use crate::order::maximum;
+use crate::order::winner;
 use crate::value::{Magnitude, Value};
 
 /// Casts `count` elements.
@@ -15,49 +17,79 @@ pub fn cast(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: usiz
 
 /// Marks the infinities among `count` elements.
 pub fn is_inf(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: usize, options: IsInfOptions) {
-    let test = |index| {
-        // A cast to its own type drops the unused bits of an unpacked element.
-        let code = cast_code(read_code(src, from, index), from.dtype(), from.dtype(), CastOptions::new());
-        let value = Value::of(code, from.dtype());
+    let test = |value: Value| {
         let wanted = if value.negative { options.detect_negative } else { options.detect_positive };
         u64::from(wanted && matches!(value.magnitude, Magnitude::Infinite))
     };
-    write_codes((0..count).map(test), to, dst);
+    write_codes(values(src, from, count).map(test), to, dst);
 }
 
-/// The code of the maximum of `src`.
-pub fn max_all(dtype: DType, src: &[u8]) -> u64 {
-    let storage = Storage::onnx(dtype);
-    maximum((0..src.len() / storage.size()).map(|index| read_code(src, storage, index)), dtype)
+/// Marks the NaNs among `count` elements.
+pub fn is_nan(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: usize) {
+    write_codes(values(src, from, count).map(|value| value.is_nan().into()), to, dst);
 }
 
-/// The maximum of each row.
-pub fn max_rows(dtype: DType, rows: Rows<'_>, mut sink: Sink<'_>) {
+fn values(src: &[u8], from: Storage, count: usize) -> impl Iterator<Item = Value> {
+    // A cast to its own type drops the unused bits of an unpacked element.
+    let own = move |code| cast_code(code, from.dtype(), from.dtype(), CastOptions::new());
+    (0..count).map(move |index| Value::of(own(read_code(src, from, index)), from.dtype()))
+}
+
+/// The value of a float's code, which f64 holds exactly.
+pub fn to_f64(code: u64, dtype: DType) -> f64 {
+    f64::from_bits(cast_code(code, dtype, DType::F64, CastOptions::new()))
+}
+
+/// The statistics of `count` floats.
+pub fn stats(src: &[u8], from: Storage, count: usize) -> Stats {
+    let mut stats = Stats::default();
+    for index in 0..count {
+        let (value, mut one) = (to_f64(read_code(src, from, index), from.dtype()), Stats::default());
+        match value {
+            f64::INFINITY => one.pos_inf_count = 1,
+            f64::NEG_INFINITY => one.neg_inf_count = 1,
+            _ if value.is_nan() => one.nan_count = 1,
+            _ => (one.min, one.max) = (Some(value), Some(value)),
+        }
+        one.first_non_finite = (!value.is_finite()).then_some(0);
+        stats.merge(one, index);
+    }
+    stats
+}
+
+/// The code that ranks highest in `src`.
+pub fn max_all(ranking: Ranking, src: &[u8]) -> u64 {
+    let storage = Storage::onnx(ranking.dtype);
+    winner((0..src.len() / storage.size()).map(|index| read_code(src, storage, index)), ranking)
+}
+
+/// What ranks highest in each row.
+pub fn max_rows(ranking: Ranking, rows: Rows<'_>, mut sink: Sink<'_>) {
     for index in 0..rows.count {
-        deliver(max_all(dtype, rows.row(index)), dtype, &mut sink, index);
+        deliver(max_all(ranking, rows.row(index)), ranking, &mut sink, index);
     }
 }
 
-/// The maximum of each column of each matrix.
-pub fn max_columns(dtype: DType, matrices: Matrices<'_>, mut sink: Sink<'_>) {
-    let storage = Storage::onnx(dtype);
+/// What ranks highest in each column of each matrix.
+pub fn max_columns(ranking: Ranking, matrices: Matrices<'_>, mut sink: Sink<'_>) {
+    let storage = Storage::onnx(ranking.dtype);
     let columns = matrices.first.width / storage.size();
     for index in 0..matrices.count {
         let rows = matrices.matrix(index);
         for column in 0..columns {
             let codes = (0..rows.count).map(|row| read_code(rows.row(row), storage, column));
-            deliver(maximum(codes, dtype), dtype, &mut sink, index * columns + column);
+            deliver(winner(codes, ranking), ranking, &mut sink, index * columns + column);
         }
     }
 }
 
-fn deliver(code: u64, dtype: DType, sink: &mut Sink<'_>, index: usize) {
-    let storage = Storage::onnx(dtype);
+fn deliver(code: u64, ranking: Ranking, sink: &mut Sink<'_>, index: usize) {
+    let storage = Storage::onnx(ranking.dtype);
     let size = storage.size();
     match sink {
         Sink::Write(out) => out.write(index * size, &code.to_le_bytes()[..size]),
         Sink::Merge(earlier) => {
-            let merged = maximum([code, read_code(earlier, storage, index)].into_iter(), dtype);
+            let merged = winner([code, read_code(earlier, storage, index)].into_iter(), ranking);
             earlier[index * size..][..size].copy_from_slice(&merged.to_le_bytes()[..size]);
         }
     }

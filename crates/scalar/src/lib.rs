@@ -16,5 +16,5 @@ mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
-pub use kernels::{cast, copy_rows, deal, is_inf, max_all, max_columns, max_rows};
-pub use order::lowest;
+pub use kernels::{cast, copy_rows, deal, is_inf, is_nan, max_all, max_columns, max_rows, stats, to_f64};
+pub use order::identity;

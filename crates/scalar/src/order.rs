@@ -1,30 +1,42 @@
-//! The order in which ReduceMax ranks codes.
+//! The orders in which reductions rank codes.
 
-use narrowcast_types::{CastOptions, DType, Kind, Specials};
+use narrowcast_types::{CastOptions, DType, Extremum, Kind, Ranking};
 
 use crate::cast_code;
 use crate::value::Value;
 
-/// The maximum of no elements: -Inf, or the type's lowest value.
-pub fn lowest(dtype: DType) -> u64 {
-    match Kind::of(dtype) {
-        Kind::Float(format) if format.specials == Specials::Ieee => format.sign() | format.exponent(),
-        Kind::Float(format) => format.sign() | format.max_finite(),
-        Kind::Signed => 1 << (dtype.bits() - 1),
-        Kind::PowerOfTwo | Kind::Unsigned | Kind::Bool => 0,
+/// The result for no elements: the far end of the type's range, which is an infinity where it has one.
+pub fn identity(Ranking { extremum, dtype }: Ranking) -> u64 {
+    let all_ones = u64::MAX >> (64 - dtype.bits());
+    let [lowest, highest] = match Kind::of(dtype) {
+        Kind::Float(format) => [format.sign() | format.top(), format.top()],
+        Kind::PowerOfTwo => [0, 0xFE],
+        Kind::Signed => [all_ones / 2 + 1, all_ones / 2],
+        Kind::Unsigned => [0, all_ones],
+        Kind::Bool => [0, 1],
         Kind::Opaque => panic!("{dtype} is not numeric"),
+    };
+    match extremum {
+        Extremum::Max => lowest,
+        Extremum::Min => highest,
+        Extremum::MaxAbs => 0,
     }
 }
 
-/// IEEE 754 `maximum` over `codes`, with the one NaN that every order of evaluation agrees on.
-pub fn maximum(codes: impl Iterator<Item = u64>, dtype: DType) -> u64 {
-    let mut best = lowest(dtype);
-    for code in codes {
+/// IEEE 754 `maximum` or `minimum` over `codes`, with the one NaN that every order of evaluation agrees on.
+pub fn winner(codes: impl Iterator<Item = u64>, ranking: Ranking) -> u64 {
+    let Ranking { extremum, dtype } = ranking;
+    let direction = if extremum == Extremum::Min { -1 } else { 1 };
+    let mut best = identity(ranking);
+    for mut code in codes {
         if Value::of(code, dtype).is_nan() {
             const QUIET_NAN: u64 = 0x7FC0_0000;
             return cast_code(QUIET_NAN, DType::F32, dtype, CastOptions::new());
         }
-        if rank(code, dtype) > rank(best, dtype) {
+        if let (Extremum::MaxAbs, Kind::Float(format)) = (extremum, Kind::of(dtype)) {
+            code &= !format.sign();
+        }
+        if direction * rank(code, dtype) > direction * rank(best, dtype) {
             best = code;
         }
     }

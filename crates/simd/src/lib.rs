@@ -9,7 +9,7 @@
 //! | `isa` | the vector trait, and all intrinsics |
 //! | `vector`, `block` | typed registers with operators, and groups of them with equal lane counts |
 //! | `codecs` | what a cast or a test does to a block |
-//! | `reduce` | the maximum over rows and columns |
+//! | `reduce` | extremes over rows and columns, and statistics |
 //! | `deinterleave` | every n-th element, by shuffles |
 //! | `driver` | the loops that move bytes: alignment, tails, prefetching, streaming |
 //! | `table` | the kernels compiled for each instruction set |
@@ -49,4 +49,5 @@ pub use codecs::Attributes;
 pub use driver::{MapKernel, Pipeline, Traffic, can_deal};
 pub use isa::{LINE, float_env_is_default, with_default_float_env};
 pub use reduce::MaxKernels;
+pub use reduce::survey::{Findings, Survey};
 pub use table::{TIER_NAMES, Table, tier};

@@ -180,6 +180,19 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         [Vector::new(self.isa, low), Vector::new(self.isa, high)]
     }
 
+    /// `fold` of each two neighbouring pieces, through `self` and then `next`.
+    #[inline(always)]
+    pub fn fold_pieces(self, next: Self, piece: usize, fold: impl Fn(Self, Self) -> Self) -> Self {
+        let isa = self.isa;
+        let folded = isa.fold_pieces(
+            [self.reg, next.reg],
+            piece,
+            #[inline(always)]
+            |[even, odd]| fold(Self::new(isa, even), Self::new(isa, odd)).reg,
+        );
+        Self::new(isa, folded)
+    }
+
     /// [`Isa::narrow_mixed`] of `self` followed by `next`.
     #[inline(always)]
     pub fn narrow_mixed<U: Lane>(self, next: Self) -> Vector<S, U> {
@@ -242,6 +255,14 @@ impl<S: Isa, T: Lane> Mask<S, T> {
     #[inline(always)]
     pub fn keep<U: Lane>(self, value: Vector<S, U>) -> Vector<S, U> {
         self.select(value, Vector::splat(self.isa, U::from_bits(0)))
+    }
+}
+
+impl<S: Isa> Mask<S, u8> {
+    /// [`Isa::mask_bits`]
+    #[inline(always)]
+    pub fn to_bits(self) -> u64 {
+        self.isa.mask_bits(self.bits)
     }
 }
 

@@ -178,7 +178,7 @@ pub struct Mismatch {
     pub input: DType,
     /// The output's type.
     pub output: DType,
-    /// The row-major index in the output; for a split, counted on through the parts.
+    /// The row-major index in the output; for a split, counted on through the parts; for statistics, the field.
     pub index: usize,
     /// The reference's bits.
     pub expected: u128,

@@ -116,6 +116,12 @@ impl FloatFormat {
         }
     }
 
+    /// The code of the largest number: +Inf, or else the largest finite value.
+    #[inline]
+    pub const fn top(self) -> u64 {
+        if matches!(self.specials, Specials::Ieee) { self.exponent() } else { self.max_finite() }
+    }
+
     /// The code that a positive NaN with no payload becomes. Formats with no NaN take -0, as in ONNX.
     #[inline]
     pub const fn nan(self) -> u64 {

@@ -18,6 +18,8 @@ mod format;
 mod geometry;
 mod options;
 mod output;
+mod ranking;
+mod stats;
 mod storage;
 
 pub use dtype::DType;
@@ -26,4 +28,6 @@ pub use format::{FloatFormat, Kind, Specials};
 pub use geometry::{Matrices, Rows};
 pub use options::{CastOptions, IsInfOptions, ReduceOptions, RoundMode, SplitOptions};
 pub use output::{Output, Sink};
+pub use ranking::{Extremum, Ranking};
+pub use stats::Stats;
 pub use storage::Storage;

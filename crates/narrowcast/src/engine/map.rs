@@ -17,6 +17,7 @@ const DIRECT_RUN: usize = 256;
 pub enum Elementwise {
     Cast(CastOptions),
     IsInf(IsInfOptions),
+    IsNan,
     /// The bytes as they are, for any type that is not packed.
     Copy,
 }
@@ -32,6 +33,7 @@ impl Elementwise {
         match self {
             Self::Cast(_) | Self::Copy => "Cast",
             Self::IsInf(_) => "IsInf",
+            Self::IsNan => "IsNaN",
         }
     }
 
@@ -40,6 +42,7 @@ impl Elementwise {
         match self {
             Self::Cast(options) => backend.cast(run, options, traffic),
             Self::IsInf(options) => backend.is_inf(run, options, traffic),
+            Self::IsNan => backend.kernels.is_nan(run, traffic),
             Self::Copy => backend.kernels.copy_rows(Rows::one(run.src).into(), run.dst, traffic),
         }
     }
@@ -47,7 +50,7 @@ impl Elementwise {
     fn only_copies(self, from: Storage, to: Storage) -> bool {
         match self {
             Self::Cast(_) => is_copy(from.dtype(), to.dtype()),
-            Self::IsInf(_) => false,
+            Self::IsInf(_) | Self::IsNan => false,
             Self::Copy => true,
         }
     }

@@ -5,11 +5,14 @@ mod map;
 mod parallel;
 mod reduce;
 mod split;
+mod stats;
+mod window;
 
 pub use map::{Elementwise, map, map_range};
 pub use parallel::Engine;
-pub use reduce::{max_of_run, reduce_max};
+pub use reduce::{max_of_run, reduce};
 pub use split::split;
+pub use stats::stats;
 
 /// Bytes of scratch that sit comfortably in the first-level cache.
 const TILE: usize = 4096;

@@ -1,10 +1,11 @@
 //! The operators as users call them: ONNX's rules on types and shapes, checked before anything runs.
 
 pub mod cast;
-pub mod is_inf;
 mod pack;
+pub mod predicates;
 pub mod reduce;
 pub mod split;
+mod stats;
 
 use alloc::vec::Vec;
 

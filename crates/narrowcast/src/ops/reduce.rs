@@ -1,29 +1,38 @@
-//! ReduceMax.
+//! ReduceMax, ReduceMin and the largest magnitude.
+
+use narrowcast_types::{Extremum, Ranking};
 
 use super::require;
 use crate::tensor::layout::{PerAxis, element_count, resolve_axis};
 use crate::{
-    Context, DType, Element, Error, ReduceOptions, Result, Tensor, TensorView, TensorViewMut, engine, memory,
+    Context, Element, Error, ReduceOptions, Result, Tensor, TensorView, TensorViewMut, engine, memory,
 };
 
 /// A reduction's arguments, checked and resolved.
 pub struct Reduction {
+    ranking: Ranking,
     /// A bit for each reduced axis; `None` if the input is only copied.
     axes: Option<u64>,
     pub shape: PerAxis<usize>,
 }
 
 #[inline]
-fn check_type(dtype: DType) -> Result<()> {
-    require(dtype.is_numeric() && !dtype.is_sub_byte(), "ReduceMax", dtype, "numeric types of a byte or more")
+fn check_type(Ranking { extremum, dtype }: Ranking) -> Result<()> {
+    let expected = match extremum {
+        Extremum::MaxAbs => "float types of a byte or more",
+        _ => "numeric types of a byte or more",
+    };
+    require(extremum.takes(dtype), extremum.operator(), dtype, expected)
 }
 
 impl Reduction {
-    pub fn new(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<Self> {
-        check_type(dtype)?;
+    pub fn new(ranking: Ranking, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<Self> {
+        check_type(ranking)?;
         element_count(shape)?;
         if axes.is_empty() && options.noop_with_empty_axes {
-            return Ok(Self { axes: None, shape: PerAxis::from_slice(shape) });
+            // As in ONNX's ReduceL1, only the reducing is left out, and the signs still go.
+            let axes = (ranking.extremum == Extremum::MaxAbs).then_some(0);
+            return Ok(Self { ranking, axes, shape: PerAxis::from_slice(shape) });
         }
         let mut reduced = if axes.is_empty() { u64::MAX } else { 0 };
         for &axis in axes {
@@ -35,7 +44,11 @@ impl Reduction {
         }
         let result_len =
             |(axis, &len)| if reduced >> axis & 1 == 0 { Some(len) } else { options.keepdims.then_some(1) };
-        Ok(Self { axes: Some(reduced), shape: shape.iter().enumerate().filter_map(result_len).collect() })
+        Ok(Self {
+            ranking,
+            axes: Some(reduced),
+            shape: shape.iter().enumerate().filter_map(result_len).collect(),
+        })
     }
 }
 
@@ -50,24 +63,7 @@ impl Context {
     /// ```
     #[inline]
     pub fn reduce_max_slice<T: Element>(&self, x: &[T]) -> Result<T> {
-        check_type(T::DTYPE)?;
-        let mut result = [T::zeroed()];
-        if self.can_run_directly(x.len()) {
-            engine::max_of_run(
-                self.backend().0,
-                T::DTYPE,
-                bytemuck::cast_slice(x),
-                memory::output(&mut result),
-            );
-        } else {
-            self.reduce_max_into(
-                &x.into(),
-                &[],
-                ReduceOptions::new(),
-                &mut TensorViewMut::new(&mut result, &[1])?,
-            )?;
-        }
-        Ok(result[0])
+        self.reduce_slice(Extremum::Max, x)
     }
 
     /// The maximum of `x` along `axes`, or of all of it if there are none.
@@ -86,8 +82,7 @@ impl Context {
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
     pub fn reduce_max(&self, x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Result<Tensor> {
-        let reduction = Reduction::new(x.dtype(), x.shape(), axes, options)?;
-        Tensor::filled_by(x.storage, &reduction.shape, |out| self.reduce(x, &reduction, out))
+        self.reduce(Extremum::Max, x, axes, options)
     }
 
     /// Like [`reduce_max`](Self::reduce_max), into a tensor of the type and shape that
@@ -99,15 +94,112 @@ impl Context {
         options: ReduceOptions,
         out: &mut TensorViewMut<'_>,
     ) -> Result<()> {
-        let reduction = Reduction::new(x.dtype(), x.shape(), axes, options)?;
-        out.expect(x.dtype(), &reduction.shape)?;
-        self.reduce(x, &reduction, out)
+        self.reduce_into(Extremum::Max, x, axes, options, out)
     }
 
-    fn reduce(&self, x: &TensorView<'_>, reduction: &Reduction, out: &mut TensorViewMut<'_>) -> Result<()> {
-        let copy = engine::Elementwise::copy(out.is_rust_bool);
-        self.run("ReduceMax", x.dtype(), out.output(), |engine, out| match reduction.axes {
-            Some(axes) => engine::reduce_max(engine, x, axes, out),
+    /// The minimum of a slice, by the rules of [`reduce_min`](Self::reduce_min).
+    #[inline]
+    pub fn reduce_min_slice<T: Element>(&self, x: &[T]) -> Result<T> {
+        self.reduce_slice(Extremum::Min, x)
+    }
+
+    /// The mirror image of [`reduce_max`](Self::reduce_max). Any NaN gives NaN here too, and -0 is below +0.
+    pub fn reduce_min(&self, x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Result<Tensor> {
+        self.reduce(Extremum::Min, x, axes, options)
+    }
+
+    /// Like [`reduce_min`](Self::reduce_min), into a tensor of the type and shape that
+    /// [`infer::reduce_min`](crate::infer::reduce_min) gives.
+    pub fn reduce_min_into(
+        &self,
+        x: &TensorView<'_>,
+        axes: &[i64],
+        options: ReduceOptions,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        self.reduce_into(Extremum::Min, x, axes, options, out)
+    }
+
+    /// The largest magnitude of a slice, by the rules of [`reduce_max_abs`](Self::reduce_max_abs).
+    #[inline]
+    pub fn reduce_max_abs_slice<T: Element>(&self, x: &[T]) -> Result<T> {
+        self.reduce_slice(Extremum::MaxAbs, x)
+    }
+
+    /// [`reduce_max`](Self::reduce_max) of the magnitudes of a float tensor. No elements give +0.
+    ///
+    /// ```
+    /// # let context = narrowcast::Context::new()?;
+    /// assert_eq!(context.reduce_max_abs_slice(&[1.0, -3.0, 2.0])?, 3.0);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    pub fn reduce_max_abs(&self, x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Result<Tensor> {
+        self.reduce(Extremum::MaxAbs, x, axes, options)
+    }
+
+    /// Like [`reduce_max_abs`](Self::reduce_max_abs), into a tensor of the type and shape that
+    /// [`infer::reduce_max_abs`](crate::infer::reduce_max_abs) gives.
+    pub fn reduce_max_abs_into(
+        &self,
+        x: &TensorView<'_>,
+        axes: &[i64],
+        options: ReduceOptions,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        self.reduce_into(Extremum::MaxAbs, x, axes, options, out)
+    }
+
+    #[inline(always)]
+    fn reduce_slice<T: Element>(&self, extremum: Extremum, x: &[T]) -> Result<T> {
+        let (ranking, mut result) = (extremum.of(T::DTYPE), [T::zeroed()]);
+        check_type(ranking)?;
+        if self.can_run_directly(x.len()) {
+            engine::max_of_run(
+                self.backend().0,
+                ranking,
+                bytemuck::cast_slice(x),
+                memory::output(&mut result),
+            );
+        } else {
+            let mut out = TensorViewMut::new(&mut result, &[1])?;
+            self.reduce_into(extremum, &x.into(), &[], ReduceOptions::new(), &mut out)?;
+        }
+        Ok(result[0])
+    }
+
+    fn reduce(
+        &self,
+        extremum: Extremum,
+        x: &TensorView<'_>,
+        axes: &[i64],
+        options: ReduceOptions,
+    ) -> Result<Tensor> {
+        let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
+        Tensor::filled_by(x.storage, &reduction.shape, |out| self.run_reduction(x, &reduction, out))
+    }
+
+    fn reduce_into(
+        &self,
+        extremum: Extremum,
+        x: &TensorView<'_>,
+        axes: &[i64],
+        options: ReduceOptions,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
+        out.expect(x.dtype(), &reduction.shape)?;
+        self.run_reduction(x, &reduction, out)
+    }
+
+    fn run_reduction(
+        &self,
+        x: &TensorView<'_>,
+        reduction: &Reduction,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        let (ranking, copy) = (reduction.ranking, engine::Elementwise::copy(out.is_rust_bool));
+        self.run(ranking.extremum.operator(), x.dtype(), out.output(), |engine, out| match reduction.axes {
+            Some(axes) => engine::reduce(engine, ranking, x, axes, out),
             None => engine::map(engine, copy, x, out, x.storage),
         })
     }

@@ -20,5 +20,5 @@ macro_rules! formats {
 }
 
 formats!(F64, F32, F16, BF16);
-formats!(F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F6E2M3, F6E3M2, F4E2M1);
+formats!(F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F6E2M3, F6E3M2, F4E2M1, F8E8M0);
 formats!(I4, U4, I2, U2);

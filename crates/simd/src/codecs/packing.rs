@@ -14,7 +14,7 @@ pub fn pack<S: Isa>(codes: Vector<S, u8>, bits: u32) -> Vector<S, u8> {
     }
     let codes = codes & (0xFF >> (8 - bits));
     if bits == 1 {
-        return Vector::splat(isa, isa.mask_bits(codes.eq(1).bits)).cast();
+        return Vector::splat(isa, codes.eq(1).to_bits()).cast();
     }
     let pairs = isa.join_fields::<u16>(codes.reg, bits);
     // Four codes now fill the first byte, or the first three bytes, of each 32 bits.

@@ -2,6 +2,8 @@
 
 use core::marker::PhantomData;
 
+use narrowcast_types::{Kind, Specials};
+
 use super::formats::Format;
 use super::{Attributes, Step};
 use crate::block::Block;
@@ -42,6 +44,28 @@ impl<S: Isa, F: Format, T: Lane> Step<S> for IsInf<F, T> {
         let found = x.test(
             #[inline(always)]
             |x| (x & T::from_bits(compared)).eq(T::from_bits(wanted)),
+        );
+        found.keep(Vector::splat(found.isa, 1u8)).into()
+    }
+}
+
+/// IsNaN for the format `F`, which has a NaN, held in the signed lanes `T`.
+pub struct IsNan<F, T>(PhantomData<(F, T)>);
+
+impl<S: Isa, F: Format, T: Lane> Step<S> for IsNan<F, T> {
+    type In = T;
+    type Out = u8;
+    const OUT_BITS: u32 = 1;
+
+    #[inline(always)]
+    fn apply(x: Block<S, T>, _: Attributes) -> Block<S, u8> {
+        let found = x.test(
+            #[inline(always)]
+            |x| match Kind::of(F::DTYPE) {
+                Kind::Float(format) if format.specials == Specials::NegativeZeroIsNan => x.eq(T::MIN),
+                Kind::Float(format) => x.without_sign().gt(T::from_bits(format.top())),
+                _ => x.eq(T::from_bits(0xFF)),
+            },
         );
         found.keep(Vector::splat(found.isa, 1u8)).into()
     }

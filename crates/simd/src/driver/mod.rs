@@ -1,5 +1,6 @@
 //! The loops that move bytes. Each checks its bounds once and then works through pointers.
 
+mod blocks;
 mod copy;
 mod deal;
 mod map;
@@ -10,6 +11,7 @@ mod traffic;
 mod transpose;
 mod windows;
 
+pub use blocks::Blocks;
 pub use copy::copy_rows;
 pub use deal::{can_deal, deal};
 pub use map::MapKernel;

@@ -1,7 +1,7 @@
 //! Between blocks and the bytes in memory, packed or not.
 
 use bytemuck::Zeroable;
-use narrowcast_types::Output;
+use narrowcast_types::{Output, Storage};
 
 use crate::block::Block;
 use crate::codecs::packing::{pack, pack_four_twos, unpack};
@@ -21,6 +21,14 @@ impl Side {
     #[inline(always)]
     pub fn of<T: Lane>(bits: u32, packed: bool) -> Self {
         Self { size: T::BYTES, bits, packed: bits < 8 && packed }
+    }
+
+    /// Like `of`, for `len` bytes that must hold exactly `count` elements.
+    #[inline(always)]
+    pub fn holding<T: Lane>(bits: u32, storage: Storage, count: usize, len: usize) -> Self {
+        let side = Self::of::<T>(bits, storage.is_packed());
+        assert!(side.bytes(8) == storage.bits() && storage.holds(count, len));
+        side
     }
 
     /// Bytes in `count` elements. Their bits need not fit a `usize`.

@@ -1,12 +1,14 @@
-//! The maximum of a run, of each row and of each column.
+//! The maximum of a run, of each row and of each column, in any order of the elements; and statistics.
 //!
 //! Taking an element twice does not change a maximum, so ragged ends are covered by overlapping loads.
 
 mod columns;
+pub mod derived;
 pub mod order;
 mod rows;
 mod run;
 mod short_rows;
+pub mod survey;
 
 use narrowcast_types::{Matrices, Output, Rows, Sink};
 
@@ -15,7 +17,7 @@ use crate::driver::Traffic;
 use crate::isa::Isa;
 use crate::vector::Vector;
 
-/// The kernels for one element type. No input may be empty.
+/// The kernels for one order. No input may be empty.
 #[derive(Debug)]
 pub struct MaxKernels {
     /// The code of the maximum of all the elements.

@@ -2,8 +2,6 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_types::Specials;
-
 use crate::codecs::formats::Format;
 use crate::isa::{FloatMaximum, Isa};
 use crate::lane::Lane;
@@ -36,6 +34,12 @@ pub trait Order<S: Isa> {
         a.max(b)
     }
 
+    /// Codes in the opposite order, in which NaN stays NaN. It is its own inverse.
+    #[inline(always)]
+    fn negate(code: Vector<S, Self::Key>) -> Vector<S, Self::Key> {
+        code ^ Self::Key::from_bits(u64::MAX)
+    }
+
     /// `leaders`, `merge` and `winner` give the same as `key` and `max`, for less work per element.
     #[inline(always)]
     fn leaders(code: Vector<S, Self::Key>) -> Leaders<S, Self::Key> {
@@ -54,11 +58,24 @@ pub trait Order<S: Isa> {
     }
 }
 
-/// Integers, and E8M0, whose NaN is its largest code.
+/// Integers.
 pub struct Natural<T>(PhantomData<T>);
 
 impl<S: Isa, T: Lane> Order<S> for Natural<T> {
     type Key = T;
+}
+
+/// E8M0, whose NaN is its largest code. Its maximum is that of `u8`.
+pub struct Powers;
+
+impl<S: Isa> Order<S> for Powers {
+    type Key = u8;
+
+    /// The reciprocal. NaN wraps round to itself.
+    #[inline(always)]
+    fn negate(code: Vector<S, u8>) -> Vector<S, u8> {
+        Vector::splat(code.isa, 0xFE) - code
+    }
 }
 
 pub struct AnyTrue;
@@ -69,6 +86,11 @@ impl<S: Isa> Order<S> for AnyTrue {
     #[inline(always)]
     fn value(key: Vector<S, u8>) -> Vector<S, u8> {
         key.signum()
+    }
+
+    #[inline(always)]
+    fn negate(code: Vector<S, u8>) -> Vector<S, u8> {
+        code.signum() ^ 1
     }
 
     /// Only zero or not matters, and OR runs on more ports than a maximum.
@@ -82,17 +104,14 @@ impl<S: Isa> Order<S> for AnyTrue {
 pub struct SignMagnitude<F, T>(PhantomData<(F, T)>);
 
 impl<F: Format, T: Lane> SignMagnitude<F, T> {
-    /// The largest code that is a number.
-    const TOP: u64 =
-        if matches!(F::FLOAT.specials, Specials::Ieee) { F::FLOAT.exponent() } else { F::FLOAT.max_finite() };
     /// NaN codes of each sign.
-    const NANS: u64 = F::FLOAT.sign() - 1 - Self::TOP;
+    const NANS: u64 = F::FLOAT.sign() - 1 - F::FLOAT.top();
+}
 
-    /// Reverses the negative codes, so that signed order is numeric order. It is its own inverse.
-    #[inline(always)]
-    fn mirror<S: Isa>(x: Vector<S, T>) -> Vector<S, T> {
-        x ^ x.lt(T::from_bits(0)).keep(Vector::splat(x.isa, T::MAX))
-    }
+/// Reverses the negative codes, so that signed order is numeric order. It is its own inverse.
+#[inline(always)]
+fn mirror<S: Isa, T: Lane>(x: Vector<S, T>) -> Vector<S, T> {
+    x ^ x.lt(T::from_bits(0)).keep(Vector::splat(x.isa, T::MAX))
 }
 
 impl<S: Isa, F: Format, T: Lane> Order<S> for SignMagnitude<F, T> {
@@ -102,13 +121,18 @@ impl<S: Isa, F: Format, T: Lane> Order<S> for SignMagnitude<F, T> {
     /// Mirrored, the negative NaNs are the lowest integers. Subtracting wraps them round to the top.
     #[inline(always)]
     fn key(code: Vector<S, T>) -> Vector<S, T> {
-        Self::mirror(code) - T::from_bits(Self::NANS)
+        mirror(code) - T::from_bits(Self::NANS)
     }
 
     #[inline(always)]
     fn value(key: Vector<S, T>) -> Vector<S, T> {
-        let is_nan = key.gt(T::from_bits(Self::TOP - Self::NANS));
-        is_nan.select(T::from_bits(F::FLOAT.nan()), Self::mirror(key + T::from_bits(Self::NANS)))
+        let is_nan = key.gt(T::from_bits(F::FLOAT.top() - Self::NANS));
+        is_nan.select(T::from_bits(F::FLOAT.nan()), mirror(key + T::from_bits(Self::NANS)))
+    }
+
+    #[inline(always)]
+    fn negate(code: Vector<S, T>) -> Vector<S, T> {
+        code ^ T::from_bits(F::FLOAT.sign())
     }
 
     /// The maximum is always one of two codes, which take three instructions to track and not five.
@@ -145,7 +169,12 @@ impl<S: Isa, F: Format, T: Lane> Order<S> for PatchedMax<F, T> {
     #[inline(always)]
     fn max(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
         let [largest, signs, nan] = <Self as Order<S>>::merge([a; 3], [b; 3]);
-        (largest & (signs | T::from_bits(!F::FLOAT.sign()))) | nan
+        with_sign(largest, signs) | nan
+    }
+
+    #[inline(always)]
+    fn negate(code: Vector<S, T>) -> Vector<S, T> {
+        code ^ T::from_bits(F::FLOAT.sign())
     }
 
     /// The float maximum loses NaNs and the sign of zero, so both are tracked beside it: the result is
@@ -158,8 +187,14 @@ impl<S: Isa, F: Format, T: Lane> Order<S> for PatchedMax<F, T> {
 
     #[inline(always)]
     fn winner([largest, signs, nan]: Leaders<S, T>) -> Vector<S, T> {
-        nan.eq(nan).select(largest & (signs | T::from_bits(!F::FLOAT.sign())), nan)
+        nan.eq(nan).select(with_sign(largest, signs), nan)
     }
+}
+
+/// Clears the sign of `x` where that of `signs` is clear.
+#[inline(always)]
+fn with_sign<S: Isa, T: Lane>(x: Vector<S, T>, signs: Vector<S, T>) -> Vector<S, T> {
+    x & (signs | T::from_bits(T::Signed::MAX.to_bits()))
 }
 
 #[inline(always)]
@@ -183,6 +218,12 @@ impl<S: Isa> Order<S> for Fnuz {
     fn value(key: Vector<S, i8>) -> Vector<S, i8> {
         key.lt(-1).select(key ^ 0x7F, key + 1)
     }
+
+    /// Zero and NaN have no magnitude, and no negative.
+    #[inline(always)]
+    fn negate(code: Vector<S, i8>) -> Vector<S, i8> {
+        code.without_sign().eq(0).select(code, code ^ i8::MIN)
+    }
 }
 
 /// The format `F` in its own float lanes `T`, where the instruction set has IEEE's `maximum`.
@@ -200,5 +241,27 @@ impl<S: FloatMaximum, F: Format, T: Lane> Order<S> for Ieee<F, T> {
     #[inline(always)]
     fn max(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
         Vector::new(a.isa, a.isa.maximum::<T>(a.reg, b.reg))
+    }
+
+    #[inline(always)]
+    fn negate(code: Vector<S, T>) -> Vector<S, T> {
+        code ^ T::from_bits(F::FLOAT.sign())
+    }
+}
+
+/// FP6 or FP4, in the low bits of a byte. Only statistics rank these.
+pub struct SubByte<F>(PhantomData<F>);
+
+impl<S: Isa, F: Format> Order<S> for SubByte<F> {
+    type Key = i8;
+
+    #[inline(always)]
+    fn key(code: Vector<S, i8>) -> Vector<S, i8> {
+        mirror(code << (8 - F::BITS))
+    }
+
+    #[inline(always)]
+    fn value(key: Vector<S, i8>) -> Vector<S, i8> {
+        mirror(key) >> (8 - F::BITS)
     }
 }

@@ -7,7 +7,7 @@
 use narrowcast_types::{Rows, Sink};
 
 use super::order::Order;
-use super::run::{first_keys, fold_pieces, fold_run, for_each_piece, merge_four};
+use super::run::{first_keys, fold_run, for_each_piece, merge_four};
 use super::{deliver, short_rows};
 use crate::driver::{Traffic, Windows, enter, read_ahead};
 use crate::isa::{Isa, MAX_BYTES, span};
@@ -40,8 +40,7 @@ pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traff
                             // An odd register out is paired with stale keys, whose results nobody reads.
                             live = live.div_ceil(2);
                             for index in 0..live.min(BATCH / 2) {
-                                keys[index] =
-                                    fold_pieces::<S, O>(keys[2 * index], keys[2 * index + 1], piece);
+                                keys[index] = keys[2 * index].fold_pieces(keys[2 * index + 1], piece, O::max);
                             }
                         }
                     },

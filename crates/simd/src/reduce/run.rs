@@ -27,7 +27,7 @@ pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
             };
             for_each_piece::<S, O::Key>(
                 #[inline(always)]
-                |piece| keys = fold_pieces::<S, O>(keys, keys, piece),
+                |piece| keys = keys.fold_pieces(keys, piece, O::max),
             );
             O::value(keys).first()
         },
@@ -53,23 +53,6 @@ pub fn for_each_piece<S: Isa, T: Lane>(mut step: impl FnMut(usize)) {
         )*};
     }
     pieces!(32, 16, 8, 4, 2, 1);
-}
-
-/// The larger of each two neighbouring pieces, through `a` and then `b`.
-#[inline(always)]
-pub fn fold_pieces<S: Isa, O: Order<S>>(
-    a: Vector<S, O::Key>,
-    b: Vector<S, O::Key>,
-    piece: usize,
-) -> Vector<S, O::Key> {
-    let isa = a.isa;
-    let folded = isa.fold_pieces(
-        [a.reg, b.reg],
-        piece,
-        #[inline(always)]
-        |[even, odd]| O::max(Vector::new(isa, even), Vector::new(isa, odd)).reg,
-    );
-    Vector::new(isa, folded)
 }
 
 /// Keys whose maximum is that of `run`, which fills at least one register.

@@ -1,15 +1,15 @@
 //! The kernels of each instruction set, as data. Entries are not generic, so users never recompile them.
 
 mod casts;
+mod predicates;
 mod reductions;
 
-use narrowcast_types::{DType, Matrices, Output};
+use narrowcast_types::{DType, Extremum, Matrices, Output, Ranking};
 
-use crate::codecs::formats::{BF16, F8E5M2, F16, F32, F64};
-use crate::codecs::predicate::IsInf;
 use crate::driver::{self, MapKernel, Traffic};
 use crate::isa::{self, Isa};
 use crate::reduce::MaxKernels;
+use crate::reduce::survey::Survey;
 
 /// Something for each type, at the type's ONNX number.
 type PerType<T> = [Option<&'static T>; 32];
@@ -20,7 +20,9 @@ pub struct Table {
     casts: [PerType<MapKernel>; 32],
     to_odd_f32: PerType<MapKernel>,
     is_inf: PerType<MapKernel>,
-    max: PerType<MaxKernels>,
+    is_nan: PerType<MapKernel>,
+    max: [PerType<MaxKernels>; Extremum::ALL.len()],
+    surveys: [Option<Survey>; 32],
     copy_rows: fn(&Matrices<'_>, Output<'_>, &Traffic),
     deal: fn(&[u8], usize, &mut [Output<'_>], &Traffic),
 }
@@ -83,17 +85,16 @@ impl Table {
             casts: [[None; _]; _],
             to_odd_f32: [None; _],
             is_inf: [None; _],
-            max: [None; _],
+            is_nan: [None; _],
+            max: [[None; _]; _],
+            surveys: [None; _],
             copy_rows: driver::copy_rows::<S>,
             deal: driver::deal::<S>,
         };
         table.add_casts::<S>();
         table.add_orders::<S>();
-        table.is_inf[DType::F64 as usize] = Some(MapKernel::of::<S, IsInf<F64, u64>>());
-        table.is_inf[DType::F32 as usize] = Some(MapKernel::of::<S, IsInf<F32, u32>>());
-        table.is_inf[DType::F16 as usize] = Some(MapKernel::of::<S, IsInf<F16, u16>>());
-        table.is_inf[DType::BF16 as usize] = Some(MapKernel::of::<S, IsInf<BF16, u16>>());
-        table.is_inf[DType::F8E5M2 as usize] = Some(MapKernel::of::<S, IsInf<F8E5M2, u8>>());
+        table.add_surveys::<S>();
+        table.add_predicates::<S>();
         table
     }
 
@@ -115,10 +116,22 @@ impl Table {
         self.is_inf[dtype as usize]
     }
 
-    /// ReduceMax, for a numeric type of a byte or more.
+    /// IsNaN, for a type that has a NaN.
     #[inline]
-    pub fn max(&self, dtype: DType) -> Option<&'static MaxKernels> {
-        self.max[dtype as usize]
+    pub fn is_nan(&self, dtype: DType) -> Option<&'static MapKernel> {
+        self.is_nan[dtype as usize]
+    }
+
+    /// The reductions, for a type that the extremum takes.
+    #[inline]
+    pub fn max(&self, ranking: Ranking) -> Option<&'static MaxKernels> {
+        self.max[ranking.extremum as usize][ranking.dtype as usize]
+    }
+
+    /// Statistics, for a float type.
+    #[inline]
+    pub fn survey(&self, dtype: DType) -> Option<Survey> {
+        self.surveys[dtype as usize]
     }
 
     /// Copies the rows of all the matrices end to end into `dst`, which they fill.

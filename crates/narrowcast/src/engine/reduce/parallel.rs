@@ -4,7 +4,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use narrowcast_dispatch::{Backend, Traffic};
-use narrowcast_types::{Output, Rows, Sink};
+use narrowcast_types::{Output, Ranking, Rows, Sink};
 
 use super::reduce_piece;
 use crate::TensorView;
@@ -13,20 +13,28 @@ use crate::engine::parallel::Team;
 /// The largest result of which each piece may keep a copy. It bounds the scratch memory.
 const PARTIAL_RESULT: usize = 64 << 10;
 
-pub fn reduce_max(team: Team<'_>, backend: Backend, x: &TensorView<'_>, axes: u64, out: Output<'_>) {
+pub fn reduce(
+    team: Team<'_>,
+    backend: Backend,
+    ranking: Ranking,
+    x: &TensorView<'_>,
+    axes: u64,
+    out: Output<'_>,
+) {
     let bytes = x.len().saturating_mul(x.storage.size());
-    let run = |(piece, out): (TensorView<'_>, Output<'_>)| reduce_piece(backend, &piece, axes, out, bytes);
+    let run =
+        |(piece, out): (TensorView<'_>, Output<'_>)| reduce_piece(backend, ranking, &piece, axes, out, bytes);
     // Cutting the outermost axis in memory that is long enough keeps each piece's reads together.
     let long_axes = (0..x.shape().len()).filter(|&axis| x.shape()[axis] >= team.pieces());
     match long_axes.max_by_key(|&axis| x.strides()[axis].unsigned_abs()) {
         Some(axis) if axes >> axis & 1 == 1 && out.len() <= PARTIAL_RESULT => {
-            by_inputs(team, backend, x, axis, out, run);
+            by_inputs(team, backend, ranking, x, axis, out, run);
         }
         _ if out.len() / x.storage.size() < team.pieces() => {
             let reduced = (0..x.shape().len()).filter(|axis| axes >> axis & 1 == 1);
             let longest =
                 reduced.max_by_key(|&axis| x.shape()[axis]).expect("so few results need a reduced axis");
-            by_inputs(team, backend, x, longest, out, run);
+            by_inputs(team, backend, ranking, x, longest, out, run);
         }
         _ => {
             let mut pieces = Vec::new();
@@ -40,6 +48,7 @@ pub fn reduce_max(team: Team<'_>, backend: Backend, x: &TensorView<'_>, axes: u6
 fn by_inputs(
     team: Team<'_>,
     backend: Backend,
+    ranking: Ranking,
     x: &TensorView<'_>,
     axis: usize,
     out: Output<'_>,
@@ -49,7 +58,7 @@ fn by_inputs(
     let mut partials = vec![0; pieces.len() * out.len()];
     team.share(pieces.zip(partials.chunks_mut(out.len()).map(Output::new)), run);
     let partials = Rows::dense(&partials, out.len());
-    backend.kernels.max_columns(x.dtype(), partials.into(), Sink::Write(out), &Traffic::of(0));
+    backend.kernels.max_columns(ranking, partials.into(), Sink::Write(out), &Traffic::of(0));
 }
 
 /// Cuts the leading kept axes until there are about `wanted` pieces, each with its own stretch of `out`.

@@ -9,7 +9,7 @@ use core::mem::swap;
 use narrowcast_types::{Matrices, Output, Rows, Sink};
 
 use super::plan::{Axis, Plan, points};
-use super::{Reducer, fill_with_lowest};
+use super::{Reducer, fill_with_identity};
 use crate::engine::gather::Strided;
 use crate::engine::{TILE, Tile};
 use crate::tensor::layout::PerAxis;
@@ -67,7 +67,7 @@ impl Reducer<'_> {
                     &mut results.0[..self.size * kept.iter().map(|axis| axis.len).product::<usize>()];
                 // Blocks along a reduced axis share their results; those along a kept one do not.
                 if first == 0 || !whole.is_reduced() {
-                    fill_with_lowest(self.dtype, Output::new(results));
+                    fill_with_identity(self.ranking, Output::new(results));
                 }
                 for (start, _) in points(&outer_reduced, src + first * whole.src as usize, 0) {
                     self.fold_block(start, &block, cut.in_place, &mut scratch, results);
@@ -121,11 +121,11 @@ impl Reducer<'_> {
     fn fold_axis(self, src: &[u8], count: usize, width: usize, sink: Sink<'_>) {
         let (kernels, groups) = (self.backend.kernels, Rows::dense(src, count * width));
         if width == self.size {
-            kernels.max_rows(self.dtype, groups, sink, self.traffic);
+            kernels.max_rows(self.ranking, groups, sink, self.traffic);
         } else {
             let first = Rows { count, ..Rows::dense(src, width) };
             let matrices = Matrices { first, count: groups.count, stride: groups.stride };
-            kernels.max_columns(self.dtype, matrices, sink, self.traffic);
+            kernels.max_columns(self.ranking, matrices, sink, self.traffic);
         }
     }
 

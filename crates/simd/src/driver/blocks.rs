@@ -1,0 +1,66 @@
+//! A run of elements, packed or not, read a block at a time.
+
+use core::marker::PhantomData;
+
+use narrowcast_types::Storage;
+
+use super::read_ahead_by;
+use super::side::{Side, load_tail};
+use crate::block::Block;
+use crate::isa::Isa;
+use crate::lane::Lane;
+
+#[derive(Clone, Copy)]
+pub struct Blocks<'a, S, T> {
+    isa: S,
+    /// Exactly `count` elements.
+    bytes: &'a [u8],
+    side: Side,
+    count: usize,
+    lane: PhantomData<T>,
+}
+
+impl<'a, S: Isa, T: Lane> Blocks<'a, S, T> {
+    /// `count` codes of `bits`, which is a constant, stored as `storage` says.
+    #[inline(always)]
+    pub fn new(isa: S, bytes: &'a [u8], (bits, storage): (u32, Storage), count: usize) -> Self {
+        let side = Side::holding::<T>(bits, storage, count, bytes.len());
+        Self { isa, bytes, side, count, lane: PhantomData }
+    }
+
+    /// The number of whole blocks.
+    #[inline(always)]
+    pub fn whole(&self) -> usize {
+        self.count / S::BYTES
+    }
+
+    /// Bytes in a block.
+    #[inline(always)]
+    pub fn step(&self) -> usize {
+        self.side.bytes(S::BYTES)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Block<S, T> {
+        assert!(index < self.whole());
+        // SAFETY: `new` checked that the bytes hold `count` elements.
+        self.side.decode(unsafe { self.side.load(self.isa, self.bytes.as_ptr().add(index * self.step())) })
+    }
+
+    /// Prefetches for a loop that has come to the block `index`, as [`read_ahead_by`] does.
+    #[inline(always)]
+    pub fn read_ahead(&self, distance: usize, index: usize) {
+        read_ahead_by(distance, self.bytes.as_ptr().wrapping_add(index * self.step()), self.step());
+    }
+
+    /// The elements after the whole blocks, if there are any, and their number.
+    #[inline(always)]
+    pub fn tail(&self) -> Option<(Block<S, T>, usize)> {
+        match self.count % S::BYTES {
+            0 => None,
+            len => {
+                Some((self.side.decode(load_tail(self.isa, &self.bytes[self.whole() * self.step()..])), len))
+            }
+        }
+    }
+}
