@@ -2,7 +2,8 @@
 
 use narrowcast_simd::Traffic;
 use narrowcast_types::{
-    CastOptions, DType, IsInfOptions, Matrices, Output, Ranking, Rows, Sink, Stats, Storage,
+    CastOptions, DType, Encoding, Factors, IsInfOptions, Matrices, Output, Ranking, Rows, ScaleRule, Scheme,
+    Sink, Stats, Storage,
 };
 
 use crate::{Backend, Kernels, Run};
@@ -15,6 +16,10 @@ pub const IS_INF: Backend = Backend { name: "faulty", kernels: &Fault::IsInf, ta
 pub const REDUCE_MAX: Backend = Backend { name: "faulty", kernels: &Fault::ReduceMax, table: None };
 /// Counts NaNs as +Inf.
 pub const STATS: Backend = Backend { name: "faulty", kernels: &Fault::Stats, table: None };
+/// Ignores zero points when it quantizes.
+pub const QUANTIZE: Backend = Backend { name: "faulty", kernels: &Fault::Quantize, table: None };
+/// Takes the MX rule `even` for `floor`.
+pub const SCALE_RULE: Backend = Backend { name: "faulty", kernels: &Fault::ScaleRule, table: None };
 /// Copies the first row again and again.
 pub const SPLIT: Backend = Backend { name: "faulty", kernels: &Fault::Split, table: None };
 
@@ -24,6 +29,8 @@ enum Fault {
     IsInf,
     ReduceMax,
     Stats,
+    Quantize,
+    ScaleRule,
     Split,
 }
 
@@ -63,6 +70,29 @@ impl Kernels for Fault {
 
     fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic) {
         Backend::best().kernels.max_columns(ranking, matrices, sink, traffic);
+    }
+
+    fn quantize(&self, run: Run<'_>, mut factors: Factors<'_>, encoding: Encoding, traffic: &Traffic) {
+        factors.zeros.take_if(|_| *self == Self::Quantize);
+        Backend::best().kernels.quantize(run, factors, encoding, traffic);
+    }
+
+    fn dequantize(&self, run: Run<'_>, factors: Factors<'_>, traffic: &Traffic) {
+        Backend::best().kernels.dequantize(run, factors, traffic);
+    }
+
+    fn block_scales(
+        &self,
+        amaxes: &[u8],
+        dtype: DType,
+        dst: Output<'_>,
+        mut scheme: Scheme,
+        tensor_scale: f32,
+    ) {
+        if *self == Self::ScaleRule && scheme.scale_rule == ScaleRule::Floor {
+            scheme.scale_rule = ScaleRule::Even;
+        }
+        Backend::best().kernels.block_scales(amaxes, dtype, dst, scheme, tensor_scale);
     }
 
     fn copy_rows(&self, mut matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {

@@ -2,7 +2,10 @@
 
 use narrowcast_scalar as scalar;
 use narrowcast_simd::{Attributes, MaxKernels, Pipeline, Table, Traffic};
-use narrowcast_types::{CastOptions, IsInfOptions, Matrices, Output, Ranking, Rows, Sink, Stats, Storage};
+use narrowcast_types::{
+    CastOptions, DType, Encoding, Factors, IsInfOptions, Matrices, Output, Ranking, Rows, Scheme, Sink,
+    Stats, Storage,
+};
 
 use crate::router::{is_copy, route};
 
@@ -40,6 +43,12 @@ pub trait Kernels: Sync {
     fn max_rows(&self, ranking: Ranking, rows: Rows<'_>, sink: Sink<'_>, traffic: &Traffic);
     /// What ranks highest in each column of each matrix.
     fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, sink: Sink<'_>, traffic: &Traffic);
+    /// From f32, f16 or bf16 to a signed float of a byte or less, or to an integer of up to 16 bits.
+    fn quantize(&self, run: Run<'_>, factors: Factors<'_>, encoding: Encoding, traffic: &Traffic);
+    /// The other way, and from i32.
+    fn dequantize(&self, run: Run<'_>, factors: Factors<'_>, traffic: &Traffic);
+    /// The stored scale for each largest magnitude, of f32, f16 or bf16. `tensor_scale` is 1 where there is none.
+    fn block_scales(&self, amaxes: &[u8], dtype: DType, dst: Output<'_>, scheme: Scheme, tensor_scale: f32);
     /// The rows of all the matrices, end to end.
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic);
     /// Gives each output one element of `size` bytes in turn, where [`can_deal`](crate::can_deal) allows.
@@ -75,6 +84,18 @@ impl Kernels for Scalar {
 
     fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, sink: Sink<'_>, _: &Traffic) {
         scalar::max_columns(ranking, matrices, sink);
+    }
+
+    fn quantize(&self, run: Run<'_>, factors: Factors<'_>, encoding: Encoding, _: &Traffic) {
+        scalar::quantize(run.src, run.from, run.dst, run.to, run.count, factors, encoding);
+    }
+
+    fn dequantize(&self, run: Run<'_>, factors: Factors<'_>, _: &Traffic) {
+        scalar::dequantize(run.src, run.from, run.dst, run.to, run.count, factors);
+    }
+
+    fn block_scales(&self, amaxes: &[u8], dtype: DType, dst: Output<'_>, scheme: Scheme, tensor_scale: f32) {
+        scalar::block_scales(amaxes, dtype, dst, scheme, tensor_scale);
     }
 
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, _: &Traffic) {
@@ -150,6 +171,43 @@ impl Kernels for Table {
 
     fn max_columns(&self, ranking: Ranking, matrices: Matrices<'_>, mut sink: Sink<'_>, traffic: &Traffic) {
         (max_kernels(self, ranking).columns)(&matrices, &mut sink, traffic);
+    }
+
+    fn quantize(&self, run: Run<'_>, factors: Factors<'_>, encoding: Encoding, traffic: &Traffic) {
+        let kernel = self.quantize(run.from.dtype(), run.to.dtype()).expect("the types were checked");
+        kernel((run.src, run.from), (run.dst, run.to), run.count, &factors, encoding, traffic);
+    }
+
+    fn dequantize(&self, run: Run<'_>, factors: Factors<'_>, traffic: &Traffic) {
+        let kernel = self.dequantize(run.from.dtype(), run.to.dtype()).expect("the types were checked");
+        kernel((run.src, run.from), (run.dst, run.to), run.count, &factors, Encoding::BLOCKS, traffic);
+    }
+
+    fn block_scales(
+        &self,
+        amaxes: &[u8],
+        dtype: DType,
+        mut dst: Output<'_>,
+        scheme: Scheme,
+        tensor_scale: f32,
+    ) {
+        const TILE: usize = 256;
+        let [from, wide, to] = [dtype, DType::F32, scheme.scale_dtype].map(Storage::onnx);
+        let cast = |run: Run<'_>| Kernels::cast(self, run, CastOptions::new(), &Traffic::of(0));
+        let mut tile = [0f32; TILE];
+        for src in amaxes.chunks(from.bytes(TILE)) {
+            let count = src.len() / from.size();
+            let values = &mut tile[..count];
+            cast(Run { src, from, dst: Output::new(bytemuck::cast_slice_mut(values)), to: wide, count });
+            self.apply_scale_rule(values, scheme, tensor_scale);
+            cast(Run {
+                src: bytemuck::cast_slice(values),
+                from: wide,
+                dst: dst.take_front(to.bytes(count)),
+                to,
+                count,
+            });
+        }
     }
 
     fn copy_rows(&self, matrices: Matrices<'_>, dst: Output<'_>, traffic: &Traffic) {

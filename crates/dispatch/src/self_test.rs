@@ -4,8 +4,8 @@ use alloc::vec::Vec;
 
 use narrowcast_simd::{Traffic, with_default_float_env};
 use narrowcast_types::{
-    CastOptions, DType, Error, Extremum, IsInfOptions, Kind, Matrices, Ranking, RoundMode, Rows, Sink,
-    Storage,
+    BlockShape, CastOptions, DType, Encoding, Error, Extremum, Factors, IsInfOptions, Kind, Matrices,
+    Ranking, RoundMode, Rows, ScaleRule, Scheme, Sink, Storage,
 };
 
 use crate::verify::{Call, against_scalar, stats_against_scalar};
@@ -16,7 +16,7 @@ const COUNT: usize = 256 + 13;
 /// Row lengths that reach every loop over rows.
 const WIDTHS: [usize; 9] = [2, 3, 4, 7, 16, 24, 64, 100, COUNT];
 
-/// Checks every cast, test, reduction and copy of `backend`, and reports the first difference.
+/// Checks every kernel of `backend`, and reports the first difference.
 pub fn self_test(backend: Backend) -> Result<(), Error> {
     with_default_float_env(|| {
         for dtype in DType::all().filter(|dtype| dtype.is_numeric()) {
@@ -27,6 +27,9 @@ pub fn self_test(backend: Backend) -> Result<(), Error> {
             }
             for extremum in Extremum::ALL.into_iter().filter(|extremum| extremum.takes(dtype)) {
                 check_reductions(backend, &src, extremum.of(dtype))?;
+            }
+            for values in [DType::F32, DType::F16, DType::BF16] {
+                check_scaled(backend, &src, from, values)?;
             }
             if !dtype.is_sub_byte() {
                 check_copies(backend, &src, from)?;
@@ -123,6 +126,58 @@ fn check_reductions(backend: Backend, src: &[u8], ranking: Ranking) -> Result<()
     Ok(())
 }
 
+/// Both ways between `codes` and the type `values`, where they are codes.
+fn check_scaled(backend: Backend, codes: &[u8], storage: Storage, values: DType) -> Result<(), Error> {
+    let (dtype, wide, traffic) = (storage.dtype(), Storage::onnx(values), &Traffic::of(0));
+    if !dtype.is_quantized() && dtype != DType::I32 {
+        return Ok(());
+    }
+    let mut x = samples(values);
+    let scales: [f32; COUNT] = core::array::from_fn(|index| [0.3, 1.0, -7.0, 0.0, 1e-3][index % 5]);
+    let zeros: [f32; COUNT] = core::array::from_fn(|index| (index % 2) as f32);
+    for (group, has_zeros, precision) in
+        [(1, true, DType::F16), (48, false, DType::F32), (COUNT, true, DType::BF16)]
+    {
+        let groups = COUNT.div_ceil(group);
+        let factors =
+            Factors { scales: &scales[..groups], zeros: has_zeros.then_some(&zeros[..groups]), group };
+        let call = Call { operator: "DequantizeLinear", input: dtype, output: wide, bytes: x.len() };
+        against_scalar(backend, call, &mut |backend, dst| {
+            backend.kernels.dequantize(
+                Run { src: codes, from: storage, dst, to: wide, count: COUNT },
+                factors,
+                traffic,
+            );
+        })?;
+        if dtype.is_quantized() {
+            let encoding = Encoding { precision, saturate: group > 1, nan_is_zero: !has_zeros };
+            let call =
+                Call { operator: "QuantizeLinear", input: values, output: storage, bytes: codes.len() };
+            against_scalar(backend, call, &mut |backend, dst| {
+                backend.kernels.quantize(
+                    Run { src: &x, from: wide, dst, to: storage, count: COUNT },
+                    factors,
+                    encoding,
+                    traffic,
+                );
+            })?;
+        }
+    }
+    // Magnitudes, for the scale rules.
+    x.chunks_mut(wide.size()).for_each(|element| element[wide.size() - 1] &= 0x7F);
+    let rules = [ScaleRule::Floor, ScaleRule::Even, ScaleRule::Ceil, ScaleRule::RCeil, ScaleRule::TwoLevel];
+    let ratio = Scheme::new(dtype, BlockShape::Row, ScaleRule::Ratio).scale_dtype(values);
+    let schemes = rules.into_iter().map(|rule| Scheme::new(dtype, BlockShape::Row, rule)).chain([ratio]);
+    for scheme in schemes.filter(|scheme| scheme.validate().is_ok()) {
+        let output = Storage::onnx(scheme.scale_dtype);
+        let call = Call { operator: "Quantize", input: values, output, bytes: output.bytes(COUNT) };
+        against_scalar(backend, call, &mut |backend, dst| {
+            backend.kernels.block_scales(&x, values, dst, scheme, 0.3)
+        })?;
+    }
+    Ok(())
+}
+
 fn check_copies(backend: Backend, src: &[u8], storage: Storage) -> Result<(), Error> {
     let (dtype, size, traffic) = (storage.dtype(), storage.size(), &Traffic::of(0));
     let call = |count: usize| Call {
@@ -180,6 +235,8 @@ mod tests {
             (faulty::IS_INF, "IsInf"),
             (faulty::REDUCE_MAX, "ReduceMax"),
             (faulty::STATS, "Stats"),
+            (faulty::QUANTIZE, "QuantizeLinear"),
+            (faulty::SCALE_RULE, "Quantize"),
             (faulty::SPLIT, "SplitToSequence"),
         ];
         for (backend, operator) in faults {

@@ -102,6 +102,39 @@ on_the_default_context! {
     /// Counts the NaNs and infinities of a float tensor, and finds its finite range.
     fn stats(x: &TensorView<'_>) -> Stats;
 
+    /// Quantizes a tensor under the scales that it is given.
+    fn quantize_linear(
+        x: &TensorView<'_>, scale: &TensorView<'_>, zero_point: Option<&TensorView<'_>>,
+        options: QuantizeLinearOptions
+    ) -> Tensor;
+    /// Quantizes a tensor under the scales that it is given, into `out`.
+    fn quantize_linear_into(
+        x: &TensorView<'_>, scale: &TensorView<'_>, zero_point: Option<&TensorView<'_>>,
+        options: QuantizeLinearOptions, out: &mut TensorViewMut<'_>
+    ) -> ();
+    /// Dequantizes a tensor under the scales that it is given.
+    fn dequantize_linear(
+        x: &TensorView<'_>, scale: &TensorView<'_>, zero_point: Option<&TensorView<'_>>,
+        options: DequantizeLinearOptions
+    ) -> Tensor;
+    /// Dequantizes a tensor under the scales that it is given, into `out`.
+    fn dequantize_linear_into(
+        x: &TensorView<'_>, scale: &TensorView<'_>, zero_point: Option<&TensorView<'_>>,
+        options: DequantizeLinearOptions, out: &mut TensorViewMut<'_>
+    ) -> ();
+
+    /// Quantizes a tensor in blocks, and finds their scales.
+    fn quantize(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions) -> Quantized;
+    /// Quantizes a tensor in blocks into `codes` and `scales`, and returns the tensor's scale if there is one.
+    fn quantize_into(
+        x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions,
+        codes: &mut TensorViewMut<'_>, scales: &mut TensorViewMut<'_>
+    ) -> Option<f32>;
+    /// The values of a block-quantized tensor, as the type `to`.
+    fn dequantize(q: &QuantizedView<'_>, to: DType) -> Tensor;
+    /// The values of a block-quantized tensor, into `out`.
+    fn dequantize_into(q: &QuantizedView<'_>, out: &mut TensorViewMut<'_>) -> ();
+
     /// Cuts a tensor along an axis into views, copying nothing.
     fn split_to_sequence['a](x: &TensorView<'a>, split: Split<'_>, options: SplitOptions) -> Vec<TensorView<'a>>;
     /// Cuts a tensor along an axis into contiguous copies.

@@ -15,10 +15,15 @@ use alloc::vec::Vec;
 use narrowcast_types::Extremum;
 
 use crate::engine::Elementwise;
+use crate::ops::linear::Linear;
+use crate::ops::quantize::Blocking;
 use crate::ops::reduce::Reduction;
 use crate::ops::split::Cuts;
 use crate::ops::{self, collect};
-use crate::{DType, IsInfOptions, ReduceOptions, Result, Split, SplitOptions, TensorSpec};
+use crate::{
+    DType, DequantizeLinearOptions, IsInfOptions, QuantizeLinearOptions, ReduceOptions, Result, Scheme,
+    Split, SplitOptions, TensorSpec,
+};
 
 /// The result of Cast or CastLike.
 #[inline]
@@ -70,4 +75,30 @@ pub fn split_to_sequence(
 ) -> Result<Vec<TensorSpec>> {
     let cuts = Cuts::new(dtype, shape, split, options)?;
     collect(cuts.ranges().map(|range| TensorSpec::new(dtype, &cuts.part_shape(shape, range.len()))))
+}
+
+/// The result of QuantizeLinear. Each input is a type and a shape.
+pub fn quantize_linear(
+    x: (DType, &[usize]),
+    scale: (DType, &[usize]),
+    zero_point: Option<(DType, &[usize])>,
+    options: QuantizeLinearOptions,
+) -> Result<TensorSpec> {
+    TensorSpec::new(Linear::quantize(x, scale, zero_point, options)?.output, x.1)
+}
+
+/// The result of DequantizeLinear. Each input is a type and a shape.
+pub fn dequantize_linear(
+    x: (DType, &[usize]),
+    scale: (DType, &[usize]),
+    zero_point: Option<(DType, &[usize])>,
+    options: DequantizeLinearOptions,
+) -> Result<TensorSpec> {
+    TensorSpec::new(Linear::dequantize(x, scale, zero_point, options)?.output, x.1)
+}
+
+/// The codes and the scales of block quantization.
+pub fn quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<(TensorSpec, TensorSpec)> {
+    let scale_shape = Blocking::new("Quantize", dtype, shape, scheme)?.scale_shape;
+    Ok((TensorSpec::new(scheme.element, shape)?, TensorSpec::new(scheme.scale_dtype, &scale_shape)?))
 }

@@ -1,4 +1,5 @@
-//! Exact SIMD kernels for ONNX's Cast, CastLike, ReduceMax, IsInf and SplitToSequence.
+//! Exact SIMD kernels for ONNX's Cast, CastLike, ReduceMax, ReduceMin, IsInf, IsNaN, SplitToSequence,
+//! QuantizeLinear and DequantizeLinear, and for block quantization to FP8, MX, NVFP4 and integers.
 //!
 //! Every input has one answer, with the same bits on every CPU. The best instruction set is picked at
 //! run time, so a plain `cargo build --release` gets full speed.
@@ -72,7 +73,8 @@ mod text;
 
 pub use half::{bf16, f16};
 pub use narrowcast_types::{
-    CastOptions, DType, Error, IsInfOptions, Mismatch, ReduceOptions, RoundMode, SplitOptions, Stats,
+    BlockShape, CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, Mismatch,
+    QuantizeLinearOptions, QuantizeOptions, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats,
 };
 
 pub use self::backend::{Backend, self_test};
@@ -85,7 +87,7 @@ pub use self::narrow::{
     F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4,
 };
 pub use self::ops::split::Split;
-pub use self::tensor::{Tensor, TensorSpec, TensorView, TensorViewMut};
+pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};
 
 /// The most axes that a tensor can have.
 pub const MAX_RANK: usize = 64;

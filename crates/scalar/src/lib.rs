@@ -1,4 +1,4 @@
-//! The scalar reference: every operator one element at a time, in exact integer arithmetic.
+//! The scalar reference: every operator one element at a time. Casts use exact integer arithmetic.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` instead.
 //!
@@ -12,9 +12,13 @@ mod codes;
 mod encode;
 mod kernels;
 mod order;
+mod quantize;
+mod scale_rules;
 mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
 pub use kernels::{cast, copy_rows, deal, is_inf, is_nan, max_all, max_columns, max_rows, stats, to_f64};
 pub use order::identity;
+pub use quantize::{dequantize, quantize};
+pub use scale_rules::{block_scales, tensor_scale};

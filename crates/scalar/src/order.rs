@@ -1,8 +1,8 @@
 //! The orders in which reductions rank codes.
 
-use narrowcast_types::{CastOptions, DType, Extremum, Kind, Ranking};
+use narrowcast_types::{DType, Extremum, Kind, Ranking};
 
-use crate::cast_code;
+use crate::quantize::{PLAIN_NAN, from_f32};
 use crate::value::Value;
 
 /// The result for no elements: the far end of the type's range, which is an infinity where it has one.
@@ -30,8 +30,7 @@ pub fn winner(codes: impl Iterator<Item = u64>, ranking: Ranking) -> u64 {
     let mut best = identity(ranking);
     for mut code in codes {
         if Value::of(code, dtype).is_nan() {
-            const QUIET_NAN: u64 = 0x7FC0_0000;
-            return cast_code(QUIET_NAN, DType::F32, dtype, CastOptions::new());
+            return from_f32(PLAIN_NAN, dtype, true);
         }
         if let (Extremum::MaxAbs, Kind::Float(format)) = (extremum, Kind::of(dtype)) {
             code &= !format.sign();

@@ -38,6 +38,15 @@ impl<S: Isa, T: Lane> Block<S, T> {
         Block { vectors, sources: self.sources }
     }
 
+    /// Applies the lanewise `step` to each register and its counterpart in `other`.
+    #[inline(always)]
+    pub fn zip(self, other: Self, step: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T>) -> Self {
+        Self::from_fn(
+            #[inline(always)]
+            |index| step(self.get(index), other.get(index)),
+        )
+    }
+
     /// Turns each two registers into one that is in order. `U` is half as wide as `T`.
     #[inline(always)]
     pub fn merge_pairs<U: Lane>(

@@ -8,7 +8,8 @@
 //! |---|---|
 //! | `isa` | the vector trait, and all intrinsics |
 //! | `vector`, `block` | typed registers with operators, and groups of them with equal lane counts |
-//! | `codecs` | what a cast or a test does to a block |
+//! | `codecs` | what a cast, a test or quantizing does to a block |
+//! | `scale_rules` | the scale of each quantized block |
 //! | `reduce` | extremes over rows and columns, and statistics |
 //! | `deinterleave` | every n-th element, by shuffles |
 //! | `driver` | the loops that move bytes: alignment, tails, prefetching, streaming |
@@ -42,11 +43,12 @@ mod driver;
 mod isa;
 mod lane;
 mod reduce;
+mod scale_rules;
 mod table;
 mod vector;
 
 pub use codecs::Attributes;
-pub use driver::{MapKernel, Pipeline, Traffic, can_deal};
+pub use driver::{MapKernel, Pipeline, ScaledKernel, Traffic, can_deal};
 pub use isa::{LINE, float_env_is_default, with_default_float_env};
 pub use reduce::MaxKernels;
 pub use reduce::survey::{Findings, Survey};

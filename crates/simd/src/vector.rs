@@ -1,7 +1,7 @@
 //! One register with a lane type, so that kernels read as arithmetic.
 
 use core::marker::PhantomData;
-use core::ops::{Add, BitAnd, BitOr, BitXor, Shl, Shr, Sub};
+use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 
 use narrowcast_types::Output;
 
@@ -285,6 +285,24 @@ binary_operators! {
     BitAnd::bitand => and;
     BitOr::bitor => or;
     BitXor::bitxor => xor;
+}
+
+impl<S: Isa, R: Operand<S, f32>> Mul<R> for Vector<S, f32> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn mul(self, other: R) -> Self {
+        Self::new(self.isa, self.isa.mul_f32(self.reg, other.reg(self.isa)))
+    }
+}
+
+impl<S: Isa, R: Operand<S, f32>> Div<R> for Vector<S, f32> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn div(self, other: R) -> Self {
+        Self::new(self.isa, self.isa.div_f32(self.reg, other.reg(self.isa)))
+    }
 }
 
 /// x86 has no byte shifts, so bytes shift in pairs and drop what crossed over.

@@ -154,6 +154,16 @@ impl DType {
         matches!(Kind::of(self), Kind::Float(_) | Kind::PowerOfTwo)
     }
 
+    /// Whether QuantizeLinear can give this type: a signed float of a byte or less, or an integer of up to 16 bits.
+    #[inline]
+    pub const fn is_quantized(self) -> bool {
+        match Kind::of(self) {
+            Kind::Float(_) => self.bits() <= 8,
+            Kind::Signed | Kind::Unsigned => self.bits() <= 16,
+            _ => false,
+        }
+    }
+
     /// Whether this is a float, an integer or bool.
     #[inline]
     pub const fn is_numeric(self) -> bool {

@@ -41,6 +41,17 @@ pub enum Error {
         /// The output's shape.
         actual: Vec<usize>,
     },
+    /// Scales or zero points have another shape than the tensor and its blocks call for.
+    ScaleShapeMismatch {
+        /// Which of them.
+        what: &'static str,
+        /// The shape needed.
+        expected: Vec<usize>,
+        /// The shape given.
+        actual: Vec<usize>,
+        /// Why that shape is needed.
+        reason: &'static str,
+    },
     /// A buffer or list has the wrong length.
     LengthMismatch {
         /// What was counted.
@@ -240,6 +251,9 @@ impl fmt::Display for Error {
             Self::DTypeMismatch { expected, actual } => write!(f, "expected dtype {expected}, got {actual}"),
             Self::ShapeMismatch { expected, actual } => {
                 write!(f, "the output has shape {actual:?}, but the result has shape {expected:?}")
+            }
+            Self::ScaleShapeMismatch { what, expected, actual, reason } => {
+                write!(f, "the {what} has shape {actual:?}; expected {expected:?}, {reason}")
             }
             Self::LengthMismatch { what, expected, actual } => {
                 write!(f, "expected {expected} {what}, got {actual}")

@@ -19,6 +19,8 @@ mod geometry;
 mod options;
 mod output;
 mod ranking;
+mod scaling;
+mod scheme;
 mod stats;
 mod storage;
 
@@ -26,8 +28,13 @@ pub use dtype::DType;
 pub use error::{Error, Mismatch};
 pub use format::{FloatFormat, Kind, Specials};
 pub use geometry::{Matrices, Rows};
-pub use options::{CastOptions, IsInfOptions, ReduceOptions, RoundMode, SplitOptions};
+pub use options::{
+    CastOptions, DequantizeLinearOptions, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
+    ReduceOptions, RoundMode, SplitOptions,
+};
 pub use output::{Output, Sink};
 pub use ranking::{Extremum, Ranking};
+pub use scaling::{Encoding, Factors};
+pub use scheme::{BlockShape, ScaleRule, Scheme};
 pub use stats::Stats;
 pub use storage::Storage;

@@ -2,20 +2,20 @@
 
 use core::str::FromStr;
 
-use crate::Error;
+use crate::{DType, Error};
 
 /// Declares an options struct that can gain fields: `new`, `Default` and a setter per field.
 macro_rules! options {
     ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty = $default:expr,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq)]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_doc])* pub $field: $type,)*
         }
 
         impl $name {
-            /// ONNX's defaults.
+            /// The defaults, which are ONNX's where it has the operator.
             pub const fn new() -> Self {
                 Self { $($field: $default,)* }
             }
@@ -75,6 +75,43 @@ options! {
         axis: i64 = 0,
         /// Whether the axis stays in the parts when no `split` is given. Default: true.
         keepdims: bool = true,
+    }
+}
+
+options! {
+    /// The attributes of QuantizeLinear.
+    QuantizeLinearOptions {
+        /// The axis along which scales vary, unless there is only one. Default: 1.
+        axis: i64 = 1,
+        /// Elements along the axis that share a scale, or 0 for scales per tensor or per axis. Default: 0.
+        block_size: i64 = 0,
+        /// The type of the codes. Default: that of the zero point, or else u8.
+        output_dtype: Option<DType> = None,
+        /// Whether a float8 target clamps what it cannot hold, or gives Inf or NaN. Default: true.
+        saturate: bool = true,
+        /// The type in which to divide: f32, f16 or bf16. Default: the scale's if it is one of those, or else f32.
+        precision: Option<DType> = None,
+    }
+}
+
+options! {
+    /// The attributes of DequantizeLinear.
+    DequantizeLinearOptions {
+        /// The axis along which scales vary, unless there is only one. Default: 1.
+        axis: i64 = 1,
+        /// Elements along the axis that share a scale, or 0 for scales per tensor or per axis. Default: 0.
+        block_size: i64 = 0,
+        /// The type of the result: f32, f16 or bf16. Default: that of the scale.
+        output_dtype: Option<DType> = None,
+    }
+}
+
+options! {
+    /// The settings of block quantization that are no part of the scheme.
+    QuantizeOptions {
+        /// For the two-level rule, the largest magnitude that the tensor's scale should cover. Giving it saves
+        /// a pass, and lets tensors share that scale. Default: the tensor's own largest finite magnitude.
+        tensor_amax: Option<f32> = None,
     }
 }
 

@@ -73,6 +73,15 @@ impl<'a> Output<'a> {
     pub fn fill(&mut self, byte: u8) {
         self.0.fill(MaybeUninit::new(byte));
     }
+
+    /// Clears the bytes, after which they can be read.
+    #[inline]
+    #[expect(unsafe_code, reason = "the standard library has no stable fill that returns the bytes")]
+    pub fn into_zeroed(mut self) -> &'a mut [u8] {
+        self.fill(0);
+        // SAFETY: they have just been initialised.
+        unsafe { self.0.assume_init_mut() }
+    }
 }
 
 /// Where a reduction's results go.

@@ -7,7 +7,7 @@ use narrowcast_types::{Matrices, Output, Rows, Storage};
 
 use super::gather::Strided;
 use super::parallel::Team;
-use super::{Engine, TILE, Tile};
+use super::{Engine, TILE, Tile, bytes_moved};
 use crate::{CastOptions, IsInfOptions, TensorView};
 
 /// Runs this long are worth a kernel call each. Shorter ones are gathered into a tile first.
@@ -57,7 +57,7 @@ impl Elementwise {
 }
 
 pub fn map(engine: Engine<'_>, op: Elementwise, x: &TensorView<'_>, out: Output<'_>, to: Storage) {
-    let bytes = (x.len().saturating_mul(x.storage.bits()) / 8).saturating_add(out.len());
+    let bytes = bytes_moved(x, out.len());
     let backend = engine.backend;
     let run = |(range, out)| map_range(backend, op, x, range, (out, to), &Traffic::of(bytes));
     match engine.team(bytes) {

@@ -5,13 +5,13 @@ use core::ops::Range;
 
 use narrowcast_dispatch::Traffic;
 
-use super::Engine;
 use super::map::stretch_len;
 use super::window::Window;
+use super::{Engine, bytes_moved};
 use crate::{Stats, TensorView};
 
 pub fn stats(engine: Engine<'_>, x: &TensorView<'_>) -> Stats {
-    let (backend, bytes) = (engine.backend, x.len().saturating_mul(x.storage.bits()) / 8);
+    let (backend, bytes) = (engine.backend, bytes_moved(x, 0));
     let of_range = |mut range: Range<usize>| {
         let (mut window, mut stats) = (Window::new(backend, x, x.storage), Stats::default());
         while !range.is_empty() {

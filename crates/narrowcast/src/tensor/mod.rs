@@ -2,11 +2,13 @@
 
 pub(crate) mod layout;
 mod owned;
+mod quantized;
 mod spec;
 mod view;
 mod view_mut;
 
 pub use owned::Tensor;
+pub use quantized::{Quantized, QuantizedView};
 pub use spec::TensorSpec;
 pub(crate) use view::Strings;
 pub use view::TensorView;

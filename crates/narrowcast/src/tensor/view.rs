@@ -9,6 +9,7 @@ use narrowcast_types::Storage;
 
 use super::layout::{Layout, PerAxis, byte_len, check_len, element_count, resolve_axis};
 use crate::functions::default_context;
+use crate::ops::expect_dtype;
 use crate::{CastOptions, DType, Element, Error, Result, TensorViewMut, memory};
 
 /// Borrowed elements with a run-time type, shape and strides: the input of every operator.
@@ -197,7 +198,7 @@ impl<'a> TensorView<'a> {
     ///
     /// For `bool`, every byte must be 0 or 1. [`to_vec`](Self::to_vec) has none of these limits.
     pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
-        self.expect_dtype(T::DTYPE)?;
+        expect_dtype(T::DTYPE, self.dtype())?;
         if self.is_packed() {
             return Err(self.unusable("it is packed; `to_vec` unpacks it"));
         }
@@ -214,7 +215,7 @@ impl<'a> TensorView<'a> {
 
     /// A copy of the elements of a tensor of `T`, in row-major order.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.expect_dtype(T::DTYPE)?;
+        expect_dtype(T::DTYPE, self.dtype())?;
         memory::new_filled(self.len(), |slots| {
             default_context()?.cast_into(
                 self,
@@ -226,21 +227,13 @@ impl<'a> TensorView<'a> {
 
     /// The elements of a tensor of strings, in row-major order.
     pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &'a str>> {
-        self.expect_dtype(DType::String)?;
+        expect_dtype(DType::String, self.dtype())?;
         Ok((0..self.len()).map(|index| self.strings.get(self.layout.position(index))))
     }
 
     pub(crate) fn contiguous_bytes(&self) -> Option<&'a [u8]> {
         let bytes = || &self.bytes[self.storage.bytes(self.offset())..][..self.storage.bytes(self.len())];
         self.is_contiguous().then(bytes)
-    }
-
-    fn expect_dtype(&self, expected: DType) -> Result<()> {
-        if self.dtype() == expected {
-            Ok(())
-        } else {
-            Err(Error::DTypeMismatch { expected, actual: self.dtype() })
-        }
     }
 
     fn unusable(&self, reason: &'static str) -> Error {

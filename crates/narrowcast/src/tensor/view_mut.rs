@@ -6,6 +6,7 @@ use core::fmt;
 use narrowcast_types::{Output, Storage};
 
 use super::layout::{PerAxis, byte_len, check_len, element_count};
+use crate::ops::expect_dtype;
 use crate::{DType, Element, Error, Result, Slot, memory};
 
 /// A caller's buffer with a run-time type and shape, for an operator to fill in row-major order.
@@ -100,9 +101,7 @@ impl<'a> TensorViewMut<'a> {
     /// Checks that this is the place for a result of this type and shape.
     #[inline]
     pub(crate) fn expect(&self, dtype: DType, shape: &[usize]) -> Result<()> {
-        if self.dtype() != dtype {
-            return Err(Error::DTypeMismatch { expected: dtype, actual: self.dtype() });
-        }
+        expect_dtype(dtype, self.dtype())?;
         if !self.shape().iter().eq(shape) {
             return Err(Error::ShapeMismatch { expected: shape.into(), actual: self.shape().into() });
         }

@@ -9,6 +9,7 @@ pub mod numeric;
 pub mod packing;
 pub mod power_of_two;
 pub mod predicate;
+pub mod scaled;
 pub mod wide_float;
 
 use narrowcast_types::{CastOptions, IsInfOptions};

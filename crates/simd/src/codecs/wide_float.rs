@@ -55,9 +55,10 @@ impl<S: Isa> Step<S> for Bf16ToF32 {
 }
 
 /// In integers, because x86's own instruction flushes subnormals; in halves, for twice the lanes.
-pub struct F32ToBf16;
+/// Without `PAYLOADS`, the only NaN that it takes is the plain one, which rounds to itself.
+pub struct F32ToBf16<const PAYLOADS: bool = true>;
 
-impl<S: Isa> Step<S> for F32ToBf16 {
+impl<S: Isa, const PAYLOADS: bool> Step<S> for F32ToBf16<PAYLOADS> {
     type In = u32;
     type Out = u16;
 
@@ -69,6 +70,9 @@ impl<S: Isa> Step<S> for F32ToBf16 {
                 let [dropped, kept] = a.halves_mixed(b);
                 // An odd `kept` lifts a tie over the half, and lifts nothing else over it.
                 let rounded = (dropped | (kept & 1)).gt(0x8000).select(kept + 1, kept);
+                if !PAYLOADS {
+                    return rounded;
+                }
                 let is_nan = (kept.without_sign() | dropped.signum()).signed().gt(0x7F80);
                 is_nan.select(kept | 0x0040, rounded)
             },

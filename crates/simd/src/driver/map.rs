@@ -7,12 +7,9 @@ use narrowcast_types::{Output, Storage};
 
 use super::side::{Side, load_tail, store_tail};
 use super::{TURN, by_turns, read_ahead};
-use crate::block::Block;
-
 use crate::codecs::{Attributes, Step};
 use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
-use crate::vector::Vector;
 
 /// What varies between calls of one kernel. Eight bytes, so that it travels in a register.
 #[derive(Clone, Copy)]
@@ -95,13 +92,8 @@ unsafe fn run<S: Isa, K: Step<S>>(src: *const u8, dst: *mut u8, count: usize, mo
                     let dst = slice::from_raw_parts_mut(dst.cast::<MaybeUninit<u8>>(), output.bytes(left));
                     (slice::from_raw_parts(src, input.bytes(left)), Output::uninit(dst))
                 };
-                let mut block = K::apply(input.decode(load_tail(isa, src)), mode.attributes);
-                if output.packed {
-                    // The padding's codes would become the last byte's spare bits.
-                    let is_element = Vector::iota(isa).lt(left as u8);
-                    block = Block::from(is_element.keep(block.get(0).cast())).cast();
-                }
-                store_tail(output.encode(block), dst);
+                let block = K::apply(input.decode(load_tail(isa, src)), mode.attributes);
+                store_tail(output.encode_tail(block, left), dst);
             }
         },
     );

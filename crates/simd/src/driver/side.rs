@@ -59,6 +59,27 @@ impl Side {
             .cast()
     }
 
+    /// Like `encode`, for the first `len` elements. The padding's codes would become the last byte's spare bits.
+    #[inline(always)]
+    pub fn encode_tail<S: Isa, T: Lane>(self, mut block: Block<S, T>, len: usize) -> Block<S, T> {
+        if self.packed {
+            let codes = block.get(0).cast();
+            block = Block::from(Vector::iota(codes.isa).lt(len as u8).keep(codes)).cast();
+        }
+        self.encode(block)
+    }
+
+    /// Calls `visit` with the offset and the bytes of each register of an encoded block.
+    #[inline(always)]
+    pub fn each_register<S: Isa, T: Lane>(self, block: Block<S, T>, visit: impl Fn(usize, &[u8])) {
+        if self.packed {
+            return visit(0, &block.get(0).bytes()[..S::BYTES * self.bits as usize / 8]);
+        }
+        for index in 0..T::BYTES {
+            visit(index * S::BYTES, block.get(index).bytes());
+        }
+    }
+
     /// # Safety
     /// `src` is valid for reading a block.
     #[inline(always)]

@@ -18,6 +18,8 @@ const AHEAD: usize = 1024;
 pub struct Traffic {
     pub(crate) prefetch: bool,
     pub(crate) stream: bool,
+    /// See `leading`.
+    pub(crate) lead: usize,
     /// See `sharing`. As a pointer it also keeps the fence on the thread that streamed.
     pub(crate) share: Option<*const u8>,
 }
@@ -26,7 +28,7 @@ impl Traffic {
     /// For an operation that reads and writes `bytes` in all.
     #[inline]
     pub fn of(bytes: usize) -> Self {
-        Self { prefetch: bytes >= PREFETCH_FROM, stream: bytes >= STREAM_FROM, share: None }
+        Self { prefetch: bytes >= PREFETCH_FROM, stream: bytes >= STREAM_FROM, lead: 0, share: None }
     }
 
     /// Whether the input is expected to come from beyond the core's own caches.
@@ -39,6 +41,14 @@ impl Traffic {
     #[inline]
     pub fn cached_output(&self) -> Self {
         Self { stream: false, ..*self }
+    }
+
+    /// For a scaled kernel that reads a stripe of `bytes` for the second time. Memory would lie idle, so it
+    /// prefetches the next stripe instead, if the caches can hold both.
+    #[inline]
+    pub fn leading(&mut self, bytes: usize) -> &Self {
+        self.lead = if bytes <= STREAM_FROM / 4 { bytes } else { 0 };
+        self
     }
 
     /// Runs `step`, one of several that read the same bytes. If each prefetched all that follows, the first

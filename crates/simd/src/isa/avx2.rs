@@ -138,6 +138,18 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn mul_f32(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_mul_ps(cast(a), cast(b))) }
+    }
+
+    #[inline(always)]
+    fn div_f32(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_div_ps(cast(a), cast(b))) }
+    }
+
+    #[inline(always)]
     fn min<T: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {

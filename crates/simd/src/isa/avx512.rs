@@ -167,6 +167,18 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn mul_f32(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm512_mul_ps(cast(a), cast(b))) }
+    }
+
+    #[inline(always)]
+    fn div_f32(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm512_div_ps(cast(a), cast(b))) }
+    }
+
+    #[inline(always)]
     fn min<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {

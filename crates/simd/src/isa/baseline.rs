@@ -111,6 +111,16 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    fn mul_f32(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(f32x4, |a, b| a * b)
+    }
+
+    #[inline(always)]
+    fn div_f32(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(f32x4, |a, b| a / b)
+    }
+
+    #[inline(always)]
     fn min<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
         match T::TYPE {
             F32 => typed!(f32x4, |a, b| a.fast_min(b)),

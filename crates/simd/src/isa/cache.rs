@@ -25,13 +25,13 @@ pub fn prefetch(address: *const u8) {
 /// Copies `bytes` to `to`, past the caches if they are a multiple of 16.
 ///
 /// # Safety
-/// As for [`super::Isa::stream`].
+/// As for [`super::Isa::stream`], except that any multiple of 16 will do for `to`.
 #[inline(always)]
 pub unsafe fn stream_in_16s(bytes: &[u8], to: *mut u8) {
     #[cfg(target_arch = "x86_64")]
     if let (pieces, []) = bytes.as_chunks::<16>() {
         for (index, piece) in pieces.iter().enumerate() {
-            // SAFETY: `to` has room, and is a multiple of the length, hence of 16, past a line's start.
+            // SAFETY: `to` has room, and is a multiple of 16.
             unsafe { _mm_stream_si128(to.add(16 * index).cast(), bytemuck::cast(*piece)) }
         }
         return;

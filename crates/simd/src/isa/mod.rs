@@ -22,7 +22,7 @@ use narrowcast_types::Output;
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
-pub use cache::{LINE, finish_streaming, prefetch};
+pub use cache::{LINE, finish_streaming, prefetch, stream_in_16s};
 pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
@@ -73,6 +73,8 @@ pub trait Isa: Copy + 'static {
     fn xor(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn add<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn sub<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn mul_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn div_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn min<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn max<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// Logical shifts of lanes wider than a byte, by less than their width.

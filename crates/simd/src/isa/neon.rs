@@ -83,6 +83,16 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn mul_f32(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        neon!(vmulq_f32(a, b))
+    }
+
+    #[inline(always)]
+    fn div_f32(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        neon!(vdivq_f32(a, b))
+    }
+
+    #[inline(always)]
     fn min<T: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         if matches!(T::TYPE, I64 | U64) {
             return self.select::<T>(self.gt::<T>(a, b), b, a);

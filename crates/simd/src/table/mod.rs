@@ -3,13 +3,15 @@
 mod casts;
 mod predicates;
 mod reductions;
+mod scaled;
 
-use narrowcast_types::{DType, Extremum, Matrices, Output, Ranking};
+use narrowcast_types::{DType, Extremum, Matrices, Output, Ranking, Scheme};
 
-use crate::driver::{self, MapKernel, Traffic};
+use crate::driver::{self, MapKernel, ScaledKernel, Traffic};
 use crate::isa::{self, Isa};
 use crate::reduce::MaxKernels;
 use crate::reduce::survey::Survey;
+use crate::scale_rules::apply_scale_rule;
 
 /// Something for each type, at the type's ONNX number.
 type PerType<T> = [Option<&'static T>; 32];
@@ -23,6 +25,10 @@ pub struct Table {
     is_nan: PerType<MapKernel>,
     max: [PerType<MaxKernels>; Extremum::ALL.len()],
     surveys: [Option<Survey>; 32],
+    /// By the type of the codes, and then by the place of the other side in `scaled::VALUE_TYPES`.
+    quantize: [[Option<ScaledKernel>; 3]; 32],
+    dequantize: [[Option<ScaledKernel>; 3]; 32],
+    scale_rule: fn(&mut [f32], Scheme, f32),
     copy_rows: fn(&Matrices<'_>, Output<'_>, &Traffic),
     deal: fn(&[u8], usize, &mut [Output<'_>], &Traffic),
 }
@@ -73,6 +79,7 @@ const AVX512: Table = {
 const AVX512_VBMI: Table = {
     let mut table = AVX512;
     table.add_wide_lookups::<isa::Avx512Vbmi>();
+    table.add_wide_dequantizers::<isa::Avx512Vbmi>();
     table.add_six_bit_packing::<isa::Avx512Vbmi>();
     table.add_byte_orders::<isa::Avx512Vbmi>();
     table.copy_rows = driver::copy_rows::<isa::Avx512Vbmi>;
@@ -88,12 +95,16 @@ impl Table {
             is_nan: [None; _],
             max: [[None; _]; _],
             surveys: [None; _],
+            quantize: [[None; _]; _],
+            dequantize: [[None; _]; _],
+            scale_rule: apply_scale_rule::<S>,
             copy_rows: driver::copy_rows::<S>,
             deal: driver::deal::<S>,
         };
         table.add_casts::<S>();
         table.add_orders::<S>();
         table.add_surveys::<S>();
+        table.add_scaled::<S>();
         table.add_predicates::<S>();
         table
     }
@@ -132,6 +143,12 @@ impl Table {
     #[inline]
     pub fn survey(&self, dtype: DType) -> Option<Survey> {
         self.surveys[dtype as usize]
+    }
+
+    /// Replaces largest magnitudes by values whose saturating casts are the scheme's scales.
+    #[inline]
+    pub fn apply_scale_rule(&self, values: &mut [f32], scheme: Scheme, tensor_scale: f32) {
+        (self.scale_rule)(values, scheme, tensor_scale);
     }
 
     /// Copies the rows of all the matrices end to end into `dst`, which they fill.

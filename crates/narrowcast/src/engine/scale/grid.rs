@@ -1,0 +1,87 @@
+//! Which elements share a scale. Per tensor, per axis, blocked and tiled are all one kind of grid.
+
+use core::ops::Range;
+
+/// Matrices that lie end to end, cut into blocks. Blocks are numbered in row-major order, as scales are stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    matrices: usize,
+    rows: usize,
+    pub cols: usize,
+    block_rows: usize,
+    pub block_cols: usize,
+    /// Blocks down and across a matrix. A row of blocks is a *band*.
+    down: usize,
+    pub across: usize,
+}
+
+/// Where an element lies.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Place {
+    pub block: usize,
+    /// Its column within the block.
+    pub offset: usize,
+    /// Elements from it to the end of the row.
+    pub rest_of_row: usize,
+}
+
+impl Grid {
+    /// Blocks may be larger than a matrix. Rows are joined wherever that leaves the blocks as they are.
+    pub fn new(matrices: usize, [rows, cols]: [usize; 2], [block_rows, block_cols]: [usize; 2]) -> Self {
+        let (block_rows, block_cols) = (block_rows.min(rows).max(1), block_cols.min(cols).max(1));
+        if block_rows > 1 && block_cols == cols {
+            return Self::new(1, [matrices, rows * cols], [1, block_rows * cols]);
+        }
+        let (matrices, rows, cols) = match block_rows {
+            1 if cols.is_multiple_of(block_cols) => (1, 1, matrices * rows * cols),
+            _ => (matrices, rows, cols),
+        };
+        let (down, across) = (rows.div_ceil(block_rows), cols.div_ceil(block_cols));
+        Self { matrices, rows, cols, block_rows, block_cols, down, across }
+    }
+
+    /// One block of `len` elements.
+    pub fn whole(len: usize) -> Self {
+        Self::new(1, [1, len], [1, len])
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.matrices * self.down * self.across
+    }
+
+    pub fn place(&self, element: usize) -> Place {
+        let (row, col) = (element / self.cols, element % self.cols);
+        let band = row / self.rows * self.down + row % self.rows / self.block_rows;
+        Place {
+            block: band * self.across + col / self.block_cols,
+            offset: col % self.block_cols,
+            rest_of_row: self.cols - col,
+        }
+    }
+
+    /// The rows of the band that holds `block`, counted through all matrices.
+    pub fn band(&self, block: usize) -> Range<usize> {
+        let band = block / self.across;
+        let (before, top) = (band / self.down * self.rows, band % self.down * self.block_rows);
+        before + top..before + self.rows.min(top + self.block_rows)
+    }
+
+    /// The first element of `block`. Past the last block, it is the number of elements.
+    pub fn start(&self, block: usize) -> usize {
+        self.band(block).start * self.cols + block % self.across * self.block_cols
+    }
+
+    /// Cuts `blocks` into stripes of about `len` elements, or more. A stripe's elements lie end to end, and start
+    /// at a multiple of eight, so that packed codes start on a byte.
+    pub fn stripes(self, blocks: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
+        let unit = if self.block_rows > 1 { self.across } else { 1 };
+        let step = (len / (unit * self.block_rows * self.block_cols)).max(1) * unit;
+        let mut start = blocks.start;
+        core::iter::from_fn(move || {
+            let mut ends = (start + step..blocks.end).step_by(unit);
+            let stripe = start..ends.find(|&end| self.start(end).is_multiple_of(8)).unwrap_or(blocks.end);
+            start = stripe.end;
+            (!stripe.is_empty()).then_some(stripe)
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Quantizing and dequantizing under given scales. The arithmetic is IEEE's, in f32.
+
+use narrowcast_types::{CastOptions, DType, Encoding, Factors, Kind, Output, Storage};
+
+use crate::cast_code;
+use crate::codes::{read_code, write_codes};
+
+/// CPUs disagree on the sign and the payload of the NaNs that they compute, so all count as this one.
+pub const PLAIN_NAN: f32 = f32::from_bits(0x7FC0_0000);
+
+pub fn to_f32(code: u64, from: DType) -> f32 {
+    f32::from_bits(cast_code(code, from, DType::F32, CastOptions::new()) as u32)
+}
+
+pub fn from_f32(value: f32, to: DType, saturate: bool) -> u64 {
+    let value = if value.is_nan() { PLAIN_NAN } else { value };
+    cast_code(value.to_bits().into(), DType::F32, to, CastOptions::new().saturate(saturate))
+}
+
+/// Each element's value, scale and zero point.
+fn operands(
+    src: &[u8],
+    from: Storage,
+    count: usize,
+    factors: Factors<'_>,
+) -> impl Iterator<Item = (f32, f32, Option<f32>)> {
+    (0..count).map(move |index| {
+        let (value, group) = (to_f32(read_code(src, from, index), from.dtype()), index / factors.group);
+        (value, factors.scales[group], factors.zeros.map(|zeros| zeros[group]))
+    })
+}
+
+/// Divides `count` elements by their scales, and encodes the quotients.
+pub fn quantize(
+    src: &[u8],
+    from: Storage,
+    dst: Output<'_>,
+    to: Storage,
+    count: usize,
+    factors: Factors<'_>,
+    encoding: Encoding,
+) {
+    let codes = operands(src, from, count, factors).map(|(x, scale, zero)| {
+        let quotient = to_f32(from_f32(x / scale, encoding.precision, false), encoding.precision);
+        match to.dtype() {
+            _ if quotient.is_nan() && encoding.nan_is_zero => 0,
+            to if to.is_float() => {
+                from_f32(zero.map_or(quotient, |zero| quotient + zero), to, encoding.saturate)
+            }
+            to => integer_code(quotient, zero.unwrap_or(0.0) as i64, to),
+        }
+    });
+    write_codes(codes, to, dst);
+}
+
+fn integer_code(quotient: f32, zero: i64, to: DType) -> u64 {
+    let codes = 1i64 << to.bits();
+    let min = if Kind::of(to) == Kind::Signed { -codes / 2 } else { 0 };
+    let value = if quotient.is_nan() {
+        min
+    } else {
+        // Anything past 2^20 clamps alike. The fraction of the rest is exact, as is the truncation.
+        let quotient = quotient.clamp(-1e6, 1e6);
+        let (whole, fraction) = (quotient as i64, (quotient - quotient as i64 as f32).abs());
+        let goes_out = fraction > 0.5 || (fraction == 0.5 && whole % 2 != 0);
+        let rounded = whole + i64::from(goes_out) * if quotient < 0.0 { -1 } else { 1 };
+        (rounded + zero).clamp(min, min + codes - 1)
+    };
+    (value & (codes - 1)) as u64
+}
+
+/// Takes the zero points from `count` codes, and multiplies by their scales.
+pub fn dequantize(
+    src: &[u8],
+    from: Storage,
+    dst: Output<'_>,
+    to: Storage,
+    count: usize,
+    factors: Factors<'_>,
+) {
+    let values =
+        operands(src, from, count, factors).map(|(x, scale, zero)| (x - zero.unwrap_or(0.0)) * scale);
+    write_codes(values.map(|value| from_f32(value, to.dtype(), false)), to, dst);
+}

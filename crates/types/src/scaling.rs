@@ -1,0 +1,41 @@
+//! What the quantizing kernels take beside their elements.
+
+use crate::DType;
+
+/// The scales and zero points of a run of elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Factors<'a> {
+    /// One for each group. The last group may be partial.
+    pub scales: &'a [f32],
+    /// As many as scales, if there are any.
+    pub zeros: Option<&'a [f32]>,
+    /// Elements in a group. With more than one scale, it is one that [`Factors::can_group`] allows, and the
+    /// run has at most 2^20 elements.
+    pub group: usize,
+}
+
+impl Factors<'_> {
+    /// The lanes of the widest f32 register, which therefore never spans two groups.
+    pub const GRAIN: usize = 16;
+
+    /// Whether one run can have several groups of this length. Longer ones are worth a run each.
+    pub const fn can_group(len: usize) -> bool {
+        len == 1 || (len.is_multiple_of(Self::GRAIN) && len <= 1024)
+    }
+}
+
+/// How a quotient becomes a code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Encoding {
+    /// The type that it is rounded to first: f32, f16 or bf16.
+    pub precision: DType,
+    /// As in Cast.
+    pub saturate: bool,
+    /// Whether NaN gives the code of zero. Otherwise it gives NaN, or an integer type's minimum.
+    pub nan_is_zero: bool,
+}
+
+impl Encoding {
+    /// That of block quantization, where a NaN scale marks a block that is not finite.
+    pub const BLOCKS: Self = Self { precision: DType::F32, saturate: true, nan_is_zero: true };
+}

@@ -1,0 +1,203 @@
+//! Block quantization schemes, as data.
+
+use alloc::format;
+use core::str::FromStr;
+
+use crate::{DType, Error, Kind};
+
+/// How a tensor is cut into blocks, and how each block gets the scale that its codes share.
+///
+/// The constants are the well-known schemes. Change them, or start from [`Scheme::new`], for any other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Scheme {
+    /// The type of the codes: a signed float of a byte or less; or, by ratio, int16, int8, int4 or int2.
+    pub element: DType,
+    /// The elements that share a scale.
+    pub block: BlockShape,
+    /// The type in which scales are stored. It must suit the rule.
+    pub scale_dtype: DType,
+    /// How a scale follows from its block's largest magnitude.
+    pub scale_rule: ScaleRule,
+}
+
+/// The elements that share a scale. Blocks at the end of an axis may be partial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BlockShape {
+    /// All of them. The scale has the shape `[]`.
+    Tensor,
+    /// The whole last axis. The scales have the shape `[..., 1]`.
+    Row,
+    /// This many along the last axis. The scales have the shape `[..., groups]`.
+    Group(usize),
+    /// This many rows and columns of the last two axes. The scales have the shape `[..., down, across]`.
+    Tile(usize, usize),
+}
+
+/// How a scale follows from the largest magnitude `a` of its block.
+///
+/// The four MX rules give a power of two, stored as E8M0. `emax` is the exponent of the largest element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScaleRule {
+    /// `a` over the largest element, or over half an integer's range; stored as f32, f16 or bf16.
+    Ratio,
+    /// MX, as the OCP defines it: floor(log2 `a`) - `emax`.
+    Floor,
+    /// MX: the same, after rounding `a` to the element's precision with ties up.
+    Even,
+    /// MX: ceil(log2 `a`) - `emax`.
+    Ceil,
+    /// MX: ceil(log2(`a` / the largest element)), so that nothing saturates.
+    RCeil,
+    /// NVFP4: the ratio over one f32 scale for the whole tensor, stored as E4M3FN.
+    TwoLevel,
+}
+
+impl Scheme {
+    /// `fp8-tensor`: E4M3FN under one f32 scale.
+    pub const FP8_TENSOR: Self = Self::new(DType::F8E4M3Fn, BlockShape::Tensor, ScaleRule::Ratio);
+    /// `fp8-row`: E4M3FN with an f32 scale for each row.
+    pub const FP8_ROW: Self = Self::FP8_TENSOR.block(BlockShape::Row);
+    /// `fp8-block`: E4M3FN with an f32 scale for each 128 × 128.
+    pub const FP8_BLOCK: Self = Self::FP8_TENSOR.block(BlockShape::Tile(128, 128));
+    /// `int8-row`: symmetric int8 with an f32 scale for each row.
+    pub const INT8_ROW: Self = Self::FP8_ROW.element(DType::I8);
+    /// `int4-group`: symmetric int4 with an f32 scale for each 128.
+    pub const INT4_GROUP: Self = Self::new(DType::I4, BlockShape::Group(128), ScaleRule::Ratio);
+    /// `mxfp8`: E4M3FN with an E8M0 scale for each 32.
+    pub const MXFP8: Self = Self::new(DType::F8E4M3Fn, BlockShape::Group(32), ScaleRule::Floor);
+    /// `mxfp6`: E2M3 with an E8M0 scale for each 32.
+    pub const MXFP6: Self = Self::MXFP8.element(DType::F6E2M3);
+    /// `mxfp4`: E2M1 with an E8M0 scale for each 32.
+    pub const MXFP4: Self = Self::MXFP8.element(DType::F4E2M1);
+    /// `nvfp4`: E2M1 with an E4M3FN scale for each 16, under one f32 scale.
+    pub const NVFP4: Self = Self::new(DType::F4E2M1, BlockShape::Group(16), ScaleRule::TwoLevel);
+
+    /// A scheme that stores its scales in the rule's usual type.
+    pub const fn new(element: DType, block: BlockShape, scale_rule: ScaleRule) -> Self {
+        let scale_dtype = match scale_rule {
+            ScaleRule::Ratio => DType::F32,
+            ScaleRule::TwoLevel => DType::F8E4M3Fn,
+            _ => DType::F8E8M0,
+        };
+        Self { element, block, scale_dtype, scale_rule }
+    }
+
+    /// With codes of another type.
+    #[must_use]
+    pub const fn element(self, element: DType) -> Self {
+        Self { element, ..self }
+    }
+
+    /// With other blocks.
+    #[must_use]
+    pub const fn block(self, block: BlockShape) -> Self {
+        Self { block, ..self }
+    }
+
+    /// With scales stored in another type.
+    #[must_use]
+    pub const fn scale_dtype(self, scale_dtype: DType) -> Self {
+        Self { scale_dtype, ..self }
+    }
+
+    /// With another rule, for the same type of scale.
+    #[must_use]
+    pub const fn scale_rule(self, scale_rule: ScaleRule) -> Self {
+        Self { scale_rule, ..self }
+    }
+
+    /// Checks that the parts fit together. Every operator that takes a scheme does this first.
+    pub fn validate(self) -> Result<(), Error> {
+        let require = |fits: bool, operation, dtype, expected| {
+            if fits { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
+        };
+        let Self { element, block, scale_dtype: scale, scale_rule } = self;
+        let is_small_float = element.is_quantized() && element.is_float();
+        if scale_rule == ScaleRule::Ratio {
+            let fits = element.is_quantized() && Kind::of(element) != Kind::Unsigned;
+            require(
+                fits,
+                "the ratio rule",
+                element,
+                "codes of signed float8, FP6, FP4, int16, int8, int4 or int2",
+            )?;
+            let fits = matches!(scale, DType::F32 | DType::F16 | DType::BF16);
+            require(fits, "the ratio rule", scale, "scales of float32, float16 or bfloat16")?;
+        } else {
+            let (rule, scales) = match scale_rule {
+                ScaleRule::TwoLevel => ("the two-level rule", "scales of float8_e4m3fn"),
+                _ => ("an MX rule", "scales of float8_e8m0fnu"),
+            };
+            require(is_small_float, rule, element, "codes of signed float8, FP6 or FP4")?;
+            require(scale == Self::new(element, block, scale_rule).scale_dtype, rule, scale, scales)?;
+        }
+        match block {
+            BlockShape::Group(0) | BlockShape::Tile(0, _) | BlockShape::Tile(_, 0) => {
+                Err(Error::InvalidSetting {
+                    name: "block",
+                    value: format!("{block:?}"),
+                    expected: "lengths of 1 or more",
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Reads the names that the constants give, and `mxfp8-e5m2` and `mxfp6-e3m2`.
+impl FromStr for Scheme {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name {
+            "fp8-tensor" => Ok(Self::FP8_TENSOR),
+            "fp8-row" => Ok(Self::FP8_ROW),
+            "fp8-block" => Ok(Self::FP8_BLOCK),
+            "int8-row" => Ok(Self::INT8_ROW),
+            "int4-group" => Ok(Self::INT4_GROUP),
+            "mxfp8" => Ok(Self::MXFP8),
+            "mxfp8-e5m2" => Ok(Self::MXFP8.element(DType::F8E5M2)),
+            "mxfp6" => Ok(Self::MXFP6),
+            "mxfp6-e3m2" => Ok(Self::MXFP6.element(DType::F6E3M2)),
+            "mxfp4" => Ok(Self::MXFP4),
+            "nvfp4" => Ok(Self::NVFP4),
+            _ => Err(Error::InvalidSetting {
+                name: "scheme",
+                value: name.into(),
+                expected: "fp8-tensor, fp8-row, fp8-block, int8-row, int4-group, \
+                           mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4",
+            }),
+        }
+    }
+}
+
+impl ScaleRule {
+    /// `ratio`, `floor`, `even`, `ceil`, `rceil` or `two-level`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Ratio => "ratio",
+            Self::Floor => "floor",
+            Self::Even => "even",
+            Self::Ceil => "ceil",
+            Self::RCeil => "rceil",
+            Self::TwoLevel => "two-level",
+        }
+    }
+}
+
+/// Reads [`ScaleRule::name`].
+impl FromStr for ScaleRule {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let rules = [Self::Ratio, Self::Floor, Self::Even, Self::Ceil, Self::RCeil, Self::TwoLevel];
+        rules.into_iter().find(|rule| rule.name() == name).ok_or_else(|| Error::InvalidSetting {
+            name: "scale_rule",
+            value: name.into(),
+            expected: "floor, even, ceil or rceil for MX; or ratio, or two-level",
+        })
+    }
+}
