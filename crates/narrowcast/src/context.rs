@@ -202,6 +202,22 @@ mod tests {
         assert_eq!(found, ("IsInf", f32_, DType::Bool, 2, 1, 0));
         let found = mismatch(checked(faulty::REDUCE_MAX).reduce_max(&x, &[1], ReduceOptions::new()));
         assert_eq!(found, ("ReduceMax", f32_, f32_, 1, 0x4000_0000, minus_inf));
+        let found = mismatch(checked(faulty::STATS).stats(&[f32::NAN][..].into()));
+        assert_eq!(found, ("Stats", f32_, DType::U64, 0, 1, 0));
+        let found = mismatch(checked(faulty::SCALE_RULE).quantize(
+            &[7f32][..].into(),
+            Scheme::MXFP4,
+            QuantizeOptions::new(),
+        ));
+        assert_eq!(found, ("Quantize", f32_, DType::F8E8M0, 0, 127, 128));
+        let (scale, zero) = ([1f32][..].into(), [5u8][..].into());
+        let found = mismatch(checked(faulty::QUANTIZE).quantize_linear(
+            &x,
+            &scale,
+            Some(&zero),
+            QuantizeLinearOptions::new(),
+        ));
+        assert_eq!(found, ("QuantizeLinear", f32_, DType::U8, 0, 6, 1));
         let by_column = SplitOptions::new().axis(1);
         let found = mismatch(checked(faulty::SPLIT).split_to_sequence_owned(&x, Split::Ones, by_column));
         assert_eq!(found, ("SplitToSequence", f32_, f32_, 1, minus_inf, 0x3F80_0000));

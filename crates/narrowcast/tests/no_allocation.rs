@@ -61,6 +61,16 @@ fn into_forms_allocate_nothing_up_to_rank_eight() -> Result<()> {
         }
         context.cast_slice(&values, &mut a)?;
         context.reduce_max_slice(&values)?;
+        let (x, bytes): (_, &mut [u8]) =
+            (TensorView::new(&values, &[18, 72])?, bytemuck::cast_slice_mut(&mut a));
+        let (codes, scales) = bytes[..648 + 90].split_at_mut(648);
+        context.quantize_into(
+            &x,
+            Scheme::NVFP4,
+            QuantizeOptions::new(),
+            &mut TensorViewMut::from_bytes(DType::F4E2M1, codes, x.shape())?,
+            &mut TensorViewMut::from_bytes(DType::F8E4M3Fn, scales, &[18, 5])?,
+        )?;
         context.cast_into(
             &TensorView::from_strs(&["1"], &[])?,
             CastOptions::new(),

@@ -1,88 +1,13 @@
-//! Seeded property tests over shapes, strides and axes. The expected results come from indexing each
-//! element by hand, so they do not share the library's handling of layouts.
+//! Seeded property tests over shapes, strides and axes.
 
 use narrowcast::{CastOptions, DType, IsInfOptions, ReduceOptions, Split, SplitOptions, TensorView, infer};
 use rand::RngExt;
 use rand::seq::{IteratorRandom, SliceRandom};
 
+use crate::random_layout::*;
 use crate::support::*;
 
 const CASES: u64 = 1500;
-
-#[derive(Debug)]
-struct Layout {
-    dtype: DType,
-    shape: Vec<usize>,
-    strides: Vec<isize>,
-    offset: usize,
-    buffer_len: usize,
-}
-
-impl Layout {
-    /// A dense tensor that is then perhaps transposed, sliced, stepped, reversed and broadcast.
-    fn random(rng: &mut Rng, dtype: DType) -> Self {
-        let (mut shape, mut room) = (Vec::<usize>::new(), 30_000);
-        for _ in 0..rng.random_range(0..6) {
-            let len = match rng.random_range(0..40) {
-                0 => 0,
-                1..22 => rng.random_range(1..6),
-                22..32 => rng.random_range(6..70),
-                32..36 => 1 << rng.random_range(3..10),
-                _ => rng.random_range(70..3000),
-            };
-            shape.push(len.min(room));
-            room /= len.clamp(1, room);
-        }
-        shape.shuffle(rng);
-        let mut order: Vec<usize> = (0..shape.len()).rev().collect();
-        if rng.random_ratio(1, 3) {
-            order.shuffle(rng);
-        }
-        let is_plain = rng.random_ratio(1, 3);
-        let (mut strides, mut offset, mut extent) = (vec![0; shape.len()], rng.random_range(0..3), 1);
-        for axis in order {
-            let twist = if is_plain { 0 } else { rng.random_range(0..10) };
-            let step = if twist == 6 { rng.random_range(2..5) } else { 1 };
-            strides[axis] = (extent * step) as isize;
-            match twist {
-                7 => {
-                    offset += extent * shape[axis].saturating_sub(1);
-                    strides[axis] *= -1;
-                }
-                8 => strides[axis] = 0,
-                _ => {}
-            }
-            extent *= step * shape[axis].max(1) + if twist == 9 { rng.random_range(1..4) } else { 0 };
-        }
-        Self { dtype, shape, strides, offset, buffer_len: extent + 2 }
-    }
-
-    fn view<'a>(&self, buffer: &'a [u8]) -> TensorView<'a> {
-        let flat = TensorView::from_unpacked_bytes(self.dtype, buffer, &[self.buffer_len]).unwrap();
-        flat.as_strided(&self.shape, &self.strides, self.offset).unwrap()
-    }
-
-    /// Each element's index along every axis, and its bytes, in row-major order.
-    fn elements<'a>(&self, buffer: &'a [u8]) -> impl Iterator<Item = (Vec<usize>, &'a [u8])> {
-        (0..self.shape.iter().product()).map(move |mut flat: usize| {
-            let mut index = vec![0; self.shape.len()];
-            for axis in (0..index.len()).rev() {
-                (index[axis], flat) = (flat % self.shape[axis], flat / self.shape[axis]);
-            }
-            let steps = index.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride);
-            let position = (self.offset as isize + steps.sum::<isize>()) as usize;
-            (index, &buffer[position * size(self.dtype)..][..size(self.dtype)])
-        })
-    }
-
-    fn dense(&self, buffer: &[u8]) -> Vec<u8> {
-        self.elements(buffer).flat_map(|(_, bytes)| bytes).copied().collect()
-    }
-}
-
-fn signed_axis(rng: &mut Rng, axis: usize, rank: usize) -> i64 {
-    axis as i64 - if rng.random() { rank as i64 } else { 0 }
-}
 
 #[test]
 fn casts_and_tests_see_the_elements_in_row_major_order() {
@@ -104,16 +29,23 @@ fn casts_and_tests_see_the_elements_in_row_major_order() {
                 let [actual, expected] =
                     [&x, &dense].map(|x| context.is_inf_mask(x, IsInfOptions::new()).unwrap());
                 assert_same(&actual, &expected, what);
+                assert_same(&context.is_nan_mask(&x).unwrap(), &scalar().is_nan_mask(&dense).unwrap(), what);
+                assert_same(
+                    &context.stats(&x).unwrap().to_words(),
+                    &scalar().stats(&dense).unwrap().to_words(),
+                    what,
+                );
             }
         }
     }
 }
 
 #[test]
-fn each_maximum_is_that_of_the_elements_which_share_its_kept_indices() {
-    for seed in 0..2 * CASES {
+fn each_extremum_is_that_of_the_elements_which_share_its_kept_indices() {
+    for seed in 0..3 * CASES {
         let rng = &mut rng(seed);
-        let dtype = reducible().choose(rng).unwrap();
+        let (extremum, reduce) = REDUCTIONS[seed as usize % 3];
+        let dtype = numeric().filter(|&dtype| extremum.takes(dtype)).choose(rng).unwrap();
         let layout = Layout::random(rng, dtype);
         let (buffer, rank) = (random_values(rng, dtype, layout.buffer_len), layout.shape.len());
         let named: Vec<usize> = (0..rank).filter(|_| rng.random()).collect();
@@ -127,14 +59,15 @@ fn each_maximum_is_that_of_the_elements_which_share_its_kept_indices() {
             groups[(0..rank).filter(is_kept).fold(0, |flat, axis| flat * layout.shape[axis] + index[axis])]
                 .extend(bytes);
         }
-        let maxima: Vec<u64> = groups.iter().map(|group| narrowcast_scalar::max_all(dtype, group)).collect();
+        let maxima: Vec<u64> =
+            groups.iter().map(|group| narrowcast_scalar::max_all(extremum.of(dtype), group)).collect();
         let len =
             |axis| if is_kept(&axis) { Some(layout.shape[axis]) } else { options.keepdims.then_some(1) };
         let shape: Vec<usize> = (0..rank).filter_map(len).collect();
 
         assert_eq!(infer::reduce_max(dtype, &layout.shape, &axes, options).unwrap().shape(), shape);
         for context in contexts() {
-            let actual = context.reduce_max(&layout.view(&buffer), &axes, options).unwrap();
+            let actual = reduce(&context, &layout.view(&buffer), &axes, options).unwrap();
             assert_eq!(actual.shape(), shape);
             let what = |_| format!("{context:?}, seed {seed}: {layout:?} over {axes:?}");
             assert_same(&to_codes(dtype, actual.as_bytes()), &maxima, what);

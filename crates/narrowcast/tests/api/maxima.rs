@@ -1,6 +1,7 @@
-//! ReduceMax with the answer planted at every position, and over every pair of small codes.
+//! Reductions with the answer planted at every position, and over every pair of small codes.
 
-use narrowcast::{CastOptions, Context, DType, ReduceOptions, TensorView};
+use narrowcast::{CastOptions, Context, DType, F8E4M3Fn, F8E8M0, ReduceOptions, TensorView};
+use narrowcast_types::Extremum;
 
 use crate::support::*;
 
@@ -91,25 +92,57 @@ fn long_runs_and_narrow_columns_find_it_at_every_position() {
 
 #[test]
 fn every_pair_of_byte_codes_is_ranked_by_value() {
-    for dtype in reducible().filter(|dtype| dtype.bits() == 8) {
-        let values =
-            cast_codes(&scalar(), &(0..256).collect::<Vec<_>>(), dtype, DType::F64, CastOptions::new());
-        let pairs: Vec<[u8; 2]> = (0..=u16::MAX).map(u16::to_le_bytes).collect();
-        let larger = |pair: &[u8; 2]| match pair.map(|code| f64::from_bits(values[usize::from(code)])) {
-            [a, b] if a.is_nan() || b.is_nan() => f64::NAN,
-            [a, b] => std::cmp::max_by(a, b, f64::total_cmp),
-        };
-        let expected = codes_of(&pairs.iter().map(larger).collect::<Vec<_>>(), dtype);
-        let columns: Vec<u8> =
-            [0, 1].iter().flat_map(|&row| pairs.iter().map(move |pair| pair[row])).collect();
-        for context in contexts() {
-            let what = |at: usize| format!("{context:?}: {dtype} {:X?}", pairs[at]);
-            assert_same(
-                &reduce(&context, dtype, pairs.as_flattened(), &[pairs.len(), 2], &[1]),
-                &expected,
-                what,
-            );
-            assert_same(&reduce(&context, dtype, &columns, &[2, pairs.len()], &[0]), &expected, what);
+    let pairs: Vec<[u8; 2]> = (0..=u16::MAX).map(u16::to_le_bytes).collect();
+    let columns: Vec<u8> = [0, 1].iter().flat_map(|&row| pairs.iter().map(move |pair| pair[row])).collect();
+    for (extremum, reduce) in REDUCTIONS {
+        for dtype in numeric().filter(|&dtype| extremum.takes(dtype) && dtype.bits() == 8) {
+            let values =
+                cast_codes(&scalar(), &(0..256).collect::<Vec<_>>(), dtype, DType::F64, CastOptions::new());
+            let winner =
+                |pair: &[u8; 2]| match (extremum, pair.map(|code| f64::from_bits(values[usize::from(code)])))
+                {
+                    (_, [a, b]) if a.is_nan() || b.is_nan() => f64::NAN,
+                    (Extremum::Max, [a, b]) => std::cmp::max_by(a, b, f64::total_cmp),
+                    (Extremum::Min, [a, b]) => std::cmp::min_by(a, b, f64::total_cmp),
+                    (Extremum::MaxAbs, [a, b]) => a.abs().max(b.abs()),
+                };
+            let expected = codes_of(&pairs.iter().map(winner).collect::<Vec<_>>(), dtype);
+            for context in contexts() {
+                for (bytes, shape, axis) in
+                    [(pairs.as_flattened(), [pairs.len(), 2], 1), (&columns, [2, pairs.len()], 0)]
+                {
+                    let x = TensorView::from_bytes(dtype, bytes, &shape).unwrap();
+                    let actual = reduce(&context, &x, &[axis], ReduceOptions::new()).unwrap();
+                    assert_same(&to_codes(dtype, actual.as_bytes()), &expected, |at| {
+                        format!("{context:?}: {extremum:?} of {dtype} {:X?}", pairs[at])
+                    });
+                }
+            }
         }
+    }
+}
+
+#[test]
+fn minima_and_magnitudes_mirror_the_rules_of_the_maximum() {
+    let signed_nan = f32::from_bits(0xFFC0_0001);
+    for context in contexts() {
+        let min = |x: &[f32]| context.reduce_min_slice(x).unwrap().to_bits();
+        assert_eq!(
+            [min(&[0.0, -0.0]), min(&[]), min(&[1.0, signed_nan, -2.0])],
+            [0x8000_0000, 0x7F80_0000, 0x7FC0_0000]
+        );
+        assert_eq!(context.reduce_min_slice::<i8>(&[]), Ok(127));
+        assert_eq!(context.reduce_min_slice::<bool>(&[]), Ok(true));
+        assert_eq!(context.reduce_min_slice::<F8E4M3Fn>(&[]).unwrap().to_bits(), 0x7E);
+        assert_eq!(context.reduce_min_slice::<F8E8M0>(&[]).unwrap().to_bits(), 0xFE);
+
+        let magnitude = |x: &[f32]| context.reduce_max_abs_slice(x).unwrap().to_bits();
+        assert_eq!([magnitude(&[-0.0]), magnitude(&[]), magnitude(&[signed_nan])], [0, 0, 0x7FC0_0000]);
+        let (x, noop) = ([-1.0f32, 2.0], ReduceOptions::new().noop_with_empty_axes(true));
+        assert_eq!(
+            context.reduce_max_abs(&x[..].into(), &[], noop).unwrap().as_slice(),
+            Ok(&[1.0f32, 2.0][..])
+        );
+        assert!(context.reduce_max_abs_slice(&[1i8]).unwrap_err().to_string().contains("float types"));
     }
 }

@@ -128,7 +128,17 @@ impl Value {
     }
 }
 
-const OPERATORS: [&str; 5] = ["Cast", "CastLike", "ReduceMax", "IsInf", "SplitToSequence"];
+const OPERATORS: [&str; 9] = [
+    "Cast",
+    "CastLike",
+    "ReduceMax",
+    "ReduceMin",
+    "IsInf",
+    "IsNaN",
+    "SplitToSequence",
+    "QuantizeLinear",
+    "DequantizeLinear",
+];
 
 /// A small runtime's call sites.
 fn run_node(context: &Context, node: &proto::Node, inputs: &[Value]) -> Result<Vec<Tensor>> {
@@ -141,7 +151,8 @@ fn run_node(context: &Context, node: &proto::Node, inputs: &[Value]) -> Result<V
             .map(|input| cast(&input.view()?, DType::I64, CastOptions::new())?.to_vec::<i64>())
             .transpose()
     };
-    let x = inputs[0].view()?;
+    let dtype = |name| attribute(name).map(|attribute| DType::from_onnx(attribute.int as i32)).transpose();
+    let (x, zero_point) = (inputs[0].view()?, inputs.get(2).map(Value::view).transpose()?);
 
     let round_mode = attribute("round_mode").map_or("up".into(), |mode| String::from_utf8_lossy(&mode.text));
     let cast_options = CastOptions::new().saturate(flag("saturate", true)).round_mode(round_mode.parse()?);
@@ -154,13 +165,31 @@ fn run_node(context: &Context, node: &proto::Node, inputs: &[Value]) -> Result<V
                 .detect_positive(flag("detect_positive", true));
             vec![context.is_inf(&x, options)?]
         }
-        "ReduceMax" => {
+        "IsNaN" => vec![context.is_nan(&x)?],
+        "QuantizeLinear" => {
+            let options = QuantizeLinearOptions::new()
+                .axis(int("axis", 1))
+                .block_size(int("block_size", 0))
+                .output_dtype(dtype("output_dtype")?)
+                .saturate(flag("saturate", true))
+                .precision(dtype("precision")?);
+            vec![context.quantize_linear(&x, &inputs[1].view()?, zero_point.as_ref(), options)?]
+        }
+        "DequantizeLinear" => {
+            let options = DequantizeLinearOptions::new()
+                .axis(int("axis", 1))
+                .block_size(int("block_size", 0))
+                .output_dtype(dtype("output_dtype")?);
+            vec![context.dequantize_linear(&x, &inputs[1].view()?, zero_point.as_ref(), options)?]
+        }
+        name @ ("ReduceMax" | "ReduceMin") => {
             let axes =
                 second_input()?.or(attribute("axes").map(|axes| axes.ints.clone())).unwrap_or_default();
             let options = ReduceOptions::new()
                 .keepdims(flag("keepdims", true))
                 .noop_with_empty_axes(flag("noop_with_empty_axes", false));
-            vec![context.reduce_max(&x, &axes, options)?]
+            let reduce = if name == "ReduceMax" { Context::reduce_max } else { Context::reduce_min };
+            vec![reduce(context, &x, &axes, options)?]
         }
         _ => {
             let lengths = second_input()?;

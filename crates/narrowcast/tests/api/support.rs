@@ -1,6 +1,9 @@
 //! What the tests share.
 
-use narrowcast::{Backend, CastOptions, Context, DType, RoundMode, TensorView, TensorViewMut};
+use narrowcast::{
+    Backend, CastOptions, Context, DType, ReduceOptions, Result, RoundMode, Tensor, TensorView, TensorViewMut,
+};
+use narrowcast_types::Extremum;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -30,6 +33,14 @@ pub fn numeric() -> impl Iterator<Item = DType> {
 pub fn reducible() -> impl Iterator<Item = DType> {
     numeric().filter(|dtype| !dtype.is_sub_byte())
 }
+
+pub type Reduce = fn(&Context, &TensorView<'_>, &[i64], ReduceOptions) -> Result<Tensor>;
+
+pub const REDUCTIONS: [(Extremum, Reduce); 3] = [
+    (Extremum::Max, Context::reduce_max),
+    (Extremum::Min, Context::reduce_min),
+    (Extremum::MaxAbs, Context::reduce_max_abs),
+];
 
 /// Bytes in an unpacked element.
 pub fn size(dtype: DType) -> usize {
@@ -76,6 +87,16 @@ pub fn cast_codes(
 pub fn codes_of(values: &[f64], dtype: DType) -> Vec<u64> {
     let bits: Vec<u64> = values.iter().map(|value| value.to_bits()).collect();
     cast_codes(&scalar(), &bits, DType::F64, dtype, CastOptions::new().saturate(false))
+}
+
+/// The elements in row-major order, each exact in f64.
+pub fn values_of(x: &TensorView<'_>) -> Vec<f64> {
+    scalar().cast(x, DType::F64, CastOptions::new()).unwrap().to_vec().unwrap()
+}
+
+/// `values`, cast by the reference.
+pub fn tensor_of(values: &[f32], shape: &[usize], dtype: DType) -> Tensor {
+    scalar().cast(&TensorView::new(values, shape).unwrap(), dtype, CastOptions::new()).unwrap()
 }
 
 pub fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use narrowcast::{
-    Backend, CastOptions, Context, DType, DType::*, Executor, IsInfOptions, ReduceOptions, Split,
-    SplitOptions, TensorView,
+    Backend, CastOptions, Context, DType, DType::*, Executor, IsInfOptions, QuantizeLinearOptions,
+    QuantizeOptions, ReduceOptions, Scheme, Split, SplitOptions, TensorView,
 };
 
 use crate::support::*;
@@ -51,13 +51,18 @@ fn layouts(dtype: DType, bytes: &[u8]) -> Vec<TensorView<'_>> {
 
 #[track_caller]
 fn assert_parallel_and_equal(what: &dyn std::fmt::Debug, run: impl Fn(&Context) -> Vec<u8>) {
+    assert_equal_in_loops(1, what, run);
+}
+
+#[track_caller]
+fn assert_equal_in_loops(loops: usize, what: &dyn std::fmt::Debug, run: impl Fn(&Context) -> Vec<u8>) {
     let serial = Context::from(Backend::best());
     let expected = run(&serial);
     for (threads, idle) in [(2, false), (5, false), (3, true)] {
         let executor = Arc::new(Spawn { threads, idle, ..Spawn::default() });
         let actual = run(&serial.clone().with_executor(executor.clone()));
         assert_same(&actual, &expected, |_| format!("{threads} threads, {what:?}"));
-        assert_eq!(executor.loops.load(Relaxed), 1, "{what:?}");
+        assert_eq!(executor.loops.load(Relaxed), loops, "{what:?}");
     }
 }
 
@@ -87,6 +92,43 @@ fn maxima_over_every_set_of_axes() {
             let axes: Vec<i64> = (0..rank).filter(|axis| set >> axis & 1 == 1).collect();
             assert_parallel_and_equal(&(&x, &axes), |context| {
                 context.reduce_max(&x, &axes, ReduceOptions::new()).unwrap().as_bytes().into()
+            });
+        }
+    }
+}
+
+#[test]
+fn quantizing_and_statistics() {
+    let bytes = random_values(&mut rng(4), F32, COUNT);
+    for x in layouts(F32, &bytes) {
+        assert_parallel_and_equal(&x, |context| {
+            bytemuck::bytes_of(&context.stats(&x).unwrap().to_words()).into()
+        });
+        let scales: Vec<f32> = (1..=x.shape()[0]).map(|index| (index % 7) as f32).collect();
+        assert_parallel_and_equal(&x, |context| {
+            let options = QuantizeLinearOptions::new().axis(0).output_dtype(Some(I4));
+            context.quantize_linear(&x, &scales[..].into(), None, options).unwrap().as_bytes().into()
+        });
+        // Finding a scale for the whole tensor takes a loop of its own.
+        let one_row = if x.shape().len() == 1 { 2 } else { 1 };
+        for (scheme, loops) in [
+            (Scheme::FP8_TENSOR, 2),
+            (Scheme::INT8_ROW, one_row),
+            (Scheme::FP8_BLOCK, 1),
+            (Scheme::MXFP6, 1),
+            (Scheme::NVFP4, 2),
+        ] {
+            if scheme == Scheme::FP8_BLOCK && x.shape().len() == 1 {
+                continue;
+            }
+            assert_equal_in_loops(loops + 1, &(&x, scheme), |context| {
+                let q = context.quantize(&x, scheme, QuantizeOptions::new()).unwrap();
+                [
+                    q.codes.as_bytes(),
+                    q.scales.as_bytes(),
+                    context.dequantize(&q.view(), F32).unwrap().as_bytes(),
+                ]
+                .concat()
             });
         }
     }

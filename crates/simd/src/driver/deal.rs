@@ -6,7 +6,7 @@ use super::{Traffic, enter, read_ahead, store};
 use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
 
-/// Whether [`deal`] takes this many channels of `len` bytes each, with elements of `size` bytes.
+/// Whether dealing takes this many channels of `len` bytes each, with elements of `size` bytes.
 pub fn can_deal(channels: usize, len: usize, size: usize) -> bool {
     matches!((channels, size), (2..=4, 1 | 2 | 4 | 8)) && len >= LINE
 }
