@@ -1,6 +1,6 @@
 //! Type and shape inference. It never looks at an input's `data` or `strides`.
 
-use narrowcast::{DType, TensorSpec, infer};
+use narrowcast::{DType, ReduceOptions, TensorSpec, infer};
 
 use crate::options::{Options, SplitInput};
 use crate::status::{Result, guard};
@@ -73,6 +73,33 @@ pub unsafe extern "C" fn narrowcast_infer_is_inf(
     unsafe { infer_one(x, result, |dtype, shape| Ok(infer::is_inf(dtype, shape)?)) }
 }
 
+/// The result of IsNaN. The bit mask takes `(count + 7) / 8` bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_is_nan(
+    x: *const narrowcast_tensor,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_one(x, result, |dtype, shape| Ok(infer::is_nan(dtype, shape)?)) }
+}
+
+/// # Safety
+/// The pointers are null, or what their types say.
+unsafe fn infer_reduction(
+    infer: fn(DType, &[usize], &[i64], ReduceOptions) -> narrowcast::Result<TensorSpec>,
+    x: *const narrowcast_tensor,
+    (axes, count): (*const i64, usize),
+    options: *const narrowcast_reduce_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: as the caller promises.
+    unsafe {
+        infer_one(x, result, |dtype, shape| {
+            Ok(infer(dtype, shape, pointers::many("axes", axes, count)?, Options::read(options)?)?)
+        })
+    }
+}
+
 /// The result of ReduceMax.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_infer_reduce_max(
@@ -83,14 +110,107 @@ pub unsafe extern "C" fn narrowcast_infer_reduce_max(
     result: *mut narrowcast_spec,
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_reduction(infer::reduce_max, x, (axes, axis_count), options, result) }
+}
+
+/// The result of ReduceMin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_reduce_min(
+    x: *const narrowcast_tensor,
+    axes: *const i64,
+    axis_count: usize,
+    options: *const narrowcast_reduce_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_reduction(infer::reduce_min, x, (axes, axis_count), options, result) }
+}
+
+/// The largest magnitudes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_reduce_max_abs(
+    x: *const narrowcast_tensor,
+    axes: *const i64,
+    axis_count: usize,
+    options: *const narrowcast_reduce_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_reduction(infer::reduce_max_abs, x, (axes, axis_count), options, result) }
+}
+
+/// A tensor's type and shape.
+type Described<'a> = (DType, &'a [usize]);
+
+/// # Safety
+/// The pointers are null, or what their types say.
+unsafe fn infer_linear<O: Options>(
+    infer: impl FnOnce(
+        Described<'_>,
+        Described<'_>,
+        Option<Described<'_>>,
+        O::Rust,
+    ) -> narrowcast::Result<TensorSpec>,
+    [x, scale, zero_point]: [*const narrowcast_tensor; 3],
+    options: *const O,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status
+where
+    O::Rust: Default,
+{
+    // SAFETY: as the caller promises.
     unsafe {
         infer_one(x, result, |dtype, shape| {
-            Ok(infer::reduce_max(
-                dtype,
-                shape,
-                pointers::many("axes", axes, axis_count)?,
-                Options::read(options)?,
-            )?)
+            let scale = pointers::one("scale", scale)?.describe()?;
+            let zero =
+                pointers::optional("zero_point", zero_point)?.map(|zero| zero.describe()).transpose()?;
+            let zero = zero.as_ref().map(|zero| (zero.0, &zero.1[..]));
+            Ok(infer((dtype, shape), (scale.0, &scale.1), zero, Options::read(options)?)?)
+        })
+    }
+}
+
+/// The result of QuantizeLinear. `zero_point` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_quantize_linear(
+    x: *const narrowcast_tensor,
+    scale: *const narrowcast_tensor,
+    zero_point: *const narrowcast_tensor,
+    options: *const narrowcast_quantize_linear_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_linear(infer::quantize_linear, [x, scale, zero_point], options, result) }
+}
+
+/// The result of DequantizeLinear. `zero_point` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_dequantize_linear(
+    x: *const narrowcast_tensor,
+    scale: *const narrowcast_tensor,
+    zero_point: *const narrowcast_tensor,
+    options: *const narrowcast_dequantize_linear_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_linear(infer::dequantize_linear, [x, scale, zero_point], options, result) }
+}
+
+/// The codes and the scales of block quantization. Dequantizing gives the shape of the codes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_quantize(
+    x: *const narrowcast_tensor,
+    scheme: *const narrowcast_scheme,
+    codes: *mut narrowcast_spec,
+    scales: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say. The inputs are done with before the results are borrowed.
+    unsafe {
+        infer_one(x, codes, |dtype, shape| {
+            let specs = infer::quantize(dtype, shape, Options::require("scheme", scheme)?)?;
+            pointers::check("codes", codes, 1)?;
+            pointers::room("scales", scales, 1)?[0].write((&specs.1).into());
+            Ok(specs.0)
         })
     }
 }

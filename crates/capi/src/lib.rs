@@ -9,8 +9,15 @@ mod infer;
 mod operators;
 mod options;
 mod pointers;
+mod quantize;
+mod scheme;
+mod split;
+mod stats;
 mod status;
 mod strings;
 mod tensor;
 
-pub use self::{context::*, infer::*, operators::*, options::*, status::*, strings::*, tensor::*};
+pub use self::{
+    context::*, infer::*, operators::*, options::*, quantize::*, scheme::*, split::*, stats::*, status::*,
+    strings::*, tensor::*,
+};

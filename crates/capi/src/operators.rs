@@ -1,11 +1,13 @@
-//! The operators.
+//! The operators with one input and one output.
 
-use narrowcast::{CastOptions, Context, DType, Error, TensorView, TensorViewMut};
-use narrowcast_foreign::{PerAxis, RawTensor, find_overlap};
+use std::mem::MaybeUninit;
+
+use narrowcast::{CastOptions, Context, DType, Error, ReduceOptions, TensorView, TensorViewMut};
+use narrowcast_foreign::{PerAxis, RawTensor};
 
 use crate::context::or_default;
 use crate::narrowcast_status::{NARROWCAST_BAD_ARGUMENT, NARROWCAST_BAD_DTYPE, NARROWCAST_OVERLAP};
-use crate::options::{Options, SplitInput};
+use crate::options::Options;
 use crate::status::{Failure, Result, guard};
 use crate::*;
 
@@ -29,7 +31,7 @@ pub(crate) unsafe fn with_input<R>(
     }
 }
 
-fn overlap(first: &str, second: &str) -> Failure {
+pub(crate) fn overlap(first: &str, second: &str) -> Failure {
     Failure(NARROWCAST_OVERLAP, format!("{first} and {second} overlap in memory"))
 }
 
@@ -158,18 +160,61 @@ pub unsafe extern "C" fn narrowcast_is_inf_mask(
     mask: *mut u8,
     capacity: usize,
 ) -> narrowcast_status {
-    // SAFETY: the caller's pointers are what they say; `mask` is borrowed once it is known to be apart.
+    // SAFETY: the caller's pointers are what they say.
     guard(|| unsafe {
-        let (context, x, options) = (or_default(context)?, pointers::one("x", x)?, Options::read(options)?);
-        let (dtype, shape) = x.describe()?;
-        let (len, input) = (narrowcast::infer::is_inf(dtype, &shape)?.len().div_ceil(8), x.locate()?);
-        pointers::check_capacity("mask", len, capacity)?;
-        if !mask.is_null() && input.overlaps(&RawTensor::new(mask, DType::U8, false, &[len], None)?) {
-            return Err(overlap("`x`", "`mask`"));
-        }
-        context.is_inf_mask_into(&input.view()?, options, pointers::room("mask", mask, len)?)?;
-        Ok(())
+        let options = Options::read(options)?;
+        run_mask(context, x, (mask, capacity), |context, x, mask| {
+            context.is_inf_mask_into(x, options, mask).map(drop)
+        })
     })
+}
+
+/// IsNaN: `out` is `NARROWCAST_BOOL`, with the shape of `x`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_is_nan(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    out: *const narrowcast_output,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    guard(|| unsafe { run(context, x, out, Context::is_nan_into) })
+}
+
+/// IsNaN with one bit an element, lowest bit first. It writes `(count + 7) / 8` bytes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_is_nan_mask(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    mask: *mut u8,
+    capacity: usize,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    guard(|| unsafe {
+        run_mask(context, x, (mask, capacity), |context, x, mask| context.is_nan_mask_into(x, mask).map(drop))
+    })
+}
+
+/// # Safety
+/// The pointers are null, or what their types say.
+unsafe fn run_mask(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    (mask, capacity): (*mut u8, usize),
+    test: impl FnOnce(&Context, &TensorView<'_>, &mut [MaybeUninit<u8>]) -> narrowcast::Result<()>,
+) -> Result<()> {
+    // SAFETY: as the caller promises; and `mask` is borrowed once it is known to be apart.
+    unsafe {
+        let (context, x) = (or_default(context)?, *pointers::one("x", x)?);
+        let input = x.locate()?;
+        with_input(context, &x, &input, |view| {
+            let len = view.len().div_ceil(8);
+            pointers::check_capacity("mask", len, capacity)?;
+            if !mask.is_null() && input.overlaps(&RawTensor::new(mask, DType::U8, false, &[len], None)?) {
+                return Err(overlap("`x`", "`mask`"));
+            }
+            Ok(test(context, view, pointers::room("mask", mask, len)?)?)
+        })
+    }
 }
 
 /// ReduceMax along `axes`, or over everything if there are none. `out` is as inference gives it.
@@ -183,97 +228,59 @@ pub unsafe extern "C" fn narrowcast_reduce_max(
     out: *const narrowcast_output,
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say.
+    unsafe { reduce(Context::reduce_max_into, context, x, (axes, axis_count), options, out) }
+}
+
+/// ReduceMin, with the arguments of ReduceMax.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_reduce_min(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    axes: *const i64,
+    axis_count: usize,
+    options: *const narrowcast_reduce_options,
+    out: *const narrowcast_output,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { reduce(Context::reduce_min_into, context, x, (axes, axis_count), options, out) }
+}
+
+/// ReduceMax of the magnitudes of a float tensor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_reduce_max_abs(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    axes: *const i64,
+    axis_count: usize,
+    options: *const narrowcast_reduce_options,
+    out: *const narrowcast_output,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { reduce(Context::reduce_max_abs_into, context, x, (axes, axis_count), options, out) }
+}
+
+/// # Safety
+/// The pointers are null, or what their types say.
+unsafe fn reduce(
+    operator: fn(
+        &Context,
+        &TensorView<'_>,
+        &[i64],
+        ReduceOptions,
+        &mut TensorViewMut<'_>,
+    ) -> narrowcast::Result<()>,
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    (axes, axis_count): (*const i64, usize),
+    options: *const narrowcast_reduce_options,
+    out: *const narrowcast_output,
+) -> narrowcast_status {
+    // SAFETY: as the caller promises.
     guard(|| unsafe {
         // Any axes past the largest rank are already an error, so they need not be copied.
         let axes: PerAxis<i64> =
             pointers::many("axes", axes, axis_count.min(narrowcast::MAX_RANK + 1))?.into();
         let options = Options::read(options)?;
-        run(context, x, out, |context, x, out| context.reduce_max_into(x, &axes, options, out))
-    })
-}
-
-/// SplitToSequence without copying: fills `parts` with views into `x`.
-///
-/// `split` is ONNX's input: null, or a scalar or list of int32 or int64. `count` is the number of parts, as
-/// inference gives it. Their shapes and strides are kept in `dims`, which needs `2 * x->rank * count` entries.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
-    x: *const narrowcast_tensor,
-    split: *const narrowcast_tensor,
-    options: *const narrowcast_split_options,
-    parts: *mut narrowcast_tensor,
-    count: usize,
-    dims: *mut i64,
-    dims_capacity: usize,
-) -> narrowcast_status {
-    // SAFETY: the caller's pointers are what they say. The inputs are done with before the results are borrowed.
-    guard(|| unsafe {
-        let (x, split, options) =
-            (*pointers::one("x", x)?, SplitInput::read(split)?, Options::read(options)?);
-        let input = x.locate()?;
-        let views = Context::from(narrowcast::Backend::SCALAR).split_to_sequence(
-            &input.view()?,
-            split.get(),
-            options,
-        )?;
-        if views.len() != count {
-            return Err(Error::LengthMismatch { what: "parts", expected: views.len(), actual: count }.into());
-        }
-        pointers::check_capacity("dims", 2 * x.rank * count, dims_capacity)?;
-        let (parts, entries) =
-            (pointers::room("parts", parts, count)?, pointers::room("dims", dims, 2 * x.rank * count)?);
-        for (index, (part, view)) in parts.iter_mut().zip(&views).enumerate() {
-            let (rank, first) = (view.shape().len(), 2 * x.rank * index);
-            let numbers = view
-                .shape()
-                .iter()
-                .map(|&len| len as i64)
-                .chain(view.strides().iter().map(|&step| step as i64));
-            entries[first..].iter_mut().zip(numbers).for_each(|(entry, number)| _ = entry.write(number));
-            let data = if view.is_empty() { x.data } else { input.address_of(view).cast() };
-            part.write(narrowcast_tensor {
-                data,
-                rank,
-                shape: dims.add(first),
-                strides: dims.add(first + rank),
-                ..x
-            });
-        }
-        Ok(())
-    })
-}
-
-/// SplitToSequence: copies the parts into the `count` outputs, which are as inference gives them.
-///
-/// `split` is ONNX's input: null, or a scalar or list of int32 or int64.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
-    context: *const narrowcast_context,
-    x: *const narrowcast_tensor,
-    split: *const narrowcast_tensor,
-    options: *const narrowcast_split_options,
-    outs: *const narrowcast_output,
-    count: usize,
-) -> narrowcast_status {
-    // SAFETY: the caller's pointers are what they say; the outputs are borrowed once they are known to be apart.
-    guard(|| unsafe {
-        let (context, x) = (or_default(context)?, pointers::one("x", x)?);
-        let (input, split, options) = (x.locate()?, SplitInput::read(split)?, Options::read(options)?);
-        let locate =
-            |out: &narrowcast_output| match (DType::from_onnx(x.dtype)?, DType::from_onnx(out.dtype)?) {
-                (expected, actual) if expected != actual => {
-                    Err(Error::DTypeMismatch { expected, actual }.into())
-                }
-                _ => out.locate(),
-            };
-        let outputs: Vec<RawTensor> =
-            pointers::many("outs", outs, count)?.iter().map(locate).collect::<Result<_>>()?;
-        if let Some(pair) = find_overlap(outputs.iter().chain([&input])) {
-            let [a, b] =
-                pair.map(|index| if index == count { "`x`".into() } else { format!("output {index}") });
-            return Err(overlap(&a, &b));
-        }
-        let mut outs: Vec<_> = outputs.iter().map(|out| out.view_mut()).collect::<narrowcast::Result<_>>()?;
-        Ok(context.split_to_sequence_into(&input.view()?, split.get(), options, &mut outs)?)
+        run(context, x, out, |context, x, out| operator(context, x, &axes, options, out))
     })
 }

@@ -1,6 +1,9 @@
 //! The operators' attributes. Each struct starts with its own size, so that fields can be added at its end.
 
-use narrowcast::{CastOptions, DType, IsInfOptions, ReduceOptions, RoundMode, Split, SplitOptions};
+use narrowcast::{
+    CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
+    ReduceOptions, RoundMode, Split, SplitOptions,
+};
 
 use crate::narrowcast_status::NARROWCAST_BAD_ARGUMENT;
 use crate::status::{Failure, Result};
@@ -61,23 +64,78 @@ pub struct narrowcast_split_options {
     pub keepdims: i64,
 }
 
+/// The attributes of QuantizeLinear. Start from `NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_quantize_linear_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The axis along which scales vary, unless there is only one.
+    pub axis: i64,
+    /// Elements along the axis that share a scale, or 0 for scales per tensor or per axis.
+    pub block_size: i64,
+    /// The `narrowcast_dtype` of the codes, or 0 for that of the zero point or the output.
+    pub output_dtype: i64,
+    /// The `narrowcast_dtype` in which to divide, or 0 for that of the scale.
+    pub precision: i64,
+    /// Whether a float8 target clamps what it cannot hold.
+    pub saturate: i64,
+}
+
+/// The attributes of DequantizeLinear. Start from `NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_dequantize_linear_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The axis along which scales vary, unless there is only one.
+    pub axis: i64,
+    /// Elements along the axis that share a scale, or 0 for scales per tensor or per axis.
+    pub block_size: i64,
+    /// The `narrowcast_dtype` of the result, or 0 for that of the output, and in inference that of the scale.
+    pub output_dtype: i64,
+}
+
+/// The settings of block quantization. Start from `NARROWCAST_QUANTIZE_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_quantize_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// Whether `tensor_amax` counts.
+    pub has_tensor_amax: i64,
+    /// For NVFP4, the largest magnitude that the tensor's scale should cover, in place of the tensor's own.
+    pub tensor_amax: f64,
+}
+
 /// A C struct that starts with its size, and stands for Rust options.
 pub(crate) trait Options: Sized {
-    type Rust: Default;
+    type Rust;
 
     fn convert(&self) -> Result<Self::Rust>;
 
     /// # Safety
     /// `pointer` is null, or points to as many bytes as its first field says.
-    unsafe fn read(pointer: *const Self) -> Result<Self::Rust> {
-        if pointer.is_null() {
-            return Ok(Default::default());
-        }
+    unsafe fn read(pointer: *const Self) -> Result<Self::Rust>
+    where
+        Self::Rust: Default,
+    {
+        // SAFETY: as the caller promises.
+        if pointer.is_null() { Ok(Default::default()) } else { unsafe { Self::require("options", pointer) } }
+    }
+
+    /// # Safety
+    /// As for `read`.
+    unsafe fn require(name: &str, pointer: *const Self) -> Result<Self::Rust> {
+        // SAFETY: as the caller promises.
+        unsafe { Self::sized(name, pointer) }?.convert()
+    }
+
+    /// # Safety
+    /// As for `read`.
+    unsafe fn sized<'a>(name: &str, pointer: *const Self) -> Result<&'a Self> {
         // SAFETY: the size comes first, and the rest is read only if that says it is there.
         unsafe {
             // Each struct has had one size so far. When one grows, its earlier sizes must stay accepted.
-            match *pointers::one("options", pointer.cast::<usize>())? {
-                size if size == size_of::<Self>() => pointers::one("options", pointer)?.convert(),
+            match *pointers::one(name, pointer.cast::<usize>())? {
+                size if size == size_of::<Self>() => pointers::one(name, pointer),
                 size => Err(Failure(
                     NARROWCAST_BAD_ARGUMENT,
                     format!(
@@ -136,6 +194,47 @@ impl Options for narrowcast_split_options {
     fn convert(&self) -> Result<SplitOptions> {
         Ok(SplitOptions::new().axis(self.axis).keepdims(self.keepdims != 0))
     }
+}
+
+impl Options for narrowcast_quantize_linear_options {
+    type Rust = QuantizeLinearOptions;
+
+    fn convert(&self) -> Result<QuantizeLinearOptions> {
+        Ok(QuantizeLinearOptions::new()
+            .axis(self.axis)
+            .block_size(self.block_size)
+            .output_dtype(optional_dtype(self.output_dtype)?)
+            .precision(optional_dtype(self.precision)?)
+            .saturate(self.saturate != 0))
+    }
+}
+
+impl Options for narrowcast_dequantize_linear_options {
+    type Rust = DequantizeLinearOptions;
+
+    fn convert(&self) -> Result<DequantizeLinearOptions> {
+        Ok(DequantizeLinearOptions::new()
+            .axis(self.axis)
+            .block_size(self.block_size)
+            .output_dtype(optional_dtype(self.output_dtype)?))
+    }
+}
+
+impl Options for narrowcast_quantize_options {
+    type Rust = QuantizeOptions;
+
+    fn convert(&self) -> Result<QuantizeOptions> {
+        Ok(QuantizeOptions::new().tensor_amax((self.has_tensor_amax != 0).then_some(self.tensor_amax as f32)))
+    }
+}
+
+pub(crate) fn dtype(number: i64) -> Result<DType> {
+    let unknown = |_| Error::UnknownDType { name: number.to_string() };
+    Ok(DType::from_onnx(number.try_into().map_err(unknown)?)?)
+}
+
+fn optional_dtype(number: i64) -> Result<Option<DType>> {
+    (number != 0).then(|| dtype(number)).transpose()
 }
 
 /// ONNX's `split` input, copied so that it cannot alias an output.

@@ -25,6 +25,13 @@ pub unsafe fn one<'a, T>(name: &str, pointer: *const T) -> Result<&'a T> {
 }
 
 /// # Safety
+/// As for `one`.
+pub unsafe fn optional<'a, T>(name: &str, pointer: *const T) -> Result<Option<&'a T>> {
+    // SAFETY: as the caller promises.
+    (!pointer.is_null()).then(|| unsafe { one(name, pointer) }).transpose()
+}
+
+/// # Safety
 /// `pointer` is null, or points to `len` of `T` that last for `'a`.
 pub unsafe fn many<'a, T>(name: &str, pointer: *const T, len: usize) -> Result<&'a [T]> {
     if len == 0 {

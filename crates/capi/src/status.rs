@@ -48,7 +48,7 @@ impl From<Error> for Failure {
             ShapeMismatch { .. } | LengthMismatch { .. } | InvalidLayout { .. } | OutOfBounds { .. } => {
                 NARROWCAST_BAD_SHAPE
             }
-            RankTooLarge { .. } | SizeOverflow { .. } => NARROWCAST_BAD_SHAPE,
+            ScaleShapeMismatch { .. } | RankTooLarge { .. } | SizeOverflow { .. } => NARROWCAST_BAD_SHAPE,
             NotANumber { .. } | NumberOutOfRange { .. } => NARROWCAST_BAD_STRING,
             UnknownBackend { .. } | UnsupportedBackend { .. } => NARROWCAST_BAD_BACKEND,
             OutOfMemory { .. } | ThreadsUnavailable { .. } => NARROWCAST_OUT_OF_RESOURCES,

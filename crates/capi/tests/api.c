@@ -184,6 +184,93 @@ static void bad_arguments(void) {
     narrowcast_context_free(NULL);
 }
 
+static void other_reductions_and_tests(const narrowcast_context *context) {
+    const float values[] = {1, NAN, -3, 2, INFINITY, -0.5f};
+    const narrowcast_tensor x = IN(SIX, NARROWCAST_FLOAT, 2, 3), odd = IN(values, NARROWCAST_FLOAT, 6);
+    float floats[2];
+    uint8_t bytes[6];
+    narrowcast_spec spec;
+    OK(narrowcast_reduce_min(context, &x, DIMS(1), 1, NULL, &OUT(floats, NARROWCAST_FLOAT, 2, 1)));
+    SAME(floats, float, -2, -INFINITY);
+    OK(narrowcast_reduce_max_abs(context, &x, DIMS(1), 1, NULL, &OUT(floats, NARROWCAST_FLOAT, 2, 1)));
+    SAME(floats, float, 3, INFINITY);
+    OK(narrowcast_infer_reduce_min(&x, DIMS(0), 1, NULL, &spec));
+    CHECK(spec.count == 3);
+    FAILS(narrowcast_infer_reduce_max_abs(&IN(SIX, NARROWCAST_INT8, 2), NULL, 0, NULL, &spec), NARROWCAST_BAD_DTYPE,
+          "float types");
+
+    OK(narrowcast_is_nan(context, &odd, &OUT(bytes, NARROWCAST_BOOL, 6)));
+    SAME(bytes, uint8_t, 0, 1, 0, 0, 0, 0);
+    OK(narrowcast_is_nan_mask(context, &odd, bytes, 1));
+    CHECK(bytes[0] == 2);
+    OK(narrowcast_infer_is_nan(&odd, &spec));
+    CHECK(spec.dtype == NARROWCAST_BOOL);
+
+    narrowcast_statistics stats;
+    OK(narrowcast_stats(context, &odd, &stats));
+    CHECK(stats.nan_count == 1 && stats.pos_inf_count == 1 && stats.neg_inf_count == 0);
+    CHECK(stats.first_non_finite == 1 && stats.min == -3 && stats.max == 2);
+    OK(narrowcast_stats(context, &IN(NULL, NARROWCAST_FLOAT, 0), &stats));
+    CHECK(stats.first_non_finite == -1 && isnan(stats.min));
+}
+
+static void quantization(const narrowcast_context *context) {
+    const float values[] = {1.1f, -3, 12, 0, 336, -672}, steps[] = {0.5f, 100};
+    const int8_t zeros[] = {1, -1};
+    const narrowcast_tensor x = IN(values, NARROWCAST_FLOAT, 2, 3), scale = IN(steps, NARROWCAST_FLOAT, 2),
+                            zero = IN(zeros, NARROWCAST_INT8, 2);
+    uint8_t codes[6], scales[2];
+    float back[6], factor;
+    narrowcast_spec spec, scale_spec;
+
+    narrowcast_quantize_linear_options forwards = NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT;
+    narrowcast_dequantize_linear_options backwards = NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT;
+    const narrowcast_output out = OUT(codes, NARROWCAST_INT8, 2, 3), restored = OUT(back, NARROWCAST_FLOAT, 2, 3);
+    const narrowcast_tensor q = IN(codes, NARROWCAST_INT8, 2, 3);
+    FAILS(narrowcast_quantize_linear(context, &x, &scale, &zero, &forwards, &out), NARROWCAST_BAD_SHAPE, "[3]");
+    forwards.axis = backwards.axis = 0;
+    OK(narrowcast_quantize_linear(context, &x, &scale, &zero, &forwards, &out));
+    SAME(codes, int8_t, 3, -5, 25, -1, 2, -8);
+    OK(narrowcast_dequantize_linear(context, &q, &scale, &zero, &backwards, &restored));
+    SAME(back, float, 1, -3, 12, 0, 300, -700);
+    OK(narrowcast_infer_quantize_linear(&x, &scale, NULL, &forwards, &spec));
+    CHECK(spec.dtype == NARROWCAST_UINT8);
+    backwards.output_dtype = NARROWCAST_BFLOAT16;
+    OK(narrowcast_infer_dequantize_linear(&q, &scale, &zero, &backwards, &spec));
+    CHECK(spec.bytes == 12);
+    FAILS(narrowcast_quantize_linear(context, &x, NULL, NULL, NULL, &out), NARROWCAST_BAD_POINTER, "`scale`");
+    FAILS(narrowcast_dequantize_linear(context, &q, &IN(back, NARROWCAST_FLOAT, 1), NULL, NULL, &restored),
+          NARROWCAST_OVERLAP, "`scale` and `out`");
+
+    narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
+    OK(narrowcast_infer_quantize(&x, &scheme, &spec, &scale_spec));
+    CHECK(spec.dtype == NARROWCAST_FLOAT8E4M3FN && scale_spec.rank == 0);
+    FAILS(narrowcast_scheme_named("fp5", &scheme), NARROWCAST_BAD_ARGUMENT, "nvfp4");
+    OK(narrowcast_scheme_named("mxfp4", &scheme));
+    CHECK(scheme.block == NARROWCAST_BLOCK_GROUP && scheme.block_cols == 32);
+    scheme.scale_rule = NARROWCAST_SCALE_CEIL;
+    const narrowcast_output fp4 = OUT(codes, NARROWCAST_FLOAT4E2M1, 2, 3);
+    OK(narrowcast_quantize(context, &x, &scheme, NULL, &fp4, &OUT(scales, NARROWCAST_FLOAT8E8M0, 2, 1), NULL));
+    SAME(scales, uint8_t, 129, 135);
+
+    narrowcast_quantize_options options = NARROWCAST_QUANTIZE_OPTIONS_INIT;
+    const narrowcast_output fp8 = OUT(scales, NARROWCAST_FLOAT8E4M3FN, 2, 1);
+    OK(narrowcast_scheme_named("nvfp4", &scheme));
+    CHECK(scheme.scale_rule == NARROWCAST_SCALE_TWO_LEVEL);
+    FAILS(narrowcast_quantize(context, &x, &scheme, NULL, &fp4, &fp8, NULL), NARROWCAST_BAD_POINTER, "tensor_scale");
+    OK(narrowcast_quantize(context, &x, &scheme, &options, &fp4, &fp8, &factor));
+    CHECK(factor == 0.25f);
+    options.has_tensor_amax = 1;
+    options.tensor_amax = 2688 * 2;
+    OK(narrowcast_quantize(context, &x, &scheme, &options, &fp4, &fp8, &factor));
+    OK(narrowcast_dequantize(context, &scheme, &IN(codes, NARROWCAST_FLOAT4E2M1, 2, 3),
+                             &IN(scales, NARROWCAST_FLOAT8E4M3FN, 2, 1), factor, &restored));
+    SAME(back, float, 1, -3, 12, 0, 336, -672);
+    scheme.block_cols = -16;
+    FAILS(narrowcast_infer_quantize(&x, &scheme, &spec, &scale_spec), NARROWCAST_BAD_ARGUMENT, "`block_cols` is -16");
+    FAILS(narrowcast_infer_quantize(&x, NULL, &spec, &scale_spec), NARROWCAST_BAD_POINTER, "`scheme`");
+}
+
 // Large enough for threads, which inherit the settings of the thread that makes them.
 static void host_float_settings(narrowcast_context *context) {
     enum { COUNT = 1 << 20 };
@@ -226,6 +313,8 @@ int main(void) {
         for (int checked = 1; checked >= 0; checked--) {
             OK(narrowcast_context_set_checked(context, checked));
             operators(context);
+            other_reductions_and_tests(context);
+            quantization(context);
         }
         host_float_settings(context);
     }

@@ -102,3 +102,14 @@ pub fn quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<(Tensor
     let scale_shape = Blocking::new("Quantize", dtype, shape, scheme)?.scale_shape;
     Ok((TensorSpec::new(scheme.element, shape)?, TensorSpec::new(scheme.scale_dtype, &scale_shape)?))
 }
+
+/// The values of block-quantized codes and scales, each given as a type and a shape.
+pub fn dequantize(
+    codes: (DType, &[usize]),
+    scales: (DType, &[usize]),
+    scheme: Scheme,
+    to: DType,
+) -> Result<TensorSpec> {
+    Blocking::of_parts(codes, scales, scheme, to)?;
+    TensorSpec::new(to, codes.1)
+}

@@ -1,4 +1,4 @@
-"""Exact SIMD kernels for ONNX's Cast, ReduceMax, IsInf and SplitToSequence, from float64 down to 2 bits.
+"""Exact SIMD kernels for ONNX's casts, reductions, splits and quantization, from float64 down to 2 bits.
 
 >>> import narrowcast as nc
 >>> nc.cast([0.3, 1e6], "float8_e4m3fn").tolist()
@@ -13,16 +13,22 @@ import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, a
 from ._native import (
     MismatchError,
     Packed,
+    Scheme,
     __version__,
     backend,
     backends,
     cast,
     cast_like,
+    dequantize_linear,
     is_checked,
     is_inf,
+    is_nan,
     num_threads,
     pack,
+    quantize_linear,
     reduce_max,
+    reduce_max_abs,
+    reduce_min,
     self_test,
     set_backend,
     set_checked,
@@ -30,24 +36,37 @@ from ._native import (
     split_to_sequence,
     unpack,
 )
+from ._quantize import Quantized, dequantize, quantize
+from ._stats import Stats, stats
 
 __all__ = [
     "MismatchError",
     "Packed",
+    "Quantized",
+    "Scheme",
+    "Stats",
     "__version__",
     "backend",
     "backends",
     "cast",
     "cast_like",
+    "dequantize",
+    "dequantize_linear",
     "is_checked",
     "is_inf",
+    "is_nan",
     "num_threads",
     "pack",
+    "quantize",
+    "quantize_linear",
     "reduce_max",
+    "reduce_max_abs",
+    "reduce_min",
     "self_test",
     "set_backend",
     "set_checked",
     "set_num_threads",
     "split_to_sequence",
+    "stats",
     "unpack",
 ]

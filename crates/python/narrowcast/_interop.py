@@ -23,6 +23,18 @@ def as_input(x: Any) -> tuple[Array, bool]:
     return np.asarray(x), False
 
 
+def typed(x: Any, dtype: str) -> Any:
+    """Python's own numbers and lists as an array of `dtype`, and anything else as it is. Only float32 may round."""
+    if type(x) not in (int, float, list, tuple):
+        return x
+    given = np.asarray(x, np.float64)
+    with np.errstate(all="ignore"):
+        array = given.astype(dtype)
+    if dtype != "float32" and not np.array_equal(array.astype(np.float64), given, equal_nan=True):
+        raise ValueError(f"{dtype} cannot hold {given}")
+    return array
+
+
 def as_output(out: Any) -> tuple[Array, bool]:
     """Like `as_input`, for the kinds of object that are known to be meant for writing."""
     if _is_torch(out):

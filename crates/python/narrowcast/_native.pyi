@@ -14,22 +14,31 @@ _RoundMode: TypeAlias = Literal["up", "down", "nearest"]
 __all__ = [
     "MismatchError",
     "Packed",
+    "Scheme",
     "__version__",
     "backend",
     "backends",
     "cast",
     "cast_like",
+    "dequantize",
+    "dequantize_linear",
     "from_dlpack",
     "is_checked",
     "is_inf",
+    "is_nan",
     "num_threads",
     "pack",
+    "quantize",
+    "quantize_linear",
     "reduce_max",
+    "reduce_max_abs",
+    "reduce_min",
     "self_test",
     "set_backend",
     "set_checked",
     "set_num_threads",
     "split_to_sequence",
+    "stats",
     "unpack",
 ]
 
@@ -46,6 +55,27 @@ class Packed:
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
+
+@final
+class Scheme:
+    def __new__(
+        cls,
+        base: Scheme | str | None = None,
+        element: _DType | None = None,
+        block: str | int | tuple[int, int] | None = None,
+        scale_dtype: _DType | None = None,
+        scale_rule: str | None = None,
+    ) -> Scheme: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    @property
+    def element(self) -> np.dtype[Any]: ...
+    @property
+    def block(self) -> str | int | tuple[int, int]: ...
+    @property
+    def scale_dtype(self) -> np.dtype[Any]: ...
+    @property
+    def scale_rule(self) -> str: ...
 
 def cast(
     x: _Tensor,
@@ -73,6 +103,53 @@ def reduce_max(
     noop_with_empty_axes: bool = False,
     out: _Tensor | None = None,
 ) -> _Tensor: ...
+def reduce_min(
+    x: _Tensor,
+    axes: _Integers | None = None,
+    *,
+    keepdims: bool = True,
+    noop_with_empty_axes: bool = False,
+    out: _Tensor | None = None,
+) -> _Tensor: ...
+def reduce_max_abs(
+    x: _Tensor,
+    axes: _Integers | None = None,
+    *,
+    keepdims: bool = True,
+    noop_with_empty_axes: bool = False,
+    out: _Tensor | None = None,
+) -> _Tensor: ...
+def stats(x: _Tensor) -> tuple[int, int, int, int | None, float | None, float | None]: ...
+def quantize_linear(
+    x: _Tensor,
+    scale: _Tensor,
+    zero_point: _Tensor | None = None,
+    *,
+    axis: SupportsIndex = 1,
+    block_size: SupportsIndex = 0,
+    output_dtype: _DType | None = None,
+    saturate: bool = True,
+    precision: _DType | None = None,
+    packed: bool = False,
+    out: _Tensor | None = None,
+) -> _Tensor: ...
+def dequantize_linear(
+    x: _Tensor,
+    scale: _Tensor,
+    zero_point: _Tensor | None = None,
+    *,
+    axis: SupportsIndex = 1,
+    block_size: SupportsIndex = 0,
+    output_dtype: _DType | None = None,
+    out: _Tensor | None = None,
+) -> _Tensor: ...
+def quantize(
+    x: _Tensor, scheme: Scheme | str, tensor_amax: float | None, packed: bool, out: tuple[_Tensor, _Tensor] | None
+) -> tuple[_Tensor, _Tensor, float | None]: ...
+def dequantize(
+    scheme: Scheme | str, codes: _Tensor, scales: _Tensor, tensor_scale: float | None, to: _DType, out: _Tensor | None
+) -> _Tensor: ...
+def is_nan(x: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
 def is_inf(
     x: _Tensor, *, detect_negative: bool = True, detect_positive: bool = True, out: _Tensor | None = None
 ) -> _Tensor: ...

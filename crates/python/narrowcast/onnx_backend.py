@@ -1,9 +1,10 @@
-"""An `onnx.backend` for graphs of Cast, CastLike, ReduceMax, IsInf and SplitToSequence, and of Constant.
+"""An `onnx.backend` for graphs of narrowcast's operators, and of Constant.
 
 This module is itself the backend: pass it to `onnx.backend.test.BackendTest`, or call `prepare`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -30,13 +31,15 @@ def _cast_like(attributes: Attributes, x: Any, like: Any) -> Any:
     return nc.cast_like(x, like, **_cast_options(attributes))
 
 
-def _reduce_max(attributes: Attributes, x: Any, axes: Any = None) -> Any:
+def _reduce(operator: Callable[..., Any], attributes: Attributes, x: Any, axes: Any = None) -> Any:
     options = dict(attributes)
-    return nc.reduce_max(x, options.pop("axes", axes), **options)  # an attribute up to opset 17
+    return operator(x, options.pop("axes", axes), **options)  # an attribute up to opset 17
 
 
-def _is_inf(attributes: Attributes, x: Any) -> Any:
-    return nc.is_inf(x, **attributes)
+def _by_keywords(operator: Callable[..., Any], attributes: Attributes, *inputs: Any) -> Any:
+    # The type number 0 is ONNX's way to leave one out.
+    given = {name: value for name, value in attributes.items() if value or name not in ("output_dtype", "precision")}
+    return operator(*inputs, **given)
 
 
 def _split_to_sequence(attributes: Attributes, x: Any, split: Any = None) -> Any:
@@ -58,8 +61,12 @@ def _constant(attributes: Attributes) -> Any:
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "Cast": _cast,
     "CastLike": _cast_like,
-    "ReduceMax": _reduce_max,
-    "IsInf": _is_inf,
+    "ReduceMax": partial(_reduce, nc.reduce_max),
+    "ReduceMin": partial(_reduce, nc.reduce_min),
+    "IsInf": partial(_by_keywords, nc.is_inf),
+    "IsNaN": partial(_by_keywords, nc.is_nan),
+    "QuantizeLinear": partial(_by_keywords, nc.quantize_linear),
+    "DequantizeLinear": partial(_by_keywords, nc.dequantize_linear),
     "SplitToSequence": _split_to_sequence,
     "Constant": _constant,
 }
@@ -143,7 +150,7 @@ class NarrowcastBackend(Backend):
     ) -> tuple[Any, ...]:
         """Runs one node, of the opset `opset_version` if that is given."""
         _require_support([node], device)
-        if node.op_type == "ReduceMax" and any(attribute.name == "axes" for attribute in node.attribute):
+        if any(attribute.name == "axes" for attribute in node.attribute):
             kwargs.setdefault("opset_version", 13)  # the last to have that attribute
         super().run_node(node, inputs, device, outputs_info, **kwargs)
         names = [name for name in node.input if name]

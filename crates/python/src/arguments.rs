@@ -6,6 +6,8 @@ use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 
+pub type Object<'py> = Bound<'py, PyAny>;
+
 /// Any truth value, since ONNX's attributes are 0 and 1.
 #[derive(Clone, Copy)]
 pub struct Flag(pub bool);

@@ -1,17 +1,14 @@
-//! Cast, CastLike, IsInf, pack and unpack.
+//! Cast, CastLike, IsInf, IsNaN, pack and unpack.
 
 use narrowcast::{CastOptions, Context, DType, IsInfOptions, TensorSpec, TensorView, TensorViewMut, infer};
-use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use crate::arguments::Flag;
+use crate::arguments::{Flag, Object};
 use crate::dtype;
 use crate::error::OrRaise;
 use crate::execute::{self, Source};
 use crate::operand::{Operand, interop};
 use crate::packed::require_sub_byte;
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// Casts `x` to the type `to`, rounding each exact value once, as ONNX's Cast does.
 ///
@@ -86,6 +83,14 @@ pub fn is_inf<'py>(
     map(&x, &spec, false, out, |context, x, y| context.is_inf_into(x, options, y))
 }
 
+/// Marks the NaNs of `x`, which has any float type. Returns `out` if it is given.
+#[pyfunction]
+#[pyo3(signature = (x, *, out = None))]
+pub fn is_nan<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+    let x = Operand::input(x)?;
+    map(&x, &infer::is_nan(x.dtype, x.shape()).or_raise()?, false, out, Context::is_nan_into)
+}
+
 fn options(saturate: Flag, round_mode: &str) -> PyResult<CastOptions> {
     Ok(CastOptions::new().saturate(saturate.0).round_mode(round_mode.parse().or_raise()?))
 }
@@ -116,7 +121,7 @@ fn map<'py>(
     let may_reorder = x.packed.is_none() && x.dtype != DType::String && !packed;
     let (y, order) = match &out {
         Some(out) => {
-            let y = Operand::output(out, spec)?;
+            let y = Operand::place(out.py(), Some(out), spec, packed)?;
             let order = may_reorder.then(|| y.memory_order()).flatten();
             (y, order)
         }
@@ -125,9 +130,6 @@ fn map<'py>(
             (Operand::empty(x.array.py(), spec, packed, order.as_deref())?, order)
         }
     };
-    if packed && y.packed.is_none() {
-        return Err(PyTypeError::new_err("with packed=True, out must be a narrowcast.Packed"));
-    }
     if x.dtype == DType::String {
         let strings = strings_of(x)?;
         let view = TensorView::from_strings(&strings, spec.shape()).or_raise()?;

@@ -68,35 +68,39 @@ pub fn fill(
     finish(out, temporary.as_ref())
 }
 
-/// Like `fill`, for several outputs.
-pub fn fill_all(
-    x: &Operand<'_>,
+/// Like `fill`, for several inputs and outputs, none of them strings.
+pub fn fill_all<R: Send>(
+    inputs: &[Operand<'_>],
     (outs, specs): (&[Operand<'_>], &[TensorSpec]),
-    work: impl FnOnce(&Context, &TensorView<'_>, &mut [TensorViewMut<'_>]) -> narrowcast::Result<()> + Send,
-) -> PyResult<()> {
-    let (py, input) = (x.array.py(), x.locate(None)?);
-    let mut places: Vec<RawTensor> = outs.iter().map(|out| out.locate(None)).collect::<PyResult<_>>()?;
+    work: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
+    let py = inputs[0].array.py();
+    let locate = |all: &[Operand<'_>]| all.iter().map(|one| one.locate(None)).collect::<PyResult<Vec<_>>>();
+    let (inputs, mut places) = (locate(inputs)?, locate(outs)?);
     if find_overlap(places.iter()).is_some() {
         // Strided outputs may interleave without sharing a byte.
         interop(py, "refuse_overlap")?.call1((outs.iter().map(|out| &out.array).collect::<Vec<_>>(),))?;
     }
     let mut temporaries = Vec::with_capacity(outs.len());
-    for (place, spec) in places.iter_mut().zip(specs) {
-        let is_usable = place.is_contiguous() && !place.overlaps(&input);
-        let temporary = (!is_usable).then(|| Operand::empty(py, spec, false, None)).transpose()?;
+    for ((place, spec), out) in places.iter_mut().zip(specs).zip(outs) {
+        let is_usable = place.is_contiguous() && !inputs.iter().any(|input| place.overlaps(input));
+        let temporary =
+            (!is_usable).then(|| Operand::empty(py, spec, out.packed.is_some(), None)).transpose()?;
         if let Some(temporary) = &temporary {
             *place = temporary.locate(None)?;
         }
         temporaries.push(temporary);
     }
     // SAFETY: as in `fill`, and the outputs are apart from each other too.
-    let (view, mut ys) = unsafe {
+    let (xs, mut ys) = unsafe {
+        let xs: narrowcast::Result<Vec<_>> = inputs.iter().map(|input| input.view()).collect();
         let ys: narrowcast::Result<Vec<_>> = places.iter().map(|place| place.view_mut()).collect();
-        (input.view().or_raise()?, ys.or_raise()?)
+        (xs.or_raise()?, ys.or_raise()?)
     };
-    with_context(py, view.len(), |context| work(context, &view, &mut ys))?;
+    let result = with_context(py, xs[0].len(), |context| work(context, &xs, &mut ys))?;
     drop(ys);
-    outs.iter().zip(&temporaries).try_for_each(|(out, temporary)| finish(out, temporary.as_ref()))
+    outs.iter().zip(&temporaries).try_for_each(|(out, temporary)| finish(out, temporary.as_ref()))?;
+    Ok(result)
 }
 
 fn finish(out: &Operand<'_>, temporary: Option<&Operand<'_>>) -> PyResult<()> {

@@ -13,13 +13,16 @@ mod elementwise;
 mod error;
 #[expect(unsafe_code, reason = "lends foreign memory to the operators")]
 mod execute;
+mod linear;
 mod operand;
 mod packed;
+mod quantize;
 mod reduce;
+mod scheme;
 mod settings;
 mod split;
 
-/// Exact SIMD kernels for ONNX's Cast, ReduceMax, IsInf and SplitToSequence.
+/// Exact SIMD kernels for casts, reductions, splits and quantization.
 #[pyo3::pymodule(name = "_native", module = "narrowcast")]
 mod native {
     use pyo3::prelude::*;
@@ -27,10 +30,13 @@ mod native {
     #[pymodule_export]
     use crate::{
         dlpack::from_dlpack,
-        elementwise::{cast, cast_like, is_inf, pack, unpack},
+        elementwise::{cast, cast_like, is_inf, is_nan, pack, unpack},
         error::MismatchError,
+        linear::{dequantize_linear, quantize_linear},
         packed::Packed,
-        reduce::reduce_max,
+        quantize::{dequantize, quantize},
+        reduce::{reduce_max, reduce_max_abs, reduce_min, stats},
+        scheme::Scheme,
         settings::{
             backend, backends, is_checked, num_threads, self_test, set_backend, set_checked, set_num_threads,
         },

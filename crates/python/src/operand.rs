@@ -3,7 +3,7 @@
 use narrowcast::{DType, Error, TensorSpec};
 use narrowcast_foreign::{PerAxis, RawTensor};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
@@ -30,6 +30,31 @@ pub struct Operand<'py> {
 impl<'py> Operand<'py> {
     pub fn input(object: &Bound<'py, PyAny>) -> PyResult<Self> {
         Self::new(object, "as_input")
+    }
+
+    /// Like `input`, but Python's own numbers and lists, which have no type, get `dtype`.
+    pub fn input_or(object: &Bound<'py, PyAny>, dtype: DType) -> PyResult<Self> {
+        if object.is_exact_instance_of::<PyUntypedArray>() {
+            return Self::input(object);
+        }
+        Self::input(&interop(object.py(), "typed")?.call1((object, dtype.name()))?)
+    }
+
+    /// The caller's `out` if there is one, or else a new place for `spec`. `packed` matters only for sub-byte types.
+    pub fn place(
+        py: Python<'py>,
+        out: Option<&Bound<'py, PyAny>>,
+        spec: &TensorSpec,
+        packed: bool,
+    ) -> PyResult<Self> {
+        let packed = packed && spec.dtype().is_sub_byte();
+        let Some(out) = out else { return Self::empty(py, spec, packed, None) };
+        match Self::output(out, spec)? {
+            out if packed && out.packed.is_none() => {
+                Err(PyTypeError::new_err("with packed=True, out must be a narrowcast.Packed"))
+            }
+            out => Ok(out),
+        }
     }
 
     /// The caller's `out`, which must be a writable place for exactly `spec`.
@@ -88,6 +113,10 @@ impl<'py> Operand<'py> {
         self.packed.as_ref().map_or(self.array.shape(), |packed| &packed.get().lengths)
     }
 
+    pub fn describe(&self) -> (DType, &[usize]) {
+        (self.dtype, self.shape())
+    }
+
     pub fn memory_order(&self) -> Option<PerAxis<usize>> {
         self.packed.is_none().then(|| array::memory_order(&self.array)).flatten()
     }
@@ -98,6 +127,11 @@ impl<'py> Operand<'py> {
             Some(_) => array::locate_packed(&self.array, self.dtype, self.shape()),
             None => array::locate(&self.array, self.dtype, order),
         }
+    }
+
+    /// Like `into_result`, for the first of `inputs` that is not packed, and so can be a torch tensor.
+    pub fn into_result_of(self, inputs: &[Self]) -> PyResult<Bound<'py, PyAny>> {
+        self.into_result(inputs.iter().find(|input| input.packed.is_none()).unwrap_or(&inputs[0]))
     }
 
     /// A new result, as the kind of object that suits `input`.

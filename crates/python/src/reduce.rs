@@ -1,9 +1,9 @@
-//! ReduceMax.
+//! The reductions, and statistics.
 
-use narrowcast::{ReduceOptions, infer};
+use narrowcast::{Context, DType, ReduceOptions, Result, TensorSpec, TensorView, TensorViewMut, infer};
 use pyo3::prelude::*;
 
-use crate::arguments::{Flag, Integers};
+use crate::arguments::{Flag, Integers, Object};
 use crate::error::OrRaise;
 use crate::execute::{self, Source};
 use crate::operand::Operand;
@@ -18,21 +18,78 @@ use crate::operand::Operand;
     text_signature = "(x, axes=None, *, keepdims=True, noop_with_empty_axes=False, out=None)"
 )]
 pub fn reduce_max<'py>(
-    x: &Bound<'py, PyAny>,
+    x: &Object<'py>,
     axes: Option<Integers>,
     keepdims: Flag,
     noop_with_empty_axes: Flag,
-    out: Option<Bound<'py, PyAny>>,
-) -> PyResult<Bound<'py, PyAny>> {
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    reduce((infer::reduce_max, Context::reduce_max_into), x, axes, [keepdims, noop_with_empty_axes], out)
+}
+
+/// The mirror image of `reduce_max`. Any NaN gives NaN here too, and -0 is below +0.
+#[pyfunction]
+#[pyo3(
+    signature = (x, axes = None, *, keepdims = Flag(true), noop_with_empty_axes = Flag(false), out = None),
+    text_signature = "(x, axes=None, *, keepdims=True, noop_with_empty_axes=False, out=None)"
+)]
+pub fn reduce_min<'py>(
+    x: &Object<'py>,
+    axes: Option<Integers>,
+    keepdims: Flag,
+    noop_with_empty_axes: Flag,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    reduce((infer::reduce_min, Context::reduce_min_into), x, axes, [keepdims, noop_with_empty_axes], out)
+}
+
+/// `reduce_max` of the magnitudes of the floats `x`. No elements give +0.
+#[pyfunction]
+#[pyo3(
+    signature = (x, axes = None, *, keepdims = Flag(true), noop_with_empty_axes = Flag(false), out = None),
+    text_signature = "(x, axes=None, *, keepdims=True, noop_with_empty_axes=False, out=None)"
+)]
+pub fn reduce_max_abs<'py>(
+    x: &Object<'py>,
+    axes: Option<Integers>,
+    keepdims: Flag,
+    noop_with_empty_axes: Flag,
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    reduce(
+        (infer::reduce_max_abs, Context::reduce_max_abs_into),
+        x,
+        axes,
+        [keepdims, noop_with_empty_axes],
+        out,
+    )
+}
+
+type Infer = fn(DType, &[usize], &[i64], ReduceOptions) -> Result<TensorSpec>;
+type Reduce = fn(&Context, &TensorView<'_>, &[i64], ReduceOptions, &mut TensorViewMut<'_>) -> Result<()>;
+
+fn reduce<'py>(
+    (infer, reduce): (Infer, Reduce),
+    x: &Object<'py>,
+    axes: Option<Integers>,
+    [keepdims, noop]: [Flag; 2],
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
     let (x, axes) = (Operand::input(x)?, axes.as_ref().map_or(&[][..], |axes| &axes.values));
-    let options = ReduceOptions::new().keepdims(keepdims.0).noop_with_empty_axes(noop_with_empty_axes.0);
-    let spec = infer::reduce_max(x.dtype, x.shape(), axes, options).or_raise()?;
-    let y = match &out {
-        Some(out) => Operand::output(out, &spec)?,
-        None => Operand::empty(x.array.py(), &spec, false, None)?,
-    };
+    let options = ReduceOptions::new().keepdims(keepdims.0).noop_with_empty_axes(noop.0);
+    let spec = infer(x.dtype, x.shape(), axes, options).or_raise()?;
+    let y = Operand::place(x.array.py(), out.as_ref(), &spec, false)?;
     execute::fill(Source::Numbers(&x.locate(None)?), (&y, &spec), None, |context, x, y| {
-        context.reduce_max_into(x, axes, options, y)
+        reduce(context, x, axes, options, y)
     })?;
     out.map_or_else(|| y.into_result(&x), Ok)
+}
+
+/// The fields of `narrowcast.Stats`, in order.
+#[pyfunction]
+pub fn stats<'py>(x: &Object<'py>) -> PyResult<Object<'py>> {
+    let stats = execute::read(&Operand::input(x)?, Context::stats)?;
+    (stats.nan_count, stats.pos_inf_count, stats.neg_inf_count, stats.first_non_finite, stats.min, stats.max)
+        .into_pyobject(x.py())
+        .map(Bound::into_any)
 }

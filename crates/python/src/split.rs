@@ -69,8 +69,8 @@ pub fn split_to_sequence<'py>(
         interop(py, "copy_strings")?
             .call1((views()?, outs.iter().map(|out| &out.array).collect::<Vec<_>>()))?;
     } else {
-        execute::fill_all(&input, (&outs, &specs), |context, x, ys| {
-            context.split_to_sequence_into(x, split, options, ys)
+        execute::fill_all(std::slice::from_ref(&input), (&outs, &specs), |context, xs, ys| {
+            context.split_to_sequence_into(&xs[0], split, options, ys)
         })?;
     }
     Ok(out)

@@ -13,7 +13,7 @@ import pytest
 
 import narrowcast.onnx_backend
 
-OURS = re.compile(r"test_(cast|castlike|reduce_max|isinf|split_to_sequence)(_.*)?_cpu")
+OURS = re.compile(r"test_(cast|castlike|reduce_m(ax|in)|is(inf|nan)|split_to_sequence|(de)?quantizelinear)(_.*)?_cpu")
 WRAPPING = re.compile(r"test_cast(like)?_FLOAT(16)?_to_U?INT[42]_")
 
 with warnings.catch_warnings():
@@ -24,7 +24,7 @@ CASES = [name for name in dir(SUITE) if OURS.fullmatch(name)]
 
 
 def test_the_suite_has_our_cases():
-    assert len([name for name in CASES if "_expanded" not in name]) >= 133
+    assert len([name for name in CASES if "_expanded" not in name]) >= 172
     assert len([name for name in CASES if "_expanded" not in name and WRAPPING.match(name)]) == 16
 
 

@@ -4,7 +4,7 @@ use alloc::string::ToString;
 
 use narrowcast_types::{Encoding, Storage};
 
-use super::{expect_dtype, expect_scale_shape, is_value, require};
+use super::{Described, expect_dtype, expect_scale_shape, is_value, require};
 use crate::engine::scale::{Grid, Scaling, Stored, scale};
 use crate::tensor::layout::{PerAxis, element_count, resolve_axis};
 use crate::{
@@ -13,13 +13,6 @@ use crate::{
 };
 
 const CODES: &str = "codes of signed float8, FP6, FP4, or integers of up to 16 bits";
-
-/// A tensor's type and shape.
-pub type Described<'a> = (DType, &'a [usize]);
-
-fn describe<'a>(x: &'a TensorView<'_>) -> Described<'a> {
-    (x.dtype(), x.shape())
-}
 
 /// Either operator's arguments, checked and resolved.
 pub struct Linear {
@@ -146,7 +139,8 @@ impl Context {
         zero_point: Option<&TensorView<'_>>,
         options: QuantizeLinearOptions,
     ) -> Result<Tensor> {
-        let linear = Linear::quantize(describe(x), describe(scale), zero_point.map(describe), options)?;
+        let linear =
+            Linear::quantize(x.describe(), scale.describe(), zero_point.map(TensorView::describe), options)?;
         Tensor::filled_by(Storage::onnx(linear.output), x.shape(), |out| {
             self.linear(&linear, x, scale, zero_point, out)
         })
@@ -163,7 +157,8 @@ impl Context {
         out: &mut TensorViewMut<'_>,
     ) -> Result<()> {
         options.output_dtype.get_or_insert(zero_point.map_or(out.dtype(), TensorView::dtype));
-        let linear = Linear::quantize(describe(x), describe(scale), zero_point.map(describe), options)?;
+        let linear =
+            Linear::quantize(x.describe(), scale.describe(), zero_point.map(TensorView::describe), options)?;
         self.linear(&linear, x, scale, zero_point, out)
     }
 
@@ -186,7 +181,12 @@ impl Context {
         zero_point: Option<&TensorView<'_>>,
         options: DequantizeLinearOptions,
     ) -> Result<Tensor> {
-        let linear = Linear::dequantize(describe(x), describe(scale), zero_point.map(describe), options)?;
+        let linear = Linear::dequantize(
+            x.describe(),
+            scale.describe(),
+            zero_point.map(TensorView::describe),
+            options,
+        )?;
         Tensor::filled_by(Storage::onnx(linear.output), x.shape(), |out| {
             self.linear(&linear, x, scale, zero_point, out)
         })
@@ -203,7 +203,12 @@ impl Context {
         out: &mut TensorViewMut<'_>,
     ) -> Result<()> {
         options.output_dtype.get_or_insert(out.dtype());
-        let linear = Linear::dequantize(describe(x), describe(scale), zero_point.map(describe), options)?;
+        let linear = Linear::dequantize(
+            x.describe(),
+            scale.describe(),
+            zero_point.map(TensorView::describe),
+            options,
+        )?;
         self.linear(&linear, x, scale, zero_point, out)
     }
 

@@ -13,6 +13,9 @@ use alloc::vec::Vec;
 
 use crate::{DType, Error, Result, memory};
 
+/// A tensor's type and shape.
+type Described<'a> = (DType, &'a [usize]);
+
 #[inline]
 fn require(supported: bool, operation: &'static str, dtype: DType, expected: &'static str) -> Result<()> {
     if supported { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }

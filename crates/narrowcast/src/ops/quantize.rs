@@ -7,7 +7,7 @@ use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::{Output, Storage};
 
-use super::{expect_dtype, expect_scale_shape, is_value, require};
+use super::{Described, expect_dtype, expect_scale_shape, is_value, require};
 use crate::engine::scale::{BlockQuantizer, Grid, Scaling, Stored, scale, tensor_scale};
 use crate::tensor::layout::{PerAxis, element_count};
 use crate::{
@@ -52,6 +52,18 @@ impl Blocking {
             }
         };
         Ok(Self { grid, scale_shape })
+    }
+
+    /// The blocks of codes and scales that are to be dequantized to the type `to`.
+    pub fn of_parts(codes: Described<'_>, scales: Described<'_>, scheme: Scheme, to: DType) -> Result<Self> {
+        let blocking = Self::new("Dequantize", to, codes.1, scheme)?;
+        expect_dtype(scheme.element, codes.0)?;
+        expect_dtype(scheme.scale_dtype, scales.0)?;
+        // Checkpoints store the scale of a whole tensor with any rank.
+        if scheme.block != BlockShape::Tensor || scales.1.iter().any(|&len| len != 1) {
+            expect_scale_shape("scale", &blocking.scale_shape, scales.1, "one for each block of the scheme")?;
+        }
+        Ok(blocking)
     }
 }
 
@@ -157,13 +169,8 @@ impl Context {
     /// Like [`dequantize`](Self::dequantize), to the type of `out`, which has the shape of the codes.
     pub fn dequantize_into(&self, q: &QuantizedView<'_>, out: &mut TensorViewMut<'_>) -> Result<()> {
         let &QuantizedView { scheme, ref codes, ref scales, tensor_scale } = q;
-        let Blocking { grid, scale_shape } = Blocking::new("Dequantize", out.dtype(), codes.shape(), scheme)?;
-        expect_dtype(scheme.element, codes.dtype())?;
-        expect_dtype(scheme.scale_dtype, scales.dtype())?;
-        // Checkpoints store the scale of a whole tensor with any rank.
-        if scheme.block != BlockShape::Tensor || scales.len() != 1 {
-            expect_scale_shape("scale", &scale_shape, scales.shape(), "one for each block of the scheme")?;
-        }
+        let Blocking { grid, .. } =
+            Blocking::of_parts(codes.describe(), scales.describe(), scheme, out.dtype())?;
         if tensor_scale.is_some() != (scheme.scale_rule == ScaleRule::TwoLevel) {
             return Err(invalid(
                 "tensor_scale",

@@ -231,6 +231,10 @@ impl<'a> TensorView<'a> {
         Ok((0..self.len()).map(|index| self.strings.get(self.layout.position(index))))
     }
 
+    pub(crate) fn describe(&self) -> (DType, &[usize]) {
+        (self.dtype(), self.shape())
+    }
+
     pub(crate) fn contiguous_bytes(&self) -> Option<&'a [u8]> {
         let bytes = || &self.bytes[self.storage.bytes(self.offset())..][..self.storage.bytes(self.len())];
         self.is_contiguous().then(bytes)

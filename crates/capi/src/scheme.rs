@@ -1,0 +1,121 @@
+//! Block quantization schemes.
+
+use std::ffi::{CStr, c_char};
+
+use narrowcast::{BlockShape, ScaleRule, Scheme};
+
+use self::narrowcast_block::*;
+use crate::narrowcast_status::NARROWCAST_BAD_ARGUMENT;
+use crate::options::{Options, dtype};
+use crate::status::{Failure, Result, guard};
+use crate::{narrowcast_status, pointers};
+
+/// The elements that share a scale. Blocks at the end of an axis may be partial.
+#[repr(C)]
+pub enum narrowcast_block {
+    /// All of them.
+    NARROWCAST_BLOCK_TENSOR = 0,
+    /// The whole last axis.
+    NARROWCAST_BLOCK_ROW = 1,
+    /// `block_cols` along the last axis.
+    NARROWCAST_BLOCK_GROUP = 2,
+    /// `block_rows` by `block_cols` of the last two axes.
+    NARROWCAST_BLOCK_TILE = 3,
+}
+
+/// How a scale follows from its block's largest magnitude.
+#[repr(C)]
+pub enum narrowcast_scale_rule {
+    /// That over the largest element, as f32, f16 or bf16.
+    NARROWCAST_SCALE_RATIO = 0,
+    /// MX, as the OCP defines it. This and the next three give E8M0.
+    NARROWCAST_SCALE_FLOOR = 1,
+    /// MX, after rounding the magnitude to the element's precision.
+    NARROWCAST_SCALE_EVEN = 2,
+    /// MX, after rounding the magnitude up to a power of two.
+    NARROWCAST_SCALE_CEIL = 3,
+    /// MX, with the smallest scale under which nothing saturates.
+    NARROWCAST_SCALE_RCEIL = 4,
+    /// NVFP4: E4M3FN under one f32 for the whole tensor.
+    NARROWCAST_SCALE_TWO_LEVEL = 5,
+}
+
+/// In the order of `narrowcast_scale_rule`.
+const RULES: [ScaleRule; 6] = [
+    ScaleRule::Ratio,
+    ScaleRule::Floor,
+    ScaleRule::Even,
+    ScaleRule::Ceil,
+    ScaleRule::RCeil,
+    ScaleRule::TwoLevel,
+];
+
+/// A way to quantize in blocks. Start from `NARROWCAST_SCHEME_INIT`, which is fp8-tensor.
+#[repr(C)]
+pub struct narrowcast_scheme {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The `narrowcast_dtype` of the codes.
+    pub element: i64,
+    /// A `narrowcast_block`.
+    pub block: i64,
+    /// Rows in a tile.
+    pub block_rows: i64,
+    /// Columns in a tile or a group.
+    pub block_cols: i64,
+    /// The `narrowcast_dtype` in which scales are stored.
+    pub scale_dtype: i64,
+    /// A `narrowcast_scale_rule`.
+    pub scale_rule: i64,
+}
+
+impl Options for narrowcast_scheme {
+    type Rust = Scheme;
+
+    fn convert(&self) -> Result<Scheme> {
+        let bad = |name, value, expected| {
+            Failure(NARROWCAST_BAD_ARGUMENT, format!("`{name}` is {value}; expected {expected}"))
+        };
+        let len = |name, value: i64| usize::try_from(value).map_err(|_| bad(name, value, "1 or more"));
+        let block = match self.block {
+            0 => BlockShape::Tensor,
+            1 => BlockShape::Row,
+            2 => BlockShape::Group(len("block_cols", self.block_cols)?),
+            3 => BlockShape::Tile(len("block_rows", self.block_rows)?, len("block_cols", self.block_cols)?),
+            other => return Err(bad("block", other, "0 to 3")),
+        };
+        let rule = usize::try_from(self.scale_rule).ok().and_then(|index| RULES.get(index));
+        let rule = rule.ok_or_else(|| bad("scale_rule", self.scale_rule, "0 to 5"))?;
+        Ok(Scheme::new(dtype(self.element)?, block, *rule).scale_dtype(dtype(self.scale_dtype)?))
+    }
+}
+
+/// Sets `scheme`, which has been initialised, to the one called fp8-tensor, fp8-row, fp8-block, int8-row,
+/// int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_scheme_named(
+    name: *const c_char,
+    scheme: *mut narrowcast_scheme,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say, and `sized` checks the room.
+    guard(|| unsafe {
+        pointers::check("name", name, 0)?;
+        let named: Scheme = CStr::from_ptr(name).to_string_lossy().parse()?;
+        let (block, rows, cols) = match named.block {
+            BlockShape::Row => (NARROWCAST_BLOCK_ROW, 0, 0),
+            BlockShape::Group(cols) => (NARROWCAST_BLOCK_GROUP, 0, cols),
+            BlockShape::Tile(rows, cols) => (NARROWCAST_BLOCK_TILE, rows, cols),
+            _ => (NARROWCAST_BLOCK_TENSOR, 0, 0),
+        };
+        *scheme = narrowcast_scheme {
+            struct_size: narrowcast_scheme::sized("scheme", scheme)?.struct_size,
+            element: named.element.to_onnx().into(),
+            block: block as i64,
+            block_rows: rows as i64,
+            block_cols: cols as i64,
+            scale_dtype: named.scale_dtype.to_onnx().into(),
+            scale_rule: RULES.iter().take_while(|&&rule| rule != named.scale_rule).count() as i64,
+        };
+        Ok(())
+    })
+}

@@ -1,0 +1,55 @@
+"""Block quantization, with its parts in one value."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from . import _native
+from ._native import Scheme
+
+
+@dataclass(frozen=True, eq=False)
+class Quantized:
+    """A code for each element, and a scale for each block. Make one to dequantize the parts of a checkpoint."""
+
+    scheme: Scheme | str
+    codes: Any
+    scales: Any
+    tensor_scale: float | None = None
+    """For NVFP4, the factor of all the scales."""
+
+
+def quantize(
+    x: Any,
+    scheme: Scheme | str,
+    *,
+    block: str | int | tuple[int, int] | None = None,
+    scale_dtype: Any = None,
+    scale_rule: str | None = None,
+    tensor_amax: float | None = None,
+    packed: bool = True,
+    out: Quantized | None = None,
+) -> Quantized:
+    """Finds a scale for each block of `x`, and the nearest code for each element under that scale.
+
+    `x` is float32, float16 or bfloat16. `scheme` is a `Scheme`, or fp8-tensor, fp8-row, fp8-block, int8-row,
+    int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; the next three arguments replace its parts.
+    For NVFP4, `tensor_amax` stands for the largest magnitude of `x`. Sub-byte codes come as a `Packed` unless
+    `packed` is False. With `out`, the result is written to, and shares, its codes and scales.
+
+    A block with a NaN or an infinity gets a NaN scale and zero codes.
+    """
+    scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule)
+    parts = None if out is None else _parts(out, "out")
+    return Quantized(scheme, *_native.quantize(x, scheme, tensor_amax, packed, parts))
+
+
+def dequantize(q: Quantized, to: Any, *, out: Any = None) -> Any:
+    """Each code times its scale in float32, rounded once to float32, float16 or bfloat16. Returns `out` if given."""
+    codes, scales = _parts(q, "q")
+    return _native.dequantize(q.scheme, codes, scales, q.tensor_scale, to, out)
+
+
+def _parts(q: object, name: str) -> tuple[Any, Any]:
+    if not isinstance(q, Quantized):
+        raise TypeError(f"{name} must be a narrowcast.Quantized, not {type(q).__name__}")
+    return q.codes, q.scales

@@ -1,0 +1,121 @@
+//! Block quantization schemes.
+
+use narrowcast::{BlockShape, ScaleRule};
+use numpy::PyArrayDescr;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyTuple, PyType};
+
+use crate::arguments::{Integers, Object};
+use crate::dtype;
+use crate::error::OrRaise;
+
+/// How a tensor is cut into blocks, and how each block gets the scale that its codes share.
+///
+/// It is `base`, which is a name such as "mxfp4" or another `Scheme`, with the given parts replaced. Without
+/// a base it needs `element` and `block`. `block` is "tensor", "row", a length along the last axis, or a pair
+/// for the last two. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; or "two-level".
+#[pyclass(frozen, eq, hash, module = "narrowcast")]
+#[derive(PartialEq, Hash)]
+pub struct Scheme(narrowcast::Scheme);
+
+/// A `Scheme`, or the name of one.
+pub fn parse(object: &Object<'_>) -> PyResult<narrowcast::Scheme> {
+    if let Ok(scheme) = object.cast::<Scheme>() {
+        return Ok(scheme.get().0);
+    }
+    object.str()?.to_string_lossy().parse().or_raise()
+}
+
+fn parse_block(object: &Object<'_>) -> PyResult<BlockShape> {
+    let length = |&len: &i64| usize::try_from(len).ok();
+    let block = match object.extract::<String>().as_deref() {
+        Ok("tensor") => Some(BlockShape::Tensor),
+        Ok("row") => Some(BlockShape::Row),
+        Ok(_) => None,
+        Err(_) => match &object.extract::<Integers>()?.values[..] {
+            [len] => length(len).map(BlockShape::Group),
+            [rows, cols] => length(rows).zip(length(cols)).map(|(rows, cols)| BlockShape::Tile(rows, cols)),
+            _ => None,
+        },
+    };
+    block.ok_or_else(|| {
+        PyValueError::new_err(format!(
+            "block is {object:?}; expected 'tensor', 'row', a positive length, or a pair of them"
+        ))
+    })
+}
+
+#[pymethods]
+impl Scheme {
+    #[new]
+    #[pyo3(signature = (base = None, element = None, block = None, scale_dtype = None, scale_rule = None))]
+    fn new(
+        base: Option<&Object<'_>>,
+        element: Option<&Object<'_>>,
+        block: Option<&Object<'_>>,
+        scale_dtype: Option<&Object<'_>>,
+        scale_rule: Option<&str>,
+    ) -> PyResult<Self> {
+        let (base, element) = (base.map(parse).transpose()?, element.map(dtype::parse).transpose()?);
+        let (block, rule) =
+            (block.map(parse_block).transpose()?, scale_rule.map(str::parse).transpose().or_raise()?);
+        let mut scheme = match (base, element, block) {
+            (Some(base), ..) => base
+                .element(element.unwrap_or(base.element))
+                .block(block.unwrap_or(base.block))
+                .scale_rule(rule.unwrap_or(base.scale_rule)),
+            (None, Some(element), Some(block)) => {
+                narrowcast::Scheme::new(element, block, rule.unwrap_or(ScaleRule::Ratio))
+            }
+            _ => return Err(PyTypeError::new_err("a Scheme needs a base, or else both element and block")),
+        };
+        scheme.scale_dtype = scale_dtype.map_or(Ok(scheme.scale_dtype), dtype::parse)?;
+        scheme.validate().or_raise()?;
+        Ok(Self(scheme))
+    }
+
+    /// The type of the codes.
+    #[getter]
+    fn element<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+        dtype::to_numpy(py, self.0.element)
+    }
+
+    /// The elements that share a scale.
+    #[getter]
+    fn block<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        match self.0.block {
+            BlockShape::Group(len) => len.into_bound_py_any(py),
+            BlockShape::Tile(rows, cols) => (rows, cols).into_bound_py_any(py),
+            BlockShape::Row => "row".into_bound_py_any(py),
+            _ => "tensor".into_bound_py_any(py),
+        }
+    }
+
+    /// The type in which scales are stored.
+    #[getter]
+    fn scale_dtype<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArrayDescr>> {
+        dtype::to_numpy(py, self.0.scale_dtype)
+    }
+
+    /// How a scale follows from its block's largest magnitude.
+    #[getter]
+    fn scale_rule(&self) -> &'static str {
+        self.0.scale_rule.name()
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        let (narrowcast::Scheme { element, scale_dtype, .. }, block, rule) =
+            (self.0, self.block(py)?, self.scale_rule());
+        Ok(format!(
+            "Scheme(element='{element}', block={block:?}, scale_dtype='{scale_dtype}', scale_rule='{rule}')"
+        ))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
+        let parts =
+            (py.None(), self.0.element.name(), self.block(py)?, self.0.scale_dtype.name(), self.scale_rule());
+        Ok((py.get_type::<Self>(), parts.into_pyobject(py)?))
+    }
+}
