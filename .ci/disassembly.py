@@ -15,7 +15,7 @@ TIERS = {"Avx2::vectorize": "ymm", "Avx512Features::vectorize": "zmm", "Avx512Vb
 FEWEST_KERNELS = 20
 # Anything of these kinds that exists as a function of its own was not inlined.
 MUST_BE_INLINED = re.compile(
-    r"core_arch::x86.*::_mm|^<?wide::|narrowcast_simd::(codecs|block|vector::Vector|vector::Mask|reduce::order)"
+    r"core_arch::x86.*::_mm|^<?wide::|narrowcast_simd::(codecs|block|vector::Vector|vector::Mask|reduce::(order|derived))"
     r"|as narrowcast_simd::isa::"
 )
 # VBMI, VBMI2, BF16 and FP16, which the first AVX-512 CPUs lack. The conversions of F16C are allowed.

@@ -46,6 +46,12 @@ impl Case {
         Self { name, input: TensorSpec::new(from, shape).unwrap(), outputs, has_infinities: false }
     }
 
+    /// With one more output, after the others.
+    pub fn and_output(mut self, spec: TensorSpec) -> Self {
+        self.outputs.push(spec);
+        self
+    }
+
     pub fn with_infinities(self) -> Self {
         Self { has_infinities: true, ..self }
     }

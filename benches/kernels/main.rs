@@ -5,6 +5,7 @@
 mod case;
 mod floor;
 mod peers;
+mod quantization;
 mod small_calls;
 
 use std::time::Duration;
@@ -43,7 +44,9 @@ fn main() {
         casts(&mut criterion, size, count);
         is_inf(&mut criterion, size, count);
         reduce_max(&mut criterion, size, count);
+        other_tests_and_reductions(&mut criterion, size, count);
         split(&mut criterion, size, count);
+        quantization::bench(&mut criterion, size, count);
     }
     small_calls::bench(&mut criterion);
     criterion.final_summary();
@@ -87,6 +90,25 @@ fn reduce_max(criterion: &mut Criterion, size: &str, count: usize) {
             Case::new(format!("{size}/reduce_max/{dtype} {layout}"), dtype, &shape, dtype, &[&reduced]);
         case.bench(criterion, peers::reduce_max(dtype, &shape, axis), |context, x, outs| {
             context.reduce_max_into(x, &[axis as i64], ReduceOptions::new(), &mut outs[0])
+        });
+    }
+}
+
+fn other_tests_and_reductions(criterion: &mut Criterion, size: &str, count: usize) {
+    for dtype in [F32, BF16, F8E4M3Fn] {
+        let case = |family, to, shape: &[usize]| {
+            Case::new(format!("{size}/{family}/{dtype}"), dtype, &[count], to, &[shape])
+        };
+        case("is_nan", Bool, &[count])
+            .bench(criterion, None, |context, x, outs| context.is_nan_into(x, &mut outs[0]));
+        case("reduce_min", dtype, &[1]).bench(criterion, None, |context, x, outs| {
+            context.reduce_min_into(x, &[], ReduceOptions::new(), &mut outs[0])
+        });
+        case("reduce_max_abs", dtype, &[1]).bench(criterion, None, |context, x, outs| {
+            context.reduce_max_abs_into(x, &[], ReduceOptions::new(), &mut outs[0])
+        });
+        case("stats", U64, &[6]).bench(criterion, None, |context, x, outs| {
+            context.cast_into(&context.stats(x)?.to_words()[..].into(), CastOptions::new(), &mut outs[0])
         });
     }
 }

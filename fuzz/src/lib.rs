@@ -84,7 +84,12 @@ impl Input {
     /// Calls `check` if the tensor is valid and small. Its buffer ends where its allocation does, so
     /// that AddressSanitizer sees any read past it.
     pub fn with_view(&self, check: impl FnOnce(&TensorView<'_>)) {
-        let (dtype, shape) = (self.dtype(), self.shape());
+        self.with_view_shaped(None, check);
+    }
+
+    /// Like `with_view`, with `shape` in place of its own if one is given.
+    pub fn with_view_shaped(&self, shape: Option<&[usize]>, check: impl FnOnce(&TensorView<'_>)) {
+        let (dtype, shape) = (self.dtype(), shape.map_or_else(|| self.shape(), Vec::from));
         let buffer_shape =
             self.strided.as_ref().map_or(shape.clone(), |strided| vec![usize::from(strided.2)]);
         let count = buffer_shape.iter().fold(1usize, |count, &len| count.saturating_mul(len)).min(1 << 16);

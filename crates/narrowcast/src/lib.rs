@@ -101,4 +101,5 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/quantization.md")]
 struct ExamplesInTheManual;

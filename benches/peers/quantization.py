@@ -1,0 +1,166 @@
+"""The race's rows for quantization and statistics, and their contenders, in the forms of `runners`.
+
+torchao rounds and clamps in its own ways, so its results are not compared, and it always counts as a peer.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+from cases import SHORT, SUB_BYTE, Case, aligned, empty, nbytes, packed
+from runners import Run, onnx_run, torch_view
+
+import narrowcast as nc
+
+SCHEMES = "mxfp8 mxfp6 mxfp4 nvfp4 fp8-tensor fp8-row fp8-block int8-row int4-group".split()
+
+
+@dataclass
+class ScaledCase(Case):
+    @property
+    def traffic(self) -> tuple[int, int]:
+        read, written = super().traffic
+        if self.op == "stats":
+            return read, 0
+        scales = nc.quantize(empty(self.shape, "bfloat16"), **self.args).scales if "scheme" in self.args else self.scale
+        return (read + scales.nbytes, written) if self.op.startswith("de") else (read, written + scales.nbytes)
+
+    @property
+    def scale(self) -> np.ndarray:
+        """For the linear operators."""
+        rows, cols = self.shape
+        shape = (rows, cols // self.args["block_size"]) if "block_size" in self.args else (rows,) if self.args else ()
+        return np.asarray(np.random.default_rng(3).uniform(0.3, 0.4, shape), "float32")
+
+    def expected(self, x: np.ndarray) -> list[np.ndarray]:
+        fastest = nc.backend()
+        nc.set_backend("scalar")
+        call, result = narrowcast(self, x, 1)
+        call()
+        nc.set_backend(fastest)
+        return result()
+
+    def input(self) -> np.ndarray:
+        """For the inverse of a scheme, the values that are first quantized."""
+        if "scheme" in self.args:
+            return Case(self.group, self.name, self.op, "bfloat16", "bfloat16", self.shape).input()
+        return super().input()
+
+
+def all_cases(count: int) -> list[Case]:
+    shape = (count // 4096, 4096)
+    cases: list[Case] = []
+    for op in ("quantize", "dequantize"):
+        for name in SCHEMES:
+            types = ["bfloat16", nc.Scheme(name).element.name][:: 1 if op == "quantize" else -1]
+            cases.append(ScaledCase(op, name, op, types[0], types[1], shape, {"scheme": name}))
+    grids: dict[str, dict[str, int]] = {"": {}, " per row": {"axis": 0}, " in 32s": {"axis": 1, "block_size": 32}}
+    for codes, grid in (("i8", ""), ("i8", " per row"), ("e4m3", ""), ("i4", " in 32s")):
+        for op, src, dst in (("quantize_linear", "f32", codes), ("dequantize_linear", codes, "f32")):
+            cases.append(ScaledCase("linear", f"{src} to {dst}{grid}", op, SHORT[src], SHORT[dst], shape, grids[grid]))
+    for name in ("f32", "f16", "bf16", "e4m3", "e2m1"):
+        cases.append(ScaledCase("stats", name, "stats", SHORT[name], SHORT[name], shape))
+    return cases
+
+
+def _aligned_like(dtype: str, shape: tuple[int, ...]) -> tuple[Any, np.ndarray]:
+    """An output in ONNX's layout, and its memory."""
+    data = aligned(nbytes(dtype, prod(shape)))
+    return nc.Packed(data, dtype, shape) if dtype in SUB_BYTE else data.view(dtype).reshape(shape), data
+
+
+def narrowcast(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
+    nc.set_num_threads(threads)
+    out, data = _aligned_like(case.dst, case.shape)
+    if "scheme" in case.args:
+        q = nc.quantize(x, **case.args)
+        if case.op == "dequantize":
+            return partial(nc.dequantize, q, case.dst, out=out), lambda: [data]
+        place = nc.Quantized(q.scheme, out, q.scales)
+        return partial(nc.quantize, x, q.scheme, out=place), lambda: [data, q.scales]
+    src = nc.Packed(packed(x), case.src, case.shape) if case.src in SUB_BYTE else x
+    if case.op == "stats":
+        return partial(nc.stats, src), lambda: [np.float64([nc.stats(src).min, nc.stats(src).max])]
+    return partial(getattr(nc, case.op), src, case.scale, **case.args, out=out), lambda: [data]
+
+
+def onnxruntime(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
+    from onnx import helper, numpy_helper
+
+    forwards = {"quantize_linear": True, "dequantize_linear": False}[case.op]
+    zero = np.zeros(case.scale.shape, case.dst if forwards else case.src)
+    # Its float8 quantizer needs a zero point to name the type. Its dequantizers are faster without one.
+    factors = {"scale": case.scale, "zero": zero} if forwards else {"scale": case.scale}
+    node = helper.make_node("QuantizeLinear" if forwards else "DequantizeLinear", ["x", *factors], ["y0"], **case.args)
+    constants = [numpy_helper.from_array(value, name) for name, value in factors.items()]
+    return onnx_run(case, x, threads, node, constants, [case.shape])
+
+
+def torch(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
+    """The range alone, which is less than statistics find, but shows whether there is anything else to find."""
+    import torch
+
+    if case.op != "stats":
+        raise NotImplementedError
+    torch.set_num_threads(threads)
+    call = partial(torch.aminmax, torch_view(x))
+    return call, lambda: [np.float64([float(end) for end in call()])]
+
+
+def _torchao_pair(name: str, shape: tuple[int, ...]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """From bfloat16 to a tuple of parts, and back."""
+    import torch
+    from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor
+    from torchao.quantization import quant_primitives as affine
+
+    block = {"tensor": shape, "row": (1, shape[1]), "block": (128, 128), "group": (1, 128)}.get(name.partition("-")[2])
+    if name.startswith("mx"):
+        element = {"mxfp8": torch.float8_e4m3fn, "mxfp6": "fp6_e2m3", "mxfp4": torch.float4_e2m1fn_x2}[name]
+        return (
+            lambda x: mx_tensor.to_mx(x, element, 32),
+            lambda scales, codes: mx_tensor.to_dtype(codes, scales, element, 32, torch.bfloat16),
+        )
+    if name == "nvfp4":
+        return (
+            lambda x: (nvfp4_tensor.NVFP4Tensor.to_nvfp4(x, 16, nvfp4_tensor.per_tensor_amax_to_scale(x.abs().max())),),
+            lambda q: q.dequantize(torch.bfloat16),
+        )
+    if name.startswith("fp8"):
+
+        def to_float8(x: Any) -> Any:
+            scales = affine._choose_scale_float8(x, list(block))
+            return affine._quantize_affine_float8(x, scales), scales
+
+        return to_float8, lambda codes, scales: affine._dequantize_affine_float8(codes, scales, torch.bfloat16)
+    limits = (-128, 127) if name == "int8-row" else (-8, 7)
+
+    def to_integers(x: Any) -> Any:
+        scales, _ = affine.choose_qparams_affine(x, affine.MappingType.SYMMETRIC, block, torch.int8, *limits)
+        return affine.quantize_affine(x, block, scales, None, torch.int8, *limits), scales
+
+    return to_integers, lambda codes, scales: affine.dequantize_affine(
+        codes, block, scales, None, torch.int8, *limits, output_dtype=torch.bfloat16
+    )
+
+
+def torchao(case: ScaledCase, x: np.ndarray, threads: int, compiled: bool = True) -> Run:
+    import torch
+
+    name = case.args["scheme"]
+    torch.set_num_threads(threads)
+    torch.compiler.reset()
+    forwards, backwards = _torchao_pair(name, case.shape)
+    src = torch_view(x)
+    function, arguments = (forwards, (src,)) if case.op == "quantize" else (backwards, forwards(src))
+    return partial(torch.compile(function, dynamic=False) if compiled else function, *arguments), None
+
+
+PEERS = {
+    "onnxruntime": onnxruntime,
+    "torch": torch,
+    "torchao": torchao,
+    "uncompiled": partial(torchao, compiled=False),
+}

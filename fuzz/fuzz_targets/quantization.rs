@@ -1,0 +1,107 @@
+//! The linear operators and block quantization, against scalar and against inference.
+
+#![no_main]
+
+use libfuzzer_sys::arbitrary::{self, Arbitrary};
+use libfuzzer_sys::fuzz_target;
+use narrowcast::ScaleRule::*;
+use narrowcast::*;
+use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, Type, on_every_backend};
+
+#[derive(Arbitrary, Debug)]
+enum Case {
+    /// With `fitted`, the factors get the shape that the attributes call for, and keep only their elements.
+    Linear {
+        axis: Number,
+        block_size: Number,
+        types: [Option<Type>; 2],
+        saturate: bool,
+        fitted: bool,
+        factors: (Input, Option<Input>),
+    },
+    Blocks {
+        element: Type,
+        block: (u8, Number, Number),
+        rule: u8,
+        scale_dtype: Option<Type>,
+        tensor_amax: Option<f32>,
+        to: Type,
+    },
+}
+
+fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
+    Case::Linear { axis, block_size, types, saturate, fitted, factors: (ref scale, ref zero) } => {
+        let [output, precision] = types.map(|dtype| dtype.map(Type::get));
+        let options = QuantizeLinearOptions::new()
+            .axis(axis.get())
+            .block_size(block_size.get())
+            .output_dtype(output)
+            .precision(precision)
+            .saturate(saturate);
+        let shape = fitted.then(|| scale_shape(x.shape(), options)).flatten();
+        scale.with_view_shaped(shape.as_deref(), |scale| match zero {
+            Some(zero) => {
+                zero.with_view_shaped(shape.as_deref(), |zero| linear(x, scale, Some(zero), options))
+            }
+            None => linear(x, scale, None, options),
+        });
+    }
+    Case::Blocks { element, block: (kind, rows, cols), rule, scale_dtype, tensor_amax, to } => {
+        let [rows, cols] = [rows, cols].map(|len| len.get() as usize);
+        let block =
+            [BlockShape::Tensor, BlockShape::Row, BlockShape::Group(cols), BlockShape::Tile(rows, cols)]
+                [usize::from(kind) % 4];
+        let mut scheme = Scheme::new(
+            element.get(),
+            block,
+            [Ratio, Floor, Even, Ceil, RCeil, TwoLevel][usize::from(rule) % 6],
+        );
+        scheme.scale_dtype = scale_dtype.map_or(scheme.scale_dtype, Type::get);
+        blocks(x, scheme, QuantizeOptions::new().tensor_amax(tensor_amax), to.get());
+    }
+}));
+
+fn scale_shape(shape: &[usize], options: QuantizeLinearOptions) -> Option<Vec<usize>> {
+    let (axis, mut blocks) =
+        (usize::try_from(options.axis).ok().filter(|&axis| axis < shape.len())?, shape.to_vec());
+    match usize::try_from(options.block_size).ok()? {
+        0 => blocks = vec![shape[axis]],
+        block => blocks[axis] = shape[axis].div_ceil(block),
+    }
+    Some(blocks)
+}
+
+fn linear(
+    x: &TensorView<'_>,
+    scale: &TensorView<'_>,
+    zero: Option<&TensorView<'_>>,
+    options: QuantizeLinearOptions,
+) {
+    let inputs = (
+        (x.dtype(), x.shape()),
+        (scale.dtype(), scale.shape()),
+        zero.map(|zero| (zero.dtype(), zero.shape())),
+    );
+    let spec = |y: Tensor| TensorSpec::new(y.dtype(), y.shape()).unwrap();
+    let codes = on_every_backend(|context| context.quantize_linear(x, scale, zero, options));
+    assert_eq!(codes.map(spec), infer::quantize_linear(inputs.0, inputs.1, inputs.2, options));
+
+    let options = DequantizeLinearOptions::new()
+        .axis(options.axis)
+        .block_size(options.block_size)
+        .output_dtype(options.output_dtype);
+    let values = on_every_backend(|context| context.dequantize_linear(x, scale, zero, options));
+    assert_eq!(values.map(spec), infer::dequantize_linear(inputs.0, inputs.1, inputs.2, options));
+}
+
+fn blocks(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions, to: DType) {
+    // An empty input can have any number of scales.
+    if infer::quantize(x.dtype(), x.shape(), scheme).is_ok_and(|(_, scales)| scales.len() > MAX_ELEMENTS) {
+        return;
+    }
+    let Ok(q) = on_every_backend(|context| context.quantize(x, scheme, options)) else { return };
+    let Ok(values) = on_every_backend(|context| context.dequantize(&q.view(), to)) else { return };
+    let before = stats(x).unwrap();
+    let not_finite = before.nan_count + before.pos_inf_count + before.neg_inf_count;
+    assert!(stats(&values.view()).unwrap().nan_count >= not_finite);
+}
