@@ -136,7 +136,7 @@ fn check_scaled(backend: Backend, codes: &[u8], storage: Storage, values: DType)
     let scales: [f32; COUNT] = core::array::from_fn(|index| [0.3, 1.0, -7.0, 0.0, 1e-3][index % 5]);
     let zeros: [f32; COUNT] = core::array::from_fn(|index| (index % 2) as f32);
     for (group, has_zeros, precision) in
-        [(1, true, DType::F16), (48, false, DType::F32), (COUNT, true, DType::BF16)]
+        [(1, true, DType::F16), (32, false, DType::F32), (COUNT, true, DType::BF16)]
     {
         let groups = COUNT.div_ceil(group);
         let factors =

@@ -158,6 +158,24 @@ fn join_four<S: Isa>(isa: S, [a, b, c, d]: [S::Mask; 4]) -> S::Mask {
     isa.unmix_mask(isa.join_masks::<u16>(isa.join_masks::<u32>(a, b), isa.join_masks::<u32>(c, d)), 4)
 }
 
+impl<S: Isa> Block<S, u32> {
+    /// Makes a 16-bit lane from the lower and the upper half of each lane.
+    #[inline(always)]
+    pub fn join_halves(
+        self,
+        step: impl Fn(Vector<S, u16>, Vector<S, u16>) -> Vector<S, u16>,
+    ) -> Block<S, u16> {
+        let joined = self.merge_pairs(
+            #[inline(always)]
+            |a, b| {
+                let [lower, upper] = a.isa.halves_of_32s(a.reg, b.reg);
+                step(Vector::new(a.isa, lower), Vector::new(a.isa, upper))
+            },
+        );
+        Block { sources: if S::ROAMING_LANE <= 2 { 1 } else { 2 }, ..joined }
+    }
+}
+
 impl<S: Isa> From<Vector<S, u8>> for Block<S, u8> {
     #[inline(always)]
     fn from(bytes: Vector<S, u8>) -> Self {

@@ -149,7 +149,13 @@ impl<S: Isa, T: Lane> Vector<S, T> {
     /// Adds 1 to the integer lanes that `mask` names.
     #[inline(always)]
     pub fn increment_where(self, mask: Mask<S, T::Unsigned>) -> Self {
-        self - mask.keep(Self::splat(self.isa, T::from_bits(u64::MAX)))
+        Self::new(self.isa, self.isa.step_where::<T>(mask.bits, self.reg, 1))
+    }
+
+    /// Takes 1 from them.
+    #[inline(always)]
+    pub fn decrement_where(self, mask: Mask<S, T::Unsigned>) -> Self {
+        Self::new(self.isa, self.isa.step_where::<T>(mask.bits, self.reg, -1))
     }
 
     /// [`Isa::opaque`]
@@ -249,6 +255,14 @@ impl<S: Isa, T: Lane> Mask<S, T> {
     #[inline(always)]
     pub fn select<U: Lane>(self, yes: impl Operand<S, U>, no: Vector<S, U>) -> Vector<S, U> {
         Vector::new(self.isa, self.isa.select::<T>(self.bits, yes.reg(self.isa), no.reg))
+    }
+
+    /// Whether every lane is true.
+    #[inline(always)]
+    pub fn all(self) -> bool {
+        // How many bits a lane has in a mask is the instruction set's business.
+        let zero = Vector::<S, T>::splat(self.isa, T::from_bits(0));
+        self.isa.mask_bits(self.bits) == self.isa.mask_bits(zero.eq(zero).bits)
     }
 
     /// `value` in the true lanes and zero in the others.

@@ -9,18 +9,15 @@ pub struct Factors<'a> {
     pub scales: &'a [f32],
     /// As many as scales, if there are any.
     pub zeros: Option<&'a [f32]>,
-    /// Elements in a group. With more than one scale, it is one that [`Factors::can_group`] allows, and the
-    /// run has at most 2^20 elements.
+    /// Elements in a group. With more than one scale, it is one that [`Factors::can_group`] allows.
     pub group: usize,
 }
 
 impl Factors<'_> {
-    /// The lanes of the widest f32 register, which therefore never spans two groups.
-    pub const GRAIN: usize = 16;
-
-    /// Whether one run can have several groups of this length. Longer ones are worth a run each.
+    /// Whether one run can have several groups of this length. The widest register has 16 lanes of f32, so with
+    /// a power of two from there on, none spans two groups and a shift finds its own.
     pub const fn can_group(len: usize) -> bool {
-        len == 1 || (len.is_multiple_of(Self::GRAIN) && len <= 1024)
+        len == 1 || (len.is_power_of_two() && len >= 16)
     }
 }
 

@@ -19,13 +19,7 @@ impl<S: Isa, From: Format, To: Format> Step<S> for Encode<From, To> {
 
     #[inline(always)]
     fn apply(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
-        x.mix_pairs(
-            #[inline(always)]
-            |a, b| match (From::DTYPE, To::DTYPE) {
-                (DType::BF16, DType::F4E2M1) if S::FAST_SHUFFLES => encode_fp4::codes(a, b),
-                _ => Self::codes(a, b, attributes.cast.saturate),
-            },
-        )
+        Self::encode(x, attributes.cast.saturate, None)
     }
 }
 
@@ -35,9 +29,21 @@ impl<From: Format, To: Format> Encode<From, To> {
     /// The source's exponent field at the target's smallest normal value.
     const LOWEST_NORMAL: i32 = From::FLOAT.bias - To::FLOAT.bias + 1;
 
+    /// With `nan`, every NaN gives that code, whatever its sign.
+    #[inline(always)]
+    pub fn encode<S: Isa>(x: Block<S, u16>, saturate: bool, nan: Option<u8>) -> Block<S, u8> {
+        x.mix_pairs(
+            #[inline(always)]
+            |a, b| match (From::DTYPE, To::DTYPE) {
+                (DType::BF16, DType::F4E2M1) if S::FAST_SHUFFLES => encode_fp4::codes(a, b, nan),
+                _ => Self::codes(a, b, saturate, nan),
+            },
+        )
+    }
+
     /// Only rounding needs 16 bits. Saturating packs bring the rest to bytes, where it costs half as much.
     #[inline(always)]
-    fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>, saturate: bool) -> Vector<S, u8> {
+    fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>, saturate: bool, nan: Option<u8>) -> Vector<S, u8> {
         let (to, infinity) = (To::FLOAT, From::FLOAT.exponent() as u16);
         let sign = a.narrow_mixed::<i8>(b).lt(0).keep(Vector::splat(a.isa, to.sign() as u8));
         let (a, b) = (a.without_sign(), b.without_sign());
@@ -47,8 +53,15 @@ impl<From: Format, To: Format> Encode<From, To> {
         let number = Self::rounded(a).narrow_mixed::<u8>(Self::rounded(b)).min(limit);
 
         let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
-        let code = is_number.select(number, Vector::splat(a.isa, to.nan() as u8));
-        match to.specials {
+        match nan {
+            Some(nan) => is_number.select(Self::with_sign(number, sign), Vector::splat(a.isa, nan)),
+            None => Self::with_sign(is_number.select(number, Vector::splat(a.isa, to.nan() as u8)), sign),
+        }
+    }
+
+    #[inline(always)]
+    fn with_sign<S: Isa>(code: Vector<S, u8>, sign: Vector<S, u8>) -> Vector<S, u8> {
+        match To::FLOAT.specials {
             Specials::NegativeZeroIsNan => code | code.signed().gt(0).keep(sign),
             // Where there is no NaN its code is the sign bit, so this flips the sign as ONNX does.
             _ => code ^ sign,
@@ -100,5 +113,5 @@ impl<From: Format, To: Format> Encode<From, To> {
 fn round_product<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>) -> Vector<S, u16> {
     let ties_up = a.isa.mul_round_16(a.reg, b.reg);
     // The product's low half is the last kept bit and then the fraction, so 0x4000 is a tie above an even.
-    Vector::new(a.isa, a.isa.decrement_16(a.wrapping_mul(b).eq(0x4000).bits, ties_up))
+    Vector::<S, u16>::new(a.isa, ties_up).decrement_where(a.wrapping_mul(b).eq(0x4000))
 }

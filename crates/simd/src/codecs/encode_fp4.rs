@@ -31,9 +31,9 @@ const TABLES: ([u8; 16], [[u8; 16]; 3]) = {
     (first, steps)
 };
 
-/// The codes of `a` and then `b`, mixed.
+/// The codes of `a` and then `b`, mixed. With `nan`, every NaN gives that code.
 #[inline(always)]
-pub fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>) -> Vector<S, u8> {
+pub fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>, nan: Option<u8>) -> Vector<S, u8> {
     let [low, high] = a.halves_mixed(b);
     let (low, binades) = ((low ^ 0x80).signed(), high.without_sign());
     let row = (binades.max(ROWS[0]).min(ROWS[4]) - ROWS[0]).increment_where(binades.eq(ROWS[5]));
@@ -43,5 +43,9 @@ pub fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>) -> Vector<S, u8> {
         code = code.increment_where(low.gt(row.lookup(step).signed()));
     }
     // NaN's code is the sign bit, so this flips its sign as ONNX does.
-    code ^ ((high >> 4) & 8)
+    let signed = code ^ ((high >> 4) & 8);
+    match nan {
+        Some(nan) => code.eq(8).select(nan, signed),
+        None => signed,
+    }
 }

@@ -3,9 +3,11 @@
 use core::marker::PhantomData;
 use core::ops::{Add, Div, Mul, Sub};
 
-use narrowcast_types::{CastOptions, DType, Encoding, Kind};
+use narrowcast_types::{DType, Encoding, Kind};
 
-use super::wide_float::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16};
+use super::encode::Encode;
+use super::formats::{BF16, Format};
+use super::wide_float::{Bf16ToF32, F16ToF32, F32ToBf16, F32ToF16, F32ToOddBf16};
 use super::{Attributes, Step};
 use crate::block::Block;
 use crate::isa::Isa;
@@ -22,17 +24,18 @@ pub struct Operands<S: Isa> {
     pub zeros: Option<Block<S, f32>>,
 }
 
-/// An elementwise function that also takes [`Operands`]. Its sides are those of two [`Step`]s.
+/// An elementwise function that also takes [`Operands`], in two halves with f32 between them.
+/// Its sides are those of two [`Step`]s.
 pub trait ScaledStep<S: Isa> {
     type First: Step<S>;
     type Last: Step<S>;
 
-    fn apply(
+    fn scale(
         x: Block<S, <Self::First as Step<S>>::In>,
         operands: Operands<S>,
-        encoding: Encoding,
-        to: DType,
-    ) -> Block<S, <Self::Last as Step<S>>::Out>;
+        precision: DType,
+    ) -> Block<S, f32>;
+    fn finish(y: Block<S, f32>, encoding: Encoding, to: DType) -> Block<S, <Self::Last as Step<S>>::Out>;
 }
 
 /// Runs a step that gives f32, or its bits.
@@ -43,10 +46,27 @@ fn widen<S: Isa, K: Step<S>>(x: Block<S, K::In>) -> Block<S, f32> {
 
 #[inline(always)]
 fn replace_nan<S: Isa>(x: Block<S, f32>, stand_in: f32) -> Block<S, f32> {
+    // The sum is NaN if any lane is. A branch on it is cheaper than four blends, and nothing waits for it.
+    let sum = (x.get(0) + x.get(1)) + (x.get(2) + x.get(3));
+    if sum.eq(sum).all() {
+        return x;
+    }
     x.map(
         #[inline(always)]
         |x| x.eq(x).select(x, Vector::splat(x.isa, stand_in)),
     )
+}
+
+#[inline(always)]
+fn with_zeros<S: Isa>(
+    x: Block<S, f32>,
+    zeros: Option<Block<S, f32>>,
+    step: impl Fn(Vector<S, f32>, Vector<S, f32>) -> Vector<S, f32>,
+) -> Block<S, f32> {
+    match zeros {
+        Some(zeros) => x.zip(zeros, step),
+        None => x,
+    }
 }
 
 /// `x / scales`, rounded to `precision`. f32 has over twice the bits of f16 and bf16, so rounding its
@@ -61,23 +81,25 @@ fn quotient<S: Isa>(x: Block<S, f32>, scales: Block<S, f32>, precision: DType) -
     }
 }
 
-/// Widens by `W`, divides, and encodes a small float by `E`.
-pub struct QuantizeToFloat<W, E>(PhantomData<(W, E)>);
+/// Widens by `W`, divides, and encodes the small float `F`.
+pub struct QuantizeToFloat<W, F>(PhantomData<(W, F)>);
 
-impl<S: Isa, W: Step<S>, E: Step<S>> ScaledStep<S> for QuantizeToFloat<W, E> {
+impl<S: Isa, W: Step<S>, F: Format> ScaledStep<S> for QuantizeToFloat<W, F> {
     type First = W;
-    type Last = E;
+    type Last = Encode<BF16, F>;
 
     #[inline(always)]
-    fn apply(x: Block<S, W::In>, operands: Operands<S>, encoding: Encoding, _: DType) -> Block<S, E::Out> {
-        let mut y = quotient(widen::<S, W>(x), operands.scales, encoding.precision);
-        if let Some(zeros) = operands.zeros {
-            y = y.zip(zeros, Add::add);
-        }
-        let y = replace_nan(y, if encoding.nan_is_zero { 0.0 } else { PLAIN_NAN });
-        E::apply(
-            y.cast(),
-            Attributes { cast: CastOptions::new().saturate(encoding.saturate), ..Attributes::default() },
+    fn scale(x: Block<S, W::In>, Operands { scales, zeros }: Operands<S>, precision: DType) -> Block<S, f32> {
+        with_zeros(quotient(widen::<S, W>(x), scales, precision), zeros, Add::add)
+    }
+
+    #[inline(always)]
+    fn finish(y: Block<S, f32>, encoding: Encoding, _: DType) -> Block<S, u8> {
+        let nan = if encoding.nan_is_zero { 0 } else { F::FLOAT.nan() as u8 };
+        Encode::<BF16, F>::encode(
+            F32ToOddBf16::apply(y.cast(), Attributes::default()),
+            encoding.saturate,
+            Some(nan),
         )
     }
 }
@@ -86,26 +108,28 @@ impl<S: Isa, W: Step<S>, E: Step<S>> ScaledStep<S> for QuantizeToFloat<W, E> {
 /// their signed twin.
 pub struct QuantizeToInt<W, C>(PhantomData<(W, C)>);
 
+/// Its last place is 1, so a sum with it is rounded to an integer, ties to even, and holds that in its low bits.
+/// Quotients too large for this stay beyond any clamp.
+const MAGIC: f32 = 1.5 * (1 << 23) as f32;
+
 impl<S: Isa, W: Step<S>, C: Step<S>> ScaledStep<S> for QuantizeToInt<W, C> {
     type First = W;
     type Last = C;
 
     #[inline(always)]
-    fn apply(x: Block<S, W::In>, operands: Operands<S>, encoding: Encoding, to: DType) -> Block<S, C::Out> {
-        // Its last place is 1, so a sum with it is rounded to an integer, ties to even, and holds that in its low
-        // bits. Quotients too large for this stay beyond the clamp.
-        const MAGIC: f32 = 1.5 * (1 << 23) as f32;
-        let sign_bit = u32::from(Kind::of(to) == Kind::Signed) << (C::OUT_BITS - 1);
-        let lowest = MAGIC - sign_bit as f32;
-        let highest = lowest + ((1u32 << C::OUT_BITS) - 1) as f32;
-
-        let mut y = quotient(widen::<S, W>(x), operands.scales, encoding.precision).map(
+    fn scale(x: Block<S, W::In>, Operands { scales, zeros }: Operands<S>, precision: DType) -> Block<S, f32> {
+        let rounded = quotient(widen::<S, W>(x), scales, precision).map(
             #[inline(always)]
             |y| y + MAGIC,
         );
-        if let Some(zeros) = operands.zeros {
-            y = y.zip(zeros, Add::add);
-        }
+        with_zeros(rounded, zeros, Add::add)
+    }
+
+    #[inline(always)]
+    fn finish(y: Block<S, f32>, encoding: Encoding, to: DType) -> Block<S, C::Out> {
+        let sign_bit = u32::from(Kind::of(to) == Kind::Signed) << (C::OUT_BITS - 1);
+        let lowest = MAGIC - sign_bit as f32;
+        let highest = lowest + ((1u32 << C::OUT_BITS) - 1) as f32;
         // Counted from the lowest value, both signednesses narrow alike. Flipping the sign bit undoes the offset.
         replace_nan(y, if encoding.nan_is_zero { MAGIC } else { lowest })
             .map(
@@ -128,11 +152,12 @@ impl<S: Isa, W: Step<S>, N: Step<S>> ScaledStep<S> for Dequantize<W, N> {
     type Last = N;
 
     #[inline(always)]
-    fn apply(x: Block<S, W::In>, operands: Operands<S>, _: Encoding, _: DType) -> Block<S, N::Out> {
-        let mut y = widen::<S, W>(x);
-        if let Some(zeros) = operands.zeros {
-            y = y.zip(zeros, Sub::sub);
-        }
-        N::apply(replace_nan(y.zip(operands.scales, Mul::mul), PLAIN_NAN).cast(), Attributes::default())
+    fn scale(x: Block<S, W::In>, Operands { scales, zeros }: Operands<S>, _: DType) -> Block<S, f32> {
+        with_zeros(widen::<S, W>(x), zeros, Sub::sub).zip(scales, Mul::mul)
+    }
+
+    #[inline(always)]
+    fn finish(y: Block<S, f32>, _: Encoding, _: DType) -> Block<S, N::Out> {
+        N::apply(replace_nan(y, PLAIN_NAN).cast(), Attributes::default())
     }
 }

@@ -47,9 +47,9 @@ impl<S: Isa> Step<S> for Bf16ToF32 {
 
     #[inline(always)]
     fn apply(x: Block<S, u16>, _: Attributes) -> Block<S, u32> {
-        x.resize::<u32>().map(
+        x.split_each(
             #[inline(always)]
-            |x| x << 16,
+            |isa, reg| isa.zip_mixed(isa.splat(0u16), isa.mix(reg, 2), 2),
         )
     }
 }
@@ -64,12 +64,11 @@ impl<S: Isa, const PAYLOADS: bool> Step<S> for F32ToBf16<PAYLOADS> {
 
     #[inline(always)]
     fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
-        x.mix_pairs(
+        x.join_halves(
             #[inline(always)]
-            |a, b| {
-                let [dropped, kept] = a.halves_mixed(b);
+            |dropped, kept| {
                 // An odd `kept` lifts a tie over the half, and lifts nothing else over it.
-                let rounded = (dropped | (kept & 1)).gt(0x8000).select(kept + 1, kept);
+                let rounded = kept.increment_where((dropped | (kept & 1)).gt(0x8000));
                 if !PAYLOADS {
                     return rounded;
                 }
@@ -89,12 +88,9 @@ impl<S: Isa> Step<S> for F32ToOddBf16 {
 
     #[inline(always)]
     fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
-        x.mix_pairs(
+        x.join_halves(
             #[inline(always)]
-            |a, b| {
-                let [dropped, kept] = a.halves_mixed(b);
-                kept | dropped.signum()
-            },
+            |dropped, kept| kept | dropped.signum(),
         )
     }
 }

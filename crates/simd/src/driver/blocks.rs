@@ -40,17 +40,28 @@ impl<'a, S: Isa, T: Lane> Blocks<'a, S, T> {
         self.side.bytes(S::BYTES)
     }
 
+    /// `len` whole blocks from `first` on. With a constant `len`, their indices need no more checks.
+    #[inline(always)]
+    pub fn window(&self, first: usize, len: usize) -> Self {
+        Self {
+            bytes: &self.bytes[first * self.step()..][..len * self.step()],
+            count: len * S::BYTES,
+            ..*self
+        }
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> Block<S, T> {
         assert!(index < self.whole());
-        // SAFETY: `new` checked that the bytes hold `count` elements.
+        // SAFETY: the bytes hold `count` elements.
         self.side.decode(unsafe { self.side.load(self.isa, self.bytes.as_ptr().add(index * self.step())) })
     }
 
     /// Prefetches for a loop that has come to the block `index`, as [`read_ahead_by`] does.
     #[inline(always)]
     pub fn read_ahead(&self, distance: usize, index: usize) {
-        read_ahead_by(distance, self.bytes.as_ptr().wrapping_add(index * self.step()), self.step());
+        // Packed or not, bytes take one line, which keeps the number of prefetches a constant.
+        read_ahead_by(distance, self.bytes.as_ptr().wrapping_add(index * self.step()), T::BYTES * S::BYTES);
     }
 
     /// The elements after the whole blocks, if there are any, and their number.

@@ -5,7 +5,7 @@ use narrowcast_types::{Output, Storage};
 
 use crate::block::Block;
 use crate::codecs::packing::{pack, pack_four_twos, unpack};
-use crate::isa::Isa;
+use crate::isa::{Isa, stream_in_16s};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
@@ -69,17 +69,6 @@ impl Side {
         self.encode(block)
     }
 
-    /// Calls `visit` with the offset and the bytes of each register of an encoded block.
-    #[inline(always)]
-    pub fn each_register<S: Isa, T: Lane>(self, block: Block<S, T>, visit: impl Fn(usize, &[u8])) {
-        if self.packed {
-            return visit(0, &block.get(0).bytes()[..S::BYTES * self.bits as usize / 8]);
-        }
-        for index in 0..T::BYTES {
-            visit(index * S::BYTES, block.get(index).bytes());
-        }
-    }
-
     /// # Safety
     /// `src` is valid for reading a block.
     #[inline(always)]
@@ -112,6 +101,26 @@ impl Side {
                 store_each(block, dst, S::BYTES * self.bits as usize / 8, stream);
             } else {
                 store_each(block, dst, S::BYTES, stream);
+            }
+        }
+    }
+
+    /// Like a streaming `store`, at any multiple of 16.
+    ///
+    /// # Safety
+    /// `dst` is valid for writing a block, and is as [`stream_in_16s`] asks.
+    #[inline(always)]
+    pub unsafe fn stream_in_16s<S: Isa, T: Lane>(self, block: Block<S, T>, dst: *mut u8) {
+        // SAFETY: as the caller promises. Seen through, a block's last permute would be redone for each piece.
+        unsafe {
+            if self.packed {
+                return stream_in_16s(
+                    &block.get(0).opaque().bytes()[..S::BYTES * self.bits as usize / 8],
+                    dst,
+                );
+            }
+            for index in 0..T::BYTES {
+                stream_in_16s(block.get(index).opaque().bytes(), dst.add(index * S::BYTES));
             }
         }
     }

@@ -95,8 +95,9 @@ pub const TURN: usize = 512;
 pub fn by_turns(len: usize, piece: usize, far: bool) -> impl Iterator<Item = Range<usize>> {
     // An odd number of turns keeps the streams out of each other's cache sets.
     let turns = if far { ((len / piece / STREAMS + 1) & !1).saturating_sub(1) } else { 0 };
-    (0..STREAMS * turns + 1).map(move |index| match (index / STREAMS + index % STREAMS * turns) * piece {
-        _ if index == STREAMS * turns => index * piece..len,
-        start => start..start + piece,
+    (0..STREAMS * turns + 1).map(move |index| {
+        // In order, the quarters would look like a stride, and Zen 5 would fetch a fifth and a sixth for nothing.
+        let start = (index / STREAMS + [0, 2, 1, 3][index % STREAMS] * turns) * piece;
+        if index == STREAMS * turns { index * piece..len } else { start..start + piece }
     })
 }

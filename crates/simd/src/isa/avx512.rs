@@ -315,10 +315,10 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         }
     }
 
-    /// One masked subtraction. With a known 1, LLVM spreads the mask into a register and adds that.
+    /// One masked addition. With a known step, LLVM spreads the mask into a register and adds that.
     #[inline(always)]
-    fn decrement_16(self, mask: u64, a: __m512i) -> __m512i {
-        self.select::<u16>(mask, self.sub::<u16>(a, self.opaque(self.splat(1u16))), a)
+    fn step_where<T: Lane>(self, mask: u64, a: __m512i, step: i64) -> __m512i {
+        self.select::<T>(mask, self.add::<T>(a, self.opaque(self.splat(T::from_bits(step as u64)))), a)
     }
 
     #[inline(always)]
@@ -377,6 +377,19 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
             }
             let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
             [_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b)]
+        }
+    }
+
+    #[inline(always)]
+    fn halves_of_32s(self, a: __m512i, b: __m512i) -> [__m512i; 2] {
+        let even = cast(const { byte_table!(64, |byte| if byte % 2 == 0 { byte as u8 } else { 0 }) });
+        let odd = self.add::<u16>(even, self.splat(1u16));
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            [
+                _mm512_permutex2var_epi16(a, self.opaque(even), b),
+                _mm512_permutex2var_epi16(a, self.opaque(odd), b),
+            ]
         }
     }
 

@@ -104,10 +104,12 @@ pub trait Isa: Copy + 'static {
         portable::either_nan(Vector::<Self, F>::new(self, a), Vector::new(self, b)).reg
     }
 
-    /// Takes 1 from the 16-bit lanes that `mask` names.
+    /// Adds 1 or -1 to the integer lanes that `mask` names.
     #[inline(always)]
-    fn decrement_16(self, mask: Self::Mask, a: Self::Reg) -> Self::Reg {
-        self.select::<u16>(mask, self.sub::<u16>(a, self.splat(1u16)), a)
+    fn step_where<T: Lane>(self, mask: Self::Mask, a: Self::Reg, step: i64) -> Self::Reg {
+        // A mask in a register is -1 in those lanes.
+        let minus_ones = self.select::<T>(mask, self.splat(u64::MAX), self.splat(0u64));
+        if step < 0 { self.add::<T>(a, minus_ones) } else { self.sub::<T>(a, minus_ones) }
     }
 
     /// Two masks of `T` lanes as one mask of lanes half as wide, which may be mixed.
@@ -130,6 +132,12 @@ pub trait Isa: Copy + 'static {
     fn narrow_mixed<U: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// The even and the odd pieces of `a` then `b`, mixed. `piece` is 1, 2, 4 or 8 bytes.
     fn unzip_mixed(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
+
+    /// The lower and the upper halves of the 32-bit lanes of `a` then `b`; mixed, unless `ROAMING_LANE` is 2 or less.
+    #[inline(always)]
+    fn halves_of_32s(self, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2] {
+        self.unzip_mixed(a, b, 2)
+    }
 
     /// Puts in order a register that was mixed from 1, 2 or 4 `sources`.
     #[inline(always)]

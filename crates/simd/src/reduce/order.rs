@@ -249,19 +249,19 @@ impl<S: FloatMaximum, F: Format, T: Lane> Order<S> for Ieee<F, T> {
     }
 }
 
-/// FP6 or FP4, in the low bits of a byte. Only statistics rank these.
-pub struct SubByte<F>(PhantomData<F>);
+/// FP6 or FP4 in the top bits of a byte, whatever lies below them. Only statistics rank these.
+pub struct SubByte;
 
-impl<S: Isa, F: Format> Order<S> for SubByte<F> {
+impl<S: Isa> Order<S> for SubByte {
     type Key = i8;
 
     #[inline(always)]
     fn key(code: Vector<S, i8>) -> Vector<S, i8> {
-        mirror(code << (8 - F::BITS))
+        mirror(code)
     }
 
     #[inline(always)]
     fn value(key: Vector<S, i8>) -> Vector<S, i8> {
-        mirror(key) >> (8 - F::BITS)
+        mirror(key)
     }
 }

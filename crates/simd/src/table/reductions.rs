@@ -69,9 +69,9 @@ impl Table {
         self.add_survey::<S, Fnuz, F8E4M3Fnuz>();
         self.add_survey::<S, Fnuz, F8E5M2Fnuz>();
         self.add_survey::<S, Powers, F8E8M0>();
-        self.add_survey::<S, SubByte<F6E2M3>, F6E2M3>();
-        self.add_survey::<S, SubByte<F6E3M2>, F6E3M2>();
-        self.add_survey::<S, SubByte<F4E2M1>, F4E2M1>();
+        self.add_survey::<S, SubByte, F6E2M3>();
+        self.add_survey::<S, SubByte, F6E3M2>();
+        self.add_survey::<S, SubByte, F4E2M1>();
     }
 
     const fn add_survey<S: Isa, O: Order<S>, F: Format>(&mut self) {

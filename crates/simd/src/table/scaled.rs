@@ -5,7 +5,6 @@ use narrowcast_types::DType;
 use super::Table;
 use crate::codecs::Step;
 use crate::codecs::decode::{ByLookup, ByNibble, ByShifts, Decode, Decoder};
-use crate::codecs::encode::Encode;
 use crate::codecs::formats::*;
 use crate::codecs::integer::{Codes, Resize};
 use crate::codecs::numeric::IntToFloat;
@@ -65,11 +64,10 @@ impl Table {
     }
 
     const fn add_float_codes<S: Isa, By: Decoder<S>, F: Format>(&mut self) {
-        type Quantize<W, F> = QuantizeToFloat<W, (F32ToOddBf16, Encode<BF16, F>)>;
         self.quantize[F::DTYPE as usize] = [
-            Some(run_scaled::<S, Quantize<SameF32, F>>),
-            Some(run_scaled::<S, Quantize<F16ToF32, F>>),
-            Some(run_scaled::<S, Quantize<Bf16ToF32, F>>),
+            Some(run_scaled::<S, QuantizeToFloat<SameF32, F>>),
+            Some(run_scaled::<S, QuantizeToFloat<F16ToF32, F>>),
+            Some(run_scaled::<S, QuantizeToFloat<Bf16ToF32, F>>),
         ];
         self.add_decoding_dequantizers::<S, By, F>();
     }

@@ -98,7 +98,7 @@ impl<'a> Walker<'a> {
             let reach = on_a_byte(if spans_groups { rest_of_row } else { rest_of_row.min(width - offset) });
             let (factors, count) = if is_direct && reach > 0 {
                 let factors = self.decoded.get(stored, block..block + reach.div_ceil(width), width);
-                (factors, on_a_byte(reach.min(factors.scales.len() * width)))
+                (factors, on_a_byte(reach.min(factors.scales.len().saturating_mul(width))))
             } else {
                 let count = range.len().min(if is_direct { quantum } else { expansion });
                 let expanded = self.expanded.get_or_insert_with(Expanded::new);
