@@ -14,8 +14,8 @@ use crate::engine::window::Window;
 use crate::engine::{self, Engine, Tile};
 use crate::{DType, Scheme, TensorView};
 
-/// Elements in a stripe, where blocks allow: they fit the first-level cache, and pay for a few calls.
-const STRIPE: usize = 8192;
+/// Elements in a stripe, where blocks allow: far fewer than the second-level cache holds, but worth a few calls.
+const STRIPE: usize = 32768;
 const QUANTIZE: Scaling = Scaling::Quantize(Encoding::BLOCKS);
 
 /// The scale of the two-level rule, from `amax` or else from the largest finite magnitude of `x`.
