@@ -40,7 +40,12 @@ pub fn max_rows<S: Isa, O: Order<S>>(rows: &Rows<'_>, sink: &mut Sink<'_>, traff
                             // An odd register out is paired with stale keys, whose results nobody reads.
                             live = live.div_ceil(2);
                             for index in 0..live.min(BATCH / 2) {
-                                keys[index] = keys[2 * index].fold_pieces(keys[2 * index + 1], piece, O::max);
+                                keys[index] = keys[2 * index].fold_pieces(
+                                    keys[2 * index + 1],
+                                    piece,
+                                    #[inline(always)]
+                                    |a, b| O::max(a, b),
+                                );
                             }
                         }
                     },

@@ -27,7 +27,14 @@ pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
             };
             for_each_piece::<S, O::Key>(
                 #[inline(always)]
-                |piece| keys = keys.fold_pieces(keys, piece, O::max),
+                |piece| {
+                    keys = keys.fold_pieces(
+                        keys,
+                        piece,
+                        #[inline(always)]
+                        |a, b| O::max(a, b),
+                    )
+                },
             );
             O::value(keys).first()
         },

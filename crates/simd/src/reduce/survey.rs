@@ -63,7 +63,10 @@ pub fn survey<S: Isa, O: Order<S>, F: Format>(
                 } else {
                     let stretch = blocks.window(first, per_stretch);
                     for index in 0..per_stretch {
-                        let codes = stretch.get(index).map(Surveyor::<S, O, F>::lift);
+                        let codes = stretch.get(index).map(
+                            #[inline(always)]
+                            |codes| Surveyor::<S, O, F>::lift(codes),
+                        );
                         for register in 0..O::Key::BYTES {
                             ends = ends.with(codes.get(register));
                         }
@@ -191,7 +194,10 @@ impl<S: Isa, O: Order<S>, F: Format> Surveyor<S, O, F> {
     /// Takes in the first `len` of `codes`, which start at the element `start`.
     #[inline(always)]
     fn inspect(&mut self, codes: Block<S, O::Key>, start: usize, len: usize) {
-        let keys = codes.map(Self::lift).map(O::key);
+        let keys = codes.map(
+            #[inline(always)]
+            |codes| O::key(Self::lift(codes)),
+        );
         let non_finite = (u64::MAX >> (64 - len))
             & !keys
                 .test(
@@ -241,8 +247,18 @@ impl<S: Isa, O: Order<S>, F: Format> Surveyor<S, O, F> {
         for_each_piece::<S, O::Key>(
             #[inline(always)]
             |piece| {
-                low = low.fold_pieces(low, piece, Vector::min);
-                high = high.fold_pieces(high, piece, Vector::max);
+                low = low.fold_pieces(
+                    low,
+                    piece,
+                    #[inline(always)]
+                    |a, b| a.min(b),
+                );
+                high = high.fold_pieces(
+                    high,
+                    piece,
+                    #[inline(always)]
+                    |a, b| a.max(b),
+                );
             },
         );
         Findings {
