@@ -138,10 +138,10 @@ def _torchao_pair(name: str, shape: tuple[int, ...]) -> tuple[Callable[..., Any]
     limits = (-128, 127) if name == "int8-row" else (-8, 7)
 
     def to_integers(x: Any) -> Any:
-        scales, _ = affine.choose_qparams_affine(x, affine.MappingType.SYMMETRIC, block, torch.int8, *limits)
-        return affine.quantize_affine(x, block, scales, None, torch.int8, *limits), scales
+        scales, zeros = affine.choose_qparams_affine(x, affine.MappingType.SYMMETRIC, block, torch.int8, *limits)
+        return affine.quantize_affine(x, block, scales, zeros, torch.int8, *limits), scales, zeros
 
-    return to_integers, lambda codes, scales: affine.dequantize_affine(
+    return to_integers, lambda codes, scales, _: affine.dequantize_affine(
         codes, block, scales, None, torch.int8, *limits, output_dtype=torch.bfloat16
     )
 
