@@ -24,26 +24,30 @@ pub fn fastest_mode(src: &[u8], dst: &mut [u8]) -> Mode {
     modes.into_iter().flatten().min_by_key(|&mode| (0..7).map(|_| time(mode)).min()).unwrap()
 }
 
-/// Both buffers start a cache line. Up to a step's worth at their ends is left out, in the floor's favour.
+/// Both buffers start a cache line. What the steps leave over at their ends is left out, in the floor's favour.
 pub fn move_bytes(src: &[u8], dst: &mut [u8], mode: Mode) -> u64 {
-    fn run<const READ: usize, const WRITTEN: usize>(src: &[u8], dst: &mut [u8], mode: Mode) -> u64 {
-        Arch::new().dispatch(Steps::<READ, WRITTEN> { src, dst, mode })
+    type Loop = fn(&[u8], &mut [u8], Mode) -> u64;
+    const fn step<const READ: usize, const WRITTEN: usize>() -> (f32, Loop) {
+        let run: Loop = |src, dst, mode| Arch::new().dispatch(Steps::<READ, WRITTEN> { src, dst, mode });
+        (WRITTEN as f32 / (READ + WRITTEN) as f32, run)
     }
-    let ratio = |a: usize, b: usize| (3.0 * a as f64 / b as f64).round() as usize;
-    // Lines read and written in each step, by the ratio of the sizes in thirds.
-    match (ratio(src.len(), dst.len()), ratio(dst.len(), src.len())) {
-        (3, _) => run::<1, 1>(src, dst, mode),
-        (6, _) => run::<2, 1>(src, dst, mode),
-        (9, _) => run::<3, 1>(src, dst, mode),
-        (12, _) => run::<4, 1>(src, dst, mode),
-        (16, _) => run::<16, 3>(src, dst, mode),
-        (24, _) => run::<8, 1>(src, dst, mode),
-        (90.., _) => run::<8, 0>(src, dst, mode),
-        (_, 6) => run::<1, 2>(src, dst, mode),
-        (_, 12) => run::<1, 4>(src, dst, mode),
-        (_, 16) => run::<3, 16>(src, dst, mode),
-        _ => panic!("no floor for {} bytes to {}", src.len(), dst.len()),
-    }
+    /// Lines read and written in each step, with the share that is written.
+    const STEPS: &[(f32, Loop)] = &[
+        step::<8, 0>(),
+        step::<8, 1>(),
+        step::<16, 3>(),
+        step::<4, 1>(),
+        step::<3, 1>(),
+        step::<2, 1>(),
+        step::<1, 1>(),
+        step::<1, 2>(),
+        step::<1, 4>(),
+        step::<3, 16>(),
+        step::<1, 8>(),
+    ];
+    let written = dst.len() as f32 / (src.len() + dst.len()) as f32;
+    let nearest = STEPS.iter().min_by(|a, b| (a.0 - written).abs().total_cmp(&(b.0 - written).abs()));
+    nearest.unwrap().1(src, dst, mode)
 }
 
 struct Steps<'a, const READ: usize, const WRITTEN: usize> {
