@@ -134,12 +134,12 @@ impl Case {
         }
         let mut ready = None;
         group.bench_function("floor", |bencher| {
-            let (dst, mode) = ready.get_or_insert_with(|| {
+            let (dst, move_bytes) = ready.get_or_insert_with(|| {
                 let mut dst = new_output();
-                let mode = floor::fastest_mode(src.get(), dst.get_mut());
-                (dst, mode)
+                let move_bytes = floor::fastest(src.get(), dst.get_mut());
+                (dst, move_bytes)
             });
-            bencher.iter(|| floor::move_bytes(black_box(src.get()), dst.get_mut(), *mode));
+            bencher.iter(|| move_bytes(black_box(src.get()), dst.get_mut()));
         });
     }
 }

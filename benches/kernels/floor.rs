@@ -1,5 +1,6 @@
 //! The memory floor: reads a case's input and writes its output at full vector width, computing nothing.
 
+use std::hint::black_box;
 use std::time::Instant;
 
 use pulp::{Arch, Simd, WithSimd};
@@ -8,46 +9,49 @@ const LINE: usize = 64;
 const AHEAD: usize = 4096;
 
 #[derive(Clone, Copy)]
-pub struct Mode {
+struct Mode {
     prefetch: bool,
     stream: bool,
 }
 
-/// Whichever of prefetching and streaming stores, both or neither, is fastest on these buffers.
-pub fn fastest_mode(src: &[u8], dst: &mut [u8]) -> Mode {
+type Loop = fn(&[u8], &mut [u8], Mode) -> u64;
+
+/// A loop for each count of lines read and written in a step, with the share of them that it writes.
+const LOOPS: &[(f32, Loop)] = &[
+    step::<8, 0>(),
+    step::<8, 1>(),
+    step::<16, 3>(),
+    step::<4, 1>(),
+    step::<3, 1>(),
+    step::<2, 1>(),
+    step::<1, 1>(),
+    step::<1, 2>(),
+    step::<1, 4>(),
+    step::<3, 16>(),
+    step::<1, 8>(),
+];
+
+const fn step<const READ: usize, const WRITTEN: usize>() -> (f32, Loop) {
+    let run: Loop = |src, dst, mode| Arch::new().dispatch(Steps::<READ, WRITTEN> { src, dst, mode });
+    (WRITTEN as f32 / (READ + WRITTEN) as f32, run)
+}
+
+/// The loop nearest to these buffers' sizes, with whichever of prefetching and streaming stores, both or
+/// neither, is fastest on them.
+///
+/// Both buffers start a cache line. What the steps leave over at their ends is left out, in the floor's favour.
+pub fn fastest(src: &[u8], dst: &mut [u8]) -> impl Fn(&[u8], &mut [u8]) -> u64 + use<> {
+    let written = dst.len() as f32 / (src.len() + dst.len()) as f32;
+    let &(_, run) =
+        LOOPS.iter().min_by(|a, b| (a.0 - written).abs().total_cmp(&(b.0 - written).abs())).unwrap();
     let modes = [false, true].map(|prefetch| [false, true].map(|stream| Mode { prefetch, stream }));
     let mut time = |mode| {
         let start = Instant::now();
-        move_bytes(src, dst, mode);
+        black_box(run(src, dst, mode));
         start.elapsed()
     };
-    modes.into_iter().flatten().min_by_key(|&mode| (0..7).map(|_| time(mode)).min()).unwrap()
-}
-
-/// Both buffers start a cache line. What the steps leave over at their ends is left out, in the floor's favour.
-pub fn move_bytes(src: &[u8], dst: &mut [u8], mode: Mode) -> u64 {
-    type Loop = fn(&[u8], &mut [u8], Mode) -> u64;
-    const fn step<const READ: usize, const WRITTEN: usize>() -> (f32, Loop) {
-        let run: Loop = |src, dst, mode| Arch::new().dispatch(Steps::<READ, WRITTEN> { src, dst, mode });
-        (WRITTEN as f32 / (READ + WRITTEN) as f32, run)
-    }
-    /// Lines read and written in each step, with the share that is written.
-    const STEPS: &[(f32, Loop)] = &[
-        step::<8, 0>(),
-        step::<8, 1>(),
-        step::<16, 3>(),
-        step::<4, 1>(),
-        step::<3, 1>(),
-        step::<2, 1>(),
-        step::<1, 1>(),
-        step::<1, 2>(),
-        step::<1, 4>(),
-        step::<3, 16>(),
-        step::<1, 8>(),
-    ];
-    let written = dst.len() as f32 / (src.len() + dst.len()) as f32;
-    let nearest = STEPS.iter().min_by(|a, b| (a.0 - written).abs().total_cmp(&(b.0 - written).abs()));
-    nearest.unwrap().1(src, dst, mode)
+    let mode = modes.into_iter().flatten().min_by_key(|&mode| (0..7).map(|_| time(mode)).min()).unwrap();
+    move |src, dst| run(src, dst, mode)
 }
 
 struct Steps<'a, const READ: usize, const WRITTEN: usize> {
