@@ -174,7 +174,9 @@ impl Kernels for Table {
     }
 
     fn quantize(&self, run: Run<'_>, factors: Factors<'_>, encoding: Encoding, traffic: &Traffic) {
-        let kernel = self.quantize(run.from.dtype(), run.to.dtype()).expect("the types were checked");
+        let kernel = self
+            .quantize(run.from.dtype(), run.to.dtype(), &factors, encoding)
+            .expect("the types were checked");
         kernel((run.src, run.from), (run.dst, run.to), run.count, &factors, encoding, traffic);
     }
 

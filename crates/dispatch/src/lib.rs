@@ -11,6 +11,7 @@ mod backend;
 #[cfg(any(test, feature = "faulty"))]
 pub mod faulty;
 mod kernels;
+mod palettes;
 mod router;
 mod self_test;
 pub mod verify;
@@ -18,5 +19,6 @@ pub mod verify;
 pub use backend::Backend;
 pub use kernels::{Kernels, Run};
 pub use narrowcast_simd::{LINE, Traffic, can_deal, float_env_is_default, with_default_float_env};
+pub use palettes::Palettes;
 pub use router::is_copy;
 pub use self_test::self_test;

@@ -9,7 +9,7 @@ use narrowcast_types::{
 };
 
 use crate::verify::{Call, against_scalar, stats_against_scalar};
-use crate::{Backend, Run};
+use crate::{Backend, Palettes, Run};
 
 /// Every byte, and a tail on every register width.
 const COUNT: usize = 256 + 13;
@@ -134,20 +134,28 @@ fn check_scaled(backend: Backend, codes: &[u8], storage: Storage, values: DType)
     }
     let mut x = samples(values);
     let scales: [f32; COUNT] = core::array::from_fn(|index| [0.3, 1.0, -7.0, 0.0, 1e-3][index % 5]);
+    // These take the shortcuts.
+    let powers: [f32; COUNT] = core::array::from_fn(|index| [0.25, 1.0, 64.0][index % 3]);
     let zeros: [f32; COUNT] = core::array::from_fn(|index| (index % 2) as f32);
-    for (group, has_zeros, precision) in
-        [(1, true, DType::F16), (32, false, DType::F32), (COUNT, true, DType::BF16)]
-    {
+    for (scales, group, has_zeros, precision) in [
+        (&scales, 1, true, DType::F16),
+        (&scales, 32, false, DType::F32),
+        (&scales, COUNT, true, DType::BF16),
+        (&powers, 32, false, DType::F32),
+    ] {
         let groups = COUNT.div_ceil(group);
         let factors =
             Factors { scales: &scales[..groups], zeros: has_zeros.then_some(&zeros[..groups]), group };
         let call = Call { operator: "DequantizeLinear", input: dtype, output: wide, bytes: x.len() };
         against_scalar(backend, call, &mut |backend, dst| {
-            backend.kernels.dequantize(
-                Run { src: codes, from: storage, dst, to: wide, count: COUNT },
-                factors,
-                traffic,
-            );
+            let run = Run { src: codes, from: storage, dst, to: wide, count: COUNT };
+            match Palettes::new(backend, [dtype, values]).filter(|_| *scales == powers) {
+                Some(mut palettes) => {
+                    palettes.fill(factors);
+                    palettes.dequantize(run, &Palettes::KEYS[..groups], group, traffic);
+                }
+                None => backend.kernels.dequantize(run, factors, traffic),
+            }
         })?;
         if dtype.is_quantized() {
             let encoding = Encoding { precision, saturate: group > 1, nan_is_zero: !has_zeros };

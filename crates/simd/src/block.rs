@@ -28,6 +28,15 @@ impl<S: Isa, T: Lane> Block<S, T> {
         self.vectors[index].unmix(self.sources)
     }
 
+    /// For a block that is carried round a loop, where how it is mixed would no longer be a constant.
+    #[inline(always)]
+    pub fn in_order(self) -> Self {
+        Self::from_fn(
+            #[inline(always)]
+            |index| self.get(index),
+        )
+    }
+
     /// Applies the lanewise `step` to each register. `U` is as wide as `T`.
     #[inline(always)]
     pub fn map<U: Lane>(self, step: impl Fn(Vector<S, T>) -> Vector<S, U>) -> Block<S, U> {

@@ -9,7 +9,7 @@
 //! | `isa` | the vector trait, and all intrinsics |
 //! | `vector`, `block` | typed registers with operators, and groups of them with equal lane counts |
 //! | `codecs` | what a cast, a test or quantizing does to a block |
-//! | `scale_rules` | the scale of each quantized block |
+//! | `scaled` | quantizing and dequantizing runs, and the scale of each block |
 //! | `reduce` | extremes over rows and columns, and statistics |
 //! | `deinterleave` | every n-th element, by shuffles |
 //! | `driver` | the loops that move bytes: alignment, tails, prefetching, streaming |
@@ -43,13 +43,15 @@ mod driver;
 mod isa;
 mod lane;
 mod reduce;
-mod scale_rules;
+mod scaled;
 mod table;
 mod vector;
 
 pub use codecs::Attributes;
-pub use driver::{MapKernel, Pipeline, ScaledKernel, Traffic, can_deal};
+pub use driver::{MapKernel, Pipeline, Traffic, can_deal};
 pub use isa::{LINE, float_env_is_default, with_default_float_env};
 pub use reduce::MaxKernels;
 pub use reduce::survey::{Findings, Survey};
+pub use scaled::by_palette::{Keys, PaletteKernel, Planes};
+pub use scaled::{ScaledKernel, is_moderate};
 pub use table::{TIER_NAMES, Table, tier};

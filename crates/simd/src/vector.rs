@@ -227,7 +227,13 @@ impl<S: Isa> Vector<S, u8> {
     /// `table[lane]`, for lanes below 16.
     #[inline(always)]
     pub fn lookup(self, table: &[u8; 16]) -> Self {
-        Self::new(self.isa, self.isa.shuffle_within_16(self.isa.splat_16(table), self.reg))
+        self.lookup_in(self.isa.splat_16(table))
+    }
+
+    /// Like `lookup`, where each 16 bytes have their own table.
+    #[inline(always)]
+    pub fn lookup_in(self, tables: S::Reg) -> Self {
+        Self::new(self.isa, self.isa.shuffle_within_16(tables, self.reg))
     }
 }
 

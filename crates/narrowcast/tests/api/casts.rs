@@ -85,6 +85,17 @@ fn ties_and_their_neighbours_from_wide_integers() {
 }
 
 #[test]
+fn one_long_integer_at_the_edge_of_32_bits_among_small_ones() {
+    for edge in [1i64 << 31, -(1 << 31), 1 << 32, -(1 << 32), 0] {
+        // Every place in a block, and then blocks with nothing large.
+        let code = |index: i64| if index % 129 == 0 { edge - 1 + index / 129 / 64 } else { index } as u64;
+        let codes: Vec<u64> = (0..129 * 128).map(code).collect();
+        check_all_targets(I64, &codes);
+        check_all_targets(U64, &codes);
+    }
+}
+
+#[test]
 fn random_bits_from_wide_sources() {
     let mut rng = rng(2);
     for from in numeric().filter(|dtype| dtype.bits() > 16) {

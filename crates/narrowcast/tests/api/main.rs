@@ -13,6 +13,7 @@ mod onnx_node;
 mod quantize;
 mod random_layout;
 mod semantics;
+mod shortcuts;
 mod stats;
 mod strings;
 mod support;

@@ -28,6 +28,7 @@ impl<From: Format, To: Format> Encode<From, To> {
     const DROPPED: u32 = From::FLOAT.mantissa_bits - To::FLOAT.mantissa_bits;
     /// The source's exponent field at the target's smallest normal value.
     const LOWEST_NORMAL: i32 = From::FLOAT.bias - To::FLOAT.bias + 1;
+    const ONE: u16 = (From::FLOAT.bias as u16) << From::FLOAT.mantissa_bits;
 
     /// With `nan`, every NaN gives that code, whatever its sign.
     #[inline(always)]
@@ -36,21 +37,41 @@ impl<From: Format, To: Format> Encode<From, To> {
             #[inline(always)]
             |a, b| match (From::DTYPE, To::DTYPE) {
                 (DType::BF16, DType::F4E2M1) if S::FAST_SHUFFLES => encode_fp4::codes(a, b, nan),
-                _ => Self::codes(a, b, saturate, nan),
+                _ => Self::codes([a, b], [Vector::splat(a.isa, Self::ONE); 2], saturate, nan),
             },
+        )
+    }
+
+    /// Encodes bf16 over `divisors`, which are moderate powers of two, and the same in all lanes of a register.
+    #[inline(always)]
+    pub fn encode_quotient<S: Isa>(
+        x: Block<S, u16>,
+        divisors: Block<S, u16>,
+        saturate: bool,
+        nan: u8,
+    ) -> Block<S, u8> {
+        x.mix_pairs(
+            #[inline(always)]
+            |a, b| Self::codes([a, b], [divisors.get(0), divisors.get(1)], saturate, Some(nan)),
         )
     }
 
     /// Only rounding needs 16 bits. Saturating packs bring the rest to bytes, where it costs half as much.
     #[inline(always)]
-    fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>, saturate: bool, nan: Option<u8>) -> Vector<S, u8> {
+    fn codes<S: Isa>(
+        [a, b]: [Vector<S, u16>; 2],
+        divisors: [Vector<S, u16>; 2],
+        saturate: bool,
+        nan: Option<u8>,
+    ) -> Vector<S, u8> {
         let (to, infinity) = (To::FLOAT, From::FLOAT.exponent() as u16);
         let sign = a.narrow_mixed::<i8>(b).lt(0).keep(Vector::splat(a.isa, to.sign() as u8));
         let (a, b) = (a.without_sign(), b.without_sign());
 
         // In every format that can overflow, the code after the largest finite one is what overflow gives.
         let limit = to.max_finite() as u8 + u8::from(!saturate && to.specials != Specials::None);
-        let number = Self::rounded(a).narrow_mixed::<u8>(Self::rounded(b)).min(limit);
+        let number =
+            Self::rounded(a, divisors[0]).narrow_mixed::<u8>(Self::rounded(b, divisors[1])).min(limit);
 
         let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
         match nan {
@@ -70,8 +91,8 @@ impl<From: Format, To: Format> Encode<From, To> {
 
     /// The nearest code, as if the target's exponent field had no top.
     #[inline(always)]
-    fn rounded<S: Isa>(magnitude: Vector<S, u16>) -> Vector<S, u16> {
-        let (fixed, scale) = Self::fixed_point(magnitude);
+    fn rounded<S: Isa>(magnitude: Vector<S, u16>, divisor: Vector<S, u16>) -> Vector<S, u16> {
+        let (fixed, scale) = Self::fixed_point(magnitude, divisor);
         round_product(fixed, scale)
     }
 
@@ -81,7 +102,10 @@ impl<From: Format, To: Format> Encode<From, To> {
     /// constant. For a subnormal one, the first is the significand, and the second halves with each
     /// binade below the normal range.
     #[inline(always)]
-    fn fixed_point<S: Isa>(magnitude: Vector<S, u16>) -> (Vector<S, u16>, Vector<S, u16>) {
+    fn fixed_point<S: Isa>(
+        magnitude: Vector<S, u16>,
+        divisor: Vector<S, u16>,
+    ) -> (Vector<S, u16>, Vector<S, u16>) {
         let (isa, point) = (magnitude.isa, From::FLOAT.mantissa_bits);
         let leading_one = 1 << point;
         let normal_scale = 15 - Self::DROPPED;
@@ -95,7 +119,9 @@ impl<From: Format, To: Format> Encode<From, To> {
             lowest_normal => {
                 // This many binades below the normal range, everything rounds to zero.
                 let depth = To::FLOAT.mantissa_bits + 2;
-                let rebased = magnitude.saturating_sub((lowest_normal as u16 - depth as u16) << point);
+                let vanishing = (lowest_normal as u16 - depth as u16) << point;
+                // Dividing by a power of two only moves that place.
+                let rebased = magnitude.saturating_sub(divisor - (Self::ONE - vanishing));
                 let height = (rebased & From::FLOAT.exponent() as u16)
                     .signed()
                     .min((depth as i16) << point)

@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 
+use super::wide_float::F64ToF32;
 use super::{Attributes, Step};
 use crate::block::Block;
 use crate::isa::Isa;
@@ -48,6 +49,28 @@ impl<S: Isa, I: Lane> Step<S> for IntToOdd<I> {
     }
 }
 
+/// From the 64-bit integer `I` to f32.
+pub struct LongToF32<I>(PhantomData<I>);
+
+impl<S: Isa, I: Lane> Step<S> for LongToF32<I> {
+    type In = I;
+    type Out = f32;
+
+    #[inline(always)]
+    fn apply(x: Block<S, I>, attributes: Attributes) -> Block<S, f32> {
+        // Most are counts or indices. Where a whole block fits i32, that converts in a fifth of the instructions.
+        let offset = I::from_bits(u64::from(I::SIGNED) << 31);
+        let mut spill = x.get(0) + offset;
+        for register in 1..I::BYTES {
+            spill = spill | (x.get(register) + offset);
+        }
+        if (spill >> (31 + u32::from(I::SIGNED))).eq(I::from_bits(0)).all() {
+            return IntToFloat::<i32, f32>::apply(x.resize(), attributes);
+        }
+        <((IntToOdd<I>, IntToFloat<I, f64>), F64ToF32)>::apply(x, attributes)
+    }
+}
+
 /// From the float `F` to the integer `I`, which is no wider: truncates, saturates, and makes NaN zero.
 pub struct FloatToInt<F, I>(PhantomData<(F, I)>);
 
@@ -88,9 +111,12 @@ impl<F: Lane, I: Lane> FloatToInt<F, I> {
 
     #[inline(always)]
     fn clamped<S: Isa>(x: Vector<S, F>) -> Vector<S, F> {
-        // The conversion to i32 saturates at the bottom by itself, and so do the packs from there, except to u16.
-        let saturates = (I::SIGNED && I::BYTES <= 4) || (F::BYTES == 8 && I::BYTES == 1);
-        let raised = if saturates { x } else { x.max(F::from_f64(I::MIN.to_f64())) };
+        if !I::SIGNED {
+            // One comparison turns both NaN and the negatives away.
+            return x.gt(F::from_f64(0.0)).keep(x).min(Self::last_in_range());
+        }
+        // The conversion to i32 saturates at the bottom by itself, and so do the packs from there.
+        let raised = if I::BYTES <= 4 { x } else { x.max(F::from_f64(I::MIN.to_f64())) };
         x.eq(x).keep(raised.min(Self::last_in_range()))
     }
 }

@@ -81,6 +81,12 @@ fn quotient<S: Isa>(x: Block<S, f32>, scales: Block<S, f32>, precision: DType) -
     }
 }
 
+/// What a quotient that is NaN becomes.
+#[inline(always)]
+pub fn nan_code<F: Format>(encoding: Encoding) -> u8 {
+    if encoding.nan_is_zero { 0 } else { F::FLOAT.nan() as u8 }
+}
+
 /// Widens by `W`, divides, and encodes the small float `F`.
 pub struct QuantizeToFloat<W, F>(PhantomData<(W, F)>);
 
@@ -95,11 +101,10 @@ impl<S: Isa, W: Step<S>, F: Format> ScaledStep<S> for QuantizeToFloat<W, F> {
 
     #[inline(always)]
     fn finish(y: Block<S, f32>, encoding: Encoding, _: DType) -> Block<S, u8> {
-        let nan = if encoding.nan_is_zero { 0 } else { F::FLOAT.nan() as u8 };
         Encode::<BF16, F>::encode(
             F32ToOddBf16::apply(y.cast(), Attributes::default()),
             encoding.saturate,
-            Some(nan),
+            Some(nan_code::<F>(encoding)),
         )
     }
 }

@@ -6,7 +6,7 @@ mod deal;
 mod map;
 mod pick;
 mod pipeline;
-mod scale;
+mod placed;
 mod side;
 mod traffic;
 mod transpose;
@@ -17,7 +17,8 @@ pub use copy::copy_rows;
 pub use deal::{can_deal, deal};
 pub use map::MapKernel;
 pub use pipeline::Pipeline;
-pub use scale::{ScaledKernel, run_scaled};
+pub use placed::{Place, PlacedRun};
+pub use side::load_tail;
 pub use traffic::{TURN, Traffic, by_turns, read_ahead, read_ahead_by};
 pub use windows::Windows;
 

@@ -377,6 +377,11 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn unmix_zipped(self, [a, b]: [__m256i; 2]) -> [__m256i; 2] {
+        self.unzip_halves(a, b)
+    }
+
+    #[inline(always)]
     fn mix(self, a: __m256i, targets: usize) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
@@ -412,8 +417,8 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
-    fn load_16s(self, bytes: &[u8], stride: usize) -> __m256i {
-        self.join(load_16(bytes, 0), load_16(bytes, stride))
+    fn join_16s<'a>(self, piece: impl Fn(usize) -> &'a [u8]) -> __m256i {
+        self.join(load_16(piece(0)), load_16(piece(1)))
     }
 
     /// A multiply-add of neighbours, by 1 and 2^`bits`.

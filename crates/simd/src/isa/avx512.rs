@@ -436,6 +436,14 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         }
     }
 
+    #[inline(always)]
+    fn unmix_zipped(self, [a, b]: [__m512i; 2]) -> [__m512i; 2] {
+        // 16 bytes of each in turn.
+        let (front, back) = (cast([0u64, 1, 8, 9, 2, 3, 10, 11]), cast([4u64, 5, 12, 13, 6, 7, 14, 15]));
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { [_mm512_permutex2var_epi64(a, front, b), _mm512_permutex2var_epi64(a, back, b)] }
+    }
+
     /// Unmixing four is a transpose of a square, and so its own inverse.
     #[inline(always)]
     fn mix(self, a: __m512i, targets: usize) -> __m512i {
@@ -472,13 +480,8 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
-    fn load_16s(self, bytes: &[u8], stride: usize) -> __m512i {
-        let [a, b, c, d] = [
-            load_16(bytes, 0),
-            load_16(bytes, stride),
-            load_16(bytes, 2 * stride),
-            load_16(bytes, 3 * stride),
-        ];
+    fn join_16s<'a>(self, piece: impl Fn(usize) -> &'a [u8]) -> __m512i {
+        let [a, b, c, d] = [load_16(piece(0)), load_16(piece(1)), load_16(piece(2)), load_16(piece(3))];
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { self.join(_mm256_set_m128i(b, a), _mm256_set_m128i(d, c)) }
     }

@@ -246,8 +246,8 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn load_16s(self, bytes: &[u8], _: usize) -> u8x16 {
-        bytemuck::pod_read_unaligned(&bytes[..16])
+    fn join_16s<'a>(self, piece: impl Fn(usize) -> &'a [u8]) -> u8x16 {
+        bytemuck::pod_read_unaligned(piece(0))
     }
 
     /// `wide` has no conversions between float widths. The compiler finds the instruction for these two.

@@ -159,6 +159,12 @@ pub trait Isa: Copy + 'static {
     /// The inverse of [`Isa::unzip_mixed`]: pieces of `a` and `b` in turn. `piece` is 1 or 2 bytes.
     fn zip_mixed(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
 
+    /// Puts in order what [`Isa::zip_mixed`] made of registers that were in order.
+    #[inline(always)]
+    fn unmix_zipped(self, zipped: [Self::Reg; 2]) -> [Self::Reg; 2] {
+        zipped
+    }
+
     /// The inverse of [`Isa::unmix`], so that zipping `a` out to 2 or 4 `targets` leaves those in order.
     #[inline(always)]
     fn mix(self, a: Self::Reg, _targets: usize) -> Self::Reg {
@@ -176,8 +182,17 @@ pub trait Isa: Copy + 'static {
         self.shuffle_within_16(a, indices)
     }
 
+    /// A register made of the 16-byte pieces 0, 1 and so on.
+    fn join_16s<'a>(self, piece: impl Fn(usize) -> &'a [u8]) -> Self::Reg;
+
     /// A register made of 16-byte pieces of `bytes`, which start `stride` apart.
-    fn load_16s(self, bytes: &[u8], stride: usize) -> Self::Reg;
+    #[inline(always)]
+    fn load_16s(self, bytes: &[u8], stride: usize) -> Self::Reg {
+        self.join_16s(
+            #[inline(always)]
+            |piece| &bytes[piece * stride..piece * stride + 16],
+        )
+    }
 
     /// Takes apart the 2, 3 or 4 channels of `T` lanes that are interleaved in `N` registers' worth of `bytes`.
     #[inline(always)]

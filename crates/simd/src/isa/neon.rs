@@ -218,8 +218,8 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn load_16s(self, bytes: &[u8], _: usize) -> uint8x16_t {
-        bytemuck::pod_read_unaligned(&bytes[..16])
+    fn join_16s<'a>(self, piece: impl Fn(usize) -> &'a [u8]) -> uint8x16_t {
+        bytemuck::pod_read_unaligned(piece(0))
     }
 
     #[inline(always)]

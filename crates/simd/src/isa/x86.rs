@@ -5,8 +5,8 @@ use core::arch::x86_64::__m128i;
 use super::Isa;
 
 #[inline(always)]
-pub fn load_16(bytes: &[u8], offset: usize) -> __m128i {
-    bytemuck::pod_read_unaligned(&bytes[offset..offset + 16])
+pub fn load_16(bytes: &[u8]) -> __m128i {
+    bytemuck::pod_read_unaligned(bytes)
 }
 
 /// Within each 16 bytes, puts the even pieces in the lower 8 and the odd ones in the upper 8.

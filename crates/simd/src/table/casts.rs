@@ -11,7 +11,7 @@ use crate::codecs::decode::{ByLookup, ByNibble, ByShifts, Decode, Decoder};
 use crate::codecs::encode::Encode;
 use crate::codecs::formats::*;
 use crate::codecs::integer::{Codes, Extend, Resize, Truth};
-use crate::codecs::numeric::{FloatToInt, FloatToLowBits, IntToFloat, IntToOdd};
+use crate::codecs::numeric::{FloatToInt, FloatToLowBits, IntToFloat, IntToOdd, LongToF32};
 use crate::codecs::power_of_two::{Bf16ToE8M0, E8M0ToBf16};
 use crate::codecs::predicate::NonZero;
 use crate::codecs::wide_float::*;
@@ -131,7 +131,7 @@ impl Table {
     /// The integers that f32 cannot hold.
     const fn add_wide_integers<S: Isa, I32: Lane, I64: Lane>(&mut self) {
         type OddF64<I> = (IntToOdd<I>, IntToFloat<I, f64>);
-        self.fuse::<S, (OddF64<I64>, F64ToF32)>(I64::TYPE, DType::F32);
+        self.fuse::<S, LongToF32<I64>>(I64::TYPE, DType::F32);
         self.fuse::<S, (F32ToF64, FloatToInt<f64, I64>)>(DType::F32, I64::TYPE);
         self.to_odd_f32[I64::TYPE as usize] = Some(MapKernel::of::<S, (OddF64<I64>, (F64ToOdd, F64ToF32))>());
         self.to_odd_f32[I32::TYPE as usize] =

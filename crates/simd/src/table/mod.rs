@@ -7,11 +7,13 @@ mod scaled;
 
 use narrowcast_types::{DType, Extremum, Matrices, Output, Ranking, Scheme};
 
-use crate::driver::{self, MapKernel, ScaledKernel, Traffic};
+use crate::driver::{self, MapKernel, Traffic};
 use crate::isa::{self, Isa};
 use crate::reduce::MaxKernels;
 use crate::reduce::survey::Survey;
-use crate::scale_rules::apply_scale_rule;
+use crate::scaled::ScaledKernel;
+use crate::scaled::by_palette::PaletteKernel;
+use crate::scaled::rules::apply_scale_rule;
 
 /// Something for each type, at the type's ONNX number.
 type PerType<T> = [Option<&'static T>; 32];
@@ -28,6 +30,8 @@ pub struct Table {
     /// By the type of the codes, and then by the place of the other side in `scaled::VALUE_TYPES`.
     quantize: [[Option<ScaledKernel>; 3]; 32],
     dequantize: [[Option<ScaledKernel>; 3]; 32],
+    by_exponent: [Option<ScaledKernel>; 32],
+    by_palette: [Option<PaletteKernel>; 32],
     scale_rule: fn(&mut [f32], Scheme, f32),
     copy_rows: fn(&Matrices<'_>, Output<'_>, &Traffic),
     deal: fn(&[u8], usize, &mut [Output<'_>], &Traffic),
@@ -97,6 +101,8 @@ impl Table {
             surveys: [None; _],
             quantize: [[None; _]; _],
             dequantize: [[None; _]; _],
+            by_exponent: [None; _],
+            by_palette: [None; _],
             scale_rule: apply_scale_rule::<S>,
             copy_rows: driver::copy_rows::<S>,
             deal: driver::deal::<S>,

@@ -49,6 +49,11 @@ impl Grid {
         self.matrices * self.down * self.across
     }
 
+    /// Elements in a whole block.
+    pub fn block_len(&self) -> usize {
+        self.block_rows * self.block_cols
+    }
+
     pub fn place(&self, element: usize) -> Place {
         let (row, col) = (element / self.cols, element % self.cols);
         let band = row / self.rows * self.down + row % self.rows / self.block_rows;
@@ -75,7 +80,7 @@ impl Grid {
     /// at a multiple of eight, so that packed codes start on a byte.
     pub fn stripes(self, blocks: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
         let unit = if self.block_rows > 1 { self.across } else { 1 };
-        let step = (len / (unit * self.block_rows * self.block_cols)).max(1) * unit;
+        let step = (len / (unit * self.block_len())).max(1) * unit;
         let mut start = blocks.start;
         core::iter::from_fn(move || {
             let mut ends = (start + step..blocks.end).step_by(unit);

@@ -3,10 +3,11 @@
 mod blocks;
 mod factors;
 mod grid;
+mod keyed;
 
 use core::ops::Range;
 
-use narrowcast_dispatch::{Backend, Run, Traffic};
+use narrowcast_dispatch::{Backend, Palettes, Run, Traffic};
 use narrowcast_types::{Encoding, Factors, Output, Storage};
 
 pub use self::blocks::{BlockQuantizer, tensor_scale};
@@ -14,6 +15,7 @@ pub use self::factors::Stored;
 use self::factors::{Decoded, Expanded, HELD};
 pub use self::grid::Grid;
 use self::grid::Place;
+use self::keyed::Keyed;
 use super::Engine;
 use super::map::{stretch_len, stretches};
 use super::window::Window;
@@ -38,12 +40,23 @@ pub fn scale(
     (out, to): (Output<'_>, Storage),
 ) {
     let (backend, bytes) = (engine.backend, super::bytes_moved(x, out.len()));
-    let run =
-        |(range, out)| Walker::new(backend, op, x, grid, to).run(range, stored, out, &Traffic::of(bytes));
+    let run = |(range, out): (Range<usize>, _)| {
+        let mut walker = Walker::new(backend, op, x, grid, to);
+        if matches!(op, Scaling::Dequantize) {
+            walker.keyed = Keyed::new(backend, [x.dtype(), to.dtype()], &grid, stored, range.len());
+        }
+        walker.run(range, stored, out, &Traffic::of(bytes));
+    };
     match engine.team(bytes) {
         Some(team) => team.share(stretches(x.len(), stretch_len(team, x.len()), out, to), run),
         None => run((0..x.len(), out)),
     }
+}
+
+/// What a run is scaled by.
+enum Under<'a> {
+    Factors(Factors<'a>),
+    Palettes(&'a Palettes, &'a [u8]),
 }
 
 /// Cuts stretches of a tensor into the runs that kernels take.
@@ -55,6 +68,7 @@ struct Walker<'a> {
     to: Storage,
     decoded: Decoded,
     expanded: Option<Expanded>,
+    keyed: Option<Keyed>,
 }
 
 impl<'a> Walker<'a> {
@@ -76,6 +90,7 @@ impl<'a> Walker<'a> {
             to,
             decoded: Decoded::new(backend),
             expanded: None,
+            keyed: None,
         }
     }
 
@@ -96,22 +111,34 @@ impl<'a> Walker<'a> {
                 |count: usize| if count < range.len() { count - count % quantum } else { range.len() };
             let spans_groups = is_grouped && offset == 0;
             let reach = on_a_byte(if spans_groups { rest_of_row } else { rest_of_row.min(width - offset) });
-            let (factors, count) = if is_direct && reach > 0 {
-                let factors = self.decoded.get(stored, block..block + reach.div_ceil(width), width);
-                (factors, on_a_byte(reach.min(factors.scales.len().saturating_mul(width))))
+            let (under, count) = if is_direct && reach > 0 {
+                let blocks = block..block + reach.div_ceil(width);
+                let covered = |groups: usize| on_a_byte(reach.min(groups.saturating_mul(width)));
+                match self.keyed.as_mut().and_then(|keyed| keyed.get(stored, &mut self.decoded, &blocks)) {
+                    Some((palettes, keys)) => (Under::Palettes(palettes, keys), covered(keys.len())),
+                    None => {
+                        let factors = self.decoded.get(stored, blocks, width);
+                        (Under::Factors(factors), covered(factors.scales.len()))
+                    }
+                }
             } else {
                 let count = range.len().min(if is_direct { quantum } else { expansion });
                 let expanded = self.expanded.get_or_insert_with(Expanded::new);
-                (expanded.get(grid, stored, &mut self.decoded, range.start..range.start + count), count)
+                let factors = expanded.get(grid, stored, &mut self.decoded, range.start..range.start + count);
+                (Under::Factors(factors), count)
             };
             let (src, count) = self.x.show(range.start..range.start + count);
             let run = Run { src, from, dst: out.take_front(to.bytes(count)), to, count };
             // A short run that ends in a line half written would cost more streamed than it saves.
             let traffic =
                 if run.dst.len() >= super::TILE / 2 || count.is_multiple_of(64) { traffic } else { &cached };
-            match self.op {
-                Scaling::Quantize(encoding) => self.backend.kernels.quantize(run, factors, encoding, traffic),
-                Scaling::Dequantize => self.backend.kernels.dequantize(run, factors, traffic),
+            let kernels = self.backend.kernels;
+            match (under, self.op) {
+                (Under::Palettes(palettes, keys), _) => palettes.dequantize(run, keys, width, traffic),
+                (Under::Factors(factors), Scaling::Dequantize) => kernels.dequantize(run, factors, traffic),
+                (Under::Factors(factors), Scaling::Quantize(encoding)) => {
+                    kernels.quantize(run, factors, encoding, traffic)
+                }
             }
             range.start += count;
         }
