@@ -1,0 +1,118 @@
+//! The header of a safetensors file.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use narrowcast::{DType, MAX_RANK};
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use serde_json::{Map, json};
+
+use super::tensor::Spec;
+
+/// Over 100,000 tensors in one file. Parsing takes about ten times as much memory.
+const LONGEST: u64 = 16 << 20;
+/// The length of the JSON comes first, in this many bytes.
+const PREFIX: usize = 8;
+
+const DTYPES: [(Dtype, DType); 22] = [
+    (Dtype::BOOL, DType::Bool),
+    (Dtype::F4, DType::F4E2M1),
+    (Dtype::F6_E2M3, DType::F6E2M3),
+    (Dtype::F6_E3M2, DType::F6E3M2),
+    (Dtype::U8, DType::U8),
+    (Dtype::I8, DType::I8),
+    (Dtype::F8_E5M2, DType::F8E5M2),
+    (Dtype::F8_E4M3, DType::F8E4M3Fn),
+    (Dtype::F8_E8M0, DType::F8E8M0),
+    (Dtype::F8_E4M3FNUZ, DType::F8E4M3Fnuz),
+    (Dtype::F8_E5M2FNUZ, DType::F8E5M2Fnuz),
+    (Dtype::I16, DType::I16),
+    (Dtype::U16, DType::U16),
+    (Dtype::F16, DType::F16),
+    (Dtype::BF16, DType::BF16),
+    (Dtype::I32, DType::I32),
+    (Dtype::U32, DType::U32),
+    (Dtype::F32, DType::F32),
+    (Dtype::C64, DType::Complex64),
+    (Dtype::F64, DType::F64),
+    (Dtype::I64, DType::I64),
+    (Dtype::U64, DType::U64),
+];
+
+/// A file's own key-value pairs.
+pub type Notes = BTreeMap<String, String>;
+
+/// Reads the notes, and each tensor with its offset in the file. The file holds exactly those bytes.
+pub fn read(path: &Path) -> Result<(Notes, Vec<(Spec, u64)>)> {
+    let mut file = open_regular(path)?;
+    let (len, mut prefix) = (file.metadata()?.len(), [0; PREFIX]);
+    ensure!(len >= PREFIX as u64, "truncated: it has {len} bytes, too few for a safetensors header");
+    file.read_exact(&mut prefix)?;
+    let json_len = u64::from_le_bytes(prefix);
+    match prefix {
+        _ if prefix == *b"version " => bail!("a Git LFS pointer, not the file itself; run `git lfs pull`"),
+        _ if json_len > len - PREFIX as u64 => {
+            bail!(
+                "truncated, or not a safetensors file: its header claims {json_len} bytes, and it has {len} in all"
+            )
+        }
+        _ => ensure!(json_len <= LONGEST, "its header has {json_len} bytes, and the limit is {LONGEST}"),
+    }
+    let mut json = vec![0; json_len as usize];
+    file.read_exact(&mut json)?;
+    let header: Metadata = serde_json::from_slice(&json).context("invalid header")?;
+
+    let start = PREFIX as u64 + json_len;
+    let (claimed, held) = (header.data_len() as u64, len - start);
+    let fault = if claimed > held { "truncated" } else { "invalid header" };
+    ensure!(
+        claimed == held,
+        "{fault}: the header describes {claimed} bytes of tensors, and the file holds {held}"
+    );
+    let mut tensors = Vec::new();
+    for (name, info) in header.tensors() {
+        let dtype = DTYPES.iter().find(|pair| pair.0 == info.dtype);
+        let dtype = dtype.ok_or_else(|| anyhow!("`{name}` has the unknown type {}", info.dtype))?.1;
+        // A zero hides any other length from the check of the size.
+        let extent = info
+            .shape
+            .iter()
+            .try_fold(1isize, |extent, &len| extent.checked_mul(len.max(1).try_into().ok()?));
+        ensure!(info.shape.len() <= MAX_RANK, "`{name}` has over {MAX_RANK} axes");
+        ensure!(extent.is_some_and(|extent| extent < 1 << 56), "`{name}` has an impossible shape");
+        tensors.push((Spec { name, dtype, shape: info.shape.clone() }, start + info.data_offsets.0 as u64));
+    }
+    Ok((header.metadata().clone().into_iter().flatten().collect(), tensors))
+}
+
+/// The start of a file that holds `specs`, and the offset of each.
+pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
+    let (mut header, mut offsets, mut end) = (Map::new(), vec![0; specs.len()], 0);
+    if !notes.is_empty() {
+        header.insert("__metadata__".into(), json!(notes));
+    }
+    // With the widest types first, every tensor is aligned.
+    let mut order: Vec<_> = (0..specs.len()).collect();
+    order.sort_by_key(|&index| std::cmp::Reverse(specs[index].dtype.bits()));
+    for index in order {
+        let Spec { name, dtype, shape } = specs[index];
+        let dtype = DTYPES.iter().find(|pair| pair.1 == *dtype).context("safetensors lacks the type")?.0;
+        let data_offsets = (end, end + specs[index].byte_len() as usize);
+        (offsets[index], end) = (end, data_offsets.1);
+        header.insert(name.clone(), json!(TensorInfo { dtype, shape: shape.clone(), data_offsets }));
+    }
+    let mut json = serde_json::to_vec(&header)?;
+    json.resize(json.len().next_multiple_of(8), b' ');
+    let bytes = [&(json.len() as u64).to_le_bytes()[..], &json].concat();
+    let offsets = offsets.into_iter().map(|offset| (bytes.len() + offset) as u64).collect();
+    Ok((bytes, offsets))
+}
+
+/// Opening a pipe would wait for ever.
+pub fn open_regular(path: &Path) -> Result<File> {
+    ensure!(fs::metadata(path)?.is_file(), "not a regular file");
+    Ok(File::open(path)?)
+}

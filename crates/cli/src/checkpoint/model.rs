@@ -1,0 +1,154 @@
+//! A file or a folder, as one set of tensors.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::header::{self, Notes};
+use super::json;
+use super::tensor::Tensor;
+
+pub const CONFIG: &str = "config.json";
+/// What loaders look for: this file, or else this index.
+pub const SINGLE_SHARD: &str = "model.safetensors";
+pub const INDEX: &str = "model.safetensors.index.json";
+
+/// Marks a folder that a conversion is writing, or left unfinished.
+pub const UNFINISHED: &str = ".narrowcast-unfinished";
+
+pub type Object = Map<String, Value>;
+
+pub struct Model {
+    /// There is none if it is a file on its own.
+    pub folder: Option<PathBuf>,
+    pub shards: Vec<Shard>,
+    pub tensors: BTreeMap<String, Tensor>,
+    pub config: Option<Object>,
+    /// The name of the index, and what it holds beside the map.
+    pub index: Option<(PathBuf, Object)>,
+    /// Tensors that the index lists and no shard has, each with the shard that should.
+    pub lost: Vec<(String, PathBuf)>,
+}
+
+pub struct Shard {
+    pub path: Arc<Path>,
+    /// Within the folder.
+    pub name: PathBuf,
+    pub notes: Notes,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Index {
+    #[serde(flatten)]
+    pub rest: Object,
+    pub weight_map: BTreeMap<String, PathBuf>,
+}
+
+impl Model {
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut model = Self {
+            folder: None,
+            shards: Vec::new(),
+            tensors: BTreeMap::new(),
+            config: None,
+            index: None,
+            lost: Vec::new(),
+        };
+        if fs::metadata(path).with_context(|| path.display().to_string())?.is_dir() {
+            model.add_folder(path)?;
+        } else {
+            model.add_shard(path, path.file_name().unwrap_or_default().into())?;
+        }
+        Ok(model)
+    }
+
+    /// Bytes in all the tensors.
+    pub fn byte_len(&self) -> u64 {
+        self.tensors.values().map(|tensor| tensor.spec.byte_len()).sum()
+    }
+
+    fn add_folder(&mut self, folder: &Path) -> Result<()> {
+        let mut names = BTreeSet::new();
+        for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
+            names.insert(PathBuf::from(entry?.file_name()));
+        }
+        let has = |name: &str| names.contains(Path::new(name));
+        ensure!(
+            !has(UNFINISHED),
+            "{}: a conversion into it is unfinished; run that again to finish it",
+            folder.display()
+        );
+        // Names that start with a dot are left by macOS beside the real files.
+        let ending_in = |suffix: &str| -> Vec<PathBuf> {
+            let fits = |name: &str| name.ends_with(suffix) && !name.starts_with('.');
+            names.iter().filter(|name| fits(&name.to_string_lossy())).cloned().collect()
+        };
+        let index = match &ending_in(".safetensors.index.json")[..] {
+            _ if has(INDEX) => Some(INDEX.into()),
+            [only] if !has(SINGLE_SHARD) => Some(only.clone()),
+            _ => None,
+        };
+        match index {
+            Some(index) => self.add_indexed(folder, index, has(SINGLE_SHARD))?,
+            None if has(SINGLE_SHARD) => self.add_shard(&folder.join(SINGLE_SHARD), SINGLE_SHARD.into())?,
+            None => ending_in(".safetensors")
+                .into_iter()
+                .try_for_each(|name| self.add_shard(&folder.join(&name), name))?,
+        }
+        ensure!(!self.shards.is_empty(), "{}: it has no .safetensors file", folder.display());
+        // With no index, only their names show that shards are missing.
+        let part_of_many = self.shards.iter().find(|shard| shard.name.to_string_lossy().contains("-of-"));
+        if let (None, Some(shard)) = (&self.index, part_of_many) {
+            let stem = shard.name.file_stem().unwrap_or_default().to_string_lossy();
+            let total = stem.rsplit('-').next().and_then(|total| total.parse().ok()).unwrap_or(0);
+            let found = self.shards.len();
+            ensure!(
+                found >= total,
+                "{}: it has no index, and only {found} of {total} shards",
+                folder.display()
+            );
+        }
+        self.config = has(CONFIG).then(|| json::read(&folder.join(CONFIG))).transpose()?;
+        self.folder = Some(folder.into());
+        Ok(())
+    }
+
+    fn add_indexed(&mut self, folder: &Path, name: PathBuf, has_single_shard: bool) -> Result<()> {
+        let path = folder.join(&name);
+        let Index { rest, weight_map } = json::read(&path)?;
+        let mut shards = BTreeSet::new();
+        for shard in weight_map.values() {
+            let parts = shard.components().filter(|part| *part != Component::CurDir);
+            let is_inside = parts.clone().all(|part| matches!(part, Component::Normal(_)));
+            ensure!(is_inside, "{}: it points outside the folder, to {}", path.display(), shard.display());
+            shards.insert(parts.collect::<PathBuf>());
+        }
+        if has_single_shard && !shards.contains(Path::new(SINGLE_SHARD)) {
+            // transformers ignores such an index too.
+            return self.add_shard(&folder.join(SINGLE_SHARD), SINGLE_SHARD.into());
+        }
+        shards.into_iter().try_for_each(|name| self.add_shard(&folder.join(&name), name))?;
+        self.lost = weight_map.into_iter().filter(|(tensor, _)| !self.tensors.contains_key(tensor)).collect();
+        self.index = Some((name, rest));
+        Ok(())
+    }
+
+    fn add_shard(&mut self, path: &Path, name: PathBuf) -> Result<()> {
+        let (notes, tensors) = header::read(path).with_context(|| path.display().to_string())?;
+        let (path, shard) = (Arc::<Path>::from(path), self.shards.len());
+        for (spec, offset) in tensors {
+            if let Some(twin) =
+                self.tensors.insert(spec.name.clone(), Tensor { spec, path: path.clone(), shard, offset })
+            {
+                bail!("{}: `{}` is also in {}", path.display(), twin.spec.name, twin.path.display());
+            }
+        }
+        self.shards.push(Shard { path, name, notes });
+        Ok(())
+    }
+}

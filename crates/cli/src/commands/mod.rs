@@ -1,0 +1,23 @@
+//! What each command does to a tensor, and what it reports.
+
+pub mod backends;
+pub mod cast;
+pub mod dequantize;
+pub mod quantize;
+pub mod scan;
+
+use narrowcast::Stats;
+
+pub enum Verdict {
+    Clean,
+    Problems,
+}
+
+fn not_finite(stats: &Stats) -> usize {
+    stats.nan_count + stats.pos_inf_count + stats.neg_inf_count
+}
+
+/// The largest finite magnitude.
+fn amax(stats: &Stats) -> f64 {
+    stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.abs().max(min.abs()))
+}

@@ -1,0 +1,192 @@
+//! Quantizes one weight, and measures the error of doing so.
+
+use std::collections::HashMap;
+use std::ops::Add;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Result, ensure};
+use narrowcast::{
+    Context, DType, QuantizeLinearOptions, QuantizeOptions, QuantizedView, Scheme, TensorView, TensorViewMut,
+};
+
+use super::Format;
+use super::error::measure;
+use crate::arguments::SchemeName;
+use crate::checkpoint::pieces::{Cutter, Grid, Piece};
+use crate::checkpoint::tensor::{Region, Spec, Tensor};
+use crate::commands::{amax, not_finite};
+use crate::convert::task::{Tally, Task};
+use crate::layouts::linear::fusion;
+use crate::layouts::weight::flip_int4_offset;
+use crate::workers::{Buffers, Workers};
+
+const NOT_FINITE: &str = "it holds NaN or Inf, which quantizing would hide; `narrowcast scan` shows where";
+
+pub fn tasks<'a>(weights: &[&'a Tensor], format: Format) -> Vec<Box<dyn Task + 'a>> {
+    let mut families: HashMap<_, Family<'a>> = HashMap::new();
+    for &weight in weights {
+        families.entry(fusion(weight.spec.layer_and_leaf().0)).or_default().members.push(weight);
+    }
+    let families: HashMap<_, _> = families.into_iter().map(|(key, family)| (key, Arc::new(family))).collect();
+    let task = |&weight: &&'a Tensor| -> Box<dyn Task + 'a> {
+        Box::new(Quantize {
+            weight,
+            format,
+            family: families[&fusion(weight.spec.layer_and_leaf().0)].clone(),
+        })
+    };
+    weights.iter().map(task).collect()
+}
+
+/// Weights that servers fuse.
+#[derive(Default)]
+struct Family<'a> {
+    members: Vec<&'a Tensor>,
+    amax: OnceLock<f32>,
+}
+
+impl Family<'_> {
+    /// Two threads may both work it out. Waiting instead could deadlock, since one that shares work also steals it.
+    fn amax(&self, workers: &Workers) -> Result<f32> {
+        if let Some(&amax) = self.amax.get() {
+            return Ok(amax);
+        }
+        let mut largest = 0f32;
+        for member @ Tensor { spec, .. } in &self.members {
+            largest =
+                largest.max(largest_magnitude(workers, &member.open(spec.dtype, Grid::flat(spec.len()))?)?);
+        }
+        Ok(*self.amax.get_or_init(|| largest))
+    }
+}
+
+/// Of the finite values in a region that is one row.
+fn largest_magnitude(workers: &Workers, row: &Region<'_>) -> Result<f32> {
+    workers.each_piece(
+        &Cutter::flat(row.grid.cols),
+        |piece, buffers| Ok(amax(&workers.context.stats(&row.read(piece, &mut buffers.values)?)?) as f32),
+        f32::max,
+    )
+}
+
+struct Quantize<'a> {
+    weight: &'a Tensor,
+    format: Format,
+    family: Arc<Family<'a>>,
+}
+
+impl Task for Quantize<'_> {
+    fn source(&self) -> &Tensor {
+        self.weight
+    }
+
+    fn outputs(&self) -> Vec<Spec> {
+        self.format.parts(&self.weight.spec)
+    }
+
+    fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
+        let Spec { dtype, ref shape, .. } = self.weight.spec;
+        let (scheme, grid, block) = (self.format.scheme(dtype), Grid::of(shape), self.format.block());
+        let regions = [
+            self.weight.open(dtype, grid)?,
+            outputs[0].seen_as(scheme.element, grid),
+            outputs[1].seen_as(scheme.scale_dtype, grid.in_blocks(block)),
+        ];
+        let mut options = QuantizeOptions::new();
+        match self.format.name {
+            SchemeName::Int4Group => {
+                outputs[2].write_all(&shape.iter().map(|&len| len as i64).collect::<Vec<_>>())?
+            }
+            SchemeName::Nvfp4 => {
+                options.tensor_amax = Some(self.family.amax(workers)?);
+                let scale = workers.context.quantize(&[0f32][..].into(), scheme, options)?.tensor_scale;
+                outputs[2].write_all(&Vec::from_iter(scale.map(f32::recip)))?;
+            }
+            _ => {}
+        }
+        let block_len = block[0].min(grid.rows) * block[1].min(grid.cols);
+        if self.format.name == SchemeName::Fp8Tensor || block_len > workers.room() {
+            let blocks = 0..self.weight.spec.len() / block_len;
+            let block = |index| {
+                large_block(
+                    workers,
+                    scheme,
+                    [(0, block_len), (1, block_len), (2, 1)].map(|(at, len)| regions[at].row(index, len)),
+                )
+            };
+            return blocks.map(block).try_fold(Tally::default(), |sum, tally| Ok(sum + tally?));
+        }
+        workers.each_piece(
+            &Cutter::new(grid, block, workers.room()),
+            |piece, buffers| {
+                whole_blocks(
+                    &workers.context,
+                    (scheme, options),
+                    &regions,
+                    (piece, &piece.in_blocks(block)),
+                    buffers,
+                )
+            },
+            Add::add,
+        )
+    }
+}
+
+/// Quantizes a piece that holds all of its `blocks`.
+fn whole_blocks(
+    context: &Context,
+    (scheme, options): (Scheme, QuantizeOptions),
+    [values, codes, scales]: &[Region<'_>; 3],
+    (piece, blocks): (&Piece, &Piece),
+    buffers: &mut Buffers,
+) -> Result<Tally> {
+    let x = values.read(piece, &mut buffers.values)?;
+    let (code_bytes, scale_bytes) =
+        (codes.room(piece, &mut buffers.codes), scales.room(blocks, &mut buffers.scales));
+    let tensor_scale = context.quantize_into(
+        &x,
+        scheme,
+        options,
+        &mut TensorViewMut::from_bytes(codes.dtype, code_bytes, x.shape())?,
+        &mut TensorViewMut::from_bytes(scales.dtype, scale_bytes, &blocks.shape())?,
+    )?;
+    let scale_view = TensorView::from_bytes(scales.dtype, scale_bytes, &blocks.shape())?;
+    ensure!(not_finite(&context.stats(&scale_view)?) == 0, NOT_FINITE);
+    let quantized =
+        QuantizedView::new(scheme, TensorView::from_bytes(codes.dtype, code_bytes, x.shape())?, scale_view);
+    let tally = measure(context, &x, &quantized.with_tensor_scale(tensor_scale), &mut buffers.spare)?;
+    if codes.dtype == DType::I4 {
+        flip_int4_offset(code_bytes);
+    }
+    codes.write(piece, code_bytes)?;
+    scales.write(blocks, scale_bytes)?;
+    Ok(tally)
+}
+
+/// Quantizes a block of FP8 that no piece can hold, in two passes. Each region is one row.
+fn large_block(workers: &Workers, scheme: Scheme, [values, codes, scale]: [Region<'_>; 3]) -> Result<Tally> {
+    let (context, scheme) = (&workers.context, Scheme::FP8_TENSOR.scale_dtype(scheme.scale_dtype));
+    let stored = context
+        .quantize(&[largest_magnitude(workers, &values)?][..].into(), scheme, QuantizeOptions::new())?
+        .scales;
+    scale.write_all(stored.as_bytes())?;
+    let options = QuantizeLinearOptions::new().precision(Some(DType::F32)).output_dtype(Some(codes.dtype));
+    workers.each_piece(
+        &Cutter::flat(values.grid.cols),
+        |piece, buffers| {
+            let (x, bytes) =
+                (values.read(piece, &mut buffers.values)?, codes.room(piece, &mut buffers.codes));
+            ensure!(not_finite(&context.stats(&x)?) == 0, NOT_FINITE);
+            let mut out = TensorViewMut::from_bytes(codes.dtype, bytes, x.shape())?;
+            context.quantize_linear_into(&x, &stored.view(), None, options, &mut out)?;
+            codes.write(piece, bytes)?;
+            let quantized = QuantizedView::new(
+                scheme,
+                TensorView::from_bytes(codes.dtype, bytes, x.shape())?,
+                stored.view(),
+            );
+            measure(context, &x, &quantized, &mut buffers.spare)
+        },
+        Add::add,
+    )
+}

@@ -1,0 +1,176 @@
+//! What `scan` found, as text and as JSON. The names of the fields are an interface.
+
+use std::path::Path;
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use narrowcast::{DType, Stats};
+use serde::Serialize;
+
+use crate::checkpoint::model::Model;
+use crate::checkpoint::tensor::Tensor;
+use crate::terminal::{counted, inert, say};
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    pub problems: Vec<Finding<'a>>,
+    warnings: Vec<Finding<'a>>,
+    summary: Summary,
+    pub tensors: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    files: usize,
+    tensors: usize,
+    quantized_weights: usize,
+    bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct Finding<'a> {
+    kind: Kind,
+    tensor: &'a str,
+    message: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    NonFinite,
+    NonFiniteScale,
+    MissingScale,
+    Misshapen,
+    MissingTensor,
+    /// These two are warnings: such a model can be sound.
+    OverflowsF16,
+    UnknownLayout,
+}
+
+#[derive(Serialize)]
+pub struct Row<'a> {
+    pub name: &'a str,
+    pub file: String,
+    pub dtype: &'static str,
+    pub shape: &'a [usize],
+    /// The type that the counts and the range are of, where bytes or words hold codes.
+    pub read_as: &'static str,
+    pub nan_count: usize,
+    pub pos_inf_count: usize,
+    pub neg_inf_count: usize,
+    /// Of the first NaN or infinity: counted through the whole tensor, and along each axis.
+    pub first_bad_index: Option<usize>,
+    pub first_bad_position: Option<Vec<usize>>,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    pub overflows_f16: bool,
+}
+
+impl<'a> Finding<'a> {
+    pub fn new(kind: Kind, tensor: &'a str, message: String) -> Self {
+        Self { kind, tensor, message }
+    }
+}
+
+impl<'a> Row<'a> {
+    pub fn new(Tensor { spec, .. }: &'a Tensor, file: &Path, read_as: DType, stats: &Stats) -> Self {
+        let first_bad_index = stats
+            .first_non_finite
+            .map(|index| if spec.dtype == DType::Complex64 { index / 2 } else { index });
+        let position = |index: usize| {
+            let along =
+                |axis: usize| index / spec.shape[axis + 1..].iter().product::<usize>() % spec.shape[axis];
+            (0..spec.shape.len()).map(along).collect()
+        };
+        Self {
+            name: &spec.name,
+            file: file.display().to_string(),
+            dtype: spec.dtype.name(),
+            shape: &spec.shape,
+            read_as: read_as.name(),
+            nan_count: stats.nan_count,
+            pos_inf_count: stats.pos_inf_count,
+            neg_inf_count: stats.neg_inf_count,
+            first_bad_index,
+            first_bad_position: first_bad_index.map(position),
+            min: stats.min,
+            max: stats.max,
+            overflows_f16: false,
+        }
+    }
+
+    fn cells(&self) -> [String; 8] {
+        let number = |value: Option<f64>| match value {
+            None => "-".into(),
+            Some(value) if value.fract() == 0.0 && value.abs() < 1e6 => value.to_string(),
+            Some(value) if (1e-2..1e4).contains(&value.abs()) => format!("{value:.4}"),
+            Some(value) => format!("{value:.3e}"),
+        };
+        [
+            inert(self.name),
+            if self.read_as == self.dtype {
+                self.dtype.into()
+            } else {
+                format!("{} in {}", self.read_as, self.dtype)
+            },
+            format!("{:?}", self.shape),
+            self.nan_count.to_string(),
+            (self.pos_inf_count + self.neg_inf_count).to_string(),
+            self.first_bad_position.as_ref().map_or("-".into(), |position| format!("{position:?}")),
+            number(self.min),
+            number(self.max),
+        ]
+    }
+}
+
+impl<'a> Report<'a> {
+    pub fn new(model: &Model, quantized_weights: usize) -> Self {
+        let summary = Summary {
+            files: model.shards.len(),
+            tensors: model.tensors.len(),
+            quantized_weights,
+            bytes: model.byte_len(),
+        };
+        Self { problems: Vec::new(), warnings: Vec::new(), summary, tensors: Vec::new() }
+    }
+
+    pub fn add(&mut self, finding: Finding<'a>) {
+        let is_warning = matches!(finding.kind, Kind::OverflowsF16 | Kind::UnknownLayout);
+        if is_warning { &mut self.warnings } else { &mut self.problems }.push(finding);
+    }
+
+    pub fn say(&self) -> Result<()> {
+        /// One absurd name should not pad every line.
+        const WIDEST: usize = 80;
+        for (label, findings) in [("problem", &self.problems), ("warning", &self.warnings)] {
+            findings.iter().try_for_each(|Finding { tensor, message, .. }| {
+                say(format_args!("{label}: {tensor}: {message}"))
+            })?;
+        }
+        let heading = ["tensor", "type", "shape", "NaN", "Inf", "first bad", "min", "max"].map(String::from);
+        let lines = || [heading.clone()].into_iter().chain(self.tensors.iter().map(Row::cells));
+        let widths = lines().fold([0; 8], |widths, cells| {
+            std::array::from_fn(|at| cells[at].chars().count().min(WIDEST).max(widths[at]))
+        });
+        for cells in lines() {
+            let padded = cells.iter().zip(widths).enumerate();
+            let padded =
+                padded.map(
+                    |(at, (cell, width))| {
+                        if at < 3 { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+                    },
+                );
+            say(padded.collect::<Vec<_>>().join("  "))?;
+        }
+        let Summary { files, tensors, quantized_weights, bytes } = self.summary;
+        say(format_args!(
+            "{} and {} in {} ({}, {}, {}).",
+            counted(self.problems.len(), "problem"),
+            counted(self.warnings.len(), "warning"),
+            counted(tensors, "tensor"),
+            counted(quantized_weights, "quantized weight"),
+            counted(files, "file"),
+            DecimalBytes(bytes),
+        ))
+    }
+}

@@ -1,0 +1,45 @@
+//! The `narrowcast` command: checks, casts, quantizes and dequantizes safetensors checkpoints.
+//!
+//! | module | job |
+//! |---|---|
+//! | `checkpoint` | models, shards and tensors on disk, read and written a piece at a time |
+//! | `layouts` | how producers store quantized weights, and which weights can be quantized |
+//! | `convert` | from one model to another: tasks, output files, and resuming |
+//! | `commands` | what each command does to a tensor, and what it reports |
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod checkpoint;
+mod commands;
+mod convert;
+mod layouts;
+mod terminal;
+mod workers;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command};
+use crate::commands::Verdict;
+
+fn main() -> ExitCode {
+    let Arguments { command, threads } = Arguments::parse();
+    let verdict = workers::Workers::start(threads).and_then(|workers| match command {
+        Command::Scan(arguments) => commands::scan::run(&arguments, &workers),
+        Command::Cast(arguments) => commands::cast::run(&arguments, &workers),
+        Command::Quantize(arguments) => commands::quantize::run(&arguments, &workers),
+        Command::Dequantize(arguments) => commands::dequantize::run(&arguments, &workers),
+        Command::Info => commands::backends::info(&workers),
+        Command::Selftest => commands::backends::selftest(),
+    });
+    match verdict {
+        Ok(Verdict::Clean) => ExitCode::SUCCESS,
+        Ok(Verdict::Problems) => ExitCode::from(1),
+        Err(error) => {
+            terminal::warn(format_args!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! `cast`, `quantize` and `dequantize` on sound input.
+
+use narrowcast::{BlockShape, DType, QuantizeOptions, ScaleRule, Scheme};
+use safetensors::{Dtype, SafeTensors};
+use serde_json::json;
+
+use crate::support::*;
+
+/// What the library makes of the whole weight at once.
+fn round_trip(weight: &Part, scheme: &str) -> Vec<u8> {
+    let scheme = match scheme {
+        "mxfp4" => Scheme::MXFP4.scale_rule(ScaleRule::Even),
+        "int4-group" => Scheme::INT4_GROUP.block(BlockShape::Group(64)).scale_dtype(DType::BF16),
+        _ => scheme.parse::<Scheme>().unwrap().scale_dtype(DType::BF16),
+    };
+    let quantized = narrowcast::quantize(&weight.as_bf16(), scheme, QuantizeOptions::new()).unwrap();
+    narrowcast::dequantize(&quantized.view(), DType::BF16).unwrap().as_bytes().into()
+}
+
+#[test]
+fn pieces_give_what_the_whole_weight_would() {
+    // With this many threads a piece is small, so that rows and bands of blocks are cut too.
+    for shape in [[700, 576], [2, 300_032 + 64], [130, 4160]] {
+        let (place, weight) = (Place::new(), random_bf16(&shape, 1));
+        place.save("in.safetensors", &parts([("up_proj.weight", weight.clone())]));
+        for scheme in &SCHEMES[..5] {
+            place.run(
+                &format!("quantize --threads 64 --force --scheme {scheme} in.safetensors q.safetensors"),
+                0,
+            );
+            place.run("dequantize --threads 64 --force q.safetensors out.safetensors", 0);
+            let expected =
+                parts([("up_proj.weight", Part(Dtype::BF16, shape.into(), round_trip(&weight, scheme)))]);
+            assert!(place.load("out.safetensors") == expected, "{scheme} on {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn fused_layers_share_the_scale_of_nvfp4_across_shards() {
+    let place = Place::new();
+    let weight = |name, largest| parts([(name, floats(&[1, 16], &[largest; 16]))]);
+    let names = ["a.q_proj.weight", "a.v_proj.weight", "a.o_proj.weight", "b.q_proj.weight"];
+    place.save_model(
+        "in",
+        &[weight(names[0], 1.0), weight(names[1], -42.0), weight(names[2], 84.0), weight(names[3], 21.0)],
+    );
+    place.run("quantize --scheme nvfp4 in out", 0);
+    let written = place.load("out");
+    let scales = names.map(|name| written[&format!("{name}_global_scale")].clone());
+    assert_eq!(scales, [64.0, 64.0, 32.0, 128.0].map(|scale| floats(&[1], &[scale])));
+}
+
+#[test]
+fn the_rest_of_the_folder_is_kept() {
+    let place = Place::with_model(2);
+    let config = "\u{FEFF}{\r\n\t\"z\": [1e-05, Infinity, \"NaN\"],\r\n\t\"torch_dtype\" : \"bfloat16\", \"text_config\": {\"dtype\": \"bfloat16\"}}";
+    place.write("in/config.json", config);
+    for name in ["tokenizer.json", "pooling/config.json", "pytorch_model.bin", ".git/HEAD"] {
+        place.write(&format!("in/{name}"), name);
+    }
+    place.says(
+        "quantize --scheme fp8-row in q",
+        0,
+        &["4 weights", "% saved", "worst", "embed_tokens", "pytorch_model.bin"],
+    );
+    place.run("dequantize --to f16 q out", 0);
+
+    let files = "0.safetensors 1.safetensors 2.safetensors config.json model.safetensors.index.json pooling tokenizer.json";
+    assert_eq!(place.list("out").join(" "), files);
+    assert_eq!(place.read("out/pooling/config.json"), b"pooling/config.json");
+    let config: String =
+        String::from_utf8(place.read("out/config.json")).unwrap().split_whitespace().collect();
+    assert_eq!(
+        config,
+        r#"{"z":[0.00001,Infinity,"NaN"],"torch_dtype":"float16","text_config":{"dtype":"float16"}}"#
+    );
+    for folder in ["q", "out"] {
+        let (index, written) =
+            (place.json(&format!("{folder}/model.safetensors.index.json")), place.load(folder));
+        assert_eq!(
+            index["metadata"],
+            json!({"total_size": written.values().map(|part| part.2.len()).sum::<usize>(), "extra": 5})
+        );
+        assert!(index["weight_map"].as_object().unwrap().keys().eq(written.keys()));
+        let (_, header) =
+            SafeTensors::read_metadata(&place.read(&format!("{folder}/1.safetensors"))).unwrap();
+        assert_eq!(header.metadata().as_ref().unwrap()["origin"], "a test");
+    }
+    assert!(place.load("out").values().all(|part| part.0 == Dtype::F16));
+}
+
+#[test]
+fn only_layers_known_to_be_linear_are_quantized() {
+    let linear = [
+        "layers.0.mlp.up_proj",
+        "layers.1.mlp.up_proj",
+        "layers.10.mlp.up_proj",
+        "layers.0.attention.self.query",
+    ];
+    let others = ["wte", "lm_head", "layers.0.mlp.gate", "h.0.attn.c_attn", "vision_tower.0.q_proj"];
+    let place = Place::new();
+    place.save(
+        "in.safetensors",
+        &linear
+            .iter()
+            .chain(&others)
+            .map(|name| (format!("{name}.weight"), random_bf16(&[4, 32], 0)))
+            .collect(),
+    );
+    let quantized = |options: &str| {
+        place.says(
+            &format!("quantize --force --scheme mxfp4 {options}in.safetensors out"),
+            0,
+            &["not known to be Linear"],
+        );
+        let written = place.load("out");
+        assert!(others.iter().all(|name| written.contains_key(&format!("{name}.weight"))));
+        linear.map(|name| written.contains_key(&format!("{name}.weight_packed")))
+    };
+    assert_eq!(quantized(""), [true; 4]);
+    assert_eq!(quantized("--ignore layers.1 "), [true, false, true, true]);
+    assert_eq!(quantized("--ignore *.1*.up_* --ignore query "), [true, false, false, false]);
+    assert_eq!(quantized(r"--ignore re:layers\.0 "), [false, true, true, false]);
+    place.says(
+        "quantize --force --scheme mxfp4 --ignore proj in.safetensors out",
+        0,
+        &["--ignore proj matches no layer"],
+    );
+}
+
+#[test]
+fn groups_must_divide_the_rows() {
+    let place = Place::with_model(1);
+    place.says(
+        "quantize --scheme int4-group --group-size 128 in out",
+        2,
+        &["192 columns", "k_proj", "try 64"],
+    );
+    place.says("quantize --scheme fp8-row --group-size 64 in out", 2, &["is for int4-group"]);
+    place.says("quantize --scheme int4-group --group-size 96 in out", 0, &["int4-group of 96"]);
+    assert_eq!(place.load("out")["model.layers.0.self_attn.k_proj.weight_scale"].1, [64, 2]);
+    place.save("odd.safetensors", &parts([("up_proj.weight", random_bf16(&[2, 40], 0))]));
+    place.says(
+        "quantize --scheme mxfp4 odd.safetensors odd",
+        0,
+        &["groups of 32 do not divide", "plain copy"],
+    );
+    assert_eq!(place.load("odd"), place.load("odd.safetensors"));
+}
+
+#[test]
+fn cast_counts_what_overflows() {
+    let place = Place::new();
+    let values = floats(&[6], &[65519.0, 65520.0, -1e9, f32::INFINITY, f32::NAN, 460.0]);
+    place.save(
+        "in.safetensors",
+        &parts([("x", values), ("steps", filled(Dtype::I64, &[2], 1)), ("none", floats(&[0, 3], &[]))]),
+    );
+    place.says(
+        "cast --to f16 in.safetensors half.safetensors",
+        0,
+        &["2 values overflowed and became infinite, in x"],
+    );
+    let half = place.load("half.safetensors");
+    assert_eq!(
+        half["x"].2,
+        bytemuck::cast_slice::<u16, u8>(&[0x7BFF, 0x7C00, 0xFC00, 0x7C00, 0x7E00, 0x5F30])
+    );
+    assert_eq!(
+        (&half["steps"], &half["none"]),
+        (&filled(Dtype::I64, &[2], 1), &filled(Dtype::F16, &[0, 3], 0))
+    );
+    place.says(
+        "cast --to float8_e4m3fn in.safetensors byte.safetensors",
+        0,
+        &["3 values overflowed and saturated"],
+    );
+    assert_eq!(place.load("byte.safetensors")["x"].2, [0x7E, 0x7E, 0xFE, 0x7E, 0x7F, 0x7E]);
+    place.says("cast --to bf16 byte.safetensors back.safetensors", 0, &["2 tensors", "0 values overflowed"]);
+}
+
+#[test]
+fn cast_leaves_codes_and_their_scales_alone() {
+    for scheme in SCHEMES {
+        let place = Place::with_model(1);
+        place.run(&format!("quantize --scheme {scheme} in q"), 0);
+        place.says("cast --to f32 q out", 0, &["1 tensor ", "2 quantized weights"]);
+        let (mut before, mut after) = (place.load("q"), place.load("out"));
+        assert_eq!(after.remove("model.embed_tokens.weight").unwrap().0, Dtype::F32);
+        before.remove("model.embed_tokens.weight");
+        assert!(before == after, "{scheme}");
+        assert_eq!(
+            place.json("q/config.json")["quantization_config"],
+            place.json("out/config.json")["quantization_config"]
+        );
+    }
+}
+
+#[test]
+fn info_and_selftest_name_the_backends() {
+    let best = narrowcast::Backend::best().name();
+    Place::new().says("info", 0, &["scalar", best]);
+    Place::new().says("selftest", 0, &["ok", best]);
+}

@@ -1,0 +1,121 @@
+"""Other architectures and other producers' layouts, on models and files made here."""
+
+import json
+
+import pytest
+import torch
+import transformers
+from oracles import SCHEMES, load, narrowcast, same_bits, tensors
+from safetensors.torch import load_file, save_file
+from transformers.integrations.finegrained_fp8 import _dequantize_fp8_weight
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+SMALL = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2, "vocab_size": 256}
+DECODER = SMALL | {"intermediate_size": 256, "num_key_value_heads": 2, "pad_token_id": 0}
+CAUSAL, MASKED, PAIRED = (getattr(transformers, f"AutoModelFor{task}LM") for task in ("Causal", "Masked", "Seq2Seq"))
+ARCHITECTURES = {
+    "llama": (CAUSAL, DECODER),
+    "phi3": (CAUSAL, DECODER),
+    "qwen3_moe": (CAUSAL, DECODER | {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 128}),
+    "mixtral": (CAUSAL, DECODER | {"num_local_experts": 2}),
+    "gpt_neox": (CAUSAL, DECODER),
+    "opt": (CAUSAL, SMALL | {"ffn_dim": 256}),
+    "gpt2": (CAUSAL, SMALL),
+    "bert": (MASKED, SMALL | {"intermediate_size": 256}),
+    "t5": (PAIRED, SMALL | {"d_ff": 256, "decoder_start_token_id": 0}),
+}
+
+
+@torch.no_grad()
+def logits(model):
+    tokens = torch.arange(1, 9)[None]
+    return model(tokens, **({"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {})).logits
+
+
+@pytest.mark.parametrize("ignore", [[], ["--ignore", "1"]], ids=["all", "some"])
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
+    auto, settings = ARCHITECTURES[architecture]
+    torch.manual_seed(0)
+    model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
+    model.save_pretrained(tmp_path / "source", max_shard_size="200KB")
+    is_mixture, is_packed = architecture in ("qwen3_moe", "mixtral"), not scheme.startswith("fp8")
+    is_refused = is_packed and (architecture == "t5" or (is_mixture and (scheme == "nvfp4" or bool(ignore))))
+    paths = tmp_path / "source", tmp_path / "quantized"
+    printed = narrowcast("quantize", "--scheme", scheme, *ignore, *paths, status=2 if is_refused else 0)
+    if is_refused:
+        assert "FP8 scheme" in printed and not paths[1].exists()
+        return
+    if architecture == "gpt2":
+        assert "no weight could be quantized" in printed
+        assert same_bits(logits(load(tmp_path / "quantized")), logits(model.eval()))
+        return
+    narrowcast("dequantize", tmp_path / "quantized", tmp_path / "plain")
+    quantized, plain = (logits(load(tmp_path / name, auto)) for name in ("quantized", "plain"))
+    assert same_bits(quantized, plain)
+    assert not same_bits(quantized, logits(model.eval()))
+
+
+def dequantized(folder, shards, quantization, to):
+    """Each of `shards` becomes a file."""
+    (folder / "in").mkdir()
+    weight_map = {}
+    for number, shard in enumerate(shards):
+        save_file(shard, folder / f"in/{number}.safetensors")
+        weight_map |= dict.fromkeys(shard, f"{number}.safetensors")
+    (folder / "in/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    (folder / "in/config.json").write_text(json.dumps({"quantization_config": quantization}))
+    narrowcast("dequantize", "--to", str(to).removeprefix("torch."), folder / "in", folder / "out")
+    return tensors(folder / "out")
+
+
+TYPES = pytest.mark.parametrize("to", [torch.bfloat16, torch.float16, torch.float32])
+
+
+@TYPES
+@pytest.mark.parametrize("block", [[128, 128], [64, 256]])
+def test_deepseek_with_partial_blocks_and_scales_in_another_shard(block, to, tmp_path):
+    torch.manual_seed(1)
+    codes = (torch.randn(700, 1000) * 100).clamp(-448, 448).to(torch.float8_e4m3fn)
+    scales = torch.rand(-(-700 // block[0]), -(-1000 // block[1])) / 50
+    shards = [{"a.weight": codes}, {"a.weight_scale_inv": scales}]
+    plain = dequantized(tmp_path, shards, {"quant_method": "fp8", "weight_block_size": block}, to)
+    assert plain.keys() == {"a.weight"}
+    assert same_bits(plain["a.weight"], _dequantize_fp8_weight(codes, scales, block, torch.float32).to(to))
+
+
+@pytest.mark.parametrize("to", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("shape", [(3, 70, 5), (2, 1500, 60)])
+def test_gpt_oss(shape, to, tmp_path):
+    torch.manual_seed(2)
+    blocks = torch.randint(256, (*shape, 16), dtype=torch.uint8)
+    scales = torch.randint(255, shape, dtype=torch.uint8)
+    shards = [{"experts.down_proj_blocks": blocks, "experts.down_proj_scales": scales}]
+    plain = dequantized(tmp_path, shards, {"quant_method": "mxfp4"}, to)
+    assert plain.keys() == {"experts.down_proj"}
+    assert same_bits(plain["experts.down_proj"], convert_moe_packed_tensors(blocks, scales, dtype=to))
+
+
+@TYPES
+def test_modelopt_nvfp4(to, tmp_path):
+    torch.manual_seed(3)
+    codes = torch.randint(256, (300, 256), dtype=torch.uint8)
+    scales, whole = (torch.rand(300, 32) * 448).to(torch.float8_e4m3fn), torch.tensor(3.1e-4)
+    parts = {"a.weight": codes, "a.weight_scale": scales, "a.weight_scale_2": whole, "a.input_scale": whole.clone()}
+    plain = dequantized(tmp_path, [parts], {"quant_method": "modelopt"}, to)
+    magnitudes = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6])
+    values = torch.cat([magnitudes, -magnitudes])[torch.stack([codes & 15, codes >> 4], -1).flatten(1).long()]
+    assert plain.keys() == {"a.weight"}
+    assert same_bits(plain["a.weight"], (values * (scales.float() * whole).repeat_interleave(16, 1)).to(to))
+
+
+@pytest.mark.parametrize("to", [torch.float16, torch.bfloat16, torch.float64, torch.float8_e4m3fn])
+def test_cast_gives_the_bits_of_torch(to, tmp_path):
+    parts = {"values": torch.randn(300, 701), "steps": torch.arange(5)}
+    save_file(parts, tmp_path / "in.safetensors")
+    narrowcast(
+        "cast", "--to", str(to).removeprefix("torch."), tmp_path / "in.safetensors", tmp_path / "out.safetensors"
+    )
+    cast = load_file(tmp_path / "out.safetensors")
+    assert same_bits(cast["values"], parts["values"].to(to)) and same_bits(cast["steps"], parts["steps"])
