@@ -87,7 +87,7 @@ def narrowcast(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
     return partial(getattr(nc, case.op), src, case.scale, **case.args, out=out), lambda: [data]
 
 
-def onnxruntime(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
+def onnxruntime(case: ScaledCase, x: np.ndarray, threads: int, plugin: bool = False) -> Run:
     from onnx import helper, numpy_helper
 
     forwards = {"quantize_linear": True, "dequantize_linear": False}[case.op]
@@ -96,7 +96,7 @@ def onnxruntime(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
     factors = {"scale": case.scale, "zero": zero} if forwards else {"scale": case.scale}
     node = helper.make_node("QuantizeLinear" if forwards else "DequantizeLinear", ["x", *factors], ["y0"], **case.args)
     constants = [numpy_helper.from_array(value, name) for name, value in factors.items()]
-    return onnx_run(case, x, threads, node, constants, [case.shape])
+    return onnx_run(case, x, threads, node, constants, [case.shape], plugin)
 
 
 def torch(case: ScaledCase, x: np.ndarray, threads: int) -> Run:

@@ -22,6 +22,9 @@ mod scheme;
 mod settings;
 mod split;
 
+// Its exported functions make this library the plugin for ONNX Runtime as well.
+use narrowcast_ort as _;
+
 /// Exact SIMD kernels for casts, reductions, splits and quantization.
 #[pyo3::pymodule(name = "_native", module = "narrowcast")]
 mod native {

@@ -1,0 +1,69 @@
+//! Which nodes are taken. The runtime fuses only nodes of its own provider, so those that it would fuse are left.
+
+use narrowcast::DType;
+
+use crate::Result;
+use crate::operators::Kind;
+use crate::runtime::graph::{Node, Value};
+
+/// Operators that work on f16 as it is: ours, and those that only move elements.
+const KEEP_F16: &str = "Cast ReduceMax ReduceMin IsInf IsNaN QuantizeLinear DequantizeLinear \
+    Identity Reshape Shape Flatten Squeeze Unsqueeze Transpose Gather Slice Split Concat";
+
+/// Whether `node`, which is one of our operators at an opset that we know, should run here.
+pub fn takes(kind: Kind, node: Node<'_>) -> Result<bool> {
+    let (inputs, outputs) = (node.inputs()?, node.outputs()?);
+    let (Some(&Some(input)), Some(&Some(output))) = (inputs.first(), outputs.first()) else {
+        return Ok(false);
+    };
+    let (Some(from), Some(to)) = (input.dtype()?, output.dtype()?) else { return Ok(false) };
+    Ok(match kind {
+        Kind::Cast => {
+            narrowcast::infer::cast(from, &[], to).is_ok() && !is_fused_cast(input, output, [from, to])?
+        }
+        Kind::IsInf | Kind::IsNan => true,
+        Kind::ReduceMax | Kind::ReduceMin => !is_quantized_group(node)?,
+        // Integer codes have too many fusions to list. Floats have two: with a clamp before them, and in groups.
+        Kind::QuantizeLinear => {
+            is_float_code(to)
+                && !is_from(input, &["Relu", "Clip"])?
+                && !any(input.producer()?, is_quantized_group)?
+        }
+        Kind::DequantizeLinear => is_float_code(from) && !any(output.consumers()?, is_quantized_group)?,
+    })
+}
+
+fn is_float_code(dtype: DType) -> bool {
+    dtype.is_quantized() && dtype.is_float()
+}
+
+/// A node from DequantizeLinear to QuantizeLinear, which the runtime may run on the codes themselves.
+fn is_quantized_group(node: Node<'_>) -> Result<bool> {
+    let is_dequantized = |input: Value<'_>| is_from(input, &["DequantizeLinear"]);
+    let is_quantized = |output: Value<'_>| goes_to(output, &["QuantizeLinear"]);
+    Ok(any(node.inputs()?.into_iter().flatten(), is_dequantized)?
+        && any(node.outputs()?.into_iter().flatten(), is_quantized)?)
+}
+
+fn is_fused_cast(input: Value<'_>, output: Value<'_>, types: [DType; 2]) -> Result<bool> {
+    // The runtime computes most f16 nodes in f32, and cancels the casts that this takes against the model's own.
+    let is_widened =
+        |node: Node<'_>| Ok(!KEEP_F16.split(' ').any(|name| node.operator().is_ok_and(|its| its == name)));
+    match types {
+        [DType::F32, DType::F16] => any(output.consumers()?, is_widened),
+        [DType::F16, DType::F32] => any(input.producer()?, is_widened),
+        _ => is_from(input, &["MatMulInteger"]),
+    }
+}
+
+fn is_from(value: Value<'_>, operators: &[&str]) -> Result<bool> {
+    any(value.producer()?, |node| Ok(operators.contains(&node.operator()?)))
+}
+
+fn goes_to(value: Value<'_>, operators: &[&str]) -> Result<bool> {
+    any(value.consumers()?, |node| Ok(operators.contains(&node.operator()?)))
+}
+
+fn any<T>(items: impl IntoIterator<Item = T>, test: impl Fn(T) -> Result<bool>) -> Result<bool> {
+    items.into_iter().try_fold(false, |found, item| Ok(found || test(item)?))
+}

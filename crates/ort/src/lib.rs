@@ -1,0 +1,19 @@
+//! A plugin execution provider for ONNX Runtime 1.24 and later. Its interface is the runtime's own: the library
+//! exports `CreateEpFactories` and `ReleaseEpFactory`.
+//!
+//! | module | job |
+//! |---|---|
+//! | `layouts` | the runtime's structures that `ort-sys` lacks |
+//! | `runtime` | safe handles on the runtime's objects, and the callbacks that it is given |
+//! | `choice` | which nodes are taken |
+//! | `operators` | a node's attributes and inputs, as calls of narrowcast |
+
+mod choice;
+mod layouts;
+mod operators;
+#[expect(unsafe_code, reason = "ONNX Runtime's C interface")]
+mod runtime;
+
+/// A message for the runtime to report.
+type Failure = Box<dyn std::error::Error>;
+type Result<T> = std::result::Result<T, Failure>;

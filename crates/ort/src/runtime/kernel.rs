@@ -1,0 +1,116 @@
+//! The registry of operators, and the kernel that the runtime makes from it for each node.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use narrowcast::Context;
+use ort_sys::{OrtKernelContext, OrtKernelInfo, OrtStatusPtr};
+
+use super::attributes::Attributes;
+use super::call::Call;
+use super::threads::SessionThreads;
+use super::{Api, NAME};
+use crate::Result;
+use crate::layouts::{API_VERSION, Opaque, OrtKernelImpl};
+use crate::operators::{KINDS, Kind, LAST_OPSET, Operator};
+
+/// An object of the runtime's that we must release.
+struct Owned(*mut Opaque, unsafe extern "system" fn(*mut Opaque));
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // SAFETY: the function is the one for this object, and takes null too.
+        unsafe { (self.1)(self.0) }
+    }
+}
+
+/// What the runtime passes back when it makes a kernel.
+struct Entry {
+    api: Api,
+    kind: Kind,
+    context: Context,
+}
+
+pub struct Registry {
+    registry: Owned,
+    /// The registry points into this, which never grows.
+    entries: Vec<Entry>,
+}
+
+impl Registry {
+    pub fn new(api: Api) -> Result<Self> {
+        let (plugin, context) = (api.plugin, Context::new()?.with_executor(Arc::new(SessionThreads::new())));
+        let entries = KINDS.map(|(kind, _)| Entry { api, kind, context: context.clone() }).into();
+        let mut this = Self { registry: Owned(null_mut(), plugin.ReleaseKernelRegistry), entries };
+        // SAFETY: each object is made before it is used. The runtime copies the strings and the definitions.
+        unsafe {
+            api.check((plugin.CreateKernelRegistry)(&mut this.registry.0))?;
+            for (entry, (_, name)) in this.entries.iter().zip(KINDS) {
+                let mut builder = Owned(null_mut(), plugin.ReleaseKernelDefBuilder);
+                let mut definition = Owned(null_mut(), plugin.ReleaseKernelDef);
+                // With no constraints, it fits every type. `choice` looks at those.
+                api.check((plugin.CreateKernelDefBuilder)(&mut builder.0))?;
+                api.check((plugin.KernelDefBuilder_SetOperatorType)(builder.0, name.as_ptr()))?;
+                api.check((plugin.KernelDefBuilder_SetDomain)(builder.0, c"".as_ptr()))?;
+                api.check((plugin.KernelDefBuilder_SetSinceVersion)(builder.0, 1, LAST_OPSET))?;
+                api.check((plugin.KernelDefBuilder_SetExecutionProvider)(builder.0, NAME.as_ptr()))?;
+                api.check((plugin.KernelDefBuilder_Build)(builder.0, &mut definition.0))?;
+                let entry = std::ptr::from_ref(entry).cast_mut().cast();
+                api.check((plugin.KernelRegistry_AddKernel)(this.registry.0, definition.0, create, entry))?;
+            }
+        }
+        Ok(this)
+    }
+
+    pub fn as_ptr(&self) -> *const Opaque {
+        self.registry.0
+    }
+}
+
+/// Starts with the runtime's structure, so that a pointer to either is one to both.
+#[repr(C)]
+struct Kernel {
+    callbacks: OrtKernelImpl,
+    api: Api,
+    context: Context,
+    operator: Operator,
+}
+
+unsafe extern "system" fn create(
+    entry: *mut c_void,
+    info: *const OrtKernelInfo,
+    out: *mut *mut OrtKernelImpl,
+) -> OrtStatusPtr {
+    // SAFETY: the registry passes back our entry, with a node's information that lasts through this call.
+    let (&Entry { api, kind, ref context }, info) = unsafe { (&*entry.cast::<Entry>(), &*info) };
+    api.guard(|| {
+        let callbacks = OrtKernelImpl {
+            ort_version_supported: API_VERSION,
+            flags: 0,
+            Compute: compute,
+            Release: release,
+            packed_weights: [0; _],
+        };
+        let operator = Operator::new(kind, Attributes { api, info })?;
+        let kernel = Box::new(Kernel { callbacks, api, context: context.clone(), operator });
+        // SAFETY: the runtime passes a place for the answer.
+        unsafe { *out = Box::into_raw(kernel).cast() };
+        Ok(())
+    })
+}
+
+unsafe extern "system" fn compute(kernel: *mut OrtKernelImpl, raw: *mut OrtKernelContext) -> OrtStatusPtr {
+    // SAFETY: the kernel is ours, and is only read, by however many runs.
+    let Kernel { api, context, operator, .. } = unsafe { &*kernel.cast::<Kernel>() };
+    api.guard(|| {
+        // SAFETY: `raw` is this run's, and lasts through this call.
+        let call = unsafe { Call::new(*api, raw) };
+        SessionThreads::lend(&call, || operator.run(context, &call))
+    })
+}
+
+unsafe extern "system" fn release(kernel: *mut OrtKernelImpl) {
+    // SAFETY: it came from `create`.
+    drop(unsafe { Box::from_raw(kernel.cast::<Kernel>()) });
+}
