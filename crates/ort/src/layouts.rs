@@ -12,6 +12,7 @@ use ort_sys::*;
 pub const API_VERSION: u32 = 24;
 
 /// The runtime numbers three types otherwise than ONNX does.
+#[inline]
 pub fn dtype(number: i32) -> Option<DType> {
     match number {
         24 => Some(DType::U2),

@@ -102,6 +102,12 @@ impl<S: Isa, T: Lane> Block<S, T> {
         // Each test is a constant, so only one arm is ever compiled.
         if const { U::BYTES == T::BYTES } {
             self.cast()
+        } else if const { T::BYTES == 1 && U::BYTES >= 4 } {
+            let bytes = self.get(0);
+            Block::from_fn(
+                #[inline(always)]
+                |index| Vector::new(bytes.isa, bytes.isa.widen_bytes::<T, U>(bytes.reg, index)),
+            )
         } else if const { U::BYTES > T::BYTES } {
             self.split_each::<T::Wide>(
                 #[inline(always)]

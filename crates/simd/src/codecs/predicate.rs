@@ -28,6 +28,19 @@ impl<S: Isa, T: Lane, const HAS_NEGATIVE_ZERO: bool> Step<S> for NonZero<T, HAS_
     }
 }
 
+/// The cast to bool from E8M0, which has no zero.
+pub struct AlwaysTrue;
+
+impl<S: Isa> Step<S> for AlwaysTrue {
+    type In = u8;
+    type Out = u8;
+
+    #[inline(always)]
+    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
+        Vector::splat(x.get(0).isa, 1u8).into()
+    }
+}
+
 /// IsInf for the IEEE format `F`, held in `T` lanes. At least one of the flags is set.
 pub struct IsInf<F, T>(PhantomData<(F, T)>);
 

@@ -314,6 +314,21 @@ impl Isa for Avx2 {
         }
     }
 
+    /// Taken as scalars, the pieces of a loaded register become the instructions' own memory operands.
+    #[inline(always)]
+    fn widen_bytes<T: Lane, U: Lane>(self, a: __m256i, index: usize) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            if U::BYTES == 4 {
+                let bytes = _mm_cvtsi64_si128(cast::<_, [i64; 4]>(a)[index]);
+                if T::SIGNED { _mm256_cvtepi8_epi32(bytes) } else { _mm256_cvtepu8_epi32(bytes) }
+            } else {
+                let bytes = _mm_cvtsi32_si128(cast::<_, [i32; 8]>(a)[index]);
+                if T::SIGNED { _mm256_cvtepi8_epi64(bytes) } else { _mm256_cvtepu8_epi64(bytes) }
+            }
+        }
+    }
+
     #[inline(always)]
     fn narrow_mixed<U: Lane>(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.

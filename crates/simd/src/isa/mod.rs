@@ -128,6 +128,15 @@ pub trait Isa: Copy + 'static {
 
     /// Extends integer lanes to twice the width, by `T`'s signedness.
     fn widen<T: Lane>(self, a: Self::Reg) -> [Self::Reg; 2];
+
+    /// Register `index` of those that the bytes `T` fill when extended to `U`, which has 4 or 8 bytes.
+    #[inline(always)]
+    fn widen_bytes<T: Lane, U: Lane>(self, a: Self::Reg, index: usize) -> Self::Reg {
+        let quarter = 4 * index / U::BYTES;
+        let ints = self.widen::<T::Wide>(self.widen::<T>(a)[quarter / 2])[quarter % 2];
+        if U::BYTES == 4 { ints } else { self.widen::<<T::Wide as Lane>::Wide>(ints)[index % 2] }
+    }
+
     /// Halves signed lanes to the 8- or 16-bit `U`, mixed. It saturates, but u16 must hold the values.
     fn narrow_mixed<U: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// The even and the odd pieces of `a` then `b`, mixed. `piece` is 1, 2, 4 or 8 bytes.

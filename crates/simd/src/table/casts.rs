@@ -13,7 +13,7 @@ use crate::codecs::formats::*;
 use crate::codecs::integer::{Codes, Extend, Resize, Truth};
 use crate::codecs::numeric::{FloatToInt, FloatToLowBits, IntToFloat, IntToOdd, LongToF32};
 use crate::codecs::power_of_two::{Bf16ToE8M0, E8M0ToBf16};
-use crate::codecs::predicate::NonZero;
+use crate::codecs::predicate::{AlwaysTrue, NonZero};
 use crate::codecs::wide_float::*;
 use crate::driver::MapKernel;
 use crate::isa::{Isa, WideLookup};
@@ -131,6 +131,7 @@ impl Table {
     /// The integers that f32 cannot hold.
     const fn add_wide_integers<S: Isa, I32: Lane, I64: Lane>(&mut self) {
         type OddF64<I> = (IntToOdd<I>, IntToFloat<I, f64>);
+        self.fuse::<S, (Bf16ToF32, FloatToInt<f32, I32>)>(DType::BF16, I32::TYPE);
         self.fuse::<S, LongToF32<I64>>(I64::TYPE, DType::F32);
         self.fuse::<S, (F32ToF64, FloatToInt<f64, I64>)>(DType::F32, I64::TYPE);
         self.to_odd_f32[I64::TYPE as usize] = Some(MapKernel::of::<S, (OddF64<I64>, (F64ToOdd, F64ToF32))>());
@@ -174,6 +175,11 @@ impl Table {
         self.fuse::<S, NonZero<u32, true>>(DType::F32, DType::Bool);
         self.fuse::<S, NonZero<u16, true>>(DType::F16, DType::Bool);
         self.fuse::<S, NonZero<u16, true>>(DType::BF16, DType::Bool);
+        self.fuse::<S, NonZero<u8, true>>(DType::F8E4M3Fn, DType::Bool);
+        self.fuse::<S, NonZero<u8, true>>(DType::F8E5M2, DType::Bool);
+        self.fuse::<S, Truth>(DType::F8E4M3Fnuz, DType::Bool);
+        self.fuse::<S, Truth>(DType::F8E5M2Fnuz, DType::Bool);
+        self.fuse::<S, AlwaysTrue>(DType::F8E8M0, DType::Bool);
         self.fuse::<S, Truth>(DType::Bool, DType::Bool);
         self.fuse_twins::<S, Truth>(DType::Bool, [DType::I8, DType::U8]);
         self.fuse_twins::<S, (Truth, Resize<u8, u16>)>(DType::Bool, [DType::I16, DType::U16]);
