@@ -22,7 +22,9 @@ pub fn takes(kind: Kind, node: Node<'_>) -> Result<bool> {
             narrowcast::infer::cast(from, &[], to).is_ok() && !is_fused_cast(input, output, [from, to])?
         }
         Kind::IsInf | Kind::IsNan => true,
-        Kind::ReduceMax | Kind::ReduceMin => !is_quantized_group(node)?,
+        Kind::ReduceMax | Kind::ReduceMin => {
+            !(is_quantized_group(node)? || (from == DType::F16 && any(input.producer()?, is_widened)?))
+        }
         // Integer codes have too many fusions to list. Floats have two: with a clamp before them, and in groups.
         Kind::QuantizeLinear => {
             is_float_code(to)
@@ -45,15 +47,22 @@ fn is_quantized_group(node: Node<'_>) -> Result<bool> {
         && any(node.outputs()?.into_iter().flatten(), is_quantized)?)
 }
 
-fn is_fused_cast(input: Value<'_>, output: Value<'_>, types: [DType; 2]) -> Result<bool> {
-    // The runtime computes most f16 nodes in f32, and cancels the casts that this takes against the model's own.
-    let is_widened =
-        |node: Node<'_>| Ok(!KEEP_F16.split(' ').any(|name| node.operator().is_ok_and(|its| its == name)));
-    match types {
-        [DType::F32, DType::F16] => any(output.consumers()?, is_widened),
-        [DType::F16, DType::F32] => any(input.producer()?, is_widened),
-        _ => is_from(input, &["MatMulInteger"]),
+fn is_fused_cast(input: Value<'_>, output: Value<'_>, [from, to]: [DType; 2]) -> Result<bool> {
+    // The runtime's own casts of these are slow or absent, which costs more than a fusion saves.
+    let is_narrow = |dtype: DType| dtype.is_sub_byte() || (dtype.is_float() && dtype.bits() == 8);
+    if is_narrow(from) || is_narrow(to) {
+        return Ok(false);
     }
+    Ok((to == DType::F16 && any(output.consumers()?, is_widened)?)
+        || (from == DType::F16 && any(input.producer()?, is_widened)?)
+        || is_from(input, &["MatMulInteger"])?)
+}
+
+/// The runtime computes most f16 nodes in f32, and stays in f32 through its own casts and reductions beside them.
+/// Taking those would add a round trip through f16, which can also overflow.
+fn is_widened(node: Node<'_>) -> Result<bool> {
+    let operator = node.operator()?;
+    Ok(!KEEP_F16.split(' ').any(|name| name == operator))
 }
 
 fn is_from(value: Value<'_>, operators: &[&str]) -> Result<bool> {

@@ -88,7 +88,8 @@ impl Operator {
                     .axis(axis)
                     .block_size(block_size)
                     .output_dtype(dtype(c"output_dtype")?)
-                    .precision(dtype(c"precision")?)
+                    // Before it had this attribute, ONNX left the matter open, and the runtime divides in f32.
+                    .precision(if attributes.opset()? < 23 { Some(DType::F32) } else { dtype(c"precision")? })
                     .saturate(flag(c"saturate", true)),
             ),
             Kind::DequantizeLinear => Self::DequantizeLinear(
@@ -108,9 +109,8 @@ impl Operator {
             Self::IsInf(options) => call.fill_output(x.shape(), |y| context.is_inf_into(x, options, y)),
             Self::IsNan => call.fill_output(x.shape(), |y| context.is_nan_into(x, y)),
             Self::Reduce { kind, ref axes, options } => {
-                let given = call.input(1)?;
-                let given = given.as_ref().map(|axes| axes.view()).transpose()?;
-                let axes = given.as_ref().map_or(Ok(&axes[..]), TensorView::as_slice)?;
+                let given = call.input(1)?.map(|axes| axes.view()?.to_vec()).transpose()?;
+                let axes = &lenient_axes(given.unwrap_or_else(|| axes.clone()), x.shape().len() as i64);
                 if kind == Kind::ReduceMax {
                     let spec = infer::reduce_max(x.dtype(), x.shape(), axes, options)?;
                     call.fill_output(spec.shape(), |y| context.reduce_max_into(x, axes, options, y))
@@ -127,6 +127,15 @@ impl Operator {
             }),
         }
     }
+}
+
+/// The runtime's own kernels let an axis be named twice, and let a scalar have one. Models rely on that.
+fn lenient_axes(mut axes: Vec<i64>, rank: i64) -> Vec<i64> {
+    axes.retain(|axis| rank > 0 || !matches!(axis, -1 | 0));
+    axes.iter_mut().filter(|axis| (-rank..0).contains(axis)).for_each(|axis| *axis += rank);
+    axes.sort_unstable();
+    axes.dedup();
+    axes
 }
 
 fn with_factors(

@@ -54,7 +54,10 @@ def session_options(options: Any = None) -> Any:
 
 
 def taken_nodes(session: Any) -> list[Node]:
-    """The nodes that narrowcast runs in `session`, which was made with `session_options`."""
+    """The nodes that narrowcast runs in `session`, which was made with `session_options`.
+
+    The runtime keeps no such record for a model in its own `.ort` format, so there the list is empty.
+    """
     parts = (part for part in session.get_provider_graph_assignment_info() if part.ep_name == PROVIDER)
     return [Node(node.name, node.op_type) for part in parts for node in part.get_nodes()]
 

@@ -155,6 +155,23 @@ def test_quantizing_with_every_attribute():
     assert_gives(made, [codes, scale], nc.dequantize_linear(codes, scale, **options, output_dtype="bfloat16"))
 
 
+@pytest.mark.parametrize("opset", [19, 21, 23])
+def test_an_f16_scale_divides_as_in_the_runtime(opset):
+    graph = "(float16[n] x, float16 s) => (float8e4m3fn[n] y) <float8e4m3fn z = {0}> { y = QuantizeLinear (x, s, z) }"
+    model, inputs = parse(opset, graph), [normal(20000, "float16"), np.array(0.37, "float16")]
+    assert run_raw(session(model), inputs) == run_raw(onnxruntime.InferenceSession(model.SerializeToString()), inputs)
+
+
+def test_axes_that_the_runtime_tolerates():
+    model = one_node("ReduceMax", "float32", "float32")
+    model.graph.input.append(helper.make_tensor_value_info("axes", onnx.TensorProto.INT64, None))
+    model.graph.node[0].input.append("axes")
+    made, misaligned = session(model), np.frombuffer(b"\0" + np.int64([1]).tobytes(), "int64", offset=1)
+    for axes in (np.int64([1, -1]), np.int64([1, 1]), misaligned):
+        assert made.run(None, {"x": np.float32([[1, 2], [4, 3]]), "axes": axes})[0].tolist() == [[2], [4]]
+    assert made.run(None, {"x": np.array(7, "float32"), "axes": np.int64([-1])})[0].tolist() == 7
+
+
 def test_nodes_in_a_subgraph():
     branch = "{} () => (float[1] r) {{ r = {} (x) }}".format
     node = f"If <then_branch = {branch('a', 'ReduceMax')}, else_branch = {branch('b', 'ReduceMin')}> (c)"
@@ -225,6 +242,10 @@ FUSED = {
         {{ k = Mul (s, s) p = MatMulInteger (x, w, u, u) c = Cast <to = 1> (p) y = Mul (c, k) }}""",
     "f16 in f32": """(float[4, 4] x, float16[4, 4] w) => (float[4, 4] y)
         { h = Cast <to = 10> (x) p = MatMul (h, w) y = Cast <to = 1> (p) }""",
+    "an f16 maximum in f32": """(float16[4, 4] x) => (float16[1, 1] y)
+        { p = Mul (x, x) m = ReduceMax (p) y = Sqrt (m) }""",
+    "a mask into f16": "(bool[4] m, float16[4] x) => (float16[4] y) { c = Cast <to = 10> (m) y = Mul (c, x) }",
+    "integers out of f16": "(float16[4] x) => (int32[4] y) { p = Mul (x, x) y = Cast <to = 6> (p) }",
     "a transpose": """(int32[4, 4] x, float[4, 4] w) => (float[4, 4] y)
         { t = Transpose (x) c = Cast <to = 1> (t) y = MatMul (c, w) }""",
 }

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use ort_sys::{OrtKernelInfo, OrtStatusPtr};
 
 use super::Api;
+use crate::Result;
 
 #[derive(Clone, Copy)]
 pub struct Attributes<'a> {
@@ -18,6 +19,14 @@ type ReadList<T> =
     unsafe extern "system" fn(*const OrtKernelInfo, *const c_char, *mut T, *mut usize) -> OrtStatusPtr;
 
 impl Attributes<'_> {
+    /// The opset that brought the definition which this node follows.
+    pub fn opset(self) -> Result<i32> {
+        let mut opset = 0;
+        // SAFETY: both pointers are valid.
+        unsafe { self.api.check((self.api.ort.KernelInfo_GetOperatorSinceVersion)(self.info, &mut opset)) }?;
+        Ok(opset)
+    }
+
     pub fn int(self, name: &CStr) -> Option<i64> {
         let mut value = 0;
         // SAFETY: all three pointers are valid.

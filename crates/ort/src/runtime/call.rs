@@ -112,7 +112,10 @@ impl<'a> Call<'a> {
             let (start, end) = (data.cast_const().cast(), data.cast_const().cast::<u8>().wrapping_add(len));
             let overlaps = self.read.borrow().iter().any(|input| input.start.max(start) < input.end.min(end));
             let mut staged = overlaps.then(|| Box::new_uninit_slice(len));
-            let bytes = staged.as_deref_mut().unwrap_or_else(|| output.as_mut());
+            let bytes = match &mut staged {
+                Some(staged) => staged,
+                None => output.as_mut(),
+            };
             fill(&mut if is_packed(len, shape) {
                 TensorViewMut::from_bytes(dtype, bytes, shape)?
             } else {
