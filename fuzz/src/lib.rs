@@ -4,7 +4,7 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use narrowcast::{Backend, CastOptions, Context, DType, Error, Result, RoundMode, TensorView};
 
 /// Larger tensors are described and inferred, but not computed: that would only be slow.
-pub const MAX_ELEMENTS: usize = 1 << 14;
+pub const MAX_ELEMENTS: usize = 1 << 16;
 
 /// Mostly small, so that tensors are valid; sometimes near a limit, or anything at all.
 #[derive(Arbitrary, Clone, Copy, Debug)]

@@ -1,14 +1,15 @@
 //! Printing. Names come from files that anyone can write, so nothing reaches a terminal that could steer it.
 
-use std::fmt::{Display, Write as _};
-use std::io::{self, ErrorKind, Write};
+use std::fmt::Display;
+use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
 
 /// Writes a line to standard output.
 pub fn say(line: impl Display) -> Result<()> {
-    print(&inert(line))
+    print(|out| out.write_all(inert(line).as_bytes()))
 }
 
 /// Writes a line to standard error.
@@ -17,16 +18,20 @@ pub fn warn(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", inert(line));
 }
 
-/// Writes JSON in ASCII. serde_json would leave DEL, the C1 controls and bidirectional marks as they are.
 pub fn say_json(value: &impl Serialize) -> Result<()> {
-    let mut ascii = String::new();
-    for unit in serde_json::to_string(value)?.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ ..0x7F) => ascii.push(byte.into()),
-            _ => write!(ascii, "\\u{unit:04x}")?,
-        }
+    print(|out| value.serialize(&mut Serializer::with_formatter(out, Ascii)).map_err(io::Error::from))
+}
+
+/// serde_json would leave DEL, the C1 controls and bidirectional marks as they are.
+struct Ascii;
+
+impl Formatter for Ascii {
+    fn write_string_fragment<W: Write + ?Sized>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        text.encode_utf16().try_for_each(|unit| match u8::try_from(unit) {
+            Ok(byte @ ..0x7F) => out.write_all(&[byte]),
+            _ => write!(out, "\\u{unit:04x}"),
+        })
     }
-    print(&ascii)
 }
 
 /// Spells out each character that is not printable.
@@ -53,8 +58,9 @@ pub fn listed(names: &[impl Display]) -> String {
     if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }
 
-fn print(line: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{line}") {
+fn print(line: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match line(&mut out).and_then(|()| writeln!(out)).and_then(|()| out.flush()) {
         // A reader such as `head` has seen enough. The exit status still counts.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),

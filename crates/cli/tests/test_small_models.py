@@ -57,6 +57,19 @@ def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
     assert not same_bits(quantized, logits(model.eval()))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_models_of_other_types_run(scheme, dtype, tmp_path):
+    torch.manual_seed(0)
+    model = CAUSAL.from_config(transformers.AutoConfig.for_model("llama", **DECODER), dtype=dtype)
+    model.save_pretrained(tmp_path / "source")
+    narrowcast("quantize", "--scheme", scheme, tmp_path / "source", tmp_path / "quantized")
+    narrowcast("cast", "--to", "f32", tmp_path / "quantized", tmp_path / "cast")
+    expected = logits(model.eval()).float()
+    for name in ("quantized", "cast"):
+        assert (logits(load(tmp_path / name)) - expected).norm() < 0.4 * expected.norm()
+
+
 def dequantized(folder, shards, quantization, to):
     """Each of `shards` becomes a file."""
     (folder / "in").mkdir()

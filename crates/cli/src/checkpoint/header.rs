@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use narrowcast::{DType, MAX_RANK};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
-use serde_json::{Map, json};
+use serde::ser::{SerializeMap, Serializer};
 
 use super::tensor::Spec;
 
@@ -90,9 +90,12 @@ pub fn read(path: &Path) -> Result<(Notes, Vec<(Spec, u64)>)> {
 
 /// The start of a file that holds `specs`, and the offset of each.
 pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
-    let (mut header, mut offsets, mut end) = (Map::new(), vec![0; specs.len()], 0);
+    let (mut json, mut offsets, mut end) = (Vec::new(), vec![0; specs.len()], 0);
+    // A tree of JSON values would take ten times the memory of its text.
+    let mut serializer = serde_json::Serializer::new(&mut json);
+    let mut header = serializer.serialize_map(None)?;
     if !notes.is_empty() {
-        header.insert("__metadata__".into(), json!(notes));
+        header.serialize_entry("__metadata__", notes)?;
     }
     // With the widest types first, every tensor is aligned.
     let mut order: Vec<_> = (0..specs.len()).collect();
@@ -102,9 +105,14 @@ pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
         let dtype = DTYPES.iter().find(|pair| pair.1 == *dtype).context("safetensors lacks the type")?.0;
         let data_offsets = (end, end + specs[index].byte_len() as usize);
         (offsets[index], end) = (end, data_offsets.1);
-        header.insert(name.clone(), json!(TensorInfo { dtype, shape: shape.clone(), data_offsets }));
+        header.serialize_entry(name, &TensorInfo { dtype, shape: shape.clone(), data_offsets })?;
     }
-    let mut json = serde_json::to_vec(&header)?;
+    header.end()?;
+    ensure!(
+        json.len() as u64 <= LONGEST,
+        "the header of {} tensors would pass {LONGEST} bytes; use more shards",
+        specs.len()
+    );
     json.resize(json.len().next_multiple_of(8), b' ');
     let bytes = [&(json.len() as u64).to_le_bytes()[..], &json].concat();
     let offsets = offsets.into_iter().map(|offset| (bytes.len() + offset) as u64).collect();

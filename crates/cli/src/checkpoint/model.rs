@@ -29,6 +29,8 @@ pub struct Model {
     pub shards: Vec<Shard>,
     pub tensors: BTreeMap<String, Tensor>,
     pub config: Option<Object>,
+    /// The config beside a single file that is named as part of a model. It only tells codes from values.
+    pub nearby_config: Option<Object>,
     /// The name of the index, and what it holds beside the map.
     pub index: Option<(PathBuf, Object)>,
     /// Tensors that the index lists and no shard has, each with the shard that should.
@@ -49,6 +51,11 @@ pub struct Index {
     pub weight_map: BTreeMap<String, PathBuf>,
 }
 
+/// Such as `model-00001-of-00004.safetensors`.
+pub fn is_numbered_shard(name: &Path) -> bool {
+    name.to_str().is_some_and(|name| name.contains("-of-") && name.ends_with(".safetensors"))
+}
+
 impl Model {
     pub fn open(path: &Path) -> Result<Self> {
         let mut model = Self {
@@ -56,13 +63,19 @@ impl Model {
             shards: Vec::new(),
             tensors: BTreeMap::new(),
             config: None,
+            nearby_config: None,
             index: None,
             lost: Vec::new(),
         };
         if fs::metadata(path).with_context(|| path.display().to_string())?.is_dir() {
             model.add_folder(path)?;
         } else {
-            model.add_shard(path, path.file_name().unwrap_or_default().into())?;
+            let (name, config) =
+                (Path::new(path.file_name().unwrap_or_default()), path.with_file_name(CONFIG));
+            model.add_shard(path, name.into())?;
+            if (name == SINGLE_SHARD || is_numbered_shard(name)) && config.exists() {
+                model.nearby_config = Some(json::read(&config)?);
+            }
         }
         Ok(model)
     }
@@ -100,9 +113,10 @@ impl Model {
                 .into_iter()
                 .try_for_each(|name| self.add_shard(&folder.join(&name), name))?,
         }
-        ensure!(!self.shards.is_empty(), "{}: it has no .safetensors file", folder.display());
+        let hint = if has("snapshots") { "; give one of the folders in its `snapshots`" } else { "" };
+        ensure!(!self.shards.is_empty(), "{}: it has no .safetensors file{hint}", folder.display());
         // With no index, only their names show that shards are missing.
-        let part_of_many = self.shards.iter().find(|shard| shard.name.to_string_lossy().contains("-of-"));
+        let part_of_many = self.shards.iter().find(|shard| is_numbered_shard(&shard.name));
         if let (None, Some(shard)) = (&self.index, part_of_many) {
             let stem = shard.name.file_stem().unwrap_or_default().to_string_lossy();
             let total = stem.rsplit('-').next().and_then(|total| total.parse().ok()).unwrap_or(0);

@@ -2,7 +2,7 @@
 
 use std::ops::Add;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::DecimalBytes;
 use narrowcast::{CastOptions, DType, TensorView, TensorViewMut};
 
@@ -21,6 +21,11 @@ use crate::workers::Workers;
 pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     let model = &Model::open(&paths.input)?;
     let quantized = recognise(model)?;
+    ensure!(
+        to.bits() > 8 || quantized.weights.is_empty(),
+        "{}: it is quantized, so plain tensors in {to} would pass for codes that have lost their scales",
+        paths.input.display()
+    );
     let is_cast = |spec: &Spec| {
         // A power of two with no sign is a scale, and FP6 and FP4 are codes, whatever their names.
         let holds_values = spec.dtype.is_float() && spec.dtype != DType::F8E8M0 && !spec.dtype.is_sub_byte();
@@ -33,8 +38,9 @@ pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Worke
         .map(|tensor| cast_or_keep(tensor, is_cast(&tensor.spec).then_some(to)))
         .collect();
     let mut config = model.config.clone();
-    // No model computes in float8, so its loader should go on widening to what it did.
-    config.iter_mut().filter(|_| to.bits() > 8).for_each(|config| set_dtype(config, to));
+    // No model computes in float8, and transformers runs FP4 only in bf16. There the loader should go on as it did.
+    let has_fp4 = quantized.weights.values().flatten().any(|weight| weight.codes.1 == DType::F4E2M1);
+    config.iter_mut().filter(|_| to.bits() > 8 && !has_fp4).for_each(|config| set_dtype(config, to));
     let outcome = Conversion { model, command: format!("cast {to}"), tasks, config, is_requantized: false }
         .run(paths, workers)?;
 
@@ -48,6 +54,9 @@ pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Worke
         ))?;
     }
     say(overflows(&outcome, to).unwrap_or("0 values overflowed.".into()))?;
+    if let Some((count, names)) = outcome.total(|tally| tally.not_finite) {
+        say(format_args!("{} saturated too, in {}.", counted(count, "infinite value"), listed(&names)))?;
+    }
     outcome.say_remarks()?;
     Ok(Verdict::Clean)
 }
@@ -94,14 +103,19 @@ impl Task for Cast<'_> {
                 };
                 // Unsaturated, whatever overflows is no longer finite, and so can be counted.
                 cast(bytes, false)?;
-                let mut overflowed =
+                let after =
                     not_finite(&context.stats(&TensorView::from_bytes(self.to, bytes, x.shape())?)?);
-                if overflowed > 0 {
-                    overflowed -= not_finite(&context.stats(&x)?);
-                    cast(bytes, true)?;
+                let mut tally = Tally::default();
+                if after > 0 {
+                    let before = context.stats(&x)?;
+                    tally.overflowed = after - not_finite(&before);
+                    if self.to.bits() == 8 {
+                        tally.not_finite = before.pos_inf_count + before.neg_inf_count;
+                        cast(bytes, true)?;
+                    }
                 }
                 outputs[0].write(piece, bytes)?;
-                Ok(Tally { overflowed, ..Tally::default() })
+                Ok(tally)
             },
             Add::add,
         )

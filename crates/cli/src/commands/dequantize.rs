@@ -16,7 +16,7 @@ use crate::convert::task::{Tally, Task};
 use crate::layouts::config;
 use crate::layouts::finder::Flaw;
 use crate::layouts::recognise::recognise;
-use crate::layouts::weight::Weight;
+use crate::layouts::weight::{TensorScale, Weight};
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
 
@@ -33,12 +33,17 @@ pub fn run(
     for (name, weight) in &quantized.weights {
         let path = model.tensors[*name].path.display();
         match weight {
+            // Dividing by it would give plain zeros, in which nothing shows.
+            Ok(Weight { tensor_scale: TensorScale::Over(divisor), .. }) if divisor.is_infinite() => {
+                bail!("{path}: cannot dequantize `{name}`: its global scale is infinite")
+            }
             Ok(weight) => tasks.push(Box::new(Dequantize { weight, to })),
             Err(Flaw::Unknown(layout)) => {
                 bail!("{path}: `{name}` uses {layout}, a layout that narrowcast cannot dequantize")
             }
             Err(Flaw::MissingScale(cause) | Flaw::Misshapen(cause)) => {
-                bail!("{path}: cannot dequantize `{name}`: {cause}")
+                let hint = if model.nearby_config.is_some() { "; give the model's whole folder" } else { "" };
+                bail!("{path}: cannot dequantize `{name}`: {cause}{hint}")
             }
         }
     }
@@ -47,9 +52,9 @@ pub fn run(
         count > 0,
         "{input}: it has no quantized weights; `narrowcast cast` changes the type of plain ones"
     );
-    // What a model keeps in a type of its own, such as a router's f32 bias, stays so.
-    let own_type = config::dtype(model).filter(|&dtype| dtype != to && dtype.is_float());
     let plain = model.tensors.values().filter(|tensor| !quantized.parts.contains(&*tensor.spec.name));
+    // What a model keeps in a type of its own, such as a router's f32 bias, stays so.
+    let own_type = usual_type(model, plain.clone()).filter(|&dtype| dtype != to);
     tasks.extend(
         plain.map(|tensor| cast_or_keep(tensor, (Some(tensor.spec.dtype) == own_type).then_some(to))),
     );
@@ -74,6 +79,14 @@ pub fn run(
     }
     overflows(&outcome, to).into_iter().for_each(|line| warn(format_args!("warning: {line}")));
     Ok(Verdict::Clean)
+}
+
+/// The config's type if a plain tensor has it, and otherwise that of the largest.
+fn usual_type<'a>(model: &Model, plain: impl Iterator<Item = &'a Tensor>) -> Option<DType> {
+    let stated = config::dtype(model);
+    let floats =
+        plain.map(|tensor| &tensor.spec).filter(|spec| spec.dtype.is_float() && spec.dtype.bits() > 8);
+    floats.max_by_key(|spec| (Some(spec.dtype) == stated, spec.len())).map(|spec| spec.dtype)
 }
 
 #[derive(Clone, Copy)]

@@ -168,6 +168,12 @@ fn protect_inputs(paths: &Paths, inputs: &[PathBuf], targets: impl Iterator<Item
         protected.extend([input.canonicalize()?, place(input)?]);
     }
     let folder = paths.input.canonicalize()?;
+    // The files around a single one may be the rest of its model.
+    ensure!(
+        folder.is_dir() || place(&paths.input)?.parent() != paths.output.canonicalize().ok().as_deref(),
+        "writing a model into {} would change the input's folder; choose another, or a name that ends in .safetensors",
+        paths.output.display()
+    );
     for target in targets {
         let place = place(&target)?;
         let is_input = protected.contains(&place) || place.starts_with(&folder);

@@ -118,6 +118,9 @@ impl Conversion<'_> {
             targets.extend([CONFIG, INDEX, SINGLE_SHARD].iter().chain(outdated).map(Path::new));
         }
         targets.extend(shards.iter().map(|(name, ..)| *name).chain(others.kept.iter().map(PathBuf::as_path)));
+        // Some loaders read every shard in a folder. These come last, as receipts go by the places of the others.
+        let old_shards = if is_one_file { Vec::new() } else { other_files::old_shards(folder) };
+        targets.extend(old_shards.iter().map(PathBuf::as_path));
         let mut destination = Destination::open(paths, folder, &self.command, model, &others.kept, &targets)?;
 
         let bar = progress(self.tasks.iter().map(|task| task.source().spec.byte_len()).sum())?;

@@ -24,7 +24,7 @@ pub trait Task: Sync {
 pub struct Tally {
     /// Finite values that were too large for the new type.
     pub overflowed: usize,
-    /// NaNs and infinities that dequantizing gave.
+    /// NaNs and infinities that dequantizing gave, or infinities that a cast to float8 made finite.
     pub not_finite: usize,
     /// The sums of the squared errors, and of the squared values.
     pub error: f64,

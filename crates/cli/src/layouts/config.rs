@@ -31,7 +31,7 @@ impl Declared {
     pub fn of(model: &Model) -> Result<Self> {
         let in_notes =
             || model.shards.iter().find_map(|shard| Some((shard.notes.get(QUANTIZATION)?, &shard.path)));
-        let in_config = model.config.as_ref().and_then(|config| {
+        let in_config = model.config.as_ref().or(model.nearby_config.as_ref()).and_then(|config| {
             let sections = [config].into_iter().chain(config.values().filter_map(Value::as_object));
             sections
                 .flat_map(|section| QUANTIZATION_KEYS.map(|key| section.get(key)))

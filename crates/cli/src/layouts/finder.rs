@@ -117,8 +117,10 @@ impl<'a> Finder<'a, '_> {
         }
         let (cols, groups) = (shape[shape.len() - 1], scales.spec.shape.last().copied().unwrap_or(1));
         // Only a group that divides the row can be told from the shapes.
-        let implied =
-            [[WHOLE, WHOLE], [1, if cols.is_multiple_of(groups) { cols / groups.max(1) } else { 128 }]];
+        let implied = [
+            [WHOLE, WHOLE],
+            [1, if cols.is_multiple_of(groups) { (cols / groups.max(1)).max(1) } else { 128 }],
+        ];
         self.weight(shape, DType::I4, (scales, wide_float(scales)?), self.declared_or(&implied))
     }
 

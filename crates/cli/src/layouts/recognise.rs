@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use narrowcast::DType;
 
 use super::config::Declared;
 use super::finder::{Finder, Flaw, PARTS, is_float8};
@@ -93,11 +94,11 @@ pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
     }
     for (name, tensor) in &model.tensors {
         let leaf = tensor.spec.layer_and_leaf().1;
+        let is_scale = leaf.strip_prefix("weight").is_some_and(|suffix| PARTS[..4].contains(&suffix))
+            || (leaf.ends_with("_scales") && tensor.spec.dtype == DType::U8 && tensor.spec.shape.len() >= 2);
         if ACTIVATIONS.contains(&leaf) && tensor.spec.len() == 1 && !found.weights.is_empty() {
             found.parts.insert(name);
-        } else if leaf.strip_prefix("weight").is_some_and(|suffix| PARTS[..4].contains(&suffix))
-            && found.parts.insert(name)
-        {
+        } else if is_scale && found.parts.insert(name) {
             found
                 .weights
                 .insert(name, Err(Flaw::Misshapen("it is a scale, but there are no codes for it".into())));

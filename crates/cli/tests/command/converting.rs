@@ -56,7 +56,9 @@ fn the_rest_of_the_folder_is_kept() {
     let place = Place::with_model(2);
     let config = "\u{FEFF}{\r\n\t\"z\": [1e-05, Infinity, \"NaN\"],\r\n\t\"torch_dtype\" : \"bfloat16\", \"text_config\": {\"dtype\": \"bfloat16\"}}";
     place.write("in/config.json", config);
-    for name in ["tokenizer.json", "pooling/config.json", "pytorch_model.bin", ".git/HEAD"] {
+    for name in
+        ["tokenizer.json", "pooling/config.json", "pytorch_model.bin", "pytorch_model.md", ".git/HEAD"]
+    {
         place.write(&format!("in/{name}"), name);
     }
     place.says(
@@ -66,7 +68,7 @@ fn the_rest_of_the_folder_is_kept() {
     );
     place.run("dequantize --to f16 q out", 0);
 
-    let files = "0.safetensors 1.safetensors 2.safetensors config.json model.safetensors.index.json pooling tokenizer.json";
+    let files = "0.safetensors 1.safetensors 2.safetensors config.json model.safetensors.index.json pooling pytorch_model.md tokenizer.json";
     assert_eq!(place.list("out").join(" "), files);
     assert_eq!(place.read("out/pooling/config.json"), b"pooling/config.json");
     let config: String =
@@ -174,7 +176,7 @@ fn cast_counts_what_overflows() {
     place.says(
         "cast --to float8_e4m3fn in.safetensors byte.safetensors",
         0,
-        &["3 values overflowed and saturated"],
+        &["3 values overflowed and saturated", "1 infinite value saturated too"],
     );
     assert_eq!(place.load("byte.safetensors")["x"].2, [0x7E, 0x7E, 0xFE, 0x7E, 0x7F, 0x7E]);
     place.says("cast --to bf16 byte.safetensors back.safetensors", 0, &["2 tensors", "0 values overflowed"]);
@@ -185,6 +187,7 @@ fn cast_leaves_codes_and_their_scales_alone() {
     for scheme in SCHEMES {
         let place = Place::with_model(1);
         place.run(&format!("quantize --scheme {scheme} in q"), 0);
+        place.says("cast --to float8_e4m3fn q out", 2, &["would pass for codes"]);
         place.says("cast --to f32 q out", 0, &["1 tensor ", "2 quantized weights"]);
         let (mut before, mut after) = (place.load("q"), place.load("out"));
         assert_eq!(after.remove("model.embed_tokens.weight").unwrap().0, Dtype::F32);
@@ -195,6 +198,42 @@ fn cast_leaves_codes_and_their_scales_alone() {
             place.json("out/config.json")["quantization_config"]
         );
     }
+}
+
+#[test]
+fn one_shard_of_a_quantized_model_still_holds_codes() {
+    let (place, shard) = (Place::new(), "in/model-00001-of-00002.safetensors");
+    place.save(shard, &parts([("up_proj.weight", filled(Dtype::F8_E4M3, &[2, 2], 0x38))]));
+    place.write("in/config.json", r#"{"quantization_config": {"quant_method": "fp8"}}"#);
+    place.says(&format!("dequantize {shard} out.safetensors"), 2, &["weight_scale_inv", "whole folder"]);
+    place.says(&format!("cast --to bf16 {shard} out.safetensors"), 0, &["Cast 0 tensors"]);
+    assert_eq!(place.load("out.safetensors"), place.load(shard));
+}
+
+#[test]
+fn with_no_config_the_largest_plain_tensor_tells_the_models_type() {
+    let (place, matrix) = (Place::new(), random_bf16(&[4, 32], 0));
+    let model = [("up_proj.weight", matrix.clone()), ("wte.weight", matrix), ("bias", floats(&[1], &[1.0]))];
+    place.save("in.safetensors", &parts(model));
+    place.run("quantize --scheme fp8-row in.safetensors q.safetensors", 0);
+    place.run("dequantize --to f16 q.safetensors out.safetensors", 0);
+    let types: Vec<_> = place.load("out.safetensors").into_values().map(|part| part.0).collect();
+    assert_eq!(types, [Dtype::F32, Dtype::F16, Dtype::F16]);
+}
+
+#[test]
+fn the_error_is_measured_at_any_magnitude() {
+    let place = Place::new();
+    for scale in [1e-30, 1.0, 1e30] {
+        // 16.99 becomes 16: an error of 0.99, in a weight whose norm is 448.3.
+        place.save(
+            "in.safetensors",
+            &parts([("up_proj.weight", floats(&[1, 2], &[448.0 * scale, 16.99 * scale]))]),
+        );
+        place.says("quantize --force --scheme fp8-row in.safetensors out", 0, &["0.22% in all"]);
+    }
+    place.save("in.safetensors", &parts([("up_proj.weight", floats(&[1, 32], &[f32::MAX; 32]))]));
+    place.says("quantize --force --scheme mxfp4 in.safetensors out", 2, &["up_proj", "come back as Inf"]);
 }
 
 #[test]

@@ -21,6 +21,7 @@ fn nothing_is_replaced_without_force() {
     }
     place.write("out/notes.txt", "mine");
     place.write("out/model.safetensors", "a loader would prefer this");
+    place.write("out/model-00001-of-00002.safetensors", "and some would read this too");
     place.run(&format!("{QUANTIZE} --force"), 0);
     assert_eq!(
         place.list("out").join(" "),
@@ -47,6 +48,8 @@ fn the_input_is_never_changed() {
         "in in/new",
         "in new/../in",
         "in blobs",
+        "in/1.safetensors in",
+        "in/1.safetensors alias",
         "in/1.safetensors in/1.safetensors",
         "in/1.safetensors blobs/1.safetensors",
     ] {

@@ -78,11 +78,32 @@ fn finite_parts_can_give_values_that_are_not() {
     };
     with_divisor(0.0);
     assert_eq!(findings(&place.scan("in.safetensors", 1)["problems"]), [["non_finite", "a.weight_packed"]]);
+    with_divisor(f32::INFINITY);
+    place.says("dequantize in.safetensors out", 2, &["global scale is infinite"]);
     with_divisor(1e-5);
     assert_eq!(
         findings(&place.scan("in.safetensors", 0)["warnings"]),
         [["overflows_f16", "a.weight_packed"]]
     );
+}
+
+#[test]
+fn scales_without_codes_and_codes_without_columns() {
+    let place = Place::new();
+    place.save("in.safetensors", &parts([("experts.down_proj_scales", filled(Dtype::U8, &[2, 3, 4], 0xFF))]));
+    assert_eq!(
+        findings(&place.scan("in.safetensors", 1)["problems"]),
+        [["misshapen", "experts.down_proj_scales"]]
+    );
+    let shape = Part(Dtype::I64, vec![2], bytemuck::cast_slice(&[4i64, 0]).into());
+    let empty = [
+        ("a.weight_packed", filled(Dtype::I32, &[4, 0], 0)),
+        ("a.weight_scale", filled(Dtype::BF16, &[4, 0], 0)),
+        ("a.weight_shape", shape),
+    ];
+    place.save("in.safetensors", &parts(empty));
+    place.run("dequantize in.safetensors out", 0);
+    assert_eq!(place.load("out"), parts([("a.weight", filled(Dtype::BF16, &[4, 0], 0))]));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Measures what quantizing lost.
 
-use anyhow::Result;
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
 use narrowcast::{CastOptions, Context, QuantizedView, TensorView, TensorViewMut};
 
 use crate::convert::task::Tally;
@@ -8,6 +10,8 @@ use crate::workers::sized;
 
 /// Elements widened at a time, in the first-level cache.
 const TILE: usize = 2048;
+/// Outside these, squares in f32 may have overflowed or vanished.
+const USUAL_SUMS: Range<f64> = 1e-30..1e38;
 
 /// The error of what a loader would make of `quantized`, in the type of `x`.
 pub fn measure(
@@ -32,9 +36,16 @@ pub fn measure(
             )?;
             rest.fill(0.0);
         }
-        tally.energy += sum_of_squares(&tiles, |was, _| was);
-        tally.error += sum_of_squares(&tiles, |was, is| was - is);
+        let mut sums = [sum_of_squares(&tiles, |was, _| was), sum_of_squares(&tiles, |was, is| was - is)];
+        if !sums.iter().all(|sum| USUAL_SUMS.contains(sum)) {
+            let pairs = tiles[0].iter().zip(&tiles[1]).map(|(&was, &is)| (f64::from(was), f64::from(is)));
+            sums =
+                pairs.fold([0.0; 2], |sums, (was, is)| [sums[0] + was * was, sums[1] + (was - is).powi(2)]);
+        }
+        tally.energy += sums[0];
+        tally.error += sums[1];
     }
+    ensure!(tally.error.is_finite(), "its largest values would come back as Inf in {dtype}; --ignore it");
     Ok(tally)
 }
 

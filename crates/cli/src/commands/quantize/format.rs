@@ -66,6 +66,10 @@ impl Format {
         if self.scheme.scale_rule == ScaleRule::Ratio { self.scheme.scale_dtype(values) } else { self.scheme }
     }
 
+    pub fn is_fp4(self) -> bool {
+        self.scheme.element == DType::F4E2M1
+    }
+
     /// The length that must divide a row.
     pub fn group(self) -> Option<usize> {
         if let BlockShape::Group(len) = self.scheme.block { Some(len) } else { None }

@@ -7,6 +7,7 @@ mod task;
 
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
+use narrowcast::DType;
 
 use self::choice::Choice;
 use self::format::Format;
@@ -15,7 +16,7 @@ use crate::arguments;
 use crate::checkpoint::model::Model;
 use crate::convert::task::{Keep, Tally, Task};
 use crate::convert::{Conversion, Outcome};
-use crate::layouts::config::QUANTIZATION;
+use crate::layouts::config::{QUANTIZATION, dtype, model_type, set_dtype};
 use crate::layouts::recognise::recognise;
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
@@ -35,7 +36,13 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     let choice = Choice::new(model, arguments)?;
     let mut config = model.config.clone();
     if !choice.quantized.is_empty() {
-        config.get_or_insert_default().insert(QUANTIZATION.into(), choice.format.config(&choice));
+        let config = config.get_or_insert_default();
+        config.insert(QUANTIZATION.into(), choice.format.config(&choice));
+        if choice.format.is_fp4() && dtype(model) != Some(DType::BF16) && model_type(model).is_some() {
+            warn("warning: the config will say bfloat16, the only type in which transformers runs FP4");
+            config.entry("dtype").or_insert("".into());
+            set_dtype(config, DType::BF16);
+        }
     }
     let mut tasks = task::tasks(&choice.quantized, choice.format);
     let kept = model.tensors.values().filter(|tensor| !choice.is_quantized(tensor));

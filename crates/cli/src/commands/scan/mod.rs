@@ -101,8 +101,8 @@ fn add_flaws<'a>(report: &mut Report<'a>, model: &'a Model, quantized: &Recognis
     let mut unknown: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for (name, weight) in &quantized.weights {
         match (weight, &quantized.declared.unknown) {
-            (Ok(_), _) => {}
-            (Err(_), Some(layout)) | (Err(Flaw::Unknown(layout)), _) => {
+            (Ok(_), None) => {}
+            (_, Some(layout)) | (Err(Flaw::Unknown(layout)), _) => {
                 unknown.entry(layout).or_default().push(name)
             }
             (Err(Flaw::MissingScale(cause)), _) => {
@@ -115,7 +115,7 @@ fn add_flaws<'a>(report: &mut Report<'a>, model: &'a Model, quantized: &Recognis
     }
     for (layout, names) in unknown {
         let message = format!(
-            "the layout of {} is {layout}, so only their stored values were checked",
+            "only the stored values were checked in {} with an unknown layout: {layout}",
             counted(names.len(), "weight")
         );
         report.add(Finding::new(Kind::UnknownLayout, names[0], message));
