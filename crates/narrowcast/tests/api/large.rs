@@ -59,6 +59,29 @@ fn streamed_splits_masks_and_maxima_are_right() {
     }
 }
 
+#[test]
+fn column_maxima_of_tall_matrices_miss_no_row() {
+    for (columns, extra) in
+        [250, 1000, 8192].into_iter().flat_map(|columns| (0..9).map(move |extra| (columns, extra)))
+    {
+        let rows = (2 << 20) / columns + 1 + 5 * extra;
+        let mut values = vec![0u8; rows * columns];
+        // Each row in turn holds the only 1 of some column.
+        for first in (0..rows).step_by(columns) {
+            let planted = (0..columns).map(|column| (first + column) % rows * columns + column);
+            planted.clone().for_each(|at| values[at] = 1);
+            let x = TensorView::new(&values, &[rows, columns]).unwrap();
+            for context in simd_contexts() {
+                let found = context.reduce_max(&x, &[0], ReduceOptions::new()).unwrap();
+                assert_same(found.as_bytes(), &vec![1; columns], |_| {
+                    format!("{context:?}: {rows} by {columns} from {first}")
+                });
+            }
+            planted.for_each(|at| values[at] = 0);
+        }
+    }
+}
+
 /// Untouched zero pages cost no memory, so this needs only the 1 GiB of its packed output.
 #[test]
 #[cfg(target_pointer_width = "64")]

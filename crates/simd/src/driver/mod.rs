@@ -19,7 +19,7 @@ pub use map::MapKernel;
 pub use pipeline::Pipeline;
 pub use placed::{Place, PlacedRun};
 pub use side::load_tail;
-pub use traffic::{TURN, Traffic, by_turns, read_ahead, read_ahead_by};
+pub use traffic::{STREAMS, TURN, Traffic, by_turns, read_ahead, read_ahead_by};
 pub use windows::Windows;
 
 use crate::isa::Isa;

@@ -85,7 +85,7 @@ pub fn read_ahead_by(distance: usize, address: *const u8, len: usize) {
 }
 
 /// The hardware keeps only so many lines of one stream in flight. A core that follows four reads a third faster.
-const STREAMS: usize = 4;
+pub const STREAMS: usize = 4;
 /// Bytes read from one stream before turning to the next.
 pub const TURN: usize = 512;
 

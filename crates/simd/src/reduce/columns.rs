@@ -10,7 +10,7 @@ use narrowcast_types::{Matrices, Output, Rows, Sink};
 use super::deliver;
 use super::order::{Leaders, Order};
 use super::run::leaders;
-use crate::driver::{Traffic, Windows, enter, read_ahead_by};
+use crate::driver::{STREAMS, TURN, Traffic, Windows, enter, read_ahead_by};
 use crate::isa::{Isa, LINE, MAX_BYTES};
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -21,6 +21,18 @@ const TILE: usize = 8192;
 const PAGE: usize = 4096;
 /// Registers side by side in a strip, each with its own chain of maxima.
 const STRIP: usize = 4;
+/// From this many bytes, a matrix that is far away repays reading it as [`STREAMS`].
+const TALL: usize = 1 << 20;
+
+/// Which rows are folded between visits to the tile. It counts a gang as one row.
+#[derive(Clone, Copy)]
+enum Band {
+    /// This many neighbours.
+    Adjacent(usize),
+    /// One from each of [`STREAMS`] parts of the matrix, which start this many apart. Each part is then read in the
+    /// order of memory, while strips of neighbours jump about faster than the hardware can follow.
+    Spread(usize),
+}
 
 /// A plane for each of the order's leaders. The spare register after each lets the last columns be handled
 /// whole; the lanes past them hold rubbish.
@@ -60,13 +72,20 @@ pub fn max_columns<S: Isa, O: Order<S>>(matrices: &Matrices<'_>, sink: &mut Sink
         move |isa: S| {
             let Rows { count, width, stride, .. } = matrices.first;
             let room = Tile::<S, O>::WIDTH;
-            let gang = gang::<S>(&matrices.first, room);
-            let band = band(gang * stride as usize, prefetch);
-            // The next lines are a band down; or with only one band, in the next tile or matrix.
-            let ahead = match (count > band * gang, width > room) {
-                (true, _) => band * gang * stride as usize,
-                (false, true) => room,
-                (false, false) => matrices.stride.unsigned_abs(),
+            let spreads = prefetch && stride == width as isize && width <= room && count * width >= TALL;
+            let gang = gang::<S>(&matrices.first, room, if spreads { TURN } else { 0 });
+            let band = if spreads {
+                // An odd distance keeps the parts out of each other's cache sets.
+                Band::Spread((count / gang / STREAMS - 1) | 1)
+            } else {
+                Band::Adjacent(neighbours(gang * stride as usize, prefetch))
+            };
+            // The next lines follow at once, or are a band down; or with only one band, in the next tile or matrix.
+            let ahead = match band {
+                Band::Spread(_) => 0,
+                Band::Adjacent(rows) if count > rows * gang => rows * gang * stride as usize,
+                _ if width > room => room,
+                _ => matrices.stride.unsigned_abs(),
             };
             let mut tile = Tile::<S, O>([0; _], PhantomData);
             for index in 0..matrices.count {
@@ -86,12 +105,12 @@ pub fn max_columns<S: Isa, O: Order<S>>(matrices: &Matrices<'_>, sink: &mut Sink
     );
 }
 
-/// How many rows to take as one: a power of two that makes whole strips, while enough rows remain.
+/// How many rows to take as one: a power of two that makes whole strips and `least` bytes, while enough rows remain.
 #[inline(always)]
-fn gang<S: Isa>(rows: &Rows<'_>, room: usize) -> usize {
+fn gang<S: Isa>(rows: &Rows<'_>, room: usize, least: usize) -> usize {
     let mut gang = 1;
     while rows.stride == rows.width as isize
-        && !(gang * rows.width).is_multiple_of(STRIP * S::BYTES)
+        && (gang * rows.width < least || !(gang * rows.width).is_multiple_of(STRIP * S::BYTES))
         && 2 * gang * rows.width <= room
         && 8 * gang <= rows.count
     {
@@ -102,7 +121,7 @@ fn gang<S: Isa>(rows: &Rows<'_>, room: usize) -> usize {
 
 /// How many rows, `stride` apart, to fold between visits to the tile.
 #[inline(always)]
-fn band(stride: usize, far: bool) -> usize {
+fn neighbours(stride: usize, far: bool) -> usize {
     // Rows about a whole number of pages apart all fall in one set of the first cache, which has eight ways.
     // Other rows that are far apart are each a stream to follow. Close ones need only fit that cache.
     if stride >= PAGE - LINE && (stride + LINE) % PAGE < 2 * LINE {
@@ -120,20 +139,31 @@ fn band(stride: usize, far: bool) -> usize {
 fn fold_rows<S: Isa, O: Order<S>>(
     isa: S,
     rows: &Rows<'_>,
-    (gang, band): (usize, usize),
+    (gang, band): (usize, Band),
     tile: &mut Tile<S, O>,
     ahead: Option<usize>,
 ) {
     let mut width = gang * rows.width;
+    // The last part is the longest, and the others run on into their successors for as long as it lasts.
+    let end = if let Band::Spread(gap) = band { rows.count - (STREAMS - 1) * gap * gang } else { rows.count };
     let mut done = 0;
-    while done < rows.count {
+    while done < end {
         // Rows too few for a gang borrow some that were already seen.
-        let first = done.min(rows.count - gang);
-        let count = ((rows.count - first) >> gang.ilog2()).min(band);
-        let band =
-            Rows { start: rows.offset(first), count, width, stride: gang as isize * rows.stride, ..*rows };
-        fold_band::<S, O>(isa, &band, tile, done > 0, ahead);
-        done = first + count * gang;
+        let first = done.min(end - gang);
+        let left = (end - first) >> gang.ilog2();
+        let (count, gap, advance) = match band {
+            Band::Adjacent(count) => (count.min(left), 1, count.min(left)),
+            Band::Spread(gap) => (STREAMS, gap, 1),
+        };
+        let stride = (gap * gang) as isize * rows.stride;
+        fold_band::<S, O>(
+            isa,
+            &Rows { start: rows.offset(first), count, width, stride, ..*rows },
+            tile,
+            done > 0,
+            ahead,
+        );
+        done = first + advance * gang;
     }
     while width > rows.width {
         width /= 2;

@@ -71,7 +71,7 @@ pub fn fold_run<S: Isa, O: Order<S>>(isa: S, run: &[u8], prefetch: bool) -> Vect
     if prefetch {
         read_ahead(run.as_ptr(), S::BYTES);
     }
-    if run.len() >= 2 * GROUP * S::BYTES {
+    if run.len() >= TURN {
         // The first load lets all the others start on a boundary, if the elements themselves do.
         let gap = run.as_ptr().addr().wrapping_neg() % S::BYTES;
         rest = &run[gap - gap % O::Key::BYTES..];
