@@ -27,12 +27,22 @@ pub struct Mask<S: Isa, T: Lane> {
 /// A vector, or a number that stands for a vector full of it.
 pub trait Operand<S: Isa, T: Lane>: Copy {
     fn reg(self, isa: S) -> S::Reg;
+
+    #[inline(always)]
+    fn reg_to_select(self, isa: S) -> S::Reg {
+        self.reg(isa)
+    }
 }
 
 impl<S: Isa, T: Lane> Operand<S, T> for T {
     #[inline(always)]
     fn reg(self, isa: S) -> S::Reg {
         isa.splat(self)
+    }
+
+    #[inline(always)]
+    fn reg_to_select(self, isa: S) -> S::Reg {
+        isa.splat_to_select(self)
     }
 }
 
@@ -257,10 +267,11 @@ impl<S: Isa, T: Lane> Mask<S, T> {
         Self { isa, bits, lane: PhantomData }
     }
 
-    /// `yes` in the true lanes and `no` in the others.
+    /// `yes` in the true lanes and `no` in the others. Give a constant as a number: see [`Isa::splat_to_select`].
     #[inline(always)]
-    pub fn select<U: Lane>(self, yes: impl Operand<S, U>, no: Vector<S, U>) -> Vector<S, U> {
-        Vector::new(self.isa, self.isa.select::<T>(self.bits, yes.reg(self.isa), no.reg))
+    pub fn select<U: Lane>(self, yes: impl Operand<S, U>, no: impl Operand<S, U>) -> Vector<S, U> {
+        let isa = self.isa;
+        Vector::new(isa, isa.select::<T>(self.bits, yes.reg_to_select(isa), no.reg_to_select(isa)))
     }
 
     /// Whether every lane is true.
@@ -273,8 +284,8 @@ impl<S: Isa, T: Lane> Mask<S, T> {
 
     /// `value` in the true lanes and zero in the others.
     #[inline(always)]
-    pub fn keep<U: Lane>(self, value: Vector<S, U>) -> Vector<S, U> {
-        self.select(value, Vector::splat(self.isa, U::from_bits(0)))
+    pub fn keep<U: Lane>(self, value: impl Operand<S, U>) -> Vector<S, U> {
+        self.select(value, U::from_bits(0))
     }
 }
 

@@ -65,7 +65,7 @@ impl<From: Format, To: Format> Encode<From, To> {
         nan: Option<u8>,
     ) -> Vector<S, u8> {
         let (to, infinity) = (To::FLOAT, From::FLOAT.exponent() as u16);
-        let sign = a.narrow_mixed::<i8>(b).lt(0).keep(Vector::splat(a.isa, to.sign() as u8));
+        let sign = a.narrow_mixed::<i8>(b).lt(0).keep(to.sign() as u8);
         let (a, b) = (a.without_sign(), b.without_sign());
 
         // In every format that can overflow, the code after the largest finite one is what overflow gives.
@@ -75,8 +75,8 @@ impl<From: Format, To: Format> Encode<From, To> {
 
         let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
         match nan {
-            Some(nan) => is_number.select(Self::with_sign(number, sign), Vector::splat(a.isa, nan)),
-            None => Self::with_sign(is_number.select(number, Vector::splat(a.isa, to.nan() as u8)), sign),
+            Some(nan) => is_number.select(Self::with_sign(number, sign), nan),
+            None => Self::with_sign(is_number.select(number, to.nan() as u8), sign),
         }
     }
 

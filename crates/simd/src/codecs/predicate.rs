@@ -24,7 +24,7 @@ impl<S: Isa, T: Lane, const HAS_NEGATIVE_ZERO: bool> Step<S> for NonZero<T, HAS_
             #[inline(always)]
             |x| if HAS_NEGATIVE_ZERO { x.without_sign() } else { x }.eq(T::from_bits(0)),
         );
-        is_zero.select(0, Vector::splat(is_zero.isa, 1u8)).into()
+        is_zero.select(0, 1u8).into()
     }
 }
 
@@ -58,7 +58,7 @@ impl<S: Isa, F: Format, T: Lane> Step<S> for IsInf<F, T> {
             #[inline(always)]
             |x| (x & T::from_bits(compared)).eq(T::from_bits(wanted)),
         );
-        found.keep(Vector::splat(found.isa, 1u8)).into()
+        found.keep(1u8).into()
     }
 }
 
@@ -80,6 +80,6 @@ impl<S: Isa, F: Format, T: Lane> Step<S> for IsNan<F, T> {
                 _ => x.eq(T::from_bits(0xFF)),
             },
         );
-        found.keep(Vector::splat(found.isa, 1u8)).into()
+        found.keep(1u8).into()
     }
 }

@@ -53,7 +53,7 @@ fn replace_nan<S: Isa>(x: Block<S, f32>, stand_in: f32) -> Block<S, f32> {
     }
     x.map(
         #[inline(always)]
-        |x| x.eq(x).select(x, Vector::splat(x.isa, stand_in)),
+        |x| x.eq(x).select(x, stand_in),
     )
 }
 

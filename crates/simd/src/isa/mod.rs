@@ -98,6 +98,12 @@ pub trait Isa: Copy + 'static {
     fn gt<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Mask;
     fn select<T: Lane>(self, mask: Self::Mask, yes: Self::Reg, no: Self::Reg) -> Self::Reg;
 
+    /// Like `splat`, for a number that goes into `select`.
+    #[inline(always)]
+    fn splat_to_select<T: Lane>(self, value: T) -> Self::Reg {
+        self.splat(value)
+    }
+
     /// Float lanes of all ones, which is a NaN, where either is NaN; elsewhere of zeros.
     #[inline(always)]
     fn either_nan<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {

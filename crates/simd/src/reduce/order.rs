@@ -111,7 +111,7 @@ impl<F: Format, T: Lane> SignMagnitude<F, T> {
 /// Reverses the negative codes, so that signed order is numeric order. It is its own inverse.
 #[inline(always)]
 fn mirror<S: Isa, T: Lane>(x: Vector<S, T>) -> Vector<S, T> {
-    x ^ x.lt(T::from_bits(0)).keep(Vector::splat(x.isa, T::MAX))
+    x ^ x.lt(T::from_bits(0)).keep(T::MAX)
 }
 
 impl<S: Isa, F: Format, T: Lane> Order<S> for SignMagnitude<F, T> {
@@ -199,7 +199,7 @@ fn with_sign<S: Isa, T: Lane>(x: Vector<S, T>, signs: Vector<S, T>) -> Vector<S,
 
 #[inline(always)]
 fn with_plain_nan<S: Isa, F: Format, T: Lane>(x: Vector<S, T>) -> Vector<S, T> {
-    x.eq(x).select(x, Vector::splat(x.isa, T::from_bits(F::FLOAT.nan())))
+    x.eq(x).select(x, T::from_bits(F::FLOAT.nan()))
 }
 
 /// The FNUZ formats, whose one NaN is 0x80.

@@ -70,8 +70,6 @@ fn nudge(scheme: Scheme, reach: f32) -> Option<u32> {
 fn map<S: Isa>(isa: S, values: &mut [f32], rule: impl Fn(Vector<S, f32>) -> Vector<S, f32>) {
     for bytes in bytemuck::cast_slice_mut(values).chunks_mut(S::BYTES) {
         let amax = Vector::<S, f32>::load_partial(isa, bytes);
-        amax.lt(f32::INFINITY)
-            .select(rule(amax), Vector::splat(isa, PLAIN_NAN))
-            .store_partial(Output::new(bytes));
+        amax.lt(f32::INFINITY).select(rule(amax), PLAIN_NAN).store_partial(Output::new(bytes));
     }
 }
