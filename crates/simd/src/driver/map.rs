@@ -19,7 +19,8 @@ pub struct Mode {
     /// Whether sub-byte codes share bytes on that side. Other elements ignore these two.
     pub packed_in: bool,
     pub packed_out: bool,
-    pub prefetch: bool,
+    /// See `Traffic::takes_turns`.
+    pub takes_turns: bool,
     pub stream: bool,
 }
 
@@ -118,10 +119,10 @@ unsafe fn run_blocks<S: Isa, K: Step<S>>(
     let (read, written) = (input.bytes(S::BYTES), output.bytes(S::BYTES));
     // A turn must not leave a streamed line half written.
     let turn = (TURN / read).next_multiple_of((LINE >> written.trailing_zeros()).max(1));
-    for range in by_turns(blocks, turn, mode.prefetch) {
+    for range in by_turns(blocks, turn, mode.takes_turns) {
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
-        if mode.prefetch {
+        if mode.takes_turns {
             read_ahead(src, range.len() * read);
         }
         let mut left = range.len();

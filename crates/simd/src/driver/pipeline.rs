@@ -45,7 +45,7 @@ impl Pipeline {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
-            prefetch: traffic.prefetch,
+            takes_turns: traffic.takes_turns(),
             stream: traffic.stream,
         };
         let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());
@@ -111,13 +111,13 @@ impl Pipeline {
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
         assert!(self.first.out_bits == second.in_bits && matches!(second.in_bits, 8..=32));
-        for index in by_turns(count.div_ceil(TILE), 1, mode.prefetch).flatten() {
+        for index in by_turns(count.div_ceil(TILE), 1, mode.takes_turns).flatten() {
             let (done, len) = (index * TILE, TILE.min(count - index * TILE));
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.
             unsafe {
                 (self.first.run)(src.add(from.bytes(done)), tile, len, Mode { stream: false, ..mode });
-                (second.run)(tile, dst.add(to.bytes(done)), len, Mode { prefetch: false, ..mode });
+                (second.run)(tile, dst.add(to.bytes(done)), len, Mode { takes_turns: false, ..mode });
             }
         }
     }

@@ -37,6 +37,12 @@ impl Traffic {
         self.prefetch
     }
 
+    /// Whether one long run is best read [`by_turns`], with prefetches, and not left to the hardware.
+    #[inline]
+    pub(crate) fn takes_turns(&self) -> bool {
+        self.prefetch && !isa::prefers_one_stream()
+    }
+
     /// For a step whose output is read again at once.
     #[inline]
     pub fn cached_output(&self) -> Self {
@@ -90,11 +96,11 @@ pub const STREAMS: usize = 4;
 pub const TURN: usize = 512;
 
 /// Cuts `0..len` into pieces that take turns between its quarters, and then the rest, which may be empty.
-/// Unless the data is `far` away, all of it is the rest.
+/// Unless that is `wanted`, all of it is the rest.
 #[inline(always)]
-pub fn by_turns(len: usize, piece: usize, far: bool) -> impl Iterator<Item = Range<usize>> {
+pub fn by_turns(len: usize, piece: usize, wanted: bool) -> impl Iterator<Item = Range<usize>> {
     // An odd number of turns keeps the streams out of each other's cache sets.
-    let turns = if far { ((len / piece / STREAMS + 1) & !1).saturating_sub(1) } else { 0 };
+    let turns = if wanted { ((len / piece / STREAMS + 1) & !1).saturating_sub(1) } else { 0 };
     (0..STREAMS * turns + 1).map(move |index| {
         // In order, the quarters would look like a stride, and Zen 5 would fetch a fifth and a sixth for nothing.
         let start = (index / STREAMS + [0, 2, 1, 3][index % STREAMS] * turns) * piece;

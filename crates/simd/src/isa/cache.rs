@@ -22,6 +22,15 @@ pub fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// Whether the CPU reads one forward stream faster than several. Zen 4 does, by about a quarter; Zen 3 and 5 do not.
+#[inline]
+pub fn prefers_one_stream() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return super::x86::is_zen_4();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Copies `bytes` to `to`, past the caches if they are a multiple of 16.
 ///
 /// # Safety

@@ -1,8 +1,9 @@
 //! What the AVX2 and AVX-512 modules have in common.
 
-use core::arch::x86_64::__m128i;
+use core::arch::x86_64::{__cpuid, __m128i};
+use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use super::Isa;
+use super::{Avx512, Isa};
 
 #[inline(always)]
 pub fn load_16(bytes: &[u8]) -> __m128i {
@@ -22,6 +23,20 @@ pub fn evens_then_odds<S: Isa>(isa: S, a: S::Reg, piece: usize) -> S::Reg {
     isa.shuffle_within_16(a, isa.opaque(isa.splat_16(order)))
 }
 
+/// Zen 4 is the part of AMD's family 19h that has AVX-512.
+pub fn is_zen_4() -> bool {
+    /// Kept, since `cpuid` takes microseconds under a hypervisor. It is 0 before the first call.
+    static SIGNATURE: AtomicU32 = AtomicU32::new(0);
+    // A family is the sum of two fields, at bits 8 and 20.
+    const FAMILY: u32 = 0xF << 8 | 0xFF << 20;
+    const FAMILY_19H: u32 = 0xF << 8 | 0x0A << 20;
+
+    if SIGNATURE.load(Relaxed) == 0 {
+        SIGNATURE.store(__cpuid(1).eax, Relaxed);
+    }
+    SIGNATURE.load(Relaxed) & FAMILY == FAMILY_19H && <Avx512>::detect().is_some()
+}
+
 /// The standard library's feature detection already asks this.
 #[cfg(feature = "std")]
 #[inline(always)]
@@ -33,8 +48,8 @@ pub fn os_saves_registers(_bytes: usize) -> bool {
 #[cfg(not(feature = "std"))]
 #[inline]
 pub fn os_saves_registers(bytes: usize) -> bool {
-    use core::arch::x86_64::{__cpuid, _xgetbv};
-    use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    use core::arch::x86_64::_xgetbv;
+    use core::sync::atomic::AtomicU64;
 
     /// XCR0, or 0 before the first call: its lowest bit, for x87, is always set.
     static ENABLED: AtomicU64 = AtomicU64::new(0);

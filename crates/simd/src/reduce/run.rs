@@ -10,13 +10,13 @@ use crate::vector::Vector;
 const GROUP: usize = 8;
 
 pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
-    let prefetch = traffic.prefetch;
+    let (prefetch, takes_turns) = (traffic.prefetch, traffic.takes_turns());
     enter(
         #[inline(always)]
         move |isa: S| {
             let mut keys = if run.len() >= S::BYTES {
                 let mut keys = Vector::splat(isa, O::Key::MIN);
-                for piece in by_turns(run.len(), TURN, prefetch) {
+                for piece in by_turns(run.len(), TURN, takes_turns) {
                     // A short rest borrows from the piece before it.
                     let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
                     keys = O::max(keys, fold_run::<S, O>(isa, piece, prefetch));

@@ -39,7 +39,7 @@ pub fn survey<S: Isa, O: Order<S>, F: Format>(
     count: usize,
     traffic: &Traffic,
 ) -> Findings {
-    let prefetch = traffic.prefetch;
+    let (prefetch, takes_turns) = (traffic.prefetch, traffic.takes_turns());
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -49,7 +49,7 @@ pub fn survey<S: Isa, O: Order<S>, F: Format>(
             let in_pairs = F::BITS == 4 && from.is_packed();
             let per_stretch = TURN / (O::Key::BYTES * S::BYTES) * if in_pairs { 2 } else { 1 };
             let (stretches, mut finite) = (blocks.whole() / per_stretch, None);
-            for stretch in by_turns(stretches, 1, prefetch).flatten() {
+            for stretch in by_turns(stretches, 1, takes_turns).flatten() {
                 let first = stretch * per_stretch;
                 if prefetch {
                     read_ahead(src.as_ptr().wrapping_add(first * blocks.step()), TURN);
