@@ -23,6 +23,10 @@ LATER_THAN_AVX512 = re.compile(
     r"vperm[it]?2?b|vpmultishiftqb|vp(compress|expand)[bw]|vpsh[lr]dv?[wdq]|vcvtne2?ps2bf16|vdpbf16ps|gf2p8\w+"
     r"|(?!vcvtps2ph$|vcvtph2ps$)v\w+(ph|sh|phx|ph2\w+|sh2\w+)"
 )
+# A constant read under a mask. See `splat_to_select` for why it must not be in a loop.
+MASKED_CONSTANT = re.compile(r"\{k[1-7]\}.*\[rip")
+# A cycle of more instructions than this is an outer loop.
+LONGEST_INNER_LOOP = 300
 
 
 def functions(binary: str, objdump: Sequence[str] = ("objdump", "-M", "intel")) -> Iterator[tuple[str, str]]:
@@ -30,6 +34,27 @@ def functions(binary: str, objdump: Sequence[str] = ("objdump", "-M", "intel")) 
     listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     pieces = re.split(r"^[0-9a-f]+ <(.*)>:$", listing, flags=re.MULTILINE)
     return zip(pieces[1::2], pieces[2::2], strict=True)
+
+
+def is_in_loop(body: str, wanted: re.Pattern[str]) -> bool:
+    """Whether an instruction that matches can lead back to itself."""
+    code = re.findall(r"^ *([0-9a-f]+):\t(.*)$", body, flags=re.MULTILINE)
+    places = {address: place for place, (address, _) in enumerate(code)}
+
+    def successors(place: int) -> Iterator[int]:
+        mnemonic, target, *_ = *code[place][1].split(), ""
+        if mnemonic not in ("jmp", "ret") and place + 1 < len(code):
+            yield place + 1
+        if mnemonic.startswith("j") and target in places:
+            yield places[target]
+
+    for start in (place for place, (_, text) in enumerate(code) if wanted.search(text)):
+        reached = {start}
+        for _ in range(LONGEST_INNER_LOOP):
+            reached = {following for place in reached for following in successors(place)}
+            if start in reached:
+                return True
+    return False
 
 
 def faults(binary: str) -> Iterator[str]:
@@ -47,6 +72,8 @@ def faults(binary: str) -> Iterator[str]:
             yield f"a kernel of {tier} has no {TIERS[tier]} register"
         if TIERS[tier] == "ymm" and re.search(r"\bzmm\d|\bk[0-7]\b", body):
             yield f"a kernel of {tier} uses AVX-512"
+        if MASKED_CONSTANT.search(body) and is_in_loop(body, MASKED_CONSTANT):
+            yield f"a kernel of {tier} reads a constant under a mask, in a loop at {body.split(':')[0].strip()}"
         for mnemonic in set(re.findall(r":\t(\w+)", body)):
             if "Vbmi" not in tier and LATER_THAN_AVX512.fullmatch(mnemonic):
                 yield f"a kernel of {tier} uses {mnemonic}"

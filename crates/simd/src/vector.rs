@@ -64,6 +64,12 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         Self::new(isa, isa.splat(value))
     }
 
+    /// [`Isa::splat_to_select`]
+    #[inline(always)]
+    pub fn splat_to_select(isa: S, value: T) -> Self {
+        Self::new(isa, isa.splat_to_select(value))
+    }
+
     /// The register's worth of bytes at `offset`.
     #[inline(always)]
     pub fn load(isa: S, bytes: &[u8], offset: usize) -> Self {
@@ -285,7 +291,8 @@ impl<S: Isa, T: Lane> Mask<S, T> {
     /// `value` in the true lanes and zero in the others.
     #[inline(always)]
     pub fn keep<U: Lane>(self, value: impl Operand<S, U>) -> Vector<S, U> {
-        self.select(value, U::from_bits(0))
+        // In plain sight, this zero becomes part of the instruction.
+        self.select(value, Vector::splat(self.isa, U::from_bits(0)))
     }
 }
 

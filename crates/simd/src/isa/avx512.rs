@@ -316,10 +316,10 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     /// LLVM would load a known number under the mask, in the loop. While every mask is empty, nothing pages
-    /// that constant in, and each such load takes microcode and 200 ns. Zero needs no load.
+    /// that constant in, and each such load takes microcode and 200 ns.
     #[inline(always)]
     fn splat_to_select<T: Lane>(self, value: T) -> __m512i {
-        if value.to_bits() == 0 { self.splat(value) } else { self.opaque(self.splat(value)) }
+        self.opaque(self.splat(value))
     }
 
     /// One masked addition. With a known step, LLVM spreads the mask into a register and adds that.

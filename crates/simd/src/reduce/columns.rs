@@ -209,7 +209,7 @@ fn fold_strip<S: Isa, O: Order<S>, const REGISTERS: usize>(
     } else {
         (column, strips.step)
     };
-    let mut best = [O::leaders(O::value(Vector::splat(isa, O::Key::MIN))); REGISTERS];
+    let mut best = [O::leaders(O::value(Vector::splat_to_select(isa, O::Key::MIN))); REGISTERS];
     strips.for_each(
         #[inline(always)]
         |row, strip| {

@@ -45,9 +45,8 @@ pub fn max_all<S: Isa, O: Order<S>>(run: &[u8], traffic: &Traffic) -> u64 {
 #[inline(always)]
 pub fn first_keys<S: Isa, O: Order<S>>(codes: Vector<S, O::Key>, len: usize) -> Vector<S, O::Key> {
     let inside = Vector::iota(codes.isa).signed().lt(len as i8);
-    inside
-        .select(O::key(codes).cast::<u8>(), Vector::splat(codes.isa, O::Key::MIN).opaque().cast::<u8>())
-        .cast()
+    let lowest = Vector::splat_to_select(codes.isa, O::Key::MIN);
+    inside.select(O::key(codes).cast::<u8>(), lowest.cast::<u8>()).cast()
 }
 
 /// Calls `step` with half a register's bytes, a quarter, and so on down to one `T`. It is written out
