@@ -34,7 +34,8 @@ def speedup(ours: Call, rivals: list[Call]) -> float:
     for _ in range(ROUNDS):
         for index, call in enumerate(calls):
             repeats = max(1, int(SAMPLE_SECONDS / best[index]))
-            best[index] = min(best[index], timeit.timeit(call, number=repeats) / repeats)
+            # The untimed call pays for the change of contender, such as starting a pool.
+            best[index] = min(best[index], timeit.timeit(call, setup=call, number=repeats) / repeats)
     return min(best[1:]) / best[0]
 
 

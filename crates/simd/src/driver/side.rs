@@ -1,11 +1,13 @@
 //! Between blocks and the bytes in memory, packed or not.
 
+use core::sync::atomic::{Ordering, compiler_fence};
+
 use bytemuck::Zeroable;
 use narrowcast_types::{Output, Storage};
 
 use crate::block::Block;
 use crate::codecs::packing::{pack, pack_four_twos, unpack};
-use crate::isa::{Isa, stream_in_16s};
+use crate::isa::{Isa, LINE, stream_in_16s};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
@@ -85,6 +87,10 @@ impl Side {
                     } else {
                         reg = src.cast::<S::Reg>().add(index).read_unaligned();
                     }
+                }
+                if const { T::BYTES * S::BYTES > 4 * LINE } {
+                    // LLVM may load a block's lines backwards, and over so many the hardware loses the stream.
+                    compiler_fence(Ordering::SeqCst);
                 }
                 Vector::new(isa, reg)
             },
