@@ -11,6 +11,8 @@ use crate::settings;
 
 /// Below this many elements a call takes microseconds, and getting the GIL back could take far longer.
 const RELEASE_GIL_FROM: usize = 1 << 16;
+/// Fewer elements, at 16 bytes each, cannot move the 4 MiB that threads need. Fetching the pool takes a system call.
+const POOL_FROM: usize = 1 << 18;
 
 /// Calls `work` with the current context, without the GIL if there are many `elements`.
 pub fn with_context<R: Send>(
@@ -18,9 +20,8 @@ pub fn with_context<R: Send>(
     elements: usize,
     work: impl FnOnce(&Context) -> narrowcast::Result<R> + Send,
 ) -> PyResult<R> {
-    let is_large = elements >= RELEASE_GIL_FROM;
-    let context = settings::context(is_large)?;
-    if is_large { py.detach(|| work(&context)) } else { work(&context) }.or_raise()
+    let context = settings::context(elements >= POOL_FROM)?;
+    if elements >= RELEASE_GIL_FROM { py.detach(|| work(&context)) } else { work(&context) }.or_raise()
 }
 
 /// Calls `work` on a view of `x`.
