@@ -325,7 +325,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     /// One masked addition. With a known step, LLVM spreads the mask into a register and adds that.
     #[inline(always)]
     fn step_where<T: Lane>(self, mask: u64, a: __m512i, step: i64) -> __m512i {
-        self.select::<T>(mask, self.add::<T>(a, self.opaque(self.splat(T::from_bits(step as u64)))), a)
+        self.select::<T>(mask, self.add::<T>(a, self.splat_to_select(T::from_bits(step as u64))), a)
     }
 
     #[inline(always)]
@@ -446,9 +446,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     #[inline(always)]
     fn unmix_zipped(self, [a, b]: [__m512i; 2]) -> [__m512i; 2] {
         // 16 bytes of each in turn.
-        let (front, back) = (cast([0u64, 1, 8, 9, 2, 3, 10, 11]), cast([4u64, 5, 12, 13, 6, 7, 14, 15]));
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { [_mm512_permutex2var_epi64(a, front, b), _mm512_permutex2var_epi64(a, back, b)] }
+        [self.pick_64s(a, b, [0, 1, 8, 9, 2, 3, 10, 11]), self.pick_64s(a, b, [4, 5, 12, 13, 6, 7, 14, 15])]
     }
 
     /// Unmixing four is a transpose of a square, and so its own inverse.
