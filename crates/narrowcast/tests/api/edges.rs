@@ -176,7 +176,9 @@ fn splits() {
     let (mut bench, noise) = (Bench::new(), random_bytes(&mut rng(5), 64 << 10));
     for dtype in [DType::U8, DType::F16, DType::F32, DType::F64, DType::Complex128] {
         let interleaved = (0..=LONGEST).flat_map(|rows| (2..10).map(move |parts| (rows, parts, 1)));
-        for (rows, parts, every) in interleaved.chain((2..140).map(|every| (5, 2, every))) {
+        // From 2 KiB, some CPUs copy a row another way.
+        let widths = (2..140).chain(2048 / size(dtype) - 1..=2048 / size(dtype) + 1);
+        for (rows, parts, every) in interleaved.chain(widths.map(|every| (5, 2, every))) {
             let src = &noise[..rows * parts * every * size(dtype)];
             let split = |context: &Context, src: &[u8], dst: &mut [u8]| {
                 let x = TensorView::from_bytes(dtype, src, &[rows, parts * every]).unwrap();

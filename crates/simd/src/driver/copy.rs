@@ -7,10 +7,12 @@ use narrowcast_types::{Matrices, Output, Rows};
 use super::pick::{self, Pick};
 use super::transpose::try_transpose;
 use super::{Traffic, enter, read_ahead};
-use crate::isa::{Isa, LINE};
+use crate::isa::{Isa, LINE, prefers_memcpy};
 
 /// Rows this wide are streamed one by one. Narrower ones would leave too many lines half written.
 const STREAMED_ROW: usize = 1024;
+/// Rows this wide repay the cost of calling `memcpy`, on a CPU that [`prefers_memcpy`].
+const MEMCPY_ROW: usize = 2048;
 /// Narrow rows are gathered into this many bytes, and streamed from there.
 const TILE: usize = 4096;
 
@@ -94,6 +96,7 @@ fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) {
             17..=32 => move_rows::<16, 2>(matrices, dst),
             33..=64 => move_rows::<32, 2>(matrices, dst),
             65..=128 => move_rows::<64, 2>(matrices, dst),
+            MEMCPY_ROW.. if prefers_memcpy() => memcpy_rows(matrices, dst),
             _ => move_wide_rows(isa, matrices, dst, prefetch),
         },
     );
@@ -124,8 +127,16 @@ fn move_rows<const N: usize, const MOVES: usize>(matrices: &Matrices<'_>, mut ds
     }
 }
 
-/// Copies rows of two lines or more. `memcpy` would use `rep movsb`, which on AMD is twenty times slower at
-/// some distances between its buffers.
+fn memcpy_rows(matrices: &Matrices<'_>, mut dst: Output<'_>) {
+    let Rows { count, width, .. } = matrices.first;
+    for matrix in 0..matrices.count {
+        for row in 0..count {
+            dst.take_front(width).write(0, matrices.matrix(matrix).row(row));
+        }
+    }
+}
+
+/// Copies rows of two lines or more, with vector moves.
 #[inline(always)]
 fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: Output<'_>, prefetch: bool) {
     let Rows { count, width, .. } = matrices.first;

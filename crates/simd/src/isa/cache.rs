@@ -31,6 +31,16 @@ pub fn prefers_one_stream() -> bool {
     false
 }
 
+/// Whether `memcpy` beats a vector loop on long runs. It uses `rep movsb`, which is up to 40% faster on Intel, but
+/// on AMD twenty times slower at some distances between its buffers.
+#[inline]
+pub fn prefers_memcpy() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return super::x86::is_intel();
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Copies `bytes` to `to`, past the caches if they are a multiple of 16.
 ///
 /// # Safety

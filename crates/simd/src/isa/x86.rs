@@ -25,16 +25,26 @@ pub fn evens_then_odds<S: Isa>(isa: S, a: S::Reg, piece: usize) -> S::Reg {
 
 /// Zen 4 is the part of AMD's family 19h that has AVX-512.
 pub fn is_zen_4() -> bool {
-    /// Kept, since `cpuid` takes microseconds under a hypervisor. It is 0 before the first call.
     static SIGNATURE: AtomicU32 = AtomicU32::new(0);
     // A family is the sum of two fields, at bits 8 and 20.
     const FAMILY: u32 = 0xF << 8 | 0xFF << 20;
     const FAMILY_19H: u32 = 0xF << 8 | 0x0A << 20;
 
-    if SIGNATURE.load(Relaxed) == 0 {
-        SIGNATURE.store(__cpuid(1).eax, Relaxed);
+    ask_once(&SIGNATURE, || __cpuid(1).eax) & FAMILY == FAMILY_19H && <Avx512>::detect().is_some()
+}
+
+/// The middle four letters of "GenuineIntel" tell it from every other vendor.
+pub fn is_intel() -> bool {
+    static VENDOR: AtomicU32 = AtomicU32::new(0);
+    ask_once(&VENDOR, || __cpuid(0).edx) == u32::from_le_bytes(*b"ineI")
+}
+
+/// `cpuid` takes microseconds under a hypervisor, so its answer is `kept`, which is 0 before the first call.
+fn ask_once(kept: &AtomicU32, ask: impl FnOnce() -> u32) -> u32 {
+    if kept.load(Relaxed) == 0 {
+        kept.store(ask(), Relaxed);
     }
-    SIGNATURE.load(Relaxed) & FAMILY == FAMILY_19H && <Avx512>::detect().is_some()
+    kept.load(Relaxed)
 }
 
 /// The standard library's feature detection already asks this.
