@@ -1,74 +1,79 @@
-//! A backend is a value: a name and its kernels, obtainable only where the CPU can run them.
+//! A backend is a value, obtainable only where the CPU can run it. It holds a tier and names no kernel.
 
 use alloc::vec::Vec;
 use core::fmt;
 
-use narrowcast_simd::{TIER_NAMES, Table, Traffic, tier};
-use narrowcast_types::{CastOptions, Error, IsInfOptions};
+use narrowcast_simd::isa::{ALL_TIER_NAMES, Tier};
+use narrowcast_types::Error;
 
-use crate::kernels::{Kernels, Run, Scalar};
+use crate::Fault;
 
-/// A set of kernels that runs on this CPU.
-#[derive(Clone, Copy)]
+/// The scalar reference, or the kernels of an instruction set that this CPU has.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Backend {
-    /// What users call it.
-    pub name: &'static str,
-    /// Its kernels.
-    pub kernels: &'static dyn Kernels,
-    /// The same kernels, if they are a SIMD table.
-    pub(crate) table: Option<&'static Table>,
+    /// `None` for the reference.
+    pub(crate) tier: Option<Tier>,
+    #[cfg(feature = "faulty")]
+    fault: Option<Fault>,
 }
 
 impl Backend {
     /// The reference.
-    pub const SCALAR: Self = Self { name: "scalar", kernels: &Scalar, table: None };
+    pub const SCALAR: Self = Self::of(None);
+
+    const fn of(tier: Option<Tier>) -> Self {
+        Self {
+            tier,
+            #[cfg(feature = "faulty")]
+            fault: None,
+        }
+    }
 
     /// The backends that this CPU can run, slowest first.
     pub fn available() -> impl DoubleEndedIterator<Item = Self> {
-        let tiers = TIER_NAMES
-            .into_iter()
-            .filter_map(|name| tier(name).map(|table| Self { name, kernels: table, table: Some(table) }));
-        [Self::SCALAR].into_iter().chain(tiers)
+        [None].into_iter().chain(Tier::available().map(Some)).map(Self::of)
     }
 
     /// The fastest backend that this CPU can run.
     pub fn best() -> Self {
-        Self::available().next_back().unwrap_or(Self::SCALAR)
-    }
-
-    /// [`Kernels::cast`] in line. Where the types are constants, a fused cast is then a lookup and a call.
-    #[inline(always)]
-    pub fn cast(self, run: Run<'_>, options: CastOptions, traffic: &Traffic) {
-        match self.table {
-            Some(table) => Kernels::cast(table, run, options, traffic),
-            None => self.kernels.cast(run, options, traffic),
-        }
-    }
-
-    /// [`Kernels::is_inf`] in line.
-    #[inline(always)]
-    pub fn is_inf(self, run: Run<'_>, options: IsInfOptions, traffic: &Traffic) {
-        match self.table {
-            Some(table) => Kernels::is_inf(table, run, options, traffic),
-            None => self.kernels.is_inf(run, options, traffic),
-        }
+        Self::of(Tier::available().next_back())
     }
 
     /// The backend of this name, or why there is none.
     pub fn named(name: &str) -> Result<Self, Error> {
-        Self::available().find(|backend| backend.name == name).ok_or_else(|| {
-            let available: Vec<_> = Self::available().map(|backend| backend.name).collect();
-            if TIER_NAMES.contains(&name) {
+        Self::available().find(|backend| backend.name() == name).ok_or_else(|| {
+            let available: Vec<_> = Self::available().map(Self::name).collect();
+            if ALL_TIER_NAMES.contains(&name) {
                 Error::UnsupportedBackend { name: name.into(), available }
             } else {
                 Error::UnknownBackend { name: name.into(), available }
             }
         })
     }
+
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        self.tier.map_or("scalar", Tier::name)
+    }
+
+    /// The same backend, with a fault planted in it.
+    #[cfg(feature = "faulty")]
+    pub fn with_fault(self, fault: Fault) -> Self {
+        Self { fault: Some(fault), ..self }
+    }
+
+    /// Always false, except in the builds that test the checks.
+    #[inline(always)]
+    pub(crate) fn has(self, _fault: Fault) -> bool {
+        #[cfg(feature = "faulty")]
+        return self.fault == Some(_fault);
+        #[cfg(not(feature = "faulty"))]
+        false
+    }
 }
 
 impl fmt::Debug for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
+        f.write_str(self.name())
     }
 }

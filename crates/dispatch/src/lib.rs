@@ -1,6 +1,9 @@
-//! Backends: the scalar reference and the SIMD tables behind one interface, and the checks between them.
+//! Backends: the scalar reference and the SIMD kernels behind one interface, and the checks between them.
 //!
-//! **Internal.** This crate has no stable API; depend on `narrowcast` instead.
+//! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
+//!
+//! Each family of operators has a module and a Cargo feature. Only that module names the family's kernels, so
+//! a program that calls none of its functions links none of them.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -8,17 +11,30 @@
 extern crate alloc;
 
 mod backend;
-#[cfg(any(test, feature = "faulty"))]
-pub mod faulty;
-mod kernels;
-mod palettes;
-mod router;
+mod copy;
+mod elementwise;
+mod fault;
+#[cfg(feature = "quantize")]
+mod lookup;
+#[cfg(feature = "reduce")]
+mod reduce;
+#[cfg(feature = "quantize")]
+mod scaled;
 mod self_test;
+#[cfg(feature = "split")]
+mod split;
+#[cfg(feature = "stats")]
+mod stats;
 pub mod verify;
 
-pub use backend::Backend;
-pub use kernels::{Kernels, Run};
-pub use narrowcast_simd::{LINE, Traffic, can_deal, float_env_is_default, with_default_float_env};
-pub use palettes::Palettes;
-pub use router::is_copy;
-pub use self_test::self_test;
+pub use narrowcast_simd::driver::{Traffic, Volume, can_deinterleave};
+pub use narrowcast_simd::isa::{LINE, float_env_is_default, with_default_float_env};
+
+pub use self::backend::Backend;
+pub use self::elementwise::Elementwise;
+pub use self::fault::Fault;
+#[cfg(feature = "reduce")]
+pub use self::reduce::{Ranker, SELF_CONTAINED_ROW};
+pub use self::self_test::self_test;
+#[cfg(feature = "quantize")]
+pub use self::{lookup::LookupTables, scaled::conversion};

@@ -3,6 +3,7 @@
 
 use alloc::boxed::Box;
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use narrowcast_scalar::read_code;
 use narrowcast_types::{DType, Error, Mismatch, Output, Stats, Storage};
@@ -16,46 +17,57 @@ pub struct Call {
     pub operator: &'static str,
     /// The input's type.
     pub input: DType,
-    /// How the result is stored.
-    pub output: Storage,
-    /// Bytes in the result.
-    pub bytes: usize,
 }
 
-/// Runs `compute` on `backend` and on the reference, and returns the result if the two agree.
-pub fn against_scalar(
+/// One result from two backends.
+#[derive(Debug)]
+pub struct Results {
     backend: Backend,
-    call: Call,
-    compute: &mut dyn FnMut(Backend, Output<'_>),
-) -> Result<Vec<u8>, Error> {
-    let mut run = |backend, filler| {
-        let mut result = Vec::new();
-        result.try_reserve_exact(call.bytes).map_err(|_| Error::OutOfMemory { bytes: call.bytes })?;
-        result.resize(call.bytes, filler);
-        compute(backend, Output::new(&mut result));
-        Ok(result)
-    };
-    // With different fillers, a byte that neither run writes shows as a difference too.
-    let (actual, expected) = (run(backend, 0xAA)?, run(Backend::SCALAR, 0x55)?);
-    if actual == expected {
-        return Ok(actual);
-    }
-    let (index, bits) = first_difference(&expected, &actual, call.output);
-    let types = [call.input, call.output.dtype()];
-    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name, call.operator, types, index, bits))))
+    /// The bytes that the backend gave.
+    pub actual: Vec<u8>,
+    expected: Vec<u8>,
 }
 
-/// Like [`against_scalar`], for statistics. A difference is indexed by the field.
+impl Results {
+    /// Has `compute` fill so many `bytes` on `backend`, and again on the reference.
+    pub fn of(
+        backend: Backend,
+        bytes: usize,
+        compute: &mut dyn FnMut(Backend, Output<'_>) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
+        let mut run = |backend, filler| {
+            let mut result = Vec::new();
+            result.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
+            result.resize(bytes, filler);
+            compute(backend, Output::new(&mut result)).map(|()| result)
+        };
+        // With different fillers, a byte that neither run writes shows as a difference too.
+        Ok(Self { backend, actual: run(backend, 0xAA)?, expected: run(Backend::SCALAR, 0x55)? })
+    }
+
+    /// Reports the first difference in the bytes `range`, which hold one tensor that is stored as `output`.
+    pub fn compare(&self, call: Call, output: Storage, range: Range<usize>) -> Result<(), Error> {
+        let (expected, actual) = (&self.expected[range.clone()], &self.actual[range]);
+        if actual == expected {
+            return Ok(());
+        }
+        let (index, bits) = first_difference(expected, actual, output);
+        let types = [call.input, output.dtype()];
+        Err(Error::Mismatch(Box::new(Mismatch::new(self.backend.name(), call.operator, types, index, bits))))
+    }
+}
+
+/// Runs `compute` on `backend` and on the reference. A difference is indexed by the field.
 pub fn stats_against_scalar(
     backend: Backend,
     input: DType,
-    compute: &dyn Fn(Backend) -> Stats,
+    compute: &dyn Fn(Backend) -> Result<Stats, Error>,
 ) -> Result<Stats, Error> {
-    let stats = compute(backend);
-    let (actual, expected) = (stats.to_words(), compute(Backend::SCALAR).to_words());
+    let stats = compute(backend)?;
+    let (actual, expected) = (stats.to_words(), compute(Backend::SCALAR)?.to_words());
     let Some(index) = actual.iter().zip(&expected).position(|(a, b)| a != b) else { return Ok(stats) };
     let bits = [expected[index].into(), actual[index].into()];
-    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name, "Stats", [input, DType::U64], index, bits))))
+    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name(), "Stats", [input, DType::U64], index, bits))))
 }
 
 /// The element that holds the first differing bit, and its bits on both sides.

@@ -46,57 +46,20 @@
 //! Every operator is a method of [`Context`], which holds the [`Backend`] and whether each call is
 //! checked against the scalar reference. The free functions use [`Context::global`].
 //!
+//! # Size and build time
+//!
+//! A program links only the kernels that it can reach. This crate compiles them all; `narrowcast-core` has the
+//! same API, with a Cargo feature for each family of operators.
+//!
 //! # Errors
 //!
 //! Bad input gives an [`Error`] that names the values at fault, before any output is written.
 
 #![no_std]
+#![forbid(unsafe_code)]
 
-extern crate alloc;
-#[cfg(any(feature = "std", test))]
-extern crate std;
-
-mod backend;
-mod context;
-mod element;
-mod engine;
-#[cfg(feature = "std")]
-mod executor;
-mod functions;
-pub mod infer;
-#[expect(unsafe_code, reason = "only this module deals with uninitialised memory")]
-mod memory;
-mod narrow;
-mod ops;
-mod tensor;
-mod text;
-
-pub use half::{bf16, f16};
-pub use narrowcast_types::{
-    BlockShape, CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, Mismatch,
-    QuantizeLinearOptions, QuantizeOptions, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats,
-};
-
-pub use self::backend::{Backend, self_test};
-pub use self::context::Context;
-pub use self::element::{Element, Slot};
-#[cfg(feature = "std")]
-pub use self::executor::Executor;
-pub use self::functions::*;
-pub use self::narrow::{
-    F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F8E8M0, I2, I4, U2, U4,
-};
-pub use self::ops::split::Split;
-pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};
-
-/// The most axes that a tensor can have.
-pub const MAX_RANK: usize = 64;
-
-/// The most parts that a split can give.
-pub const MAX_PARTS: usize = 1 << 24;
-
-/// The result of anything here that can fail.
-pub type Result<T, E = Error> = core::result::Result<T, E>;
+#[doc(inline)]
+pub use narrowcast_core::*;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -37,7 +37,7 @@ fn to_float(value: Value, format: FloatFormat, saturate: bool) -> u64 {
     let sign = if value.negative { format.sign() } else { 0 };
     let is_wide = format.bits() > 8;
     let overflow = match format.specials {
-        Specials::None => sign | format.max_finite(),
+        Specials::AllFinite => sign | format.max_finite(),
         _ if saturate && !is_wide => sign | format.max_finite(),
         Specials::Ieee => sign | format.exponent(),
         Specials::TopIsNan => sign | format.nan(),
@@ -49,7 +49,7 @@ fn to_float(value: Value, format: FloatFormat, saturate: bool) -> u64 {
             Specials::Ieee | Specials::TopIsNan => sign | format.nan(),
             Specials::NegativeZeroIsNan => format.nan(),
             // ONNX's reference gives a zero of the opposite sign.
-            Specials::None => sign ^ format.sign(),
+            Specials::AllFinite => sign ^ format.sign(),
         },
         Magnitude::Infinite => overflow,
         Magnitude::Finite { significand, exponent } => match nearest_code(significand, exponent, format) {

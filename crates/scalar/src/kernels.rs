@@ -1,7 +1,7 @@
 //! The operators over runs of elements, with the arguments that every backend takes.
 
 use narrowcast_types::{
-    CastOptions, DType, IsInfOptions, Matrices, Output, Ranking, Rows, Sink, Stats, Storage,
+    CastOptions, DType, IsInfOptions, Matrices, Output, Ranking, Rows, Run, Sink, Stats, Storage,
 };
 
 use crate::cast_code;
@@ -9,14 +9,14 @@ use crate::codes::{read_code, write_codes};
 use crate::order::winner;
 use crate::value::{Magnitude, Value};
 
-/// Casts `count` elements.
-pub fn cast(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: usize, options: CastOptions) {
+/// Casts a run.
+pub fn cast(Run { src, from, dst, to, count }: Run<'_, '_>, options: CastOptions) {
     let cast = |index| cast_code(read_code(src, from, index), from.dtype(), to.dtype(), options);
     write_codes((0..count).map(cast), to, dst);
 }
 
-/// Marks the infinities among `count` elements.
-pub fn is_inf(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: usize, options: IsInfOptions) {
+/// Marks the infinities of a run.
+pub fn is_inf(Run { src, from, dst, to, count }: Run<'_, '_>, options: IsInfOptions) {
     let test = |value: Value| {
         let wanted = if value.negative { options.detect_negative } else { options.detect_positive };
         u64::from(wanted && matches!(value.magnitude, Magnitude::Infinite))
@@ -24,8 +24,8 @@ pub fn is_inf(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: us
     write_codes(values(src, from, count).map(test), to, dst);
 }
 
-/// Marks the NaNs among `count` elements.
-pub fn is_nan(src: &[u8], from: Storage, dst: Output<'_>, to: Storage, count: usize) {
+/// Marks the NaNs of a run.
+pub fn is_nan(Run { src, from, dst, to, count }: Run<'_, '_>) {
     write_codes(values(src, from, count).map(|value| value.is_nan().into()), to, dst);
 }
 
@@ -73,8 +73,8 @@ pub fn max_rows(ranking: Ranking, rows: Rows<'_>, mut sink: Sink<'_>) {
 /// What ranks highest in each column of each matrix.
 pub fn max_columns(ranking: Ranking, matrices: Matrices<'_>, mut sink: Sink<'_>) {
     let storage = Storage::onnx(ranking.dtype);
-    let columns = matrices.first.width / storage.size();
-    for index in 0..matrices.count {
+    let columns = matrices.rows().width / storage.size();
+    for index in 0..matrices.count() {
         let rows = matrices.matrix(index);
         for column in 0..columns {
             let codes = (0..rows.count).map(|row| read_code(rows.row(row), storage, column));
@@ -97,7 +97,7 @@ fn deliver(code: u64, ranking: Ranking, sink: &mut Sink<'_>, index: usize) {
 
 /// Copies the rows of all the matrices end to end.
 pub fn copy_rows(matrices: Matrices<'_>, mut dst: Output<'_>) {
-    for rows in (0..matrices.count).map(|index| matrices.matrix(index)) {
+    for rows in (0..matrices.count()).map(|index| matrices.matrix(index)) {
         for index in 0..rows.count {
             dst.take_front(rows.width).write(0, rows.row(index));
         }
@@ -105,7 +105,7 @@ pub fn copy_rows(matrices: Matrices<'_>, mut dst: Output<'_>) {
 }
 
 /// Gives each output one element of `size` bytes in turn.
-pub fn deal(src: &[u8], size: usize, outs: &mut [Output<'_>]) {
+pub fn deinterleave(src: &[u8], size: usize, outs: &mut [Output<'_>]) {
     for (index, element) in src.chunks_exact(size).enumerate() {
         outs[index % outs.len()].write(index / outs.len() * size, element);
     }

@@ -18,7 +18,9 @@ mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
-pub use kernels::{cast, copy_rows, deal, is_inf, is_nan, max_all, max_columns, max_rows, stats, to_f64};
+pub use kernels::{
+    cast, copy_rows, deinterleave, is_inf, is_nan, max_all, max_columns, max_rows, stats, to_f64,
+};
 pub use order::identity;
 pub use quantize::{dequantize, quantize};
 pub use scale_rules::{block_scales, tensor_scale};

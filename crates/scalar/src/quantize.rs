@@ -1,6 +1,6 @@
 //! Quantizing and dequantizing under given scales. The arithmetic is IEEE's, in f32.
 
-use narrowcast_types::{CastOptions, DType, Encoding, Factors, Kind, Output, Storage};
+use narrowcast_types::{CastOptions, DType, Encoding, Factors, Kind, Run, Storage};
 
 use crate::cast_code;
 use crate::codes::{read_code, write_codes};
@@ -30,16 +30,8 @@ fn operands(
     })
 }
 
-/// Divides `count` elements by their scales, and encodes the quotients.
-pub fn quantize(
-    src: &[u8],
-    from: Storage,
-    dst: Output<'_>,
-    to: Storage,
-    count: usize,
-    factors: Factors<'_>,
-    encoding: Encoding,
-) {
+/// Divides elements by their scales, and encodes the quotients.
+pub fn quantize(Run { src, from, dst, to, count }: Run<'_, '_>, factors: Factors<'_>, encoding: Encoding) {
     let codes = operands(src, from, count, factors).map(|(x, scale, zero)| {
         let quotient = to_f32(from_f32(x / scale, encoding.precision, false), encoding.precision);
         match to.dtype() {
@@ -69,15 +61,8 @@ fn integer_code(quotient: f32, zero: i64, to: DType) -> u64 {
     (value & (codes - 1)) as u64
 }
 
-/// Takes the zero points from `count` codes, and multiplies by their scales.
-pub fn dequantize(
-    src: &[u8],
-    from: Storage,
-    dst: Output<'_>,
-    to: Storage,
-    count: usize,
-    factors: Factors<'_>,
-) {
+/// Takes the zero points from codes, and multiplies by their scales.
+pub fn dequantize(Run { src, from, dst, to, count }: Run<'_, '_>, factors: Factors<'_>) {
     let values =
         operands(src, from, count, factors).map(|(x, scale, zero)| (x - zero.unwrap_or(0.0)) * scale);
     write_codes(values.map(|value| from_f32(value, to.dtype(), false)), to, dst);

@@ -88,11 +88,13 @@ lanes! {
 }
 
 /// 2^`exponent`, for the magic numbers of float tricks.
+#[inline(always)]
 pub const fn pow2(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
 /// Stored mantissa bits of the float lane `F`.
+#[inline(always)]
 pub const fn mantissa_bits<F: Lane>() -> i32 {
     if F::BYTES == 4 { 23 } else { 52 }
 }

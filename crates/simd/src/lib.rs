@@ -1,25 +1,24 @@
-//! The SIMD kernels, each written once over a vector trait.
+//! What all SIMD kernels are made of: the vector trait, the codecs, and the loops that drive them.
 //!
-//! **Internal.** This crate has no stable API; depend on `narrowcast` instead.
+//! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 //!
-//! From the bottom up:
+//! Nearly everything here is generic, so this crate compiles no kernel. The crates under `kernels/` do, one
+//! for each family of operators. From the bottom up:
 //!
 //! | module | job |
 //! |---|---|
-//! | `isa` | the vector trait, and all intrinsics |
+//! | `isa` | the vector trait, all intrinsics, and the list of instruction sets |
 //! | `vector`, `block` | typed registers with operators, and groups of them with equal lane counts |
-//! | `codecs` | what a cast, a test or quantizing does to a block |
-//! | `scaled` | quantizing and dequantizing runs, and the scale of each block |
-//! | `reduce` | extremes over rows and columns, and statistics |
-//! | `deinterleave` | every n-th element, by shuffles |
+//! | `codecs` | what a cast does to a block |
+//! | `every_nth` | picks every n-th element, by shuffles |
 //! | `driver` | the loops that move bytes: alignment, tails, prefetching, streaming |
-//! | `table` | the kernels compiled for each instruction set |
 //!
 //! A kernel gets its instruction set by being inlined into `Isa::vectorize`. Whatever stays out
 //! of line is compiled for the baseline CPU and calls each intrinsic as a function, so every function
 //! and closure that touches a register is `#[inline(always)]`. CI checks the disassembly for this.
 
 #![no_std]
+#![expect(missing_docs, reason = "internal, and public only so that the kernel crates can use it")]
 
 /// A constant byte array whose entries come from an expression of their index.
 macro_rules! byte_table {
@@ -34,24 +33,12 @@ macro_rules! byte_table {
     }};
 }
 
-mod block;
-mod codecs;
-mod deinterleave;
+pub mod block;
+pub mod codecs;
 #[expect(unsafe_code, reason = "the loops check bounds once, not once a register")]
-mod driver;
+pub mod driver;
+pub mod every_nth;
 #[expect(unsafe_code, reason = "intrinsics")]
-mod isa;
-mod lane;
-mod reduce;
-mod scaled;
-mod table;
-mod vector;
-
-pub use codecs::Attributes;
-pub use driver::{MapKernel, Pipeline, Traffic, can_deal};
-pub use isa::{LINE, float_env_is_default, with_default_float_env};
-pub use reduce::MaxKernels;
-pub use reduce::survey::{Findings, Survey};
-pub use scaled::by_palette::{Keys, PaletteKernel, Planes};
-pub use scaled::{ScaledKernel, is_moderate};
-pub use table::{TIER_NAMES, Table, tier};
+pub mod isa;
+pub mod lane;
+pub mod vector;

@@ -215,6 +215,23 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         Self::new(isa, folded)
     }
 
+    /// `fold` of all lanes, in the first lane.
+    #[inline(always)]
+    pub fn fold_lanes(mut self, fold: impl Fn(Self, Self) -> Self + Copy) -> Self {
+        for_each_piece::<S, T>(
+            #[inline(always)]
+            |piece| self = self.fold_pieces(self, piece, fold),
+        );
+        self
+    }
+
+    /// Reverses the order of the negative lanes, so that the codes of a float rank as signed integers do. It is
+    /// its own inverse.
+    #[inline(always)]
+    pub fn mirror_negatives(self) -> Self {
+        self ^ self.lt(T::from_bits(0)).keep(T::MAX)
+    }
+
     /// [`Isa::narrow_mixed`] of `self` followed by `next`.
     #[inline(always)]
     pub fn narrow_mixed<U: Lane>(self, next: Self) -> Vector<S, U> {
@@ -225,6 +242,20 @@ impl<S: Isa, T: Lane> Vector<S, T> {
     pub fn unmix(self, sources: usize) -> Self {
         Self::new(self.isa, self.isa.unmix(self.reg, sources))
     }
+}
+
+/// Calls `step` with half a register's bytes, a quarter, and so on down to one `T`. It is written out
+/// so that each piece is a constant, and picks its shuffles at compile time.
+#[inline(always)]
+pub fn for_each_piece<S: Isa, T: Lane>(mut step: impl FnMut(usize)) {
+    macro_rules! pieces {
+        ($($piece:literal),*) => {$(
+            if const { $piece < S::BYTES && $piece >= T::BYTES } {
+                step($piece);
+            }
+        )*};
+    }
+    pieces!(32, 16, 8, 4, 2, 1);
 }
 
 impl<S: Isa> Vector<S, u8> {

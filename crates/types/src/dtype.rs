@@ -1,116 +1,115 @@
-//! The element types, by ONNX's numbers and names.
+//! The one table of element types. Everything else that is known about a type is derived from its row.
 
 use alloc::string::ToString;
 use core::fmt;
 use core::str::FromStr;
 
-use crate::{Error, Kind};
+use crate::Kind::{self, Bool, Opaque, PowerOfTwo, Signed, Unsigned};
+use crate::Specials::{self, AllFinite, Ieee, NegativeZeroIsNan, TopIsNan};
+use crate::{Error, FloatFormat};
 
-/// The type of a tensor's elements. The discriminants are ONNX's `TensorProto.DataType` numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[repr(u8)]
-pub enum DType {
-    /// IEEE 754 binary32.
-    F32 = 1,
-    /// 8-bit unsigned integer.
-    U8 = 2,
-    /// 8-bit signed integer.
-    I8 = 3,
-    /// 16-bit unsigned integer.
-    U16 = 4,
-    /// 16-bit signed integer.
-    I16 = 5,
-    /// 32-bit signed integer.
-    I32 = 6,
-    /// 64-bit signed integer.
-    I64 = 7,
-    /// UTF-8 text.
-    String = 8,
-    /// One byte, true unless it is 0.
-    Bool = 9,
-    /// IEEE 754 binary16.
-    F16 = 10,
-    /// IEEE 754 binary64.
-    F64 = 11,
-    /// 32-bit unsigned integer.
-    U32 = 12,
-    /// 64-bit unsigned integer.
-    U64 = 13,
-    /// Two f32. Only SplitToSequence takes it.
-    Complex64 = 14,
-    /// Two f64. Only SplitToSequence takes it.
-    Complex128 = 15,
-    /// bfloat16: the upper half of an f32.
-    BF16 = 16,
-    /// 8-bit float up to 448, with NaN and no infinity.
-    F8E4M3Fn = 17,
-    /// 8-bit float up to 240, with one NaN, one zero and no infinity.
-    F8E4M3Fnuz = 18,
-    /// 8-bit float up to 57344, with NaN and infinities.
-    F8E5M2 = 19,
-    /// 8-bit float up to 57344, with one NaN, one zero and no infinity.
-    F8E5M2Fnuz = 20,
-    /// 4-bit unsigned integer.
-    U4 = 21,
-    /// 4-bit signed integer.
-    I4 = 22,
-    /// 4-bit float up to 6, always finite.
-    F4E2M1 = 23,
-    /// 8-bit power of two from 2^-127 to 2^127, or NaN.
-    F8E8M0 = 24,
-    /// 2-bit unsigned integer.
-    U2 = 25,
-    /// 2-bit signed integer.
-    I2 = 26,
-    /// 6-bit float up to 7.5, always finite.
-    F6E2M3 = 27,
-    /// 6-bit float up to 28, always finite.
-    F6E3M2 = 28,
+macro_rules! dtypes {
+    ($($(#[$doc:meta])* $dtype:ident = $number:literal: $name:literal, $onnx:literal, $bits:literal, $kind:expr;)*) => {
+        /// The type of a tensor's elements. The discriminants are ONNX's `TensorProto.DataType` numbers.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        #[repr(u8)]
+        pub enum DType {
+            $($(#[$doc])* $dtype = $number,)*
+        }
+
+        /// Every type, in the order of ONNX's numbers, which run from 1 without a gap.
+        pub const DTYPES: &[DType] = &[$(DType::$dtype),*];
+        const NAMES: &[[&str; 2]] = &[$([$name, $onnx]),*];
+        const BITS: &[u8] = &[$($bits),*];
+
+        impl Kind {
+            /// The kind of `dtype`.
+            #[inline]
+            pub const fn of(dtype: DType) -> Self {
+                match dtype {
+                    $(DType::$dtype => $kind,)*
+                }
+            }
+        }
+    };
 }
 
-/// Type, bits, NumPy's name and ONNX's name, in the order of ONNX's numbers.
-const FACTS: [(DType, u8, &str, &str); 28] = [
-    (DType::F32, 32, "float32", "FLOAT"),
-    (DType::U8, 8, "uint8", "UINT8"),
-    (DType::I8, 8, "int8", "INT8"),
-    (DType::U16, 16, "uint16", "UINT16"),
-    (DType::I16, 16, "int16", "INT16"),
-    (DType::I32, 32, "int32", "INT32"),
-    (DType::I64, 64, "int64", "INT64"),
-    (DType::String, 0, "string", "STRING"),
-    (DType::Bool, 8, "bool", "BOOL"),
-    (DType::F16, 16, "float16", "FLOAT16"),
-    (DType::F64, 64, "float64", "DOUBLE"),
-    (DType::U32, 32, "uint32", "UINT32"),
-    (DType::U64, 64, "uint64", "UINT64"),
-    (DType::Complex64, 64, "complex64", "COMPLEX64"),
-    (DType::Complex128, 128, "complex128", "COMPLEX128"),
-    (DType::BF16, 16, "bfloat16", "BFLOAT16"),
-    (DType::F8E4M3Fn, 8, "float8_e4m3fn", "FLOAT8E4M3FN"),
-    (DType::F8E4M3Fnuz, 8, "float8_e4m3fnuz", "FLOAT8E4M3FNUZ"),
-    (DType::F8E5M2, 8, "float8_e5m2", "FLOAT8E5M2"),
-    (DType::F8E5M2Fnuz, 8, "float8_e5m2fnuz", "FLOAT8E5M2FNUZ"),
-    (DType::U4, 4, "uint4", "UINT4"),
-    (DType::I4, 4, "int4", "INT4"),
-    (DType::F4E2M1, 4, "float4_e2m1fn", "FLOAT4E2M1"),
-    (DType::F8E8M0, 8, "float8_e8m0fnu", "FLOAT8E8M0"),
-    (DType::U2, 2, "uint2", "UINT2"),
-    (DType::I2, 2, "int2", "INT2"),
-    (DType::F6E2M3, 6, "float6_e2m3fn", "FLOAT6E2M3"),
-    (DType::F6E3M2, 6, "float6_e3m2fn", "FLOAT6E3M2"),
-];
+#[inline]
+const fn float(exponent_bits: u32, mantissa_bits: u32, bias: i32, specials: Specials) -> Kind {
+    Kind::Float(FloatFormat { exponent_bits, mantissa_bits, bias, specials })
+}
+
+// A row has ONNX's number, NumPy's name, ONNX's name, the width in bits, and what the bits mean.
+dtypes! {
+    /// IEEE 754 binary32.
+    F32 = 1: "float32", "FLOAT", 32, float(8, 23, 127, Ieee);
+    /// 8-bit unsigned integer.
+    U8 = 2: "uint8", "UINT8", 8, Unsigned;
+    /// 8-bit signed integer.
+    I8 = 3: "int8", "INT8", 8, Signed;
+    /// 16-bit unsigned integer.
+    U16 = 4: "uint16", "UINT16", 16, Unsigned;
+    /// 16-bit signed integer.
+    I16 = 5: "int16", "INT16", 16, Signed;
+    /// 32-bit signed integer.
+    I32 = 6: "int32", "INT32", 32, Signed;
+    /// 64-bit signed integer.
+    I64 = 7: "int64", "INT64", 64, Signed;
+    /// UTF-8 text.
+    String = 8: "string", "STRING", 0, Opaque;
+    /// One byte, true unless it is 0.
+    Bool = 9: "bool", "BOOL", 8, Bool;
+    /// IEEE 754 binary16.
+    F16 = 10: "float16", "FLOAT16", 16, float(5, 10, 15, Ieee);
+    /// IEEE 754 binary64.
+    F64 = 11: "float64", "DOUBLE", 64, float(11, 52, 1023, Ieee);
+    /// 32-bit unsigned integer.
+    U32 = 12: "uint32", "UINT32", 32, Unsigned;
+    /// 64-bit unsigned integer.
+    U64 = 13: "uint64", "UINT64", 64, Unsigned;
+    /// Two f32. Only SplitToSequence takes it.
+    Complex64 = 14: "complex64", "COMPLEX64", 64, Opaque;
+    /// Two f64. Only SplitToSequence takes it.
+    Complex128 = 15: "complex128", "COMPLEX128", 128, Opaque;
+    /// bfloat16: the upper half of an f32.
+    BF16 = 16: "bfloat16", "BFLOAT16", 16, float(8, 7, 127, Ieee);
+    /// 8-bit float up to 448, with NaN and no infinity.
+    F8E4M3Fn = 17: "float8_e4m3fn", "FLOAT8E4M3FN", 8, float(4, 3, 7, TopIsNan);
+    /// 8-bit float up to 240, with one NaN, one zero and no infinity.
+    F8E4M3Fnuz = 18: "float8_e4m3fnuz", "FLOAT8E4M3FNUZ", 8, float(4, 3, 8, NegativeZeroIsNan);
+    /// 8-bit float up to 57344, with NaN and infinities.
+    F8E5M2 = 19: "float8_e5m2", "FLOAT8E5M2", 8, float(5, 2, 15, Ieee);
+    /// 8-bit float up to 57344, with one NaN, one zero and no infinity.
+    F8E5M2Fnuz = 20: "float8_e5m2fnuz", "FLOAT8E5M2FNUZ", 8, float(5, 2, 16, NegativeZeroIsNan);
+    /// 4-bit unsigned integer.
+    U4 = 21: "uint4", "UINT4", 4, Unsigned;
+    /// 4-bit signed integer.
+    I4 = 22: "int4", "INT4", 4, Signed;
+    /// 4-bit float up to 6, always finite.
+    F4E2M1 = 23: "float4_e2m1fn", "FLOAT4E2M1", 4, float(2, 1, 1, AllFinite);
+    /// 8-bit power of two from 2^-127 to 2^127, or NaN.
+    F8E8M0 = 24: "float8_e8m0fnu", "FLOAT8E8M0", 8, PowerOfTwo;
+    /// 2-bit unsigned integer.
+    U2 = 25: "uint2", "UINT2", 2, Unsigned;
+    /// 2-bit signed integer.
+    I2 = 26: "int2", "INT2", 2, Signed;
+    /// 6-bit float up to 7.5, always finite.
+    F6E2M3 = 27: "float6_e2m3fn", "FLOAT6E2M3", 6, float(2, 3, 1, AllFinite);
+    /// 6-bit float up to 28, always finite.
+    F6E3M2 = 28: "float6_e3m2fn", "FLOAT6E3M2", 6, float(3, 2, 3, AllFinite);
+}
 
 impl DType {
     /// Every type, in the order of ONNX's numbers.
     pub fn all() -> impl Iterator<Item = Self> + Clone {
-        FACTS.iter().map(|facts| facts.0)
+        DTYPES.iter().copied()
     }
 
     /// The type that ONNX gives this number.
     pub fn from_onnx(number: i32) -> Result<Self, Error> {
-        let facts = usize::try_from(number).ok().and_then(|number| FACTS.get(number.checked_sub(1)?));
-        facts.map(|facts| facts.0).ok_or_else(|| Error::UnknownDType { name: number.to_string() })
+        let dtype = usize::try_from(number).ok().and_then(|number| DTYPES.get(number.checked_sub(1)?));
+        dtype.copied().ok_or_else(|| Error::UnknownDType { name: number.to_string() })
     }
 
     /// ONNX's number for the type.
@@ -120,18 +119,18 @@ impl DType {
 
     /// The name in NumPy and ml_dtypes, such as `float8_e4m3fn`.
     pub const fn name(self) -> &'static str {
-        FACTS[self as usize - 1].2
+        NAMES[self as usize - 1][0]
     }
 
     /// The name in ONNX, such as `FLOAT8E4M3FN`.
     pub const fn onnx_name(self) -> &'static str {
-        FACTS[self as usize - 1].3
+        NAMES[self as usize - 1][1]
     }
 
     /// Bits in one element; 0 for strings, which have no fixed size.
     #[inline]
     pub const fn bits(self) -> usize {
-        FACTS[self as usize - 1].1 as usize
+        BITS[self as usize - 1] as usize
     }
 
     /// Bytes that `count` elements take in ONNX's layout; `None` for strings, or on overflow.
@@ -167,7 +166,7 @@ impl DType {
     /// Whether this is a float, an integer or bool.
     #[inline]
     pub const fn is_numeric(self) -> bool {
-        !matches!(self, Self::String | Self::Complex64 | Self::Complex128)
+        !matches!(Kind::of(self), Opaque)
     }
 }
 
@@ -200,7 +199,7 @@ mod tests {
             assert_eq!(dtype.onnx_name().parse(), Ok(dtype));
         }
         assert_eq!(DType::all().filter(|dtype| dtype.is_numeric()).count(), 25);
-        for number in [i32::MIN, -1, 0, 29] {
+        for number in [i32::MIN, -1, 0, DTYPES.len() as i32 + 1] {
             assert!(DType::from_onnx(number).is_err());
         }
     }

@@ -29,7 +29,7 @@ pub enum Specials {
     /// The code of -0 is the only NaN.
     NegativeZeroIsNan,
     /// Every code is finite.
-    None,
+    AllFinite,
 }
 
 /// A signed float format with subnormals.
@@ -45,36 +45,9 @@ pub struct FloatFormat {
     pub specials: Specials,
 }
 
-impl Kind {
-    /// The kind of `dtype`.
-    #[inline]
-    pub const fn of(dtype: DType) -> Self {
-        const fn float(exponent_bits: u32, mantissa_bits: u32, bias: i32, specials: Specials) -> Kind {
-            Kind::Float(FloatFormat { exponent_bits, mantissa_bits, bias, specials })
-        }
-        match dtype {
-            DType::F64 => float(11, 52, 1023, Specials::Ieee),
-            DType::F32 => float(8, 23, 127, Specials::Ieee),
-            DType::F16 => float(5, 10, 15, Specials::Ieee),
-            DType::BF16 => float(8, 7, 127, Specials::Ieee),
-            DType::F8E4M3Fn => float(4, 3, 7, Specials::TopIsNan),
-            DType::F8E4M3Fnuz => float(4, 3, 8, Specials::NegativeZeroIsNan),
-            DType::F8E5M2 => float(5, 2, 15, Specials::Ieee),
-            DType::F8E5M2Fnuz => float(5, 2, 16, Specials::NegativeZeroIsNan),
-            DType::F6E2M3 => float(2, 3, 1, Specials::None),
-            DType::F6E3M2 => float(3, 2, 3, Specials::None),
-            DType::F4E2M1 => float(2, 1, 1, Specials::None),
-            DType::F8E8M0 => Self::PowerOfTwo,
-            DType::I2 | DType::I4 | DType::I8 | DType::I16 | DType::I32 | DType::I64 => Self::Signed,
-            DType::U2 | DType::U4 | DType::U8 | DType::U16 | DType::U32 | DType::U64 => Self::Unsigned,
-            DType::Bool => Self::Bool,
-            DType::String | DType::Complex64 | DType::Complex128 => Self::Opaque,
-        }
-    }
-}
-
 impl FloatFormat {
     /// The format of `dtype`, which must be a signed float.
+    #[inline]
     pub const fn of(dtype: DType) -> Self {
         match Kind::of(dtype) {
             Kind::Float(format) => format,
@@ -112,7 +85,7 @@ impl FloatFormat {
         match self.specials {
             Specials::Ieee => self.exponent() - 1,
             Specials::TopIsNan => self.sign() - 2,
-            Specials::NegativeZeroIsNan | Specials::None => self.sign() - 1,
+            Specials::NegativeZeroIsNan | Specials::AllFinite => self.sign() - 1,
         }
     }
 
@@ -128,7 +101,7 @@ impl FloatFormat {
         match self.specials {
             Specials::Ieee => self.exponent() | 1 << (self.mantissa_bits - 1),
             Specials::TopIsNan => self.sign() - 1,
-            Specials::NegativeZeroIsNan | Specials::None => self.sign(),
+            Specials::NegativeZeroIsNan | Specials::AllFinite => self.sign(),
         }
     }
 }

@@ -15,26 +15,31 @@ compile_error!("narrowcast reads ONNX's little-endian bytes in place and needs a
 mod dtype;
 mod error;
 mod format;
+#[expect(unsafe_code, reason = "inputs whose gaps must not be borrowed")]
 mod geometry;
 mod options;
 mod output;
+mod per_type;
 mod ranking;
+mod run;
 mod scaling;
 mod scheme;
 mod stats;
 mod storage;
 
-pub use dtype::DType;
+pub use dtype::{DTYPES, DType};
 pub use error::{Error, Mismatch};
 pub use format::{FloatFormat, Kind, Specials};
-pub use geometry::{Matrices, Rows};
+pub use geometry::{Input, Matrices, Rows, Spacing};
 pub use options::{
     CastOptions, DequantizeLinearOptions, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
     ReduceOptions, RoundMode, SplitOptions,
 };
 pub use output::{Output, Sink};
+pub use per_type::PerType;
 pub use ranking::{Extremum, Ranking};
-pub use scaling::{Encoding, Factors};
+pub use run::Run;
+pub use scaling::{Encoding, Factors, VALUE_TYPES, value_type_index};
 pub use scheme::{BlockShape, ScaleRule, Scheme};
 pub use stats::Stats;
 pub use storage::Storage;

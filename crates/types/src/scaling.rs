@@ -1,5 +1,7 @@
 //! What the quantizing kernels take beside their elements.
 
+use core::ops::Range;
+
 use crate::DType;
 
 /// The scales and zero points of a run of elements.
@@ -19,6 +21,13 @@ impl Factors<'_> {
     pub const fn can_group(len: usize) -> bool {
         len == 1 || (len.is_power_of_two() && len >= 16)
     }
+
+    /// The factors of the `elements` of a run, which start where a group does or else lie within one group.
+    #[inline]
+    pub fn of(self, elements: Range<usize>) -> Self {
+        let groups = elements.start / self.group..elements.end.div_ceil(self.group);
+        Self { scales: &self.scales[groups.clone()], zeros: self.zeros.map(|zeros| &zeros[groups]), ..self }
+    }
 }
 
 /// How a quotient becomes a code.
@@ -35,4 +44,18 @@ pub struct Encoding {
 impl Encoding {
     /// That of block quantization, where a NaN scale marks a block that is not finite.
     pub const BLOCKS: Self = Self { precision: DType::F32, saturate: true, nan_is_zero: true };
+}
+
+/// The types that codes are made from, and turned back into.
+pub const VALUE_TYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+
+/// The place of `dtype` in [`VALUE_TYPES`], if it is one of them.
+#[inline]
+pub const fn value_type_index(dtype: DType) -> Option<usize> {
+    match dtype {
+        DType::F32 => Some(0),
+        DType::F16 => Some(1),
+        DType::BF16 => Some(2),
+        _ => None,
+    }
 }

@@ -9,29 +9,24 @@ use narrowcast_types::{DType, FloatFormat, Kind, Specials};
 use super::formats::Format;
 use super::{Attributes, Step};
 use crate::block::Block;
-use crate::isa::{Isa, WideLookup};
+use crate::isa::Isa;
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// A way to decode.
-pub trait Decoder<S: Isa> {
-    /// The low and the high bytes of each code's value.
-    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2];
-}
-
 /// Decodes to the 16-bit `To`, at the top of `T` lanes. At the top of 32 bits, a bf16 is an f32.
-pub struct Decode<By, From, To, T>(PhantomData<(By, From, To, T)>);
+pub struct Decode<From, To, T>(PhantomData<(From, To, T)>);
 
-impl<S: Isa, By: Decoder<S>, From: Format, To: Format, T: Lane> Step<S> for Decode<By, From, To, T> {
+impl<From: Format, To: Format, T: Lane> Step for Decode<From, To, T> {
     type In = u8;
     type Out = T;
     const IN_BITS: u32 = From::BITS;
+    const PERMUTES_BYTES: bool = From::BITS > 4;
 
     /// Mixing the codes takes one permute, where putting the results in order would take one each.
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, T> {
+    fn apply<S: Isa>(x: Block<S, u8>, _: Attributes) -> Block<S, T> {
         let isa = x.get(0).isa;
-        let [low, high] = By::planes::<From, To>(Vector::new(isa, isa.mix(x.get(0).reg, T::BYTES)));
+        let [low, high] = planes::<S, From, To>(Vector::new(isa, isa.mix(x.get(0).reg, T::BYTES)));
         let words = isa.zip_mixed(low.reg, high.reg, 1);
         Block::from_fn(
             #[inline(always)]
@@ -43,60 +38,59 @@ impl<S: Isa, By: Decoder<S>, From: Format, To: Format, T: Lane> Step<S> for Deco
     }
 }
 
-/// Sources of four bits or fewer: one lookup for each byte of the result.
-pub struct ByNibble;
-
-impl<S: Isa> Decoder<S> for ByNibble {
-    #[inline(always)]
-    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
-        let [low, high] = const { &tables::<16>(From::DTYPE, To::FLOAT, 0, 0xFF >> (8 - From::BITS)) };
-        [code.lookup(low), code.lookup(high)]
+/// The low and the high bytes of each code's value.
+#[inline(always)]
+fn planes<S: Isa, From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
+    if const { From::BITS <= 4 } {
+        by_nibble::<S, From, To>(code)
+    } else if let Some(planes) = by_lookup::<S, From, To>(code) {
+        planes
+    } else {
+        by_shifts::<S, From, To>(code)
     }
+}
+
+/// Sources of four bits or fewer: one lookup for each byte of the result.
+#[inline(always)]
+fn by_nibble<S: Isa, From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
+    let [low, high] = const { &tables::<16>(From::DTYPE, To::FLOAT, 0, 0xFF >> (8 - From::BITS)) };
+    [code.lookup(low), code.lookup(high)]
 }
 
 /// Float8 and FP6: normal codes shift and add the difference of the biases; the few others are looked up.
-pub struct ByShifts;
+#[inline(always)]
+fn by_shifts<S: Isa, From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
+    let (from, to) = (From::FLOAT, To::FLOAT);
+    let unsigned = from.sign() as u8 - 1;
+    let magnitude = code & unsigned;
 
-impl<S: Isa> Decoder<S> for ByShifts {
-    #[inline(always)]
-    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
-        let (from, to) = (From::FLOAT, To::FLOAT);
-        let unsigned = from.sign() as u8 - 1;
-        let magnitude = code & unsigned;
+    // (magnitude << shift) + rebias, a byte at a time. Adding the low byte first keeps its carry.
+    let shift = to.mantissa_bits - from.mantissa_bits;
+    let [rebias_low, rebias_high] = (((to.bias - from.bias) << to.mantissa_bits) as u16).to_le_bytes();
+    let (low, high) = if shift < 8 {
+        let carried = magnitude + (rebias_low >> shift);
+        (carried << shift, (carried >> (8 - shift)) + rebias_high)
+    } else {
+        (Vector::splat(code.isa, 0), (magnitude << (shift - 8)) + rebias_high)
+    };
 
-        // (magnitude << shift) + rebias, a byte at a time. Adding the low byte first keeps its carry.
-        let shift = to.mantissa_bits - from.mantissa_bits;
-        let [rebias_low, rebias_high] = (((to.bias - from.bias) << to.mantissa_bits) as u16).to_le_bytes();
-        let (low, high) = if shift < 8 {
-            let carried = magnitude + (rebias_low >> shift);
-            (carried << shift, (carried >> (8 - shift)) + rebias_high)
-        } else {
-            (Vector::splat(code.isa, 0), (magnitude << (shift - 8)) + rebias_high)
-        };
-
-        // The top four magnitudes hold every Inf and NaN, and wrap around to sit before the subnormals.
-        const TOP: u8 = 4;
-        let [low_table, high_table] =
-            const { &tables::<16>(From::DTYPE, To::FLOAT, TOP, From::FLOAT.sign() as u8 - 1) };
-        let index = (code + TOP) & unsigned;
-        let listed = index.signed().lt(16);
-        let (low, high) =
-            (listed.select(index.lookup(low_table), low), listed.select(index.lookup(high_table), high));
-        with_sign::<S, From, To>(code, low, high)
-    }
+    // The top four magnitudes hold every Inf and NaN, and wrap around to sit before the subnormals.
+    const TOP: u8 = 4;
+    let [low_table, high_table] =
+        const { &tables::<16>(From::DTYPE, To::FLOAT, TOP, 0x7F >> (8 - From::BITS)) };
+    let index = (code + TOP) & unsigned;
+    let listed = index.signed().lt(16);
+    let (low, high) =
+        (listed.select(index.lookup(low_table), low), listed.select(index.lookup(high_table), high));
+    with_sign::<S, From, To>(code, low, high)
 }
 
 /// Float8 and FP6 where one instruction looks up all 128 magnitudes.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub struct ByLookup;
-
-impl<S: WideLookup> Decoder<S> for ByLookup {
-    #[inline(always)]
-    fn planes<From: Format, To: Format>(code: Vector<S, u8>) -> [Vector<S, u8>; 2] {
-        let [low, high] = const { &tables::<128>(From::DTYPE, To::FLOAT, 0, From::FLOAT.sign() as u8 - 1) };
-        let (low, high) = (code.isa.lookup_128(low, code.reg), code.isa.lookup_128(high, code.reg));
-        with_sign::<S, From, To>(code, Vector::new(code.isa, low), Vector::new(code.isa, high))
-    }
+#[inline(always)]
+fn by_lookup<S: Isa, From: Format, To: Format>(code: Vector<S, u8>) -> Option<[Vector<S, u8>; 2]> {
+    let [low, high] = const { &tables::<128>(From::DTYPE, To::FLOAT, 0, 0x7F >> (8 - From::BITS)) };
+    let (low, high) = (code.isa.lookup_128(low, code.reg)?, code.isa.lookup_128(high, code.reg)?);
+    Some(with_sign::<S, From, To>(code, Vector::new(code.isa, low), Vector::new(code.isa, high)))
 }
 
 /// Applies the sign bit of `code` to the bytes of the magnitudes.

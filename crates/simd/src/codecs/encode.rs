@@ -12,13 +12,13 @@ use crate::vector::Vector;
 
 pub struct Encode<From, To>(PhantomData<(From, To)>);
 
-impl<S: Isa, From: Format, To: Format> Step<S> for Encode<From, To> {
+impl<From: Format, To: Format> Step for Encode<From, To> {
     type In = u16;
     type Out = u8;
     const OUT_BITS: u32 = To::BITS;
 
     #[inline(always)]
-    fn apply(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
+    fn apply<S: Isa>(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
         Self::encode(x, attributes.cast.saturate, None)
     }
 }
@@ -35,9 +35,12 @@ impl<From: Format, To: Format> Encode<From, To> {
     pub fn encode<S: Isa>(x: Block<S, u16>, saturate: bool, nan: Option<u8>) -> Block<S, u8> {
         x.mix_pairs(
             #[inline(always)]
-            |a, b| match (From::DTYPE, To::DTYPE) {
-                (DType::BF16, DType::F4E2M1) if S::FAST_SHUFFLES => encode_fp4::codes(a, b, nan),
-                _ => Self::codes([a, b], [Vector::splat(a.isa, Self::ONE); 2], saturate, nan),
+            |a, b| {
+                if const { matches!((From::DTYPE, To::DTYPE), (DType::BF16, DType::F4E2M1)) && S::FAST_SHUFFLES } {
+                    encode_fp4::codes(a, b, nan)
+                } else {
+                    Self::codes([a, b], [Vector::splat(a.isa, Self::ONE); 2], saturate, nan)
+                }
             },
         )
     }
@@ -69,7 +72,7 @@ impl<From: Format, To: Format> Encode<From, To> {
         let (a, b) = (a.without_sign(), b.without_sign());
 
         // In every format that can overflow, the code after the largest finite one is what overflow gives.
-        let limit = to.max_finite() as u8 + u8::from(!saturate && to.specials != Specials::None);
+        let limit = to.max_finite() as u8 + u8::from(!saturate && to.specials != Specials::AllFinite);
         let number =
             Self::rounded(a, divisors[0]).narrow_mixed::<u8>(Self::rounded(b, divisors[1])).min(limit);
 

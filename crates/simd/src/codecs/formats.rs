@@ -1,24 +1,32 @@
 //! Element types as generic arguments, so that their descriptions fold into constants.
 
-use narrowcast_types::{DType, FloatFormat};
+use narrowcast_types::{DTYPES, DType, FloatFormat, Kind};
 
 pub trait Format {
     const DTYPE: DType;
     const BITS: u32 = Self::DTYPE.bits() as u32;
-    /// Only for the signed floats.
-    const FLOAT: FloatFormat = FloatFormat::of(Self::DTYPE);
+    /// For a signed float, its format. Code that is generic over other types too has a branch for those, which
+    /// never reads this.
+    const FLOAT: FloatFormat = match Kind::of(Self::DTYPE) {
+        Kind::Float(format) => format,
+        _ => FloatFormat::of(DType::F32),
+    };
 }
 
-macro_rules! formats {
-    ($($name:ident),*) => {$(
-        pub struct $name;
+/// The type with this ONNX number. [`format_of!`](crate::format_of) spells it by name.
+pub struct Numbered<const NUMBER: u8>;
 
-        impl Format for $name {
-            const DTYPE: DType = DType::$name;
-        }
-    )*};
+impl<const NUMBER: u8> Format for Numbered<NUMBER> {
+    const DTYPE: DType = DTYPES[NUMBER as usize - 1];
 }
 
-formats!(F64, F32, F16, BF16);
-formats!(F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F6E2M3, F6E3M2, F4E2M1, F8E8M0);
-formats!(I4, U4, I2, U2);
+/// The [`Format`] of a variant of `DType`.
+#[macro_export]
+macro_rules! format_of {
+    ($dtype:ident) => {
+        $crate::codecs::formats::Numbered<{ ::narrowcast_types::DType::$dtype as u8 }>
+    };
+}
+
+pub type F16 = format_of!(F16);
+pub type BF16 = format_of!(BF16);

@@ -14,12 +14,12 @@ use crate::vector::Vector;
 /// Keeps the low bits of the two's complement.
 pub struct Resize<From, To>(PhantomData<(From, To)>);
 
-impl<S: Isa, From: Lane, To: Lane> Step<S> for Resize<From, To> {
+impl<From: Lane, To: Lane> Step for Resize<From, To> {
     type In = From;
     type Out = To;
 
     #[inline(always)]
-    fn apply(x: Block<S, From>, _: Attributes) -> Block<S, To> {
+    fn apply<S: Isa>(x: Block<S, From>, _: Attributes) -> Block<S, To> {
         x.resize()
     }
 }
@@ -27,14 +27,15 @@ impl<S: Isa, From: Lane, To: Lane> Step<S> for Resize<From, To> {
 /// Does nothing, but tells the driver that the bytes on this side of a kernel are `BITS`-bit codes.
 pub struct Codes<const BITS: u32>;
 
-impl<S: Isa, const BITS: u32> Step<S> for Codes<BITS> {
+impl<const BITS: u32> Step for Codes<BITS> {
     type In = u8;
     type Out = u8;
     const IN_BITS: u32 = BITS;
     const OUT_BITS: u32 = BITS;
+    const PERMUTES_BYTES: bool = BITS == 6;
 
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
+    fn apply<S: Isa>(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
         x
     }
 }
@@ -42,13 +43,13 @@ impl<S: Isa, const BITS: u32> Step<S> for Codes<BITS> {
 /// From a 4- or 2-bit integer to an i8.
 pub struct Extend<From>(PhantomData<From>);
 
-impl<S: Isa, From: Format> Step<S> for Extend<From> {
+impl<From: Format> Step for Extend<From> {
     type In = u8;
     type Out = i8;
     const IN_BITS: u32 = From::BITS;
 
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, i8> {
+    fn apply<S: Isa>(x: Block<S, u8>, _: Attributes) -> Block<S, i8> {
         if Kind::of(From::DTYPE) == Kind::Unsigned {
             return x.cast();
         }
@@ -62,12 +63,12 @@ impl<S: Isa, From: Format> Step<S> for Extend<From> {
 /// Any byte but 0 becomes 1.
 pub struct Truth;
 
-impl<S: Isa> Step<S> for Truth {
+impl Step for Truth {
     type In = u8;
     type Out = u8;
 
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
+    fn apply<S: Isa>(x: Block<S, u8>, _: Attributes) -> Block<S, u8> {
         x.get(0).signum().into()
     }
 }

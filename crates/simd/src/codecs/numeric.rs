@@ -12,12 +12,12 @@ use crate::vector::Vector;
 /// From the integer `I` to the float `F`, which is at least as wide.
 pub struct IntToFloat<I, F>(PhantomData<(I, F)>);
 
-impl<S: Isa, I: Lane, F: Lane> Step<S> for IntToFloat<I, F> {
+impl<I: Lane, F: Lane> Step for IntToFloat<I, F> {
     type In = I;
     type Out = F;
 
     #[inline(always)]
-    fn apply(x: Block<S, I>, _: Attributes) -> Block<S, F> {
+    fn apply<S: Isa>(x: Block<S, I>, _: Attributes) -> Block<S, F> {
         x.resize::<F::Unsigned>().map(
             #[inline(always)]
             |x| Vector::new(x.isa, x.isa.int_to_float::<I, F>(x.reg)),
@@ -28,12 +28,12 @@ impl<S: Isa, I: Lane, F: Lane> Step<S> for IntToFloat<I, F> {
 /// Rounds to odd those integers that the float of the same width cannot hold, so that it then can.
 pub struct IntToOdd<I>(PhantomData<I>);
 
-impl<S: Isa, I: Lane> Step<S> for IntToOdd<I> {
+impl<I: Lane> Step for IntToOdd<I> {
     type In = I;
     type Out = I;
 
     #[inline(always)]
-    fn apply(x: Block<S, I>, _: Attributes) -> Block<S, I> {
+    fn apply<S: Isa>(x: Block<S, I>, _: Attributes) -> Block<S, I> {
         let precision =
             1 + if I::BYTES == 4 { mantissa_bits::<f32>() } else { mantissa_bits::<f64>() } as u32;
         // Shifts the integers that are exact as they stand to 0..2^precision.
@@ -52,12 +52,12 @@ impl<S: Isa, I: Lane> Step<S> for IntToOdd<I> {
 /// From the 64-bit integer `I` to f32.
 pub struct LongToF32<I>(PhantomData<I>);
 
-impl<S: Isa, I: Lane> Step<S> for LongToF32<I> {
+impl<I: Lane> Step for LongToF32<I> {
     type In = I;
     type Out = f32;
 
     #[inline(always)]
-    fn apply(x: Block<S, I>, attributes: Attributes) -> Block<S, f32> {
+    fn apply<S: Isa>(x: Block<S, I>, attributes: Attributes) -> Block<S, f32> {
         // Most are counts or indices. Where a whole block fits i32, that converts in a fifth of the instructions.
         let offset = I::from_bits(u64::from(I::SIGNED) << 31);
         let mut spill = x.get(0) + offset;
@@ -74,12 +74,12 @@ impl<S: Isa, I: Lane> Step<S> for LongToF32<I> {
 /// From the float `F` to the integer `I`, which is no wider: truncates, saturates, and makes NaN zero.
 pub struct FloatToInt<F, I>(PhantomData<(F, I)>);
 
-impl<S: Isa, F: Lane, I: Lane> Step<S> for FloatToInt<F, I> {
+impl<F: Lane, I: Lane> Step for FloatToInt<F, I> {
     type In = F;
     type Out = I;
 
     #[inline(always)]
-    fn apply(x: Block<S, F>, _: Attributes) -> Block<S, I> {
+    fn apply<S: Isa>(x: Block<S, F>, _: Attributes) -> Block<S, I> {
         if const { F::BYTES == 8 && (I::BYTES < 4 || (I::BYTES == 4 && I::SIGNED)) } {
             return x
                 .merge_pairs::<i32>(
@@ -124,12 +124,12 @@ impl<F: Lane, I: Lane> FloatToInt<F, I> {
 /// From a float to the low bits of the nearest integer, for the 4- and 2-bit targets.
 pub struct FloatToLowBits<F>(PhantomData<F>);
 
-impl<S: Isa, F: Lane> Step<S> for FloatToLowBits<F> {
+impl<F: Lane> Step for FloatToLowBits<F> {
     type In = F;
     type Out = u8;
 
     #[inline(always)]
-    fn apply(x: Block<S, F>, _: Attributes) -> Block<S, u8> {
+    fn apply<S: Isa>(x: Block<S, F>, _: Attributes) -> Block<S, u8> {
         x.map::<F::Unsigned>(
             #[inline(always)]
             |x| Vector::new(x.isa, x.isa.round_low_bits::<F>(x.reg)) & F::Unsigned::from_bits(0xF),

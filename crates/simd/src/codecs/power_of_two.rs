@@ -15,12 +15,12 @@ const NAN_CODE: u16 = 0xFF;
 
 pub struct Bf16ToE8M0;
 
-impl<S: Isa> Step<S> for Bf16ToE8M0 {
+impl Step for Bf16ToE8M0 {
     type In = u16;
     type Out = u8;
 
     #[inline(always)]
-    fn apply(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
+    fn apply<S: Isa>(x: Block<S, u16>, attributes: Attributes) -> Block<S, u8> {
         // Added to the seven mantissa bits, this carries into the exponent when the value goes up.
         let nudge = match attributes.cast.round_mode {
             RoundMode::Down => 0x00,
@@ -47,12 +47,12 @@ impl<S: Isa> Step<S> for Bf16ToE8M0 {
 
 pub struct E8M0ToBf16;
 
-impl<S: Isa> Step<S> for E8M0ToBf16 {
+impl Step for E8M0ToBf16 {
     type In = u8;
     type Out = u16;
 
     #[inline(always)]
-    fn apply(x: Block<S, u8>, _: Attributes) -> Block<S, u16> {
+    fn apply<S: Isa>(x: Block<S, u8>, _: Attributes) -> Block<S, u16> {
         x.resize::<u16>().map(
             #[inline(always)]
             |code| {

@@ -22,12 +22,12 @@ macro_rules! conversion {
     ($name:ident: $in:ty => $out:ty, |$x:ident| $body:expr) => {
         pub struct $name;
 
-        impl<S: Isa> Step<S> for $name {
+        impl Step for $name {
             type In = $in;
             type Out = $out;
 
             #[inline(always)]
-            fn apply($x: Block<S, $in>, _: Attributes) -> Block<S, $out> {
+            fn apply<S: Isa>($x: Block<S, $in>, _: Attributes) -> Block<S, $out> {
                 $body
             }
         }
@@ -41,12 +41,12 @@ conversion!(F64ToF32: f64 => f32, merge_pairs f64_to_f32);
 
 pub struct Bf16ToF32;
 
-impl<S: Isa> Step<S> for Bf16ToF32 {
+impl Step for Bf16ToF32 {
     type In = u16;
     type Out = u32;
 
     #[inline(always)]
-    fn apply(x: Block<S, u16>, _: Attributes) -> Block<S, u32> {
+    fn apply<S: Isa>(x: Block<S, u16>, _: Attributes) -> Block<S, u32> {
         x.split_each(
             #[inline(always)]
             |isa, reg| isa.zip_mixed(isa.splat(0u16), isa.mix(reg, 2), 2),
@@ -58,12 +58,12 @@ impl<S: Isa> Step<S> for Bf16ToF32 {
 /// Without `PAYLOADS`, the only NaN that it takes is the plain one, which rounds to itself.
 pub struct F32ToBf16<const PAYLOADS: bool = true>;
 
-impl<S: Isa, const PAYLOADS: bool> Step<S> for F32ToBf16<PAYLOADS> {
+impl<const PAYLOADS: bool> Step for F32ToBf16<PAYLOADS> {
     type In = u32;
     type Out = u16;
 
     #[inline(always)]
-    fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
+    fn apply<S: Isa>(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
         x.join_halves(
             #[inline(always)]
             |dropped, kept| {
@@ -82,12 +82,12 @@ impl<S: Isa, const PAYLOADS: bool> Step<S> for F32ToBf16<PAYLOADS> {
 /// For targets of at most five mantissa bits.
 pub struct F32ToOddBf16;
 
-impl<S: Isa> Step<S> for F32ToOddBf16 {
+impl Step for F32ToOddBf16 {
     type In = u32;
     type Out = u16;
 
     #[inline(always)]
-    fn apply(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
+    fn apply<S: Isa>(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
         x.join_halves(
             #[inline(always)]
             |dropped, kept| kept | dropped.signum(),
@@ -98,12 +98,12 @@ impl<S: Isa> Step<S> for F32ToOddBf16 {
 /// Rounds to odd so coarsely that `F64ToF32` is exact wherever a narrower target could tell.
 pub struct F64ToOdd;
 
-impl<S: Isa> Step<S> for F64ToOdd {
+impl Step for F64ToOdd {
     type In = u64;
     type Out = u64;
 
     #[inline(always)]
-    fn apply(x: Block<S, u64>, _: Attributes) -> Block<S, u64> {
+    fn apply<S: Isa>(x: Block<S, u64>, _: Attributes) -> Block<S, u64> {
         // f16 needs 10 + 2 mantissa bits. Around 2^-134, bf16's lowest midpoint, f32 still has 15.
         const KEPT: u32 = 13;
         x.map(

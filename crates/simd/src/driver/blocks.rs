@@ -1,31 +1,28 @@
 //! A run of elements, packed or not, read a block at a time.
 
-use core::marker::PhantomData;
-
 use narrowcast_types::Storage;
 
 use super::read_ahead_by;
 use super::side::{Side, load_tail};
 use crate::block::Block;
+use crate::codecs::width::Width;
 use crate::isa::Isa;
 use crate::lane::Lane;
 
-#[derive(Clone, Copy)]
-pub struct Blocks<'a, S, T> {
+pub struct Blocks<'a, S, W> {
     isa: S,
     /// Exactly `count` elements.
     bytes: &'a [u8],
-    side: Side,
+    side: Side<W>,
     count: usize,
-    lane: PhantomData<T>,
 }
 
-impl<'a, S: Isa, T: Lane> Blocks<'a, S, T> {
-    /// `count` codes of `bits`, which is a constant, stored as `storage` says.
+impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {
+    /// `count` codes, stored as `storage` says.
     #[inline(always)]
-    pub fn new(isa: S, bytes: &'a [u8], (bits, storage): (u32, Storage), count: usize) -> Self {
-        let side = Side::holding::<T>(bits, storage, count, bytes.len());
-        Self { isa, bytes, side, count, lane: PhantomData }
+    pub fn new(isa: S, bytes: &'a [u8], storage: Storage, count: usize) -> Self {
+        let side = Side::holding(storage, count, bytes.len());
+        Self { isa, bytes, side, count }
     }
 
     /// The number of whole blocks.

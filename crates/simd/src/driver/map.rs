@@ -7,13 +7,14 @@ use narrowcast_types::{Output, Storage};
 
 use super::side::{Side, load_tail, store_tail};
 use super::{TURN, by_turns, read_ahead};
+use crate::by_tier;
+use crate::codecs::width::{InputOf, OutputOf};
 use crate::codecs::{Attributes, Step};
-use crate::isa::{Isa, LINE};
+use crate::isa::{ByTier, Isa, LINE, Tier};
 use crate::lane::Lane;
 
-/// What varies between calls of one kernel. Eight bytes, so that it travels in a register.
+/// What varies between calls of one kernel.
 #[derive(Clone, Copy)]
-#[repr(align(8))]
 pub struct Mode {
     pub attributes: Attributes,
     /// Whether sub-byte codes share bytes on that side. Other elements ignore these two.
@@ -24,19 +25,63 @@ pub struct Mode {
     pub stream: bool,
 }
 
-/// A step, compiled into a loop for one instruction set. It is reached only through a table, and so
-/// only on a CPU that can run it.
+/// A step, compiled for an instruction set that this CPU has.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Loop {
+    /// [`run`]
+    pub run: unsafe fn(*const u8, *mut u8, usize, Mode),
+    /// A power of two that divides every count that `run` takes.
+    pub granule: u8,
+    pub in_bits: u8,
+    pub out_bits: u8,
+}
+
+/// A step, compiled into a loop for each instruction set. [`map_kernel!`](crate::map_kernel) declares one.
 #[derive(Debug)]
 pub struct MapKernel {
-    pub(super) run: unsafe fn(*const u8, *mut u8, usize, Mode),
-    pub(super) in_bits: u8,
-    pub(super) out_bits: u8,
+    loops: ByTier<Option<Loop>>,
 }
 
 impl MapKernel {
-    pub(crate) const fn of<S: Isa, K: Step<S>>() -> &'static Self {
-        const { &Self { run: run::<S, K>, in_bits: K::IN_BITS as u8, out_bits: K::OUT_BITS as u8 } }
+    pub const fn of<K: Step>(in_baseline: bool) -> Self {
+        const fn entry<S: Isa, K: Step>(in_baseline: bool) -> Option<Loop> {
+            if S::IS_BASELINE && !in_baseline {
+                return None;
+            }
+            Some(Loop {
+                run: if K::PERMUTES_BYTES { run::<S, K> } else { run::<S::Parent, K> },
+                granule: if S::MASKED_MEMORY { 1 } else { S::BYTES as u8 },
+                in_bits: K::IN_BITS as u8,
+                out_bits: K::OUT_BITS as u8,
+            })
+        }
+        Self { loops: by_tier!(entry::<_, K>(in_baseline)) }
     }
+
+    /// Whether the baseline has it too.
+    #[inline]
+    pub const fn is_in_baseline(&self) -> bool {
+        self.loops.get(Tier::BASELINE).is_some()
+    }
+
+    #[inline(always)]
+    pub(super) fn on(&self, tier: Tier) -> &Loop {
+        self.loops.get(tier).as_ref().expect("a route for the baseline names only kernels that it has")
+    }
+}
+
+/// A reference to a new static [`MapKernel`] for a step. `without_baseline` leaves that tier out.
+/// It is a static for the reasons that [`static_by_tier!`](crate::static_by_tier) gives.
+#[macro_export]
+macro_rules! map_kernel {
+    (without_baseline $step:ty) => {{
+        static KERNEL: $crate::driver::MapKernel = $crate::driver::MapKernel::of::<$step>(false);
+        &KERNEL
+    }};
+    ($step:ty) => {{
+        static KERNEL: $crate::driver::MapKernel = $crate::driver::MapKernel::of::<$step>(true);
+        &KERNEL
+    }};
 }
 
 /// Whether a kernel side of `bits` steps through memory as `storage` does.
@@ -45,46 +90,36 @@ pub fn fits(bits: u8, storage: Storage) -> bool {
     storage.bits() == usize::from(bits) || (storage.bits() == 8 && bits < 8)
 }
 
-/// Maps `count` elements.
+/// Maps `count` elements. Without masked loads and stores it maps only whole blocks, and leaves the rest to `tail`.
 ///
 /// # Safety
 /// The CPU has `S`. `src` is valid for reading, and `dst` for writing, `count` elements stored as `mode`
 /// says, and they do not overlap. With `mode.stream`, `dst` starts a cache line and a fence follows.
-unsafe fn run<S: Isa, K: Step<S>>(src: *const u8, dst: *mut u8, count: usize, mode: Mode) {
+unsafe fn run<S: Isa, K: Step>(src: *const u8, dst: *mut u8, count: usize, mode: Mode) {
     // SAFETY: as the caller promises. Asking again would double the cost of entering.
     let isa = unsafe { S::assume() };
     isa.vectorize(
         #[inline(always)]
         move || {
-            let input = Side::of::<K::In>(K::IN_BITS, mode.packed_in);
-            let output = Side::of::<K::Out>(K::OUT_BITS, mode.packed_out);
+            let (input, output) = (Side::new(mode.packed_in), Side::new(mode.packed_out));
             let blocks = count / S::BYTES;
             // The cheapest kernels take two cycles a block, so a branch in their loop would halve their speed.
-            unswitch(
-                input.packed,
+            input.unswitch(
                 #[inline(always)]
-                |packed| {
-                    let input = Side { packed, ..input };
-                    unswitch(
-                        output.packed,
+                |input| {
+                    output.unswitch(
                         // SAFETY: as the caller promises.
                         #[inline(always)]
-                        |packed| unsafe {
-                            run_blocks::<S, K>(
-                                isa,
-                                (src, input),
-                                (dst, Side { packed, ..output }),
-                                blocks,
-                                mode,
-                            )
+                        |output| unsafe {
+                            run_blocks::<S, K>(isa, (src, input), (dst, output), blocks, mode)
                         },
                     );
                 },
             );
 
-            if !count.is_multiple_of(S::BYTES) {
+            if const { S::MASKED_MEMORY } && !count.is_multiple_of(S::BYTES) {
                 // A whole block that overlaps the last one is cheaper than a partial one.
-                let overlaps = blocks > 0 && !(input.packed || output.packed || mode.stream);
+                let overlaps = blocks > 0 && !(input.is_packed() || output.is_packed() || mode.stream);
                 let left = if overlaps { S::BYTES } else { count % S::BYTES };
                 // SAFETY: these are the bytes of the remaining elements.
                 let (src, dst) = unsafe {
@@ -100,19 +135,13 @@ unsafe fn run<S: Isa, K: Step<S>>(src: *const u8, dst: *mut u8, count: usize, mo
     );
 }
 
-/// Compiles `body` once for each value of `flag`.
-#[inline(always)]
-fn unswitch(flag: bool, body: impl Fn(bool)) {
-    if flag { body(true) } else { body(false) }
-}
-
 /// # Safety
 /// As for [`run`], on `blocks` whole blocks.
 #[inline(always)]
-unsafe fn run_blocks<S: Isa, K: Step<S>>(
+unsafe fn run_blocks<S: Isa, K: Step>(
     isa: S,
-    (src, input): (*const u8, Side),
-    (dst, output): (*mut u8, Side),
+    (src, input): (*const u8, Side<InputOf<K>>),
+    (dst, output): (*mut u8, Side<OutputOf<K>>),
     blocks: usize,
     mode: Mode,
 ) {

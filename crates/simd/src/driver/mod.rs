@@ -2,32 +2,31 @@
 
 mod blocks;
 mod copy;
-mod deal;
+mod deinterleave;
 mod map;
-mod pick;
 mod pipeline;
 mod placed;
 mod side;
+mod tail;
 mod traffic;
-mod transpose;
 mod windows;
 
 pub use blocks::Blocks;
 pub use copy::copy_rows;
-pub use deal::{can_deal, deal};
+pub use deinterleave::{can_deinterleave, deinterleave};
 pub use map::MapKernel;
-pub use pipeline::Pipeline;
+pub use pipeline::{Pipeline, Route};
 pub use placed::{Place, PlacedRun};
 pub use side::load_tail;
-pub use traffic::{STREAMS, TURN, Traffic, by_turns, read_ahead, read_ahead_by};
+pub use traffic::{STREAMS, TURN, Traffic, Volume, by_turns, read_ahead, read_ahead_by};
 pub use windows::Windows;
 
 use crate::isa::Isa;
 
-/// Runs `kernel` compiled for `S`. Tables are handed out only where their instruction set was found.
+/// Runs `kernel` compiled for `S`. It panics on a CPU that lacks the instruction set.
 #[inline(always)]
 pub fn enter<S: Isa, R>(kernel: impl FnOnce(S) -> R) -> R {
-    let isa = S::detect().expect("a kernel table was used on a CPU that cannot run it");
+    let isa = S::detect().expect("a kernel was called on a CPU that cannot run it");
     isa.vectorize(
         #[inline(always)]
         move || kernel(isa),

@@ -2,12 +2,12 @@
 
 use core::mem::MaybeUninit;
 
-use narrowcast_types::{Output, Storage};
+use narrowcast_types::{Run, Storage};
 
-use super::map::{MapKernel, Mode, fits};
+use super::map::{Loop, MapKernel, Mode, fits};
 use super::{Traffic, by_turns};
 use crate::codecs::Attributes;
-use crate::isa::LINE;
+use crate::isa::{LINE, Tier};
 
 /// Elements staged at a time: few enough to stay in the first-level cache, and to keep reads and writes
 /// in flight together. Even as 1-bit codes they fill whole lines.
@@ -24,41 +24,64 @@ pub struct Pipeline {
     pub second: Option<&'static MapKernel>,
 }
 
-impl Pipeline {
-    /// Maps `count` elements.
+/// The kernels for some elementwise operator on every tier. The baseline has fewer kernels, so it may need two
+/// where the others have a fused one.
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub baseline: Pipeline,
+    pub others: Pipeline,
+}
+
+impl Route {
+    /// A single kernel, which every tier has.
+    #[inline]
+    pub const fn of(kernel: &'static MapKernel) -> Self {
+        let pipeline = Pipeline { first: kernel, second: None };
+        Self { baseline: pipeline, others: pipeline }
+    }
+
+    /// Maps a run.
     ///
     /// # Panics
     /// If the kernels do not match the storage, or the buffers do not hold exactly `count` elements.
     #[inline(always)]
-    pub fn run(
-        self,
-        (src, from): (&[u8], Storage),
-        (mut dst, to): (Output<'_>, Storage),
-        count: usize,
-        attributes: Attributes,
-        traffic: &Traffic,
-    ) {
-        let last = self.second.unwrap_or(self.first);
-        assert!(fits(self.first.in_bits, from) && fits(last.out_bits, to));
+    pub fn run<'o>(&self, tier: Tier, run: Run<'_, 'o>, attributes: Attributes, traffic: &Traffic<'o>) {
+        let Pipeline { first, second } = if tier == Tier::BASELINE { self.baseline } else { self.others };
+        let (first, second) = (first.on(tier), second.map(|second| second.on(tier)));
+        let Run { src, from, mut dst, to, count } = run;
+        assert!(fits(first.in_bits, from) && fits(second.unwrap_or(first).out_bits, to));
+        assert!(
+            second.is_none_or(|second| first.out_bits == second.in_bits && matches!(second.in_bits, 8..=32))
+        );
         assert!(from.holds(count, src.len()) && to.holds(count, dst.len()));
         let mode = Mode {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
             takes_turns: traffic.takes_turns(),
-            stream: traffic.stream,
+            stream: traffic.streams(),
         };
         let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());
-        // SAFETY: the assertions cover the lengths, the borrows rule out overlap, and `traffic` fences.
+        // SAFETY: the assertions cover the lengths, and the borrows rule out overlap. `dst` stays borrowed until
+        // `traffic` has fenced.
         unsafe {
-            if count < ALIGN_FROM && self.second.is_none() && !traffic.stream {
-                (self.first.run)(src, dst, count, mode);
+            if count < ALIGN_FROM && second.is_none() && !mode.stream {
+                first.call(src, dst, count, mode);
             } else {
-                self.run_aligned((src, from), (dst, to), count, mode);
+                Loops { first, second }.run_aligned((src, from), (dst, to), count, mode);
             }
         }
     }
+}
 
+/// A [`Pipeline`] for this CPU. The first loop writes what the second reads, at 8 to 32 bits an element.
+#[derive(Clone, Copy)]
+struct Loops {
+    first: &'static Loop,
+    second: Option<&'static Loop>,
+}
+
+impl Loops {
     /// Runs up to a line boundary, and then from there: a register that straddles two lines costs two
     /// accesses, and cannot be streamed.
     ///
@@ -104,20 +127,19 @@ impl Pipeline {
     ) {
         let Some(second) = self.second else {
             // SAFETY: as the caller promises.
-            return unsafe { (self.first.run)(src, dst, count, mode) };
+            return unsafe { self.first.call(src, dst, count, mode) };
         };
         #[repr(align(64))]
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
-        assert!(self.first.out_bits == second.in_bits && matches!(second.in_bits, 8..=32));
         for index in by_turns(count.div_ceil(TILE), 1, mode.takes_turns).flatten() {
             let (done, len) = (index * TILE, TILE.min(count - index * TILE));
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.
             unsafe {
-                (self.first.run)(src.add(from.bytes(done)), tile, len, Mode { stream: false, ..mode });
-                (second.run)(tile, dst.add(to.bytes(done)), len, Mode { takes_turns: false, ..mode });
+                self.first.call(src.add(from.bytes(done)), tile, len, Mode { stream: false, ..mode });
+                second.call(tile, dst.add(to.bytes(done)), len, Mode { takes_turns: false, ..mode });
             }
         }
     }

@@ -2,13 +2,12 @@
 //!
 //! Their arithmetic takes long enough to hide a few predictable branches, so each has one loop for all modes.
 
-use core::marker::PhantomData;
-
-use narrowcast_types::{Output, Storage};
+use narrowcast_types::{Output, Run};
 
 use super::side::{Side, store_tail};
 use super::{Blocks, Traffic};
 use crate::block::Block;
+use crate::codecs::width::Width;
 use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -22,41 +21,33 @@ pub struct Place {
     pub is_whole: bool,
 }
 
-/// A run of `In` lanes, and the room for as many `Out` lanes.
-pub struct PlacedRun<'a, S, In, Out> {
+/// A run of elements of the width `From`, and the room for as many of the width `To`.
+pub struct PlacedRun<'a, S, From, To> {
     isa: S,
-    blocks: Blocks<'a, S, In>,
-    output: Side,
+    blocks: Blocks<'a, S, From>,
+    output: Side<To>,
     dst: Output<'a>,
     /// How far ahead to prefetch, if at all.
     lead: Option<usize>,
     stream: bool,
-    lane: PhantomData<Out>,
 }
 
-impl<'a, S: Isa, In: Lane, Out: Lane> PlacedRun<'a, S, In, Out> {
-    /// For a kernel that reads and writes codes of these `bits`, which are constants.
-    ///
+impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
+    PlacedRun<'a, S, From, To>
+{
     /// # Panics
-    /// If those do not match the storage, or the buffers do not hold exactly `count` elements.
+    /// If the widths do not match the storage, or the buffers do not hold exactly `count` elements.
     #[inline(always)]
-    pub fn new(
-        isa: S,
-        [in_bits, out_bits]: [u32; 2],
-        (src, from): (&'a [u8], Storage),
-        (mut dst, to): (Output<'a>, Storage),
-        count: usize,
-        traffic: &'a Traffic,
-    ) -> Self {
+    pub fn new<'o: 'a>(isa: S, run: Run<'a, 'o>, traffic: &'a Traffic<'o>) -> Self {
+        let Run { src, from, mut dst, to, count } = run;
         Self {
             isa,
-            blocks: Blocks::new(isa, src, (in_bits, from), count),
-            output: Side::holding::<Out>(out_bits, to, count, dst.len()),
-            lead: traffic.prefetch.then_some(traffic.lead),
+            blocks: Blocks::new(isa, src, from, count),
+            output: Side::holding(to, count, dst.len()),
+            lead: traffic.reads_ahead().then_some(traffic.lead()),
             // Groups fix where a run starts, so it cannot be brought to a line; but allocators align to 16.
-            stream: traffic.stream && dst.as_mut_ptr().addr().is_multiple_of(16),
+            stream: traffic.streams() && dst.as_mut_ptr().addr().is_multiple_of(16),
             dst,
-            lane: PhantomData,
         }
     }
 
@@ -107,7 +98,7 @@ impl<'a, S: Isa, In: Lane, Out: Lane> PlacedRun<'a, S, In, Out> {
         assert!(index < self.blocks.whole());
         let (start, block) = (self.dst.as_mut_ptr(), self.output.encode(block));
         // SAFETY: `new` checked the room for every whole block. Lengths that stream are multiples of 16, as is
-        // `start`, and the traffic fences.
+        // `start`. The output stays borrowed until the traffic, which outlives `self`, has fenced.
         unsafe {
             let to = start.add(index * self.output.bytes(S::BYTES));
             if self.stream && !start.addr().is_multiple_of(LINE) {

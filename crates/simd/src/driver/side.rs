@@ -1,5 +1,6 @@
 //! Between blocks and the bytes in memory, packed or not.
 
+use core::marker::PhantomData;
 use core::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::Zeroable;
@@ -7,64 +8,88 @@ use narrowcast_types::{Output, Storage};
 
 use crate::block::Block;
 use crate::codecs::packing::{pack, pack_four_twos, unpack};
+use crate::codecs::width::Width;
 use crate::isa::{Isa, LINE, stream_in_16s};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-/// How the elements on one side of a kernel lie in memory. All but `packed` is constant.
-#[derive(Clone, Copy)]
-pub struct Side {
-    pub size: usize,
-    pub bits: u32,
-    pub packed: bool,
+/// How the elements on one side of a kernel lie in memory.
+///
+/// What can be known from the type is tested in `const` blocks. The compiler then never generates the packing
+/// code that a kernel does not need, where otherwise it would inline all of it and only then remove it.
+pub struct Side<W> {
+    packed: bool,
+    width: PhantomData<W>,
 }
 
-impl Side {
+impl<W> Clone for Side<W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Side<W> {}
+
+impl<T: Lane, W: Width<Lane = T>> Side<W> {
     #[inline(always)]
-    pub fn of<T: Lane>(bits: u32, packed: bool) -> Self {
-        Self { size: T::BYTES, bits, packed: bits < 8 && packed }
+    pub fn new(packed: bool) -> Self {
+        Self { packed, width: PhantomData }
     }
 
-    /// Like `of`, for `len` bytes that must hold exactly `count` elements.
+    /// Like `new`, for `len` bytes that must hold exactly `count` elements.
     #[inline(always)]
-    pub fn holding<T: Lane>(bits: u32, storage: Storage, count: usize, len: usize) -> Self {
-        let side = Self::of::<T>(bits, storage.is_packed());
+    pub fn holding(storage: Storage, count: usize, len: usize) -> Self {
+        let side = Self::new(storage.is_packed());
         assert!(side.bytes(8) == storage.bits() && storage.holds(count, len));
         side
+    }
+
+    #[inline(always)]
+    pub fn is_packed(self) -> bool {
+        W::BITS < 8 && self.packed
+    }
+
+    /// Calls `body`, which is compiled once for packed codes and once for others, if both can occur.
+    #[inline(always)]
+    pub fn unswitch(self, body: impl Fn(Self)) {
+        if const { W::BITS < 8 } && self.packed { body(Self::new(true)) } else { body(Self::new(false)) }
     }
 
     /// Bytes in `count` elements. Their bits need not fit a `usize`.
     #[inline(always)]
     pub fn bytes(self, count: usize) -> usize {
-        let bits = self.bits as usize;
-        if self.packed { count / 8 * bits + (count % 8 * bits).div_ceil(8) } else { count * self.size }
+        let bits = W::BITS as usize;
+        if const { W::BITS < 8 } && self.packed {
+            count / 8 * bits + (count % 8 * bits).div_ceil(8)
+        } else {
+            count * T::BYTES
+        }
     }
 
     /// From the bytes in memory to one element a lane.
     #[inline(always)]
-    pub fn decode<S: Isa, T: Lane>(self, raw: Block<S, T>) -> Block<S, T> {
-        if const { T::BYTES > 1 } || self.bits == 8 {
+    pub fn decode<S: Isa>(self, raw: Block<S, T>) -> Block<S, T> {
+        if const { W::BITS >= 8 } {
             return raw;
         }
         let raw = raw.get(0).cast::<u8>();
-        Block::from(if self.packed { unpack(raw, self.bits) } else { raw & (0xFF >> (8 - self.bits)) }).cast()
+        Block::from(if self.packed { unpack::<S, W>(raw) } else { raw & W::LOW_BITS }).cast()
     }
 
     /// The inverse of `decode`.
     #[inline(always)]
-    pub fn encode<S: Isa, T: Lane>(self, block: Block<S, T>) -> Block<S, T> {
-        if const { T::BYTES > 1 } || self.bits == 8 {
+    pub fn encode<S: Isa>(self, block: Block<S, T>) -> Block<S, T> {
+        if const { W::BITS >= 8 } {
             return block;
         }
         let codes = block.get(0).cast::<u8>();
-        Block::from(if self.packed { pack(codes, self.bits) } else { codes & (0xFF >> (8 - self.bits)) })
-            .cast()
+        Block::from(if self.packed { pack::<S, W>(codes) } else { codes & W::LOW_BITS }).cast()
     }
 
     /// Like `encode`, for the first `len` elements. The padding's codes would become the last byte's spare bits.
     #[inline(always)]
-    pub fn encode_tail<S: Isa, T: Lane>(self, mut block: Block<S, T>, len: usize) -> Block<S, T> {
-        if self.packed {
+    pub fn encode_tail<S: Isa>(self, mut block: Block<S, T>, len: usize) -> Block<S, T> {
+        if const { W::BITS < 8 } && self.packed {
             let codes = block.get(0).cast();
             block = Block::from(Vector::iota(codes.isa).lt(len as u8).keep(codes)).cast();
         }
@@ -74,7 +99,7 @@ impl Side {
     /// # Safety
     /// `src` is valid for reading a block.
     #[inline(always)]
-    pub unsafe fn load<S: Isa, T: Lane>(self, isa: S, src: *const u8) -> Block<S, T> {
+    pub unsafe fn load<S: Isa>(self, isa: S, src: *const u8) -> Block<S, T> {
         Block::from_fn(
             #[inline(always)]
             |index| {
@@ -82,8 +107,8 @@ impl Side {
                 let to = (&raw mut reg).cast::<u8>();
                 // SAFETY: the caller promises the block; a packed one is shorter than `reg`.
                 unsafe {
-                    if self.packed {
-                        to.copy_from_nonoverlapping(src, S::BYTES * self.bits as usize / 8);
+                    if const { W::BITS < 8 } && self.packed {
+                        to.copy_from_nonoverlapping(src, S::BYTES * W::BITS as usize / 8);
                     } else {
                         reg = src.cast::<S::Reg>().add(index).read_unaligned();
                     }
@@ -100,11 +125,11 @@ impl Side {
     /// # Safety
     /// `dst` is valid for writing a block, and with `stream` is as [`Isa::stream`] asks.
     #[inline(always)]
-    pub unsafe fn store<S: Isa, T: Lane>(self, block: Block<S, T>, dst: *mut u8, stream: bool) {
+    pub unsafe fn store<S: Isa>(self, block: Block<S, T>, dst: *mut u8, stream: bool) {
         // SAFETY: as the caller promises. Each arm has a constant length, and so becomes plain stores.
         unsafe {
-            if self.packed {
-                store_each(block, dst, S::BYTES * self.bits as usize / 8, stream);
+            if const { W::BITS < 8 } && self.packed {
+                store_each(block, dst, S::BYTES * W::BITS as usize / 8, stream);
             } else {
                 store_each(block, dst, S::BYTES, stream);
             }
@@ -116,14 +141,11 @@ impl Side {
     /// # Safety
     /// `dst` is valid for writing a block, and is as [`stream_in_16s`] asks.
     #[inline(always)]
-    pub unsafe fn stream_in_16s<S: Isa, T: Lane>(self, block: Block<S, T>, dst: *mut u8) {
+    pub unsafe fn stream_in_16s<S: Isa>(self, block: Block<S, T>, dst: *mut u8) {
         // SAFETY: as the caller promises. Seen through, a block's last permute would be redone for each piece.
         unsafe {
-            if self.packed {
-                return stream_in_16s(
-                    &block.get(0).opaque().bytes()[..S::BYTES * self.bits as usize / 8],
-                    dst,
-                );
+            if const { W::BITS < 8 } && self.packed {
+                return stream_in_16s(&block.get(0).opaque().bytes()[..S::BYTES * W::BITS as usize / 8], dst);
             }
             for index in 0..T::BYTES {
                 stream_in_16s(block.get(index).opaque().bytes(), dst.add(index * S::BYTES));
@@ -136,10 +158,10 @@ impl Side {
     /// # Safety
     /// As for [`Side::store`], for all four.
     #[inline(always)]
-    pub unsafe fn store_four<S: Isa, T: Lane>(self, blocks: [Block<S, T>; 4], dst: *mut u8, stream: bool) {
+    pub unsafe fn store_four<S: Isa>(self, blocks: [Block<S, T>; 4], dst: *mut u8, stream: bool) {
         // SAFETY: as the caller promises.
         unsafe {
-            if self.packed && self.bits == 2 {
+            if const { W::BITS == 2 } && self.packed {
                 let codes = u32::array(
                     #[inline(always)]
                     |index| blocks[index].get(0).cast(),

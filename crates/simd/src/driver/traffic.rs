@@ -1,5 +1,7 @@
 //! How an operation should treat the caches, by how many bytes it moves.
 
+use core::cell::Cell;
+use core::marker::PhantomData;
 use core::ops::Range;
 
 use crate::isa::{self, LINE};
@@ -13,66 +15,137 @@ const STREAM_FROM: usize = 16 << 20;
 /// ahead than this, a prefetch disturbs AMD's own.
 const AHEAD: usize = 1024;
 
-/// Whether one thread's part of an operation prefetches and streams. Dropping it ends the streaming.
-#[derive(Debug)]
-pub struct Traffic {
-    pub(crate) prefetch: bool,
-    pub(crate) stream: bool,
-    /// See `leading`.
-    pub(crate) lead: usize,
-    /// See `sharing`. As a pointer it also keeps the fence on the thread that streamed.
-    pub(crate) share: Option<*const u8>,
+/// How many bytes an operation reads and writes in all.
+#[derive(Clone, Copy, Debug)]
+pub struct Volume {
+    pub bytes: usize,
+    /// Every threshold is compared with this many times the true size. It is 1, except in tests, which so reach
+    /// the paths for large tensors with small ones.
+    pub multiplier: usize,
 }
 
-impl Traffic {
-    /// For an operation that reads and writes `bytes` in all.
+impl Volume {
+    /// The size to compare with a threshold.
     #[inline]
-    pub fn of(bytes: usize) -> Self {
-        Self { prefetch: bytes >= PREFETCH_FROM, stream: bytes >= STREAM_FROM, lead: 0, share: None }
+    pub fn weight(self) -> usize {
+        self.bytes.saturating_mul(self.multiplier)
+    }
+}
+
+/// Whether one thread's part of an operation prefetches, and whether it writes with streaming stores.
+///
+/// Nothing may touch a streamed byte before a fence. So only [`Traffic::scope`] makes a value that streams, and
+/// kernels take their output as an `Output<'o>`, which keeps it borrowed until that scope has fenced.
+#[derive(Debug)]
+pub struct Traffic<'o> {
+    prefetch: bool,
+    stream: bool,
+    multiplier: usize,
+    /// See `prefetch_next_stripe`.
+    lead: Cell<usize>,
+    /// See `sharing`. The cells also keep the value on the thread that will fence.
+    share: Cell<Option<*const u8>>,
+    /// `'o` can be lengthened, but not shortened.
+    outputs: PhantomData<fn(&'o ())>,
+}
+
+impl<'o> Traffic<'o> {
+    /// For data that is in cache, and stays there.
+    #[inline(always)]
+    pub fn cached() -> Self {
+        Self::reading(Volume { bytes: 0, multiplier: 1 })
+    }
+
+    /// For a step whose output is small, or is read again at once.
+    #[inline(always)]
+    pub fn reading(volume: Volume) -> Self {
+        Self {
+            prefetch: volume.weight() >= PREFETCH_FROM,
+            stream: false,
+            multiplier: volume.multiplier,
+            lead: Cell::new(0),
+            share: Cell::new(None),
+            outputs: PhantomData,
+        }
+    }
+
+    /// Runs `work`, which may stream if the volume is large, and then fences.
+    #[inline]
+    pub fn scope<R>(volume: Volume, work: impl FnOnce(&Self) -> R) -> R {
+        /// Also fences if `work` panics. It never leaves this function, so it cannot be leaked.
+        struct Fence;
+
+        impl Drop for Fence {
+            fn drop(&mut self) {
+                isa::finish_streaming();
+            }
+        }
+
+        let stream = volume.weight() >= STREAM_FROM;
+        let _fence = if stream { Some(Fence) } else { None };
+        work(&Self { stream, ..Self::reading(volume) })
+    }
+
+    /// The same, with ordinary stores.
+    #[inline]
+    pub fn with_cached_output<'any>(&self) -> Traffic<'any> {
+        let Self { prefetch, multiplier, .. } = *self;
+        Traffic {
+            prefetch,
+            multiplier,
+            lead: self.lead.clone(),
+            share: self.share.clone(),
+            ..Traffic::cached()
+        }
     }
 
     /// Whether the input is expected to come from beyond the core's own caches.
-    #[inline]
+    #[inline(always)]
     pub fn reads_ahead(&self) -> bool {
         self.prefetch
     }
 
     /// Whether one long run is best read [`by_turns`], with prefetches, and not left to the hardware.
     #[inline]
-    pub(crate) fn takes_turns(&self) -> bool {
+    pub fn takes_turns(&self) -> bool {
         self.prefetch && !isa::prefers_one_stream()
     }
 
-    /// For a step whose output is read again at once.
-    #[inline]
-    pub fn cached_output(&self) -> Self {
-        Self { stream: false, ..*self }
+    /// [`Volume::weight`] of some part of the operation.
+    #[inline(always)]
+    pub fn weigh(&self, bytes: usize) -> usize {
+        Volume { bytes, multiplier: self.multiplier }.weight()
     }
 
     /// For a scaled kernel that reads a stripe of `bytes` for the second time. Memory would lie idle, so it
     /// prefetches the next stripe instead, if the caches can hold both.
     #[inline]
-    pub fn leading(&mut self, bytes: usize) -> &Self {
-        self.lead = if bytes <= STREAM_FROM / 4 { bytes } else { 0 };
-        self
+    pub fn prefetch_next_stripe(&self, bytes: usize) {
+        self.lead.set(if bytes <= STREAM_FROM / 4 { bytes } else { 0 });
     }
 
     /// Runs `step`, one of several that read the same bytes. If each prefetched all that follows, the first
     /// would wait for memory and the others leave it idle. So it asks only for as much as it writes, from `share`.
     #[inline]
-    pub fn sharing(&mut self, share: *const u8, step: impl FnOnce(&Self)) {
-        self.share = Some(share);
-        step(self);
-        self.share = None;
+    pub fn sharing(&self, share: *const u8, step: impl FnOnce()) {
+        self.share.set(Some(share));
+        step();
+        self.share.set(None);
     }
-}
 
-impl Drop for Traffic {
-    #[inline]
-    fn drop(&mut self) {
-        if self.stream {
-            isa::finish_streaming();
-        }
+    #[inline(always)]
+    pub(super) fn streams(&self) -> bool {
+        self.stream
+    }
+
+    #[inline(always)]
+    pub(super) fn lead(&self) -> usize {
+        self.lead.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn share(&self) -> Option<*const u8> {
+        self.share.get()
     }
 }
 

@@ -2,33 +2,60 @@
 
 use core::slice;
 
+use narrowcast_types::Rows;
+
 use crate::isa::MAX_BYTES;
 
-/// The longest window.
+/// The longest window that may reach past the buffer.
 const ROOM: usize = 8 * MAX_BYTES;
 
 /// `count` stretches of `len` bytes, `step` apart, of which the last few may reach past the buffer.
 #[derive(Clone, Copy)]
 pub struct Windows<'a> {
-    pub bytes: &'a [u8],
-    pub start: usize,
-    pub count: usize,
-    pub step: usize,
-    pub len: usize,
+    first: *const u8,
+    count: usize,
+    step: usize,
+    len: usize,
+    /// How many, from the first, can be read where they lie.
+    inside: usize,
+    /// The buffer from the first window on. It is empty if each window lies within a row.
+    rest: &'a [u8],
 }
 
-impl Windows<'_> {
+impl<'a> Windows<'a> {
+    /// Each row, whole.
+    #[inline(always)]
+    pub fn of_rows(rows: &Rows<'a>) -> Self {
+        let (count, step) = (rows.count, rows.stride as usize);
+        Self { first: rows.address(0), count, step, len: rows.width, inside: count, rest: &[] }
+    }
+
+    /// Windows from the start of the first row on. It panics if they reach into gaps that may not be read.
+    #[inline(always)]
+    pub fn from_start_of(rows: &Rows<'a>, count: usize, step: usize, len: usize) -> Self {
+        if step == rows.stride as usize && count <= rows.count && len <= rows.width {
+            return Self { count, len, inside: count, ..Self::of_rows(rows) };
+        }
+        let (bytes, start) = rows.surroundings().expect("the caller has seen to gaps");
+        let rest = &bytes[start..];
+        let inside = match (rest.len().checked_sub(len), count.saturating_sub(1).checked_mul(step)) {
+            (None, _) => 0,
+            (Some(slack), Some(reach)) if reach <= slack => count,
+            (Some(slack), _) => slack / step + 1,
+        };
+        Self { first: rest.as_ptr(), count, step, len, inside, rest }
+    }
+
     /// Calls `visit` with each window's index and bytes. What lies past the buffer reads as zero.
     #[inline(always)]
     pub fn for_each(self, mut visit: impl FnMut(usize, &[u8])) {
         let mut padded;
-        let (mut done, mut batch) = (0, self.inside());
-        let mut next = self.bytes.as_ptr().wrapping_add(self.start);
+        let (mut done, mut batch, mut next) = (0, self.inside, self.first);
         // The first pass takes all the windows inside the buffer, and each later pass a padded copy of one
         // more. So `visit` is compiled once, in a loop that no call forces to spill its registers.
         loop {
             for index in done..done + batch {
-                // SAFETY: `inside` counted the windows that lie in the buffer, and `pad` checks `len`.
+                // SAFETY: the first `inside` windows can be read, and `pad` checks `len`.
                 visit(index, unsafe { slice::from_raw_parts(next, self.len) });
                 next = next.wrapping_add(self.step);
             }
@@ -36,22 +63,8 @@ impl Windows<'_> {
             if done >= self.count {
                 return;
             }
-            padded = pad(self.bytes, self.start + done * self.step, self.len);
+            padded = pad(self.rest, done * self.step, self.len);
             (next, batch) = (padded.as_ptr(), 1);
-        }
-    }
-
-    /// How many windows, from the first, lie wholly inside the buffer.
-    #[inline(always)]
-    fn inside(self) -> usize {
-        let Some(slack) =
-            self.bytes.len().checked_sub(self.len).and_then(|last| last.checked_sub(self.start))
-        else {
-            return 0;
-        };
-        match self.count.saturating_sub(1).checked_mul(self.step) {
-            Some(reach) if reach <= slack => self.count,
-            _ => slack / self.step + 1,
         }
     }
 }

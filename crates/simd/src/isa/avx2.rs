@@ -7,21 +7,23 @@ use bytemuck::cast;
 use narrowcast_types::DType::{F32, F64, I8, I16, I32, U8, U16, U32};
 
 use super::cache::stream_in_16s;
-use super::x86::{evens_then_odds, load_16, os_saves_registers};
-use super::{Isa, portable};
+use super::cpuid::{Fact, holds};
+use super::x86::{evens_then_odds, load_16};
+use super::{FloatMaximum, Isa, portable};
 use crate::lane::Lane;
 use crate::vector::Vector;
 
-pulp::simd_type! {
-    pub struct Avx2 {
-        avx: "avx",
-        avx2: "avx2",
-        f16c: "f16c",
-        fma: "fma",
-    }
-}
+/// Made only by `detect` and `assume`, so it proves that the CPU has these instructions.
+#[derive(Clone, Copy)]
+pub struct Avx2(());
 
 impl Avx2 {
+    #[inline(never)]
+    #[target_feature(enable = "avx2,f16c,fma")]
+    fn run_avx2<R>(self, kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
     #[inline(always)]
     fn halves(self, a: __m256i) -> [__m128i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
@@ -43,24 +45,28 @@ impl Avx2 {
 }
 
 impl Isa for Avx2 {
+    const NAME: &str = "avx2";
+    type Parent = Self;
+    const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::F32AsIntegers;
+
     type Reg = __m256i;
     type Mask = __m256i;
     const ROAMING_LANE: usize = 4;
 
     #[inline(always)]
     fn detect() -> Option<Self> {
-        Self::try_new().filter(|_| os_saves_registers(Self::BYTES))
+        holds(Fact::Avx2).then_some(Self(()))
     }
 
     #[inline(always)]
     unsafe fn assume() -> Self {
-        // SAFETY: as the caller promises.
-        unsafe { Self::new_unchecked() }
+        Self(())
     }
 
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
-        Avx2::vectorize(self, kernel)
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { self.run_avx2(kernel) }
     }
 
     #[inline(always)]

@@ -8,34 +8,30 @@ use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32};
 use narrowcast_types::Output;
 
 use super::cache::stream_in_16s;
-use super::x86::{evens_then_odds, load_16, os_saves_registers};
-use super::{FloatMaximum, Isa, WideLookup};
+use super::cpuid::{Fact, holds};
+use super::x86::{evens_then_odds, load_16};
+use super::{FloatMaximum, Isa};
 use crate::lane::Lane;
 
-pulp::simd_type! {
-    struct Avx512Features {
-        f: "avx512f",
-        bw: "avx512bw",
-        dq: "avx512dq",
-        vl: "avx512vl",
-    }
-
-    struct Avx512VbmiFeatures {
-        f: "avx512f",
-        bw: "avx512bw",
-        dq: "avx512dq",
-        vl: "avx512vl",
-        vbmi: "avx512vbmi",
-    }
-}
-
-/// Made only by `detect` and `assume`, so it proves `Avx512Features`, and `Avx512VbmiFeatures` if `VBMI` is set.
+/// Made only by `detect` and `assume`, so it proves that the CPU has these instructions, and VBMI if that is set.
 #[derive(Clone, Copy)]
 pub struct Avx512<const VBMI: bool = false>(());
 
 pub type Avx512Vbmi = Avx512<true>;
 
 impl<const VBMI: bool> Avx512<VBMI> {
+    #[inline(never)]
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+    fn run_avx512<R>(self, kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
+    #[inline(never)]
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")]
+    fn run_avx512vbmi<R>(self, kernel: impl FnOnce() -> R) -> R {
+        kernel()
+    }
+
     #[inline(always)]
     fn halves(self, a: __m512i) -> [__m256i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
@@ -64,15 +60,19 @@ impl<const VBMI: bool> Avx512<VBMI> {
 }
 
 impl<const VBMI: bool> Isa for Avx512<VBMI> {
+    const NAME: &str = if VBMI { "avx512vbmi" } else { "avx512" };
+    type Parent = Avx512;
+    const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::Native;
+
     type Reg = __m512i;
     /// One bit a lane. The compiler keeps it in a mask register of the right width.
     type Mask = u64;
+    const MASKED_MEMORY: bool = true;
     const ROAMING_LANE: usize = if VBMI { 1 } else { 2 };
 
     #[inline(always)]
     fn detect() -> Option<Self> {
-        let found = if VBMI { Avx512VbmiFeatures::is_available() } else { Avx512Features::is_available() };
-        (found && os_saves_registers(Self::BYTES)).then_some(Self(()))
+        holds(if VBMI { Fact::Avx512Vbmi } else { Fact::Avx512 }).then_some(Self(()))
     }
 
     #[inline(always)]
@@ -83,13 +83,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     #[inline(always)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            if VBMI {
-                Avx512VbmiFeatures::new_unchecked().vectorize(kernel)
-            } else {
-                Avx512Features::new_unchecked().vectorize(kernel)
-            }
-        }
+        unsafe { if const { VBMI } { self.run_avx512vbmi(kernel) } else { self.run_avx512(kernel) } }
     }
 
     #[inline(always)]
@@ -217,6 +211,25 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     /// A constant count compiles to the immediate form.
+    /// `vrange` orders the zeros, which `vmax` does not. Both lose NaNs, so those lanes are masked off.
+    #[inline(always)]
+    fn maximum<F: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+        /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
+        const LARGER: i32 = 0b01_01;
+        // Known to be all ones, it would be made anew for each use, on a port that the maximum needs.
+        let nan = self.opaque(self.splat(u64::MAX));
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            if F::BYTES == 4 {
+                let ordered = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b));
+                cast(_mm512_mask_range_ps::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
+            } else {
+                let ordered = _mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b));
+                cast(_mm512_mask_range_pd::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
+            }
+        }
+    }
+
     #[inline(always)]
     fn shl<T: Lane>(self, a: __m512i, count: u32) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
@@ -465,6 +478,13 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn lookup_128(self, table: &[u8; 128], indices: __m512i) -> Option<__m512i> {
+        let [low, high]: [__m512i; 2] = cast(*table);
+        // SAFETY: with `VBMI`, `self` proves that the CPU has this instruction.
+        if VBMI { Some(unsafe { _mm512_permutex2var_epi8(low, indices, high) }) } else { None }
+    }
+
+    #[inline(always)]
     fn shuffle_within_16(self, a: __m512i, indices: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm512_shuffle_epi8(a, indices) }
@@ -627,34 +647,4 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 #[inline(always)]
 fn first_bits(count: usize) -> u64 {
     (1 << (count % 64)) - 1
-}
-
-impl<const VBMI: bool> FloatMaximum for Avx512<VBMI> {
-    /// `vrange` orders the zeros, which `vmax` does not. Both lose NaNs, so those lanes are masked off.
-    #[inline(always)]
-    fn maximum<F: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
-        /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
-        const LARGER: i32 = 0b01_01;
-        // Known to be all ones, it would be made anew for each use, on a port that the maximum needs.
-        let nan = self.opaque(self.splat(u64::MAX));
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            if F::BYTES == 4 {
-                let ordered = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b));
-                cast(_mm512_mask_range_ps::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
-            } else {
-                let ordered = _mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b));
-                cast(_mm512_mask_range_pd::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
-            }
-        }
-    }
-}
-
-impl WideLookup for Avx512Vbmi {
-    #[inline(always)]
-    fn lookup_128(self, table: &[u8; 128], indices: __m512i) -> __m512i {
-        let [low, high]: [__m512i; 2] = cast(*table);
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_permutex2var_epi8(low, indices, high) }
-    }
 }

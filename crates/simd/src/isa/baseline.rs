@@ -54,6 +54,10 @@ fn with_wide_nans(wide: Vector<Baseline, f64>, bits: Vector<Baseline, u64>) -> u
 }
 
 impl Isa for Baseline {
+    const NAME: &str = "baseline";
+    type Parent = Self;
+    const IS_BASELINE: bool = true;
+
     type Reg = u8x16;
     type Mask = u8x16;
     const FAST_SHUFFLES: bool =
@@ -69,7 +73,7 @@ impl Isa for Baseline {
         Self
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()
     }

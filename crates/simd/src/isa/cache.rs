@@ -3,6 +3,9 @@
 #[cfg(target_arch = "x86_64")]
 use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm_stream_si128};
 
+#[cfg(target_arch = "x86_64")]
+use super::cpuid::{Fact, holds};
+
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
 
@@ -26,7 +29,7 @@ pub fn prefetch(address: *const u8) {
 #[inline]
 pub fn prefers_one_stream() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return super::x86::is_zen_4();
+    return holds(Fact::Zen4);
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -36,7 +39,7 @@ pub fn prefers_one_stream() -> bool {
 #[inline]
 pub fn prefers_memcpy() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return super::x86::is_intel();
+    return holds(Fact::Intel);
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -67,4 +70,38 @@ pub fn finish_streaming() {
     unsafe {
         _mm_sfence();
     }
+}
+
+/// Copies `out.len()` bytes, at least 16, among which another thread may be writing some. Those get any value.
+///
+/// A plain load of such bytes would be a data race. Assembly has no such rule: to the compiler it reads the
+/// bytes that are ours, and makes up the rest. Returns false, having done nothing, where there is none for it.
+///
+/// # Safety
+/// The bytes at `src` are mapped for reading.
+#[inline]
+pub unsafe fn copy_with_gaps(src: *const u8, out: &mut [u8]) -> bool {
+    let last = out.len() - 16;
+    for offset in (0..last).step_by(16).chain([last]) {
+        let (from, to) = (src.wrapping_add(offset), out[offset..][..16].as_mut_ptr());
+        // SAFETY: it moves 16 bytes that the caller promises to 16 that are borrowed.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            core::arch::asm!(
+                "movups {bytes}, [{from}]", "movups [{to}], {bytes}",
+                from = in(reg) from, to = in(reg) to, bytes = out(xmm_reg) _, options(nostack, preserves_flags),
+            );
+        }
+        // SAFETY: as above.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            core::arch::asm!(
+                "ldp {low}, {high}, [{from}]", "stp {low}, {high}, [{to}]",
+                from = in(reg) from, to = in(reg) to, low = out(reg) _, high = out(reg) _,
+                options(nostack, preserves_flags),
+            );
+        }
+        let _ = (from, to);
+    }
+    cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
 }

@@ -1,7 +1,4 @@
 //! The vector trait, and one module per instruction set. All intrinsics live here.
-//!
-//! To add an instruction set, implement the required methods of [`Isa`] in one more file, override
-//! the provided ones for which it has something better, and list it in `table::tier`.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -9,10 +6,13 @@ mod avx2;
 mod avx512;
 mod baseline;
 mod cache;
+#[cfg(target_arch = "x86_64")]
+mod cpuid;
 mod float_env;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
 mod portable;
+mod tier;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -22,11 +22,14 @@ use narrowcast_types::Output;
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
-pub use cache::{LINE, finish_streaming, prefers_memcpy, prefers_one_stream, prefetch, stream_in_16s};
+pub use cache::{
+    LINE, copy_with_gaps, finish_streaming, prefers_memcpy, prefers_one_stream, prefetch, stream_in_16s,
+};
 pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
 pub use portable::unzip_all;
+pub use tier::{ALL_TIER_NAMES, ByTier, Tier};
 
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -41,11 +44,22 @@ pub const MAX_BYTES: usize = 64;
 /// mixed result hold a piece of each source in turn. Lanewise work does not mind, and one [`Isa::unmix`] can
 /// put two narrowings right. In registers of 16 bytes, mixed is in order.
 pub trait Isa: Copy + 'static {
+    /// The name of its backend.
+    const NAME: &str;
+    /// The instruction set whose kernels it uses unless they permute bytes. For most, that is their own.
+    type Parent: Isa;
+    /// Whether it is the fallback for any CPU, which gets fused kernels only for the commonest work.
+    const IS_BASELINE: bool = false;
+    /// The fastest way to an exact maximum of floats.
+    const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::Emulated;
+
     type Reg: Pod;
     type Mask: Copy;
     const BYTES: usize = size_of::<Self::Reg>();
     /// Whether shuffles by run-time indices are instructions. Where not, kernels that have a choice avoid them.
     const FAST_SHUFFLES: bool = true;
+    /// Whether `load_short` and `store_short` are single instructions.
+    const MASKED_MEMORY: bool = false;
     /// Bytes in the narrowest lane that one shuffle can move anywhere in the register. At most 4.
     const ROAMING_LANE: usize = 1;
 
@@ -56,6 +70,9 @@ pub trait Isa: Copy + 'static {
     unsafe fn assume() -> Self;
 
     /// Runs `kernel`, compiled for this instruction set as far as it is inlined.
+    ///
+    /// The kernel ends up in a method of the type that is never inlined. The compiler then puts each
+    /// instruction set's kernels in a codegen unit of their own, and optimises those units in parallel.
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
 
     // Bits and arithmetic.
@@ -77,6 +94,13 @@ pub trait Isa: Copy + 'static {
     fn div_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn min<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn max<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+
+    /// IEEE 754 `maximum` of f32 or f64 lanes: +0 is above -0, and a NaN on either side gives some NaN.
+    #[inline(always)]
+    fn maximum<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        portable::maximum(Vector::<Self, F>::new(self, a), Vector::new(self, b)).reg
+    }
+
     /// Logical shifts of lanes wider than a byte, by less than their width.
     fn shl<T: Lane>(self, a: Self::Reg, count: u32) -> Self::Reg;
     fn shr<T: Lane>(self, a: Self::Reg, count: u32) -> Self::Reg;
@@ -190,6 +214,12 @@ pub trait Isa: Copy + 'static {
     fn splat_16(self, bytes: &[u8; 16]) -> Self::Reg;
     /// Picks from the same 16 bytes of `a`. An index of 16 or more picks an unspecified byte.
     fn shuffle_within_16(self, a: Self::Reg, indices: Self::Reg) -> Self::Reg;
+
+    /// `table[index % 128]` for each byte, where that takes a single instruction.
+    #[inline(always)]
+    fn lookup_128(self, _table: &[u8; 128], _indices: Self::Reg) -> Option<Self::Reg> {
+        None
+    }
 
     /// Picks whole `T` lanes from the same [`span`] of `a`, by the index of each byte within the span.
     #[inline(always)]
@@ -307,20 +337,18 @@ pub trait Isa: Copy + 'static {
 }
 
 /// How many bytes one shuffle of `T` lanes can reach across.
+#[inline(always)]
 pub const fn span<S: Isa, T: Lane>() -> usize {
     if T::BYTES >= S::ROAMING_LANE { S::BYTES } else { 16 }
 }
 
-/// An instruction set with a fast IEEE 754 `maximum`.
-#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), allow(dead_code))]
-pub trait FloatMaximum: Isa {
-    /// The larger of f32 or f64 lanes, +0 above -0; some NaN if either is NaN.
-    fn maximum<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
-}
-
-/// An instruction set that looks bytes up in a table of 128.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-pub trait WideLookup: Isa {
-    /// `table[index % 128]`
-    fn lookup_128(self, table: &[u8; 128], indices: Self::Reg) -> Self::Reg;
+/// How an instruction set best finds the exact maximum of many floats.
+#[derive(Clone, Copy, Debug)]
+pub enum FloatMaximum {
+    /// [`Isa::maximum`] takes one or two instructions.
+    Native,
+    /// By the plain maximum, with NaNs and signs tracked beside it.
+    Emulated,
+    /// As `Emulated`, except that f32 is cheaper to rank by its bits as an integer.
+    F32AsIntegers,
 }

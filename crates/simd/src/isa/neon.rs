@@ -26,6 +26,10 @@ macro_rules! neon {
 }
 
 impl Isa for Neon {
+    const NAME: &str = "neon";
+    type Parent = Self;
+    const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::Native;
+
     type Reg = uint8x16_t;
     type Mask = uint8x16_t;
 
@@ -39,7 +43,7 @@ impl Isa for Neon {
         Self
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {
         kernel()
     }
@@ -111,6 +115,12 @@ impl Isa for Neon {
     }
 
     /// A constant count compiles to the immediate form.
+    /// `fmax` is IEEE's `maximum`.
+    #[inline(always)]
+    fn maximum<F: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        self.max::<F>(a, b)
+    }
+
     #[inline(always)]
     fn shl<T: Lane>(self, a: uint8x16_t, count: u32) -> uint8x16_t {
         self.shift::<T>(a, count.into())
@@ -327,12 +337,4 @@ impl Neon {
 #[inline(always)]
 fn low_half(a: uint8x16_t) -> uint8x8_t {
     neon!(vget_low_u8(a))
-}
-
-impl FloatMaximum for Neon {
-    /// `fmax` is IEEE's `maximum`.
-    #[inline(always)]
-    fn maximum<F: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
-        self.max::<F>(a, b)
-    }
 }

@@ -38,6 +38,14 @@ pub fn either_nan<S: Isa, F: Lane>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S
     a.eq(a).select(b.eq(b).select(zeros, ones), ones)
 }
 
+/// The plain maximum loses NaNs and the sign of zero. The result is negative only if both sides are, and all
+/// ones is a NaN.
+#[inline(always)]
+pub fn maximum<S: Isa, F: Lane>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S, F> {
+    let signs = (a & b) | F::from_bits(F::Signed::MAX.to_bits());
+    (a.max(b) & signs) | Vector::new(a.isa, a.isa.either_nan::<F>(a.reg, b.reg))
+}
+
 #[inline(always)]
 pub fn join_fields<S: Isa, T: Lane>(x: Vector<S, T>, bits: u32) -> Vector<S, T> {
     let half = T::BITS / 2;

@@ -1,0 +1,145 @@
+//! Where the threads come from.
+
+use alloc::sync::Arc;
+
+use super::ScopedContext;
+
+/// A pool of threads that a runtime lends to a [`Context`](crate::Context).
+///
+/// Results are the same bits on any number of threads, and calls that move under 4 MiB use none.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// struct Spawn(usize);
+///
+/// impl narrowcast::Executor for Spawn {
+///     fn threads(&self) -> usize {
+///         self.0
+///     }
+///
+///     fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+///         std::thread::scope(|scope| (0..count).for_each(|index| _ = scope.spawn(move || job(index))));
+///     }
+/// }
+///
+/// let context = narrowcast::Context::new()?.with_executor(Arc::new(Spawn(4)));
+/// assert_eq!(context.reduce_max_slice(&vec![7u64; 1 << 20])?, 7);
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
+pub trait Executor: Send + Sync {
+    /// The most jobs that are worth running at once.
+    fn threads(&self) -> usize;
+
+    /// Calls `job` with each index below `count`, on any threads, and returns when those calls have.
+    ///
+    /// The jobs share one queue of work and never wait for each other, so they may run one after another.
+    /// A job never unwinds: if one panics, the operator panics on its caller's thread once this has returned.
+    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync));
+}
+
+/// Where a context's threads come from.
+#[derive(Clone, Default)]
+pub(super) enum Threads<'e> {
+    #[default]
+    Caller,
+    Shared(Arc<dyn Executor>),
+    Borrowed(&'e dyn Executor),
+}
+
+impl Threads<'_> {
+    #[inline(always)]
+    pub(super) fn executor(&self) -> Option<&dyn Executor> {
+        match self {
+            Self::Caller => None,
+            Self::Shared(executor) => Some(&**executor),
+            Self::Borrowed(executor) => Some(*executor),
+        }
+    }
+}
+
+impl ScopedContext<'_> {
+    /// Lets large calls run on `executor`. Such a call may allocate a few small lists.
+    #[must_use]
+    pub fn with_executor(mut self, executor: Arc<dyn Executor>) -> Self {
+        self.threads = Threads::Shared(executor);
+        self
+    }
+
+    /// A context like this one whose large calls run on `executor`, for as long as that is borrowed.
+    ///
+    /// Making one allocates nothing, so a runtime whose pool is at hand only during a call can do so for each.
+    ///
+    /// ```
+    /// struct Inline<'a>(&'a std::sync::Mutex<usize>);
+    ///
+    /// impl narrowcast::Executor for Inline<'_> {
+    ///     fn threads(&self) -> usize {
+    ///         2
+    ///     }
+    ///
+    ///     fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+    ///         *self.0.lock().unwrap() += count;
+    ///         (0..count).for_each(job);
+    ///     }
+    /// }
+    ///
+    /// let (context, jobs) = (narrowcast::Context::without_environment(), 0.into());
+    /// assert_eq!(context.with_borrowed_executor(&Inline(&jobs)).reduce_max_slice(&vec![7u64; 1 << 20])?, 7);
+    /// assert_eq!(*jobs.lock().unwrap(), 2);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    #[must_use]
+    #[inline]
+    pub fn with_borrowed_executor<'e>(&self, executor: &'e dyn Executor) -> ScopedContext<'e> {
+        let Self { backend, checked, multiplier, .. } = *self;
+        ScopedContext { backend, checked, multiplier, threads: Threads::Borrowed(executor) }
+    }
+
+    /// Lets large calls use up to `threads` threads: the caller's, and a new pool that this context and
+    /// its clones share. 1 is serial, and 0 is one for each available core. The pool does not survive `fork`.
+    #[cfg(feature = "rayon")]
+    pub fn with_threads(mut self, threads: usize) -> crate::Result<Self> {
+        self.threads = match threads {
+            0 => return self.with_threads(std::thread::available_parallelism().map_or(1, usize::from)),
+            1 => Threads::Caller,
+            _ => Threads::Shared(Arc::new(pool::Pool::new(threads)?)),
+        };
+        Ok(self)
+    }
+}
+
+#[cfg(feature = "rayon")]
+mod pool {
+    use alloc::format;
+    use alloc::string::ToString;
+
+    use crate::{Error, Result};
+
+    /// More threads than any machine's memory can feed. Starting a pool far larger would take minutes.
+    const MOST_THREADS: usize = 1024;
+
+    pub struct Pool(rayon::ThreadPool);
+
+    impl Pool {
+        pub fn new(threads: usize) -> Result<Self> {
+            let builder = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("narrowcast-{index}"));
+            let pool = builder.num_threads(threads.min(MOST_THREADS) - 1).build();
+            pool.map(Self).map_err(|cause| Error::ThreadsUnavailable { threads, cause: cause.to_string() })
+        }
+    }
+
+    impl super::Executor for Pool {
+        fn threads(&self) -> usize {
+            self.0.current_num_threads() + 1
+        }
+
+        /// The caller takes a job too, so work starts before any sleeping thread has woken.
+        fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+            self.0.in_place_scope(|scope| {
+                (1..count).for_each(|index| scope.spawn(move |_| job(index)));
+                job(0);
+            });
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Backends with a planted fault, which checked mode and the self-test must catch.
+
+use std::string::ToString;
+
+use narrowcast_dispatch::Fault;
+
+use crate::*;
+
+fn mismatch<T>(result: Result<T>) -> (&'static str, DType, DType, usize, u128, u128) {
+    let Err(Error::Mismatch(found)) = result else { panic!("the fault was not caught") };
+    (found.operator, found.input, found.output, found.index, found.expected, found.actual)
+}
+
+fn checked(fault: Fault) -> Context {
+    Context::from(Backend(Backend::best().0.with_fault(fault))).with_checked(true)
+}
+
+#[test]
+fn checked_mode_reports_a_wrong_cast_and_leaves_the_output_alone() {
+    let (x, mut y) = ([1.0f32, 2.0, 1000.0, -1000.0], [F8E4M3Fn::from_bits(9); 4]);
+    let error = checked(Fault::Cast).cast_slice(&x, &mut y).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        std::format!(
+            "Cast from float32 to float8_e4m3fn differs at index 2: backend {} gave 0x7F, scalar gave 0x7E",
+            Backend::best()
+        )
+    );
+    assert_eq!(y.map(F8E4M3Fn::to_bits), [9; 4]);
+    // Unchecked, the same call goes through: the fault is real.
+    assert_eq!(checked(Fault::Cast).with_checked(false).cast_slice(&x, &mut y).unwrap()[2].to_bits(), 0x7F);
+}
+
+#[test]
+fn checked_mode_reports_the_other_operators() {
+    let values = [1.0f32, 0.0, f32::NEG_INFINITY, 2.0];
+    let x = TensorView::new(&values, &[2, 2]).unwrap();
+    let (f32_, minus_inf) = (DType::F32, 0xFF80_0000);
+
+    let found = mismatch(checked(Fault::IsInf).is_inf_mask(&x, IsInfOptions::new()));
+    assert_eq!(found, ("IsInf", f32_, DType::Bool, 2, 1, 0));
+    let found = mismatch(checked(Fault::ReduceMax).reduce_max(&x, &[1], ReduceOptions::new()));
+    assert_eq!(found, ("ReduceMax", f32_, f32_, 1, 0x4000_0000, minus_inf));
+    let found = mismatch(checked(Fault::Stats).stats(&[f32::NAN][..].into()));
+    assert_eq!(found, ("Stats", f32_, DType::U64, 0, 1, 0));
+    let found = mismatch(checked(Fault::ScaleRule).quantize(
+        &[7f32][..].into(),
+        Scheme::MXFP4,
+        QuantizeOptions::new(),
+    ));
+    assert_eq!(found, ("Quantize", f32_, DType::F8E8M0, 0, 127, 128));
+    let (scale, zero) = ([1f32][..].into(), [5u8][..].into());
+    let found = mismatch(checked(Fault::Quantize).quantize_linear(
+        &x,
+        &scale,
+        Some(&zero),
+        QuantizeLinearOptions::new(),
+    ));
+    assert_eq!(found, ("QuantizeLinear", f32_, DType::U8, 0, 6, 1));
+    let by_column = SplitOptions::new().axis(1);
+    let found = mismatch(checked(Fault::Copy).split_to_sequence_owned(&x, Split::Ones, by_column));
+    assert_eq!(found, ("SplitToSequence", f32_, f32_, 0, 0x3F80_0000, 0));
+    // The index counts on through the parts.
+    let x = TensorView::new(&[0u8, 0, 0, 7], &[2, 2]).unwrap();
+    let found = mismatch(checked(Fault::Copy).split_to_sequence_owned(&x, Split::Ones, by_column));
+    assert_eq!(found, ("SplitToSequence", DType::U8, DType::U8, 3, 7, 0));
+}
+
+#[test]
+fn the_self_test_catches_each_fault() {
+    assert_eq!(self_test(), Ok(()));
+    for (fault, operator) in [
+        (Fault::Cast, "Cast"),
+        (Fault::IsInf, "IsInf"),
+        (Fault::ReduceMax, "ReduceMax"),
+        (Fault::Stats, "Stats"),
+        (Fault::Quantize, "QuantizeLinear"),
+        (Fault::ScaleRule, "Quantize"),
+        (Fault::Copy, "SplitToSequence"),
+    ] {
+        let (found, .., expected, actual) =
+            mismatch(narrowcast_dispatch::self_test(checked(fault).backend().0));
+        assert_eq!(found, operator);
+        assert_ne!(expected, actual);
+    }
+}
+
+#[test]
+fn a_panic_in_a_job_reaches_the_caller_even_if_the_executor_swallows_it() {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    struct Swallowing;
+
+    impl Executor for Swallowing {
+        fn threads(&self) -> usize {
+            8
+        }
+
+        // Each job that unwound would lose one piece, so enough of them leave none for the caller to trip over.
+        fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+            (0..100 * count).for_each(|index| _ = catch_unwind(AssertUnwindSafe(|| job(index % count))));
+        }
+    }
+
+    let context = checked(Fault::Panic).with_checked(false).with_borrowed_executor(&Swallowing);
+    let x = std::vec![1f32; 1 << 20];
+    let panic =
+        catch_unwind(AssertUnwindSafe(|| context.cast(&x[..].into(), DType::F64, CastOptions::new())));
+    assert_eq!(panic.unwrap_err().downcast_ref(), Some(&"a planted panic"));
+}

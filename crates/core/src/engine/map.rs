@@ -1,0 +1,199 @@
+//! Elementwise operators over any layout.
+
+use core::ops::Range;
+
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::{Backend, Elementwise, LINE, Traffic, Volume};
+use narrowcast_types::{Output, Run, Storage};
+
+use super::gather::Strided;
+use super::parallel::stretches;
+use super::{Engine, TILE, Tile};
+use crate::fill::Job;
+use crate::{DType, Result, TensorView, TensorViewMut};
+
+/// Runs this long are worth a kernel call each. Shorter ones are gathered into a tile first.
+const DIRECT_RUN: usize = 256;
+
+/// An elementwise operator on a tensor of numbers.
+pub struct Map<'a> {
+    pub op: Elementwise,
+    pub x: &'a TensorView<'a>,
+}
+
+// SAFETY: `output_of` asserts the output's length, and that bools become 0 or 1. `share` cuts all of it into
+// ranges, and `map_range` fills each.
+unsafe impl Job for Map<'_> {
+    fn call(&self) -> Call {
+        Call { operator: self.op.name(), input: self.x.dtype() }
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let ([out], Self { op, x }) = (outs, self) else { panic!("it has one output") };
+        let (out, to) = output_of(op, x.len(), out);
+        let volume = engine.volume_of(x, out.len());
+        share(engine, volume, x.len(), (out, to), &|range, out, traffic| {
+            map_range(engine.backend, op, x, range, (out, to), traffic);
+        });
+        Ok(())
+    }
+}
+
+/// Like [`Map`], on contiguous elements. It does not link the kernels that read strided ones.
+#[derive(Clone, Copy)]
+pub struct MapSlice<'a> {
+    pub op: Elementwise,
+    pub src: &'a [u8],
+    pub from: Storage,
+    pub count: usize,
+}
+
+impl MapSlice<'_> {
+    /// The whole job on this thread.
+    #[inline(always)]
+    pub fn run_on<'o>(&self, backend: Backend, out: &'o mut TensorViewMut<'_>, traffic: &Traffic<'o>) {
+        let Self { ref op, src, from, count } = *self;
+        let (dst, to) = output_of(op, count, out);
+        op.apply(backend, Run { src, from, dst, to, count }, traffic);
+    }
+}
+
+// SAFETY: as for `Map`.
+unsafe impl Job for MapSlice<'_> {
+    fn call(&self) -> Call {
+        Call { operator: self.op.name(), input: self.from.dtype() }
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let ([out], &Self { ref op, src, from, count }) = (outs, self) else { panic!("it has one output") };
+        let (out, to) = output_of(op, count, out);
+        share(engine, engine.volume(src.len() + out.len()), count, (out, to), &|range, dst, traffic| {
+            let src = &src[from.bytes(range.start)..from.bytes(range.end)];
+            apply(engine.backend, op, Run { src, from, dst, to, count: range.len() }, traffic);
+        });
+        Ok(())
+    }
+}
+
+/// The copy that suits `out`. Into Rust's `bool`, it turns every byte but 0 into 1.
+pub fn copy_for(out: &TensorViewMut<'_>) -> Elementwise {
+    if out.is_rust_bool { const { Elementwise::normalize(DType::Bool) } } else { Elementwise::COPY }
+}
+
+/// Only a plain copy can give a bool that is not 0 or 1.
+#[inline(always)]
+fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>) -> (Output<'o>, Storage) {
+    assert!(out.holds(out.storage, count) && !(out.is_rust_bool && op.only_copies()));
+    (out.bytes.reborrow(), out.storage)
+}
+
+type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + Sync + 'a;
+
+/// Calls `work` on stretches that together are all `count` elements, on several threads if that pays.
+fn share(
+    engine: Engine<'_>,
+    volume: Volume,
+    count: usize,
+    (out, to): (Output<'_>, Storage),
+    work: &Stretch<'_>,
+) {
+    let run = |(range, out)| Traffic::scope(volume, |traffic| work(range, out, traffic));
+    match engine.workers(volume) {
+        Some(workers) => workers.share(stretches(count, workers.stretch_len(count), out, to), run),
+        None => run((0..count, out)),
+    }
+}
+
+/// [`Elementwise::apply`], compiled once for all the loops here.
+#[inline(never)]
+fn apply<'o>(backend: Backend, op: &Elementwise, run: Run<'_, 'o>, traffic: &Traffic<'o>) {
+    op.apply(backend, run, traffic);
+}
+
+/// Maps the elements `range`, which starts at a multiple of eight so that packed codes start on a byte.
+pub fn map_range<'o>(
+    backend: Backend,
+    op: &Elementwise,
+    x: &TensorView<'_>,
+    range: Range<usize>,
+    (dst, to): (Output<'o>, Storage),
+    traffic: &Traffic<'o>,
+) {
+    let from = x.storage;
+    let Some(bytes) = x.contiguous_bytes() else {
+        return map_strided(backend, op, (&Strided::of(x), from), range, (dst, to), traffic);
+    };
+    let src = &bytes[from.bytes(range.start)..from.bytes(range.end)];
+    apply(backend, op, Run { src, from, dst, to, count: range.len() }, traffic);
+}
+
+/// Like [`map_range`], for a tensor that need not be contiguous.
+#[inline(never)]
+pub fn map_strided<'o>(
+    backend: Backend,
+    op: &Elementwise,
+    (x, from): (&Strided<'_>, Storage),
+    mut range: Range<usize>,
+    (mut out, to): (Output<'o>, Storage),
+    traffic: &Traffic<'o>,
+) {
+    if x.is_transposed() && !to.is_packed() {
+        return map_transposed(backend, op, (x, from), range, (out, to));
+    }
+    if op.only_copies() {
+        return x.read(backend, range, out, traffic);
+    }
+    // Each call ends in a line half written, and streaming around many of those costs more than it saves.
+    let cached = traffic.with_cached_output();
+    let per_call = if x.run_len() >= DIRECT_RUN { x.run_len() } else { TILE / from.size() };
+    let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
+    let mut tile = Tile::new();
+    while !range.is_empty() {
+        let in_place = x.rest_of_run(range.start);
+        let available = range.len().min(in_place.len() / from.size());
+        let (src, count) = if available >= DIRECT_RUN {
+            // A packed output must be left on a byte boundary.
+            (in_place, if to.is_packed() { available & !7 } else { available })
+        } else {
+            // Where runs are long, gather only as far as needed to get into the next one.
+            let wanted =
+                if x.run_len() >= DIRECT_RUN { available.next_multiple_of(8) } else { TILE / from.size() };
+            let count = range.len().min(wanted);
+            let gathered = Output::new(&mut tile.0[..count * from.size()]);
+            x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output());
+            (&tile.0[..], count)
+        };
+        let (src, dst) = (&src[..count * from.size()], out.take_front(to.bytes(count)));
+        apply(backend, op, Run { src, from, dst, to, count }, traffic);
+        range.start += count;
+    }
+}
+
+/// Works on a block of several rows at a time, so that each cache line of the source is fetched once.
+#[inline(never)]
+fn map_transposed(
+    backend: Backend,
+    op: &Elementwise,
+    (x, from): (&Strided<'_>, Storage),
+    mut range: Range<usize>,
+    (mut out, to): (Output<'_>, Storage),
+) {
+    let mut block = [0; DIRECT_RUN * LINE];
+    while !range.is_empty() {
+        let rows = x.next_rows(range.clone());
+        let row_len = rows.rows().count;
+        let mut out = out.take_front(to.bytes(rows.count() * row_len));
+        for column in (0..row_len).step_by(DIRECT_RUN) {
+            let piece = rows.window(column, DIRECT_RUN);
+            let count = piece.rows().count;
+            let block = &mut block[..rows.count() * from.bytes(count)];
+            backend.copy_rows(&piece, Output::new(block), &Traffic::cached());
+            for (row, src) in block.chunks_exact(from.bytes(count)).enumerate() {
+                let start = row * row_len + column;
+                let dst = out.slice(to.bytes(start)..to.bytes(start + count));
+                apply(backend, op, Run { src, from, dst, to, count }, &Traffic::cached());
+            }
+        }
+        range.start += rows.count() * row_len;
+    }
+}

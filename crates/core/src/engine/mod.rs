@@ -1,0 +1,61 @@
+//! The loops over whole tensors: from shapes, strides and threads to calls of the kernels.
+//!
+//! Arguments arrive checked. Only a refused allocation can fail, and all come before the first write.
+//!
+//! The `unsafe` here touches no pointer. It marks two promises: that a [`Job`](crate::fill::Job) writes all of
+//! its output, and that rows handed to a kernel lie on a tensor's elements and not on the gaps between them.
+
+mod gather;
+mod map;
+mod parallel;
+#[cfg(feature = "reduce")]
+pub mod reduce;
+#[cfg(feature = "quantize")]
+pub mod scale;
+#[cfg(feature = "split")]
+pub mod split;
+#[cfg(feature = "stats")]
+pub mod stats;
+#[cfg(feature = "stats")]
+mod window;
+
+use narrowcast_dispatch::{Backend, Volume};
+use smallvec::SmallVec;
+
+pub use self::map::{Map, MapSlice, copy_for, map_range};
+use crate::{MAX_RANK, TensorView};
+
+/// What an operator runs on.
+#[derive(Clone, Copy)]
+pub struct Engine<'a> {
+    pub backend: Backend,
+    pub executor: Option<parallel::Pool<'a>>,
+    /// See [`Volume::multiplier`].
+    pub multiplier: usize,
+}
+
+impl Engine<'_> {
+    fn volume(self, bytes: usize) -> Volume {
+        Volume { bytes, multiplier: self.multiplier }
+    }
+
+    /// What an operator moves that reads all of `x`. A broadcast tensor can have more bytes than memory.
+    fn volume_of(self, x: &TensorView<'_>, written: usize) -> Volume {
+        self.volume((x.len().saturating_mul(x.storage.bits()) / 8).saturating_add(written))
+    }
+}
+
+/// Something for each axis, on the stack at any rank, so that no loop can fail half way.
+pub type Axes<T> = SmallVec<[T; MAX_RANK]>;
+
+/// Bytes of scratch that sit comfortably in the first-level cache.
+const TILE: usize = 4096;
+
+#[repr(align(64))]
+struct Tile([u8; TILE]);
+
+impl Tile {
+    fn new() -> Self {
+        Self([0; TILE])
+    }
+}

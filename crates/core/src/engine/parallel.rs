@@ -1,0 +1,134 @@
+//! Shares an operator's pieces among threads.
+
+use core::ops::Range;
+
+use narrowcast_dispatch::Volume;
+use narrowcast_types::{Output, Storage};
+
+use super::Engine;
+use crate::{Result, allocate};
+
+/// Bytes that a thread must get to move, to be worth the tens of microseconds that waking it takes.
+#[cfg(feature = "std")]
+const BYTES_PER_THREAD: usize = 2 << 20;
+/// More pieces than threads let the others take over from one that starts late or is descheduled.
+const PIECES_PER_THREAD: usize = 4;
+
+#[cfg(feature = "std")]
+pub type Pool<'a> = &'a dyn crate::Executor;
+/// Without `std` there are no threads.
+#[cfg(not(feature = "std"))]
+pub type Pool<'a> = &'a core::convert::Infallible;
+
+/// The threads for one operation.
+#[derive(Clone, Copy)]
+pub struct Workers<'a> {
+    pool: Pool<'a>,
+    threads: usize,
+}
+
+impl<'a> Engine<'a> {
+    /// The threads to move this volume with, unless one does better alone.
+    #[cfg(feature = "std")]
+    pub(super) fn workers(self, volume: Volume) -> Option<Workers<'a>> {
+        let pool = self.executor.filter(|_| volume.weight() >= 2 * BYTES_PER_THREAD)?;
+        let threads = pool.threads().min(volume.weight() / BYTES_PER_THREAD);
+        (threads > 1).then_some(Workers { pool, threads })
+    }
+
+    #[cfg(not(feature = "std"))]
+    pub(super) fn workers(self, _: Volume) -> Option<Workers<'a>> {
+        self.executor.map(|never| match *never {})
+    }
+}
+
+impl Workers<'_> {
+    /// About how many pieces to cut the work into.
+    pub fn pieces(self) -> usize {
+        self.threads * PIECES_PER_THREAD
+    }
+
+    /// Elements in a piece of `count`. The multiple makes pieces whole cache lines, even of 1-bit codes.
+    pub fn stretch_len(self, count: usize) -> usize {
+        count.div_ceil(self.pieces()).max(1).next_multiple_of(512)
+    }
+
+    /// Calls `work` on every piece. If it returns, all those calls have, whatever the executor does.
+    pub fn share<I: Iterator + Send>(self, pieces: I, work: impl Fn(I::Item) + Sync) {
+        self.share_among(core::iter::repeat(()), pieces, |(), piece| work(piece));
+    }
+
+    /// Like `share`, with `len` bytes of scratch for each thread.
+    pub fn share_with_scratch<I: Iterator + Send>(
+        self,
+        len: usize,
+        pieces: I,
+        work: impl Fn(&mut [u8], I::Item) + Sync,
+    ) -> Result<()> {
+        let mut all = allocate::repeat(0, len * self.threads)?;
+        let mut rest = &mut all[..];
+        let scratches = core::iter::from_fn(|| rest.split_off_mut(..len));
+        self.share_among(scratches, pieces, |scratch, piece| work(scratch, piece));
+        Ok(())
+    }
+
+    /// Each job takes one of `states`, of which there is at least one, and then pieces until none is left.
+    #[cfg(feature = "std")]
+    fn share_among<S: Iterator + Send, I: Iterator + Send>(
+        self,
+        states: S,
+        pieces: I,
+        work: impl Fn(&mut S::Item, I::Item) + Sync,
+    ) {
+        use std::sync::Mutex;
+
+        const HEALTHY: &str = "another job has panicked";
+        let (states, pieces) = (Mutex::new(states), Mutex::new(pieces.fuse()));
+        self.run_jobs(&|| {
+            let Some(mut state) = states.lock().expect(HEALTHY).next() else { return };
+            let next = || pieces.lock().expect(HEALTHY).next();
+            core::iter::from_fn(next).for_each(|piece| work(&mut state, piece));
+        });
+    }
+
+    #[cfg(not(feature = "std"))]
+    fn share_among<S: Iterator, I: Iterator>(self, _: S, _: I, _: impl Fn(&mut S::Item, I::Item)) {
+        match *self.pool {}
+    }
+
+    /// Outputs may be uninitialised, so an executor must not be able to lose a piece. One that skipped every job
+    /// would, and so would one that swallowed a job's panic. So the caller runs a job too, and no panic reaches
+    /// the executor: the first is carried to the calling thread.
+    #[cfg(feature = "std")]
+    fn run_jobs(self, job: &(dyn Fn() + Sync)) {
+        use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+        use std::sync::{Mutex, PoisonError};
+
+        let first_panic = Mutex::new(None);
+        let guarded = |_| {
+            if let Err(panic) =
+                catch_unwind(AssertUnwindSafe(|| narrowcast_dispatch::with_default_float_env(job)))
+            {
+                first_panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+            }
+        };
+        self.pool.run(self.threads, &guarded);
+        guarded(0);
+        if let Some(panic) = first_panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            resume_unwind(panic);
+        }
+    }
+}
+
+/// Cuts `count` elements into ranges of `len`, each with its part of `out`.
+pub fn stretches(
+    count: usize,
+    len: usize,
+    mut out: Output<'_>,
+    to: Storage,
+) -> impl Iterator<Item = (Range<usize>, Output<'_>)> {
+    (0..count).step_by(len).map(move |start| {
+        let len = len.min(count - start);
+        (start..start + len, out.take_front(to.bytes(len)))
+    })
+}

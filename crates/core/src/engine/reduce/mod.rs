@@ -1,0 +1,141 @@
+//! Reductions over any axes and layout. Each is a maximum, in the order that a `Ranking` names.
+//!
+//! A maximum does not depend on the order of its elements, so the axes are first put in memory order
+//! and merged. Most tensors are then rows or columns, which a kernel takes whole. The rest go by tiles.
+
+mod parallel;
+mod plan;
+mod tiled;
+
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::{Backend, Ranker, SELF_CONTAINED_ROW, Traffic, Volume};
+use narrowcast_types::{Matrices, Output, Ranking, Sink, Spacing};
+
+use self::plan::{Axis, Plan, points};
+use super::{Axes, Engine, TILE};
+use crate::fill::Job;
+use crate::{Result, TensorView, TensorViewMut};
+
+/// A reduction of a tensor.
+#[derive(Clone, Copy)]
+pub struct Reduce<'a> {
+    pub ranker: &'a Ranker,
+    pub x: &'a TensorView<'a>,
+    /// A bit for each reduced axis.
+    pub axes: u64,
+}
+
+// SAFETY: the output holds a result for each point of the kept axes, which is asserted, and both paths of `Reducer`
+// visit all those points. The result for bools is 0 or 1.
+unsafe impl Job for Reduce<'_> {
+    fn call(&self) -> Call {
+        Call { operator: self.ranker.ranking.extremum.operator(), input: self.x.dtype() }
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let ([out], &Self { ranker, x, axes }) = (outs, self) else { panic!("a reduction has one output") };
+        let kept = x.shape().iter().enumerate().filter(|(axis, _)| axes >> axis & 1 == 0);
+        assert!(
+            ranker.ranking.dtype == x.dtype() && out.holds(x.storage, kept.map(|(_, len)| len).product())
+        );
+        self.fill(engine, out.bytes.reborrow())
+    }
+}
+
+impl Reduce<'_> {
+    pub fn fill(self, engine: Engine<'_>, out: Output<'_>) -> Result<()> {
+        let (x, backend) = (self.x, engine.backend);
+        let volume = engine.volume(x.len().saturating_mul(x.storage.size()));
+        match (engine.workers(volume), x.contiguous_bytes()) {
+            _ if x.is_empty() => fill_with_identity(self.ranker.ranking, out),
+            (Some(workers), _) => parallel::reduce(workers, backend, self, out, volume)?,
+            // The commonest reduction needs no plan, which would cost more than a short run.
+            (None, Some(run)) if out.len() == x.storage.size() => {
+                write_code(self.ranker.all(backend, run, &Traffic::reading(volume)), out);
+            }
+            _ => self.on_this_thread(backend, out, volume),
+        }
+        Ok(())
+    }
+
+    /// The tensor is all or part of an input of this volume.
+    #[inline(never)]
+    fn on_this_thread(self, backend: Backend, mut out: Output<'_>, volume: Volume) {
+        let (plan, traffic) = (&Plan::new(self.x, self.axes), &Traffic::reading(volume));
+        let reducer = Reducer { backend, ranker: self.ranker, size: self.x.storage.size(), plan, traffic };
+        if !reducer.directly(&mut out) {
+            reducer.by_tiles(out);
+        }
+    }
+}
+
+fn write_code(code: u64, mut out: Output<'_>) {
+    out.write(0, &code.to_le_bytes()[..out.len()]);
+}
+
+fn fill_with_identity(ranking: Ranking, mut out: Output<'_>) {
+    // Eight bytes hold a whole number of elements of any type.
+    let (size, code) = (ranking.dtype.bits() / 8, narrowcast_scalar::identity(ranking).to_le_bytes());
+    let pattern: [u8; 8] = core::array::from_fn(|index| code[index % size]);
+    while out.len() >= 8 {
+        out.take_front(8).write(0, &pattern);
+    }
+    out.write(0, &pattern[..out.len()]);
+}
+
+#[derive(Clone, Copy)]
+struct Reducer<'a> {
+    backend: Backend,
+    ranker: &'a Ranker,
+    size: usize,
+    plan: &'a Plan<'a>,
+    traffic: &'a Traffic<'a>,
+}
+
+impl Reducer<'_> {
+    /// Reduces straight from the input to the output, if each kernel call can finish a run of results.
+    fn directly(self, out: &mut Output<'_>) -> bool {
+        let (Self { backend, ranker, plan, traffic, .. }, size) = (self, self.size as isize);
+        let mut outer = Axes::new();
+        outer.extend_from_slice(&plan.axes);
+        let Some(inner) = outer.pop().filter(|inner| inner.src == size) else { return false };
+        let mut take = |reduced: bool, wanted: &dyn Fn(&Axis) -> bool| {
+            let index = outer.iter().rposition(|axis| axis.is_reduced() == reduced && wanted(axis));
+            index.map_or(Axis::UNIT, |index| outer.remove(index))
+        };
+        let width = inner.len * self.size;
+        // Rows give a result for each step down. Columns give a row of results for each step across.
+        let (down, across, results) = if inner.is_reduced() {
+            let down = take(false, &|axis| axis.dst == size);
+            (down, Axis::UNIT, down.len * self.size)
+        } else if inner.dst == size {
+            let (down, across) = (take(true, &|_| true), take(false, &|axis| axis.dst == width as isize));
+            (down, across, across.len * width)
+        } else {
+            return false;
+        };
+        let is_small = width.saturating_mul(down.len).saturating_mul(across.len) < TILE / 4;
+        // The kernels load past the ends of narrow rows, which they must not where the gaps are someone else's.
+        let would_load_gaps = plan.input.whole().is_none()
+            && width < SELF_CONTAINED_ROW
+            && down.len > 1
+            && down.src != width as isize;
+        if would_load_gaps || outer.iter().any(|axis| axis.is_reduced() || is_small) {
+            return false;
+        }
+        for (start, dst) in points(&outer, plan.src, plan.dst) {
+            let rows = Spacing { count: down.len, width, stride: down.src };
+            // SAFETY: the rows are the plan's innermost axis, which is dense, at the points of its other axes.
+            let matrices = unsafe { Matrices::of_elements(plan.input, start, rows, across.len, across.src) };
+            let out = out.slice(dst..dst + results);
+            if !inner.is_reduced() {
+                ranker.columns(backend, matrices, Sink::Write(out), traffic);
+            } else if down.len > 1 {
+                ranker.rows(backend, matrices.matrix(0), Sink::Write(out), traffic);
+            } else {
+                write_code(ranker.all(backend, matrices.matrix(0).row(0), traffic), out);
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,190 @@
+//! Quantizing and dequantizing over any layout and any grid of blocks.
+
+mod blocks;
+mod factors;
+mod grid;
+mod lookup;
+
+use core::ops::Range;
+
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::{Backend, LookupTables, Traffic, conversion};
+use narrowcast_types::{Encoding, Factors, Output, Run, Storage};
+
+pub use self::blocks::BlockQuantize;
+pub use self::factors::Stored;
+use self::factors::{Decoded, Expanded, HELD};
+pub use self::grid::Grid;
+use self::grid::Place;
+use self::lookup::Lookup;
+use super::Engine;
+use super::parallel::stretches;
+use super::window::Window;
+use crate::fill::Job;
+use crate::{DType, Result, TensorView, TensorViewMut, allocate};
+
+/// Runs this long are worth a kernel call each. For shorter ones, every element gets its own factors.
+const DIRECT_RUN: usize = 96;
+
+#[derive(Clone, Copy)]
+pub enum Scaling {
+    Quantize(Encoding),
+    Dequantize,
+}
+
+impl Scaling {
+    /// How the kernels take the elements of `x`. They widen f16 and bf16 themselves, but any other change of
+    /// type may round.
+    fn storage_for(self, x: &TensorView<'_>) -> Storage {
+        match self {
+            Self::Quantize(Encoding { precision, .. })
+                if precision != DType::F32 || x.dtype() == DType::I32 =>
+            {
+                Storage::onnx(precision)
+            }
+            _ => x.storage,
+        }
+    }
+}
+
+/// Maps all of a tensor under the factors that it is given.
+pub struct Scale<'a> {
+    pub operator: &'static str,
+    pub op: Scaling,
+    pub x: &'a TensorView<'a>,
+    pub grid: Grid,
+    pub stored: Stored<'a>,
+}
+
+// SAFETY: the output holds as many elements as the input, and is not bool, which is asserted. `fill` cuts all of it
+// into ranges, and `Walker::run` goes on until a range is used up.
+unsafe impl Job for Scale<'_> {
+    fn call(&self) -> Call {
+        Call { operator: self.operator, input: self.x.dtype() }
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let [out] = outs else { panic!("it has one output") };
+        assert!(out.holds(out.storage, self.x.len()) && !out.is_rust_bool);
+        self.fill(engine, out.bytes.reborrow(), out.storage)
+    }
+}
+
+impl Scale<'_> {
+    fn fill(&self, engine: Engine<'_>, out: Output<'_>, to: Storage) -> Result<()> {
+        let Self { op, x, grid, ref stored, .. } = *self;
+        let (backend, volume) = (engine.backend, engine.volume_of(x, out.len()));
+        let run = |scratch: &mut [u8], (range, out): (Range<usize>, _)| {
+            let mut lookup = match op {
+                Scaling::Dequantize => {
+                    Lookup::new(backend, [x.dtype(), to.dtype()], &grid, stored, range.len())
+                }
+                Scaling::Quantize(_) => None,
+            };
+            let mut walker = Walker::new(backend, op, (x, scratch), grid, to);
+            Traffic::scope(volume, |traffic| walker.run(range, stored, lookup.as_mut(), out, traffic));
+        };
+        let scratch_len = Window::scratch_len(x, op.storage_for(x));
+        match engine.workers(volume) {
+            Some(workers) => {
+                workers.share_with_scratch(
+                    scratch_len,
+                    stretches(x.len(), workers.stretch_len(x.len()), out, to),
+                    run,
+                )?;
+            }
+            None => run(&mut allocate::repeat(0, scratch_len)?, (0..x.len(), out)),
+        }
+        Ok(())
+    }
+}
+
+/// What a run is scaled by.
+enum Under<'a> {
+    Factors(Factors<'a>),
+    Tables(&'a LookupTables, &'a [u8]),
+}
+
+/// Cuts stretches of a tensor into the runs that kernels take.
+struct Walker<'a> {
+    backend: Backend,
+    op: Scaling,
+    x: Window<'a>,
+    grid: Grid,
+    to: Storage,
+    decoded: Decoded,
+    expanded: Option<Expanded>,
+}
+
+impl<'a> Walker<'a> {
+    #[inline]
+    fn new(
+        backend: Backend,
+        op: Scaling,
+        (x, scratch): (&'a TensorView<'a>, &'a mut [u8]),
+        grid: Grid,
+        to: Storage,
+    ) -> Self {
+        let from = op.storage_for(x);
+        let x = Window::new(backend, x, conversion(x.dtype(), from.dtype()), from, scratch);
+        Self { backend, op, x, grid, to, decoded: Decoded::new(backend), expanded: None }
+    }
+
+    /// Maps the elements `range`, which starts at a multiple of eight.
+    fn run<'o>(
+        &mut self,
+        mut range: Range<usize>,
+        stored: &Stored<'_>,
+        mut lookup: Option<&mut Lookup>,
+        mut out: Output<'o>,
+        traffic: &Traffic<'o>,
+    ) {
+        let (grid, from, to) = (&self.grid, self.x.storage, self.to);
+        let (width, cached) = (grid.block_cols, traffic.with_cached_output());
+        // Packed runs must end on a byte, which would put the groups of the next row out of step.
+        let quantum = if from.is_packed() || to.is_packed() { 8 } else { 1 };
+        let is_grouped = Factors::can_group(width) && (width == 1 || grid.cols.is_multiple_of(quantum));
+        let is_direct = DIRECT_RUN <= if is_grouped { grid.cols } else { width };
+        // With whole rows, each expansion in a band is the same as the last.
+        let expansion = if grid.cols <= HELD / 8 { HELD - HELD % (8 * grid.cols.max(1)) } else { HELD };
+
+        while !range.is_empty() {
+            let Place { block, offset, rest_of_row } = grid.place(range.start);
+            let on_a_byte =
+                |count: usize| if count < range.len() { count - count % quantum } else { range.len() };
+            let spans_groups = is_grouped && offset == 0;
+            let reach = on_a_byte(if spans_groups { rest_of_row } else { rest_of_row.min(width - offset) });
+            let (under, count) = if is_direct && reach > 0 {
+                let blocks = block..block + reach.div_ceil(width);
+                let covered = |groups: usize| on_a_byte(reach.min(groups.saturating_mul(width)));
+                match lookup.as_mut().and_then(|lookup| lookup.get(stored, &mut self.decoded, &blocks)) {
+                    Some((tables, keys)) => (Under::Tables(tables, keys), covered(keys.len())),
+                    None => {
+                        let factors = self.decoded.get(stored, blocks, width);
+                        (Under::Factors(factors), covered(factors.scales.len()))
+                    }
+                }
+            } else {
+                let count = range.len().min(if is_direct { quantum } else { expansion });
+                let expanded = self.expanded.get_or_insert_with(Expanded::new);
+                let factors = expanded.get(grid, stored, &mut self.decoded, range.start..range.start + count);
+                (Under::Factors(factors), count)
+            };
+            let (src, count) = self.x.show(range.start..range.start + count);
+            let run = Run { src, from, dst: out.take_front(to.bytes(count)), to, count };
+            // A short run that ends in a line half written would cost more streamed than it saves.
+            let traffic =
+                if run.dst.len() >= super::TILE / 2 || count.is_multiple_of(64) { traffic } else { &cached };
+            match (under, self.op) {
+                (Under::Tables(tables, keys), _) => tables.dequantize(run, keys, width, traffic),
+                (Under::Factors(factors), Scaling::Dequantize) => {
+                    self.backend.dequantize(run, factors, traffic)
+                }
+                (Under::Factors(factors), Scaling::Quantize(encoding)) => {
+                    self.backend.quantize(run, factors, encoding, traffic)
+                }
+            }
+            range.start += count;
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Copies the parts of a split.
+
+use core::ops::Range;
+
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume, can_deinterleave};
+use narrowcast_types::{Output, Rows};
+use smallvec::SmallVec;
+
+use super::Engine;
+use super::gather::Strided;
+use super::map::{copy_for, map_strided};
+use super::parallel::{Workers, stretches};
+use crate::fill::Job;
+use crate::ops::split::Cuts;
+use crate::{Result, TensorView, TensorViewMut, allocate};
+
+/// Bytes of the source that all parts are served from before moving on, so that it is read only once.
+const BAND: usize = 16 << 10;
+/// With very many narrow parts, a kernel call must still get enough rows to pay for itself.
+const ROWS_FOR_NARROW_PARTS: usize = 128;
+/// Up to this many parts, the list of where each has got to lies on the stack.
+const FEW_PARTS: usize = 32;
+
+/// SplitToSequence of a tensor of numbers, into copies.
+pub struct CopyParts<'a> {
+    pub x: &'a TensorView<'a>,
+    pub cuts: Cuts<'a>,
+}
+
+// SAFETY: each output is as long as its part, which is asserted, and every path below copies each part whole.
+// Rust's bools go by parts, where `copy_for` makes them 0 or 1.
+unsafe impl Job for CopyParts<'_> {
+    fn call(&self) -> Call {
+        Call { operator: "SplitToSequence", input: self.x.dtype() }
+    }
+
+    fn has_parts(&self) -> bool {
+        true
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let Self { x, cuts } = *self;
+        let per_index = x.len().checked_div(x.shape()[cuts.axis]).unwrap_or(0);
+        let fits =
+            |(range, out): (Range<usize>, &TensorViewMut<'_>)| out.holds(x.storage, range.len() * per_index);
+        assert!(cuts.ranges().len() == outs.len() && cuts.ranges().zip(&*outs).all(fits));
+        if x.is_empty() {
+            return Ok(());
+        }
+        let (backend, volume) = (engine.backend, engine.volume(x.len().saturating_mul(2 * x.storage.size())));
+        let bands = as_rows(x, cuts.axis)
+            .filter(|_| !outs.iter().any(|out| out.is_rust_bool))
+            .map(|rows| Bands { backend, rows, cuts, step: rows.width / x.shape()[cuts.axis], volume });
+        match (bands, engine.workers(volume)) {
+            (Some(bands), None) if outs.len() <= FEW_PARTS => {
+                let mut rests = SmallVec::<[_; FEW_PARTS]>::new();
+                rests.extend(outs.iter_mut().map(|out| out.bytes.reborrow()));
+                bands.copy(&mut rests);
+            }
+            (Some(bands), None) => bands.copy_to_many(outs),
+            (Some(bands), Some(workers)) if bands.rows.count >= workers.pieces() => {
+                bands.share(workers, outs)?
+            }
+            (_, workers) => by_parts(backend, workers, self, outs, volume),
+        }
+        Ok(())
+    }
+}
+
+/// A tensor as rows that each hold the split axis and all after it. All parts are served from one band of rows
+/// before the next.
+#[derive(Clone, Copy)]
+struct Bands<'a> {
+    backend: Backend,
+    rows: Rows<'a>,
+    cuts: Cuts<'a>,
+    /// Bytes in an index of the split axis.
+    step: usize,
+    volume: Volume,
+}
+
+impl<'a> Bands<'a> {
+    /// Fills `outs`, and leaves them empty.
+    fn copy(self, outs: &mut [Output<'_>]) {
+        let (rows, size) = (self.rows, self.rows.width / outs.len());
+        let are_channels = can_deinterleave(outs.len(), rows.count * size, size)
+            && self.cuts.ranges().all(|range| range.len() * self.step == size);
+        Traffic::scope(self.volume, |traffic| match rows.as_run() {
+            Some(src) if are_channels => self.backend.deinterleave(src, size, outs, traffic),
+            _ => self.bands(outs.len()).for_each(|(_, band)| {
+                for (range, out) in self.cuts.ranges().zip(&mut *outs) {
+                    let out = out.take_front(band.count * range.len() * self.step);
+                    self.copy_part(band, range, out, traffic);
+                }
+            }),
+        });
+    }
+
+    /// Like `copy`, with no list of outputs. Each is borrowed anew for each band, so each band needs a fence.
+    fn copy_to_many(self, outs: &mut [TensorViewMut<'_>]) {
+        for (first, band) in self.bands(outs.len()) {
+            let parts = self.cuts.ranges().zip(&mut *outs);
+            Traffic::scope(self.volume, |traffic| {
+                for (range, out) in parts {
+                    let width = range.len() * self.step;
+                    self.copy_part(
+                        band,
+                        range,
+                        out.bytes.slice(first * width..(first + band.count) * width),
+                        traffic,
+                    );
+                }
+            });
+        }
+    }
+
+    fn share(self, workers: Workers<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let count = self.rows.count.div_ceil(workers.pieces());
+        let pieces = (0..self.rows.count)
+            .step_by(count)
+            .map(|first| Self { rows: self.rows.window(first, count), ..self });
+        let mut rests = allocate::collect(outs.iter_mut().map(|out| Ok(out.bytes.reborrow())))?;
+        let mut all = allocate::reserve(pieces.len() * rests.len())?;
+        for piece in pieces.clone() {
+            let parts = self.cuts.ranges().zip(&mut rests);
+            all.extend(
+                parts.map(|(range, rest)| rest.take_front(piece.rows.count * range.len() * self.step)),
+            );
+        }
+        workers.share(pieces.zip(all.chunks_mut(rests.len())), |(piece, outs)| piece.copy(outs));
+        Ok(())
+    }
+
+    /// Each band, and the index of its first row.
+    fn bands(self, parts: usize) -> impl Iterator<Item = (usize, Rows<'a>)> {
+        let rows = self.rows;
+        let count = match rows.width / parts {
+            // Whole cache lines of each part leave no line half written from one band to the next.
+            ..64 => (BAND / rows.width).max(ROWS_FOR_NARROW_PARTS).next_multiple_of(64),
+            64..1024 => (BAND / rows.width).max(1),
+            // Each row of a part is worth a call, if that lets memory be read in order.
+            _ if Traffic::reading(self.volume).reads_ahead() => 1,
+            _ => rows.count,
+        };
+        (0..rows.count).step_by(count).map(move |first| (first, rows.window(first, count)))
+    }
+
+    fn copy_part<'o>(self, band: Rows<'_>, range: Range<usize>, out: Output<'o>, traffic: &Traffic<'o>) {
+        let part = band.columns(range.start * self.step..range.end * self.step);
+        // Each part prefetches its own stretch of the next band.
+        let share = band.address(band.count).wrapping_add(range.start * self.step * band.count);
+        traffic.sharing(share, || self.backend.copy_rows(&part.into(), out, traffic));
+    }
+}
+
+/// Copies each part as a strided tensor of its own.
+fn by_parts(
+    backend: Backend,
+    workers: Option<Workers<'_>>,
+    &CopyParts { x, cuts }: &CopyParts<'_>,
+    outs: &mut [TensorViewMut<'_>],
+    volume: Volume,
+) {
+    let len = workers.map_or(x.len(), |workers| workers.stretch_len(x.len()));
+    let pieces = cuts.ranges().zip(outs).flat_map(|(indices, out)| {
+        let (op, count) = (copy_for(out), out.bytes.len() / x.storage.size());
+        stretches(count, len, out.bytes.reborrow(), x.storage).map(move |piece| (op, indices.clone(), piece))
+    });
+    let copy = |(op, indices, (range, out)): (Elementwise, _, _)| {
+        let part = Strided::of_part(x, cuts.axis, indices);
+        Traffic::scope(volume, |traffic| {
+            map_strided(backend, &op, (&part, x.storage), range, (out, x.storage), traffic)
+        });
+    };
+    match workers {
+        Some(workers) => workers.share(pieces, copy),
+        None => pieces.for_each(copy),
+    }
+}
+
+/// The tensor as evenly spaced rows, each holding the split axis and all after it, if it is that simple.
+fn as_rows<'a>(x: &TensorView<'a>, axis: usize) -> Option<Rows<'a>> {
+    let width = x.shape()[axis..].iter().product::<usize>().checked_mul(x.storage.size())?;
+    let runs = Strided::of(x).as_rows()?;
+    if runs.count == 1 {
+        Some(Rows::dense(runs.row(0), width))
+    } else {
+        (runs.width == width).then_some(runs)
+    }
+}

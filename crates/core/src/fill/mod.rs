@@ -1,0 +1,49 @@
+//! Runs an operator into its outputs. Every operator that writes bytes comes through here.
+//!
+//! Outputs may start out uninitialised, and some are Rust's `bool`. A [`Job`] is the promise that makes reading
+//! them sound afterwards, and `uninit` is the only code that relies on it.
+
+mod checked;
+pub mod uninit;
+
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::with_default_float_env;
+
+use crate::engine::Engine;
+use crate::{Result, ScopedContext, TensorViewMut};
+
+/// An operator with its inputs, which have been checked.
+///
+/// # Safety
+/// Whatever outputs it is given, `run` writes only 0 or 1 to one that is Rust's `bool`, and returns `Ok` only
+/// if it has written every byte of them all. It may panic on outputs of the wrong type or size.
+///
+/// Checked mode tests the second half on every call, by starting its two runs from different bytes.
+pub unsafe trait Job {
+    /// What a report of a mismatch calls it.
+    fn call(&self) -> Call;
+
+    /// Whether the outputs are parts of one tensor, so that a mismatch's index counts on through them.
+    fn has_parts(&self) -> bool {
+        false
+    }
+
+    /// Fills `outs`, whose shapes it does not look at. If it fails, it has written nothing.
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()>;
+}
+
+impl ScopedContext<'_> {
+    /// Runs `job` under the default floating-point controls, and checked if that is asked. It keeps the job's promise.
+    pub(crate) fn run(&self, job: &dyn Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let engine = self.engine();
+        with_default_float_env(|| {
+            if self.is_checked() { checked::run(engine, job, outs) } else { job.run(engine, outs) }
+        })
+    }
+
+    /// Like `run`, for a job with one output.
+    #[inline]
+    pub(crate) fn run_into(&self, job: &dyn Job, out: &mut TensorViewMut<'_>) -> Result<()> {
+        self.run(job, core::slice::from_mut(out))
+    }
+}

@@ -1,0 +1,134 @@
+//! Outputs that start out uninitialised, and become readable once a [`Job`] has filled them.
+
+use alloc::vec::Vec;
+use core::mem::MaybeUninit;
+use core::slice;
+
+use narrowcast_dispatch::Traffic;
+use narrowcast_types::{Output, Storage};
+
+use super::Job;
+use crate::engine::MapSlice;
+use crate::{DType, Element, Result, ScopedContext, Slot, Tensor, TensorViewMut, allocate};
+
+/// The bytes of `slots`.
+///
+/// # Safety
+/// If they are bools, only 0 and 1 are written. Every other element type takes any bits.
+#[inline(always)]
+unsafe fn bytes_of<S: Slot>(slots: &mut [S]) -> Output<'_> {
+    // SAFETY: the length is the same, and `Output` cannot uninitialise a byte. The caller promises the rest.
+    Output::uninit(unsafe { slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), size_of_val(slots)) })
+}
+
+/// `slots` as an output with no shape.
+#[inline(always)]
+pub fn view_of<S: Slot>(slots: &mut [S], storage: Storage) -> TensorViewMut<'_> {
+    // SAFETY: only jobs write to a view, and this one tells them if it is Rust's `bool`.
+    TensorViewMut::flat(unsafe { bytes_of(slots) }, storage, S::Element::DTYPE == DType::Bool)
+}
+
+/// # Safety
+/// Every slot has been written.
+#[inline(always)]
+unsafe fn assume_written<S: Slot>(slots: &mut [S]) -> &mut [S::Element] {
+    // SAFETY: a slot is laid out as its element, and the caller promises the rest.
+    unsafe { slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), slots.len()) }
+}
+
+/// The bytes of a tensor, aligned for any element. Outside this module, all of them are initialised.
+#[derive(Clone, Default)]
+pub struct Buffer {
+    words: Vec<MaybeUninit<u64>>,
+    len: usize,
+}
+
+impl Buffer {
+    /// # Safety
+    /// `bytes` is not called before all of `output` has been written.
+    unsafe fn uninit(len: usize) -> Result<Self> {
+        let mut words = allocate::reserve(len.div_ceil(8))?;
+        // SAFETY: there is room, and the words may be uninitialised.
+        unsafe { words.set_len(len.div_ceil(8)) };
+        Ok(Self { words, len })
+    }
+
+    pub fn output(&mut self) -> Output<'_> {
+        // SAFETY: the words are not bools.
+        unsafe { bytes_of(&mut self.words) }.take_front(self.len)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the words hold `len` bytes, which the maker of this buffer has had written.
+        unsafe { slice::from_raw_parts(self.words.as_ptr().cast(), self.len) }
+    }
+}
+
+impl ScopedContext<'_> {
+    /// Has `job` fill `slots`, and returns them as elements.
+    #[inline]
+    pub(crate) fn run_into_slots<'a, S: Slot>(
+        &self,
+        job: &dyn Job,
+        slots: &'a mut [S],
+        storage: Storage,
+    ) -> Result<&'a mut [S::Element]> {
+        self.run_into(job, &mut view_of(slots, storage))?;
+        // SAFETY: the job has succeeded.
+        Ok(unsafe { assume_written(slots) })
+    }
+
+    /// Like `run_into_slots`. In line and with constant types, a short call comes down to calling its kernel.
+    #[inline(always)]
+    pub(crate) fn map_slice<'a, S: Slot>(
+        &self,
+        job: MapSlice<'_>,
+        slots: &'a mut [S],
+        storage: Storage,
+    ) -> Result<&'a mut [S::Element]> {
+        if !self.can_run_directly(job.count) {
+            // Moving the job here spares the short path from laying it out in memory.
+            return self.run_into_slots(&{ job }, slots, storage);
+        }
+        job.run_on(self.engine().backend, &mut view_of(slots, storage), &Traffic::cached());
+        // SAFETY: `run_on` is what the job does on one thread.
+        Ok(unsafe { assume_written(slots) })
+    }
+
+    /// Has `job` fill a new vector of `len` elements.
+    pub(crate) fn run_into_vec<T: Element>(
+        &self,
+        job: &dyn Job,
+        len: usize,
+        storage: Storage,
+    ) -> Result<Vec<T>> {
+        let mut elements = allocate::reserve(len)?;
+        self.run_into_slots(job, &mut elements.spare_capacity_mut()[..len], storage)?;
+        // SAFETY: they have all been written.
+        unsafe { elements.set_len(len) };
+        Ok(elements)
+    }
+
+    /// Has `job` fill a new tensor of numbers.
+    pub(crate) fn run_into_tensor(&self, job: &dyn Job, storage: Storage, shape: &[usize]) -> Result<Tensor> {
+        // SAFETY: the tensor is dropped unread unless the job succeeds.
+        let mut tensor = Tensor::of_numbers(storage, shape, |len| unsafe { Buffer::uninit(len) })?;
+        self.run_into(job, &mut tensor.flat_view_mut())?;
+        Ok(tensor)
+    }
+
+    /// Has `job` fill a new tensor of numbers for each storage and shape.
+    pub(crate) fn run_into_tensors(
+        &self,
+        job: &dyn Job,
+        specs: impl ExactSizeIterator<Item = (Storage, impl AsRef<[usize]>)>,
+    ) -> Result<Vec<Tensor>> {
+        // SAFETY: the tensors are dropped unread unless the job succeeds.
+        let buffer = |len| unsafe { Buffer::uninit(len) };
+        let mut tensors = allocate::collect(
+            specs.map(|(storage, shape)| Tensor::of_numbers(storage, shape.as_ref(), buffer)),
+        )?;
+        self.run(job, &mut allocate::collect(tensors.iter_mut().map(|tensor| Ok(tensor.flat_view_mut())))?)?;
+        Ok(tensors)
+    }
+}

@@ -1,0 +1,121 @@
+//! Type and shape inference: what an operator would give, without any data.
+//!
+//! Each function checks its arguments as the operator does, and fails with the same error.
+//!
+//! ```
+//! use narrowcast::{DType, infer};
+//!
+//! let packed = infer::cast(DType::F32, &[3, 5], DType::I4)?;
+//! assert_eq!((packed.shape(), packed.byte_len()), (&[3, 5][..], 8));
+//! # Ok::<(), narrowcast::Error>(())
+//! ```
+
+use alloc::vec::Vec;
+
+use narrowcast_types::Extremum;
+
+#[cfg(feature = "reduce")]
+use crate::ops::reduce::Reduction;
+#[cfg(feature = "quantize")]
+use crate::ops::{linear::Linear, quantize::Blocking};
+use crate::*;
+
+/// The result of Cast or CastLike.
+#[cfg(feature = "cast")]
+#[inline]
+pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
+    ops::cast::check_types(dtype, to)?;
+    TensorSpec::new(to, shape)
+}
+
+/// The result of IsInf. The bit mask has [`TensorSpec::len`] bits.
+#[cfg(feature = "predicates")]
+#[inline]
+pub fn is_inf(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
+    ops::predicates::check_type("IsInf", dtype)?;
+    TensorSpec::new(DType::Bool, shape)
+}
+
+/// The result of IsNaN. The bit mask has [`TensorSpec::len`] bits.
+#[cfg(feature = "predicates")]
+#[inline]
+pub fn is_nan(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
+    ops::predicates::check_type("IsNaN", dtype)?;
+    TensorSpec::new(DType::Bool, shape)
+}
+
+/// The result of ReduceMax.
+#[cfg(feature = "reduce")]
+pub fn reduce_max(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
+    TensorSpec::new(dtype, &Reduction::new(Extremum::Max.of(dtype), shape, axes, options)?.shape)
+}
+
+/// The result of ReduceMin.
+#[cfg(feature = "reduce")]
+pub fn reduce_min(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
+    TensorSpec::new(dtype, &Reduction::new(Extremum::Min.of(dtype), shape, axes, options)?.shape)
+}
+
+/// The largest magnitudes.
+#[cfg(feature = "reduce")]
+pub fn reduce_max_abs(
+    dtype: DType,
+    shape: &[usize],
+    axes: &[i64],
+    options: ReduceOptions,
+) -> Result<TensorSpec> {
+    TensorSpec::new(dtype, &Reduction::new(Extremum::MaxAbs.of(dtype), shape, axes, options)?.shape)
+}
+
+/// The parts that SplitToSequence gives.
+#[cfg(feature = "split")]
+pub fn split_to_sequence(
+    dtype: DType,
+    shape: &[usize],
+    split: Split<'_>,
+    options: SplitOptions,
+) -> Result<Vec<TensorSpec>> {
+    let cuts = ops::split::Cuts::new(dtype, shape, split, options)?;
+    allocate::collect(cuts.ranges().map(|range| TensorSpec::new(dtype, &cuts.part_shape(shape, range.len()))))
+}
+
+/// The result of QuantizeLinear. Each input is a type and a shape.
+#[cfg(feature = "quantize")]
+pub fn quantize_linear(
+    x: (DType, &[usize]),
+    scale: (DType, &[usize]),
+    zero_point: Option<(DType, &[usize])>,
+    options: QuantizeLinearOptions,
+) -> Result<TensorSpec> {
+    TensorSpec::new(Linear::quantize(x, scale, zero_point, options)?.output, x.1)
+}
+
+/// The result of DequantizeLinear. Each input is a type and a shape.
+#[cfg(feature = "quantize")]
+pub fn dequantize_linear(
+    x: (DType, &[usize]),
+    scale: (DType, &[usize]),
+    zero_point: Option<(DType, &[usize])>,
+    options: DequantizeLinearOptions,
+) -> Result<TensorSpec> {
+    TensorSpec::new(Linear::dequantize(x, scale, zero_point, options)?.output, x.1)
+}
+
+/// The codes and the scales of block quantization.
+#[cfg(feature = "quantize")]
+pub fn quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<(TensorSpec, TensorSpec)> {
+    let scale_shape = Blocking::new("Quantize", dtype, shape, scheme)?.scale_shape;
+    Ok((TensorSpec::new(scheme.element, shape)?, TensorSpec::new(scheme.scale_dtype, &scale_shape)?))
+}
+
+/// The values of block-quantized codes and scales, each given as a type and a shape.
+#[cfg(feature = "quantize")]
+pub fn dequantize(
+    codes: (DType, &[usize]),
+    scales: (DType, &[usize]),
+    scheme: Scheme,
+    to: DType,
+) -> Result<TensorSpec> {
+    Blocking::of_parts(codes, scales, scheme, to)?;
+    TensorSpec::new(to, codes.1)
+}

@@ -1,0 +1,69 @@
+//! [narrowcast](https://docs.rs/narrowcast) with a Cargo feature for each family of operators.
+//!
+//! The crate `narrowcast` is this one with every family turned on, and its documentation applies here. Depend on
+//! this crate to compile only the families that you use. Its API is as stable as that of `narrowcast`, and the
+//! two share their types.
+//!
+//! | feature | operators |
+//! |---|---|
+//! | `cast` | Cast, CastLike, packing and unpacking |
+//! | `predicates` | IsInf and IsNaN |
+//! | `reduce` | ReduceMax, ReduceMin and the largest magnitude |
+//! | `split` | SplitToSequence |
+//! | `stats` | one-pass statistics |
+//! | `quantize` | QuantizeLinear, DequantizeLinear and block quantization; it turns on `cast`, `reduce` and `stats` |
+//!
+//! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
+
+#![no_std]
+// Families share their helpers and imports, and the documentation links between them.
+#![cfg_attr(
+    not(all(feature = "predicates", feature = "quantize", feature = "split")),
+    allow(dead_code, unused_imports, unused_macros, rustdoc::broken_intra_doc_links)
+)]
+
+extern crate alloc;
+#[cfg(any(feature = "std", test))]
+extern crate std;
+
+mod allocate;
+mod context;
+mod element;
+#[expect(
+    unsafe_code,
+    reason = "the loops over tensors promise to fill their outputs, and to keep to the elements"
+)]
+mod engine;
+#[expect(unsafe_code, reason = "outputs that start out uninitialised")]
+mod fill;
+mod functions;
+pub mod infer;
+mod narrow;
+mod ops;
+mod tensor;
+mod text;
+
+pub use half::{bf16, f16};
+pub use narrowcast_types::{
+    BlockShape, CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, Mismatch,
+    QuantizeLinearOptions, QuantizeOptions, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats,
+};
+
+#[cfg(feature = "std")]
+pub use self::context::Executor;
+pub use self::context::{Backend, Context, ScopedContext, self_test};
+pub use self::element::{Element, Slot};
+pub use self::functions::*;
+pub use self::narrow::*;
+#[cfg(feature = "split")]
+pub use self::ops::split::Split;
+pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 64;
+
+/// The most parts that a split can give.
+pub const MAX_PARTS: usize = 1 << 24;
+
+/// The result of anything here that can fail.
+pub type Result<T, E = Error> = core::result::Result<T, E>;

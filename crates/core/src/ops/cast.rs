@@ -1,0 +1,127 @@
+//! Cast and CastLike.
+
+use alloc::string::String;
+
+use narrowcast_dispatch::Elementwise;
+use narrowcast_types::Storage;
+
+use super::require;
+use crate::engine::{Map, MapSlice};
+use crate::fill::Job;
+use crate::tensor::layout::check_len;
+use crate::{
+    CastOptions, DType, Element, Result, ScopedContext, Slot, Tensor, TensorView, TensorViewMut, text,
+};
+
+#[inline]
+pub fn check_types(from: DType, to: DType) -> Result<()> {
+    [from, to].into_iter().try_for_each(|dtype| {
+        require(dtype.is_numeric() || dtype == DType::String, "Cast", dtype, "any type but the complex ones")
+    })
+}
+
+impl ScopedContext<'_> {
+    /// Casts `x` into the equally long `out`, with ONNX's defaults, and returns `out` initialised.
+    ///
+    /// ```
+    /// # let context = narrowcast::Context::new()?;
+    /// let mut halves = [narrowcast::f16::ZERO; 2];
+    /// context.cast_slice(&[0.1f32, 1e6], &mut halves)?;
+    /// assert_eq!(halves.map(|half| half.to_bits()), [0x2E66, 0x7C00]);
+    ///
+    /// let mut room = [core::mem::MaybeUninit::<u8>::uninit(); 2];
+    /// assert_eq!(context.cast_slice(&halves, &mut room)?, [0, 255]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    #[inline]
+    pub fn cast_slice<'a, T: Element, S: Slot>(
+        &self,
+        x: &[T],
+        out: &'a mut [S],
+    ) -> Result<&'a mut [S::Element]> {
+        self.cast_slice_with(x, CastOptions::new(), out)
+    }
+
+    /// Like [`cast_slice`](Self::cast_slice), with options.
+    #[inline]
+    pub fn cast_slice_with<'a, T: Element, S: Slot>(
+        &self,
+        x: &[T],
+        options: CastOptions,
+        out: &'a mut [S],
+    ) -> Result<&'a mut [S::Element]> {
+        check_len("output elements", x.len(), out.len())?;
+        let (from, to) = (Storage::unpacked(T::DTYPE), Storage::unpacked(S::Element::DTYPE));
+        let op = const { Elementwise::cast(T::DTYPE, S::Element::DTYPE) }.with_options(options);
+        self.map_slice(MapSlice { op, src: bytemuck::cast_slice(x), from, count: x.len() }, out, to)
+    }
+
+    /// Casts `x` to the type `to`. A sub-byte result is packed.
+    ///
+    /// The source's exact value is rounded once, to nearest with ties to even. Floats truncate and
+    /// saturate into integers of a byte or more. Strings are read and written as decimal numbers.
+    ///
+    /// ```
+    /// use narrowcast::{CastOptions, DType, TensorView};
+    ///
+    /// # let context = narrowcast::Context::new()?;
+    /// let x = TensorView::from_strs(&["0.3", "1e3"], &[2])?;
+    /// let codes = context.cast(&x, DType::F8E4M3Fn, CastOptions::new().saturate(false))?;
+    /// let text = context.cast(&codes.view(), DType::String, CastOptions::new())?;
+    /// assert_eq!(text.as_strings()?, ["0.3125", "NaN"]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    pub fn cast(&self, x: &TensorView<'_>, to: DType, options: CastOptions) -> Result<Tensor> {
+        check_types(x.dtype(), to)?;
+        if to == DType::String {
+            let mut tensor = Tensor::of_strings(x.shape())?;
+            return self.cast_to_strings(x, tensor.flat_view_mut().strings).map(|()| tensor);
+        }
+        with_job(x, to, options, |job| self.run_into_tensor(job, Storage::onnx(to), x.shape()))
+    }
+
+    /// Casts `x` to the type of `like`, whose shape and elements do not matter.
+    pub fn cast_like(
+        &self,
+        x: &TensorView<'_>,
+        like: &TensorView<'_>,
+        options: CastOptions,
+    ) -> Result<Tensor> {
+        self.cast(x, like.dtype(), options)
+    }
+
+    /// Casts `x` to the type of `out`, which has its shape. This serves both Cast and CastLike.
+    ///
+    /// Between a packed and an unpacked tensor of one type, it packs or unpacks.
+    pub fn cast_into(
+        &self,
+        x: &TensorView<'_>,
+        options: CastOptions,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        check_types(x.dtype(), out.dtype())?;
+        out.expect(out.dtype(), x.shape())?;
+        match out.dtype() {
+            DType::String => self.cast_to_strings(x, out.strings),
+            to => with_job(x, to, options, |job| self.run_into(job, out)),
+        }
+    }
+
+    fn cast_to_strings(&self, x: &TensorView<'_>, out: &mut [String]) -> Result<()> {
+        if x.dtype() != DType::String {
+            return text::format(self, x, out);
+        }
+        text::make_room(x.strings()?, out)?;
+        text::overwrite(x.strings()?, out);
+        Ok(())
+    }
+}
+
+/// Calls `run` with the job that casts `x` to the numeric type `to`.
+#[inline]
+fn with_job<R>(x: &TensorView<'_>, to: DType, options: CastOptions, run: impl FnOnce(&dyn Job) -> R) -> R {
+    match x.dtype() {
+        DType::String => run(&text::Parse { x, options }),
+        from => run(&Map { op: Elementwise::cast(from, to).with_options(options), x }),
+    }
+}

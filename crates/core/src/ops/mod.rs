@@ -1,0 +1,50 @@
+//! The operators as users call them: ONNX's rules on types and shapes, checked before anything runs.
+
+#[cfg(feature = "cast")]
+pub mod cast;
+#[cfg(feature = "quantize")]
+pub mod linear;
+#[cfg(feature = "cast")]
+mod pack;
+#[cfg(feature = "predicates")]
+pub mod predicates;
+#[cfg(feature = "quantize")]
+pub mod quantize;
+#[cfg(feature = "reduce")]
+pub mod reduce;
+#[cfg(feature = "split")]
+pub mod split;
+#[cfg(feature = "stats")]
+mod stats;
+
+use crate::{DType, Error, Result};
+
+/// A tensor's type and shape.
+type Described<'a> = (DType, &'a [usize]);
+
+#[inline]
+fn require(supported: bool, operation: &'static str, dtype: DType, expected: &'static str) -> Result<()> {
+    if supported { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
+}
+
+/// Whether codes can be made from this type, and turned back into it.
+fn is_value(dtype: DType) -> bool {
+    narrowcast_types::value_type_index(dtype).is_some()
+}
+
+#[inline]
+pub fn expect_dtype(expected: DType, actual: DType) -> Result<()> {
+    if expected == actual { Ok(()) } else { Err(Error::DTypeMismatch { expected, actual }) }
+}
+
+fn expect_scale_shape(
+    what: &'static str,
+    expected: &[usize],
+    actual: &[usize],
+    reason: &'static str,
+) -> Result<()> {
+    if expected == actual {
+        return Ok(());
+    }
+    Err(Error::ScaleShapeMismatch { what, expected: expected.into(), actual: actual.into(), reason })
+}

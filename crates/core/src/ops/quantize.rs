@@ -1,0 +1,194 @@
+//! Block quantization that finds its own scales, and its inverse.
+
+use alloc::format;
+use alloc::string::ToString;
+
+use narrowcast_dispatch::with_default_float_env;
+use narrowcast_types::Storage;
+
+use super::{Described, expect_dtype, expect_scale_shape, is_value, require};
+use crate::engine::scale::{BlockQuantize, Grid, Scale, Scaling, Stored};
+use crate::tensor::layout::{PerAxis, element_count, per_axis};
+use crate::{
+    BlockShape, DType, Error, QuantizeOptions, Quantized, QuantizedView, Result, ScaleRule, Scheme,
+    ScopedContext, Tensor, TensorView, TensorViewMut,
+};
+
+const VALUES: &str = "float32, float16 or bfloat16";
+
+/// A scheme's blocks on a tensor of some shape.
+pub struct Blocking {
+    grid: Grid,
+    pub scale_shape: PerAxis<usize>,
+}
+
+impl Blocking {
+    /// `values` is the type on the side that is not quantized.
+    pub fn new(operation: &'static str, values: DType, shape: &[usize], scheme: Scheme) -> Result<Self> {
+        require(is_value(values), operation, values, VALUES)?;
+        scheme.validate()?;
+        let (len, mut scale_shape) = (element_count(shape)?, per_axis(shape)?);
+        let grid = match (scheme.block, &mut scale_shape[..]) {
+            (BlockShape::Tensor, _) => {
+                return Ok(Self { grid: Grid::whole(len), scale_shape: PerAxis::new() });
+            }
+            (BlockShape::Row, [outer @ .., cols]) => {
+                Grid::new(1, [outer.iter().product(), core::mem::replace(cols, 1)], [1, usize::MAX])
+            }
+            (BlockShape::Group(width), [outer @ .., cols]) => {
+                Grid::new(1, [outer.iter().product(), cut(cols, width)], [1, width])
+            }
+            (BlockShape::Tile(height, width), [outer @ .., rows, cols]) => {
+                Grid::new(outer.iter().product(), [cut(rows, height), cut(cols, width)], [height, width])
+            }
+            _ => {
+                let expected = "at least one axis for rows and groups, and two for tiles";
+                return Err(Error::InvalidSetting {
+                    name: "the shape",
+                    value: format!("{shape:?}"),
+                    expected,
+                });
+            }
+        };
+        Ok(Self { grid, scale_shape })
+    }
+
+    /// The blocks of codes and scales that are to be dequantized to the type `to`.
+    pub fn of_parts(codes: Described<'_>, scales: Described<'_>, scheme: Scheme, to: DType) -> Result<Self> {
+        let blocking = Self::new("Dequantize", to, codes.1, scheme)?;
+        expect_dtype(scheme.element, codes.0)?;
+        expect_dtype(scheme.scale_dtype, scales.0)?;
+        // Checkpoints store the scale of a whole tensor with any rank.
+        if scheme.block != BlockShape::Tensor || scales.1.iter().any(|&len| len != 1) {
+            expect_scale_shape("scale", &blocking.scale_shape, scales.1, "one for each block of the scheme")?;
+        }
+        Ok(blocking)
+    }
+}
+
+/// Replaces an axis's length by its number of blocks, and returns the length.
+fn cut(len: &mut usize, block: usize) -> usize {
+    core::mem::replace(len, len.div_ceil(block))
+}
+
+fn invalid(name: &'static str, value: Option<f32>, expected: &'static str) -> Error {
+    Error::InvalidSetting { name, value: value.map_or("none".into(), |value| value.to_string()), expected }
+}
+
+impl ScopedContext<'_> {
+    /// Finds a scale for each block of `x`, and the nearest code for each element under that scale as stored.
+    ///
+    /// A block with a NaN or an infinity gets a NaN scale and zero codes. Sub-byte codes are packed.
+    ///
+    /// ```
+    /// use narrowcast::{DType, QuantizeOptions, Scheme, TensorView};
+    ///
+    /// # let context = narrowcast::Context::new()?;
+    /// let x = TensorView::new(&[1.1f32, -3.0, 12.0], &[3])?;
+    /// let q = context.quantize(&x, Scheme::MXFP4, QuantizeOptions::new())?;
+    /// assert_eq!((q.codes.as_bytes(), q.scales.as_bytes()), (&[0xB1, 0x07][..], &[128][..]));
+    /// assert_eq!(context.dequantize(&q.view(), DType::F32)?.as_slice::<f32>()?, [1.0, -3.0, 12.0]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    pub fn quantize(
+        &self,
+        x: &TensorView<'_>,
+        scheme: Scheme,
+        options: QuantizeOptions,
+    ) -> Result<Quantized> {
+        let Blocking { grid, scale_shape } = Blocking::new("Quantize", x.dtype(), x.shape(), scheme)?;
+        check_tensor_amax(scheme, options)?;
+        let tensor_scale = self.tensor_scale(x, scheme, options)?;
+        let specs = [
+            (Storage::onnx(scheme.scale_dtype), &scale_shape[..]),
+            (Storage::onnx(scheme.element), x.shape()),
+        ];
+        let parts =
+            self.run_into_tensors(&BlockQuantize { x, scheme, grid, tensor_scale }, specs.into_iter())?;
+        let [scales, codes] = parts.try_into().expect("there are two outputs");
+        Ok(Quantized { scheme, codes, scales, tensor_scale })
+    }
+
+    /// Like [`quantize`](Self::quantize), into tensors of the types and shapes that
+    /// [`infer::quantize`](crate::infer::quantize) gives. It returns the tensor's scale, if the rule has one.
+    pub fn quantize_into(
+        &self,
+        x: &TensorView<'_>,
+        scheme: Scheme,
+        options: QuantizeOptions,
+        codes: &mut TensorViewMut<'_>,
+        scales: &mut TensorViewMut<'_>,
+    ) -> Result<Option<f32>> {
+        let Blocking { grid, scale_shape } = Blocking::new("Quantize", x.dtype(), x.shape(), scheme)?;
+        check_tensor_amax(scheme, options)?;
+        codes.expect(scheme.element, x.shape())?;
+        scales.expect(scheme.scale_dtype, &scale_shape)?;
+        let tensor_scale = self.tensor_scale(x, scheme, options)?;
+        self.run(
+            &BlockQuantize { x, scheme, grid, tensor_scale },
+            &mut [scales.reborrow(), codes.reborrow()],
+        )?;
+        Ok(tensor_scale)
+    }
+
+    /// The scale of the two-level rule, from `tensor_amax` or else from the largest finite magnitude of `x`.
+    fn tensor_scale(
+        &self,
+        x: &TensorView<'_>,
+        scheme: Scheme,
+        options: QuantizeOptions,
+    ) -> Result<Option<f32>> {
+        if scheme.scale_rule != ScaleRule::TwoLevel {
+            return Ok(None);
+        }
+        with_default_float_env(|| {
+            let amax = match options.tensor_amax {
+                Some(amax) => amax,
+                None => {
+                    let stats = self.stats(x)?;
+                    stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.max(-min) as f32)
+                }
+            };
+            Ok(Some(narrowcast_scalar::tensor_scale(scheme, amax)))
+        })
+    }
+
+    /// Multiplies each code by its scale in f32, and rounds once to `to`: f32, f16 or bf16.
+    pub fn dequantize(&self, q: &QuantizedView<'_>, to: DType) -> Result<Tensor> {
+        self.run_into_tensor(&dequantize_job(q, to)?, Storage::onnx(to), q.codes.shape())
+    }
+
+    /// Like [`dequantize`](Self::dequantize), to the type of `out`, which has the shape of the codes.
+    pub fn dequantize_into(&self, q: &QuantizedView<'_>, out: &mut TensorViewMut<'_>) -> Result<()> {
+        let job = dequantize_job(q, out.dtype())?;
+        out.expect(out.dtype(), q.codes.shape())?;
+        self.run_into(&job, out)
+    }
+}
+
+fn check_tensor_amax(scheme: Scheme, QuantizeOptions { tensor_amax, .. }: QuantizeOptions) -> Result<()> {
+    if tensor_amax
+        .is_some_and(|amax| scheme.scale_rule != ScaleRule::TwoLevel || !(0.0..=f32::MAX).contains(&amax))
+    {
+        return Err(invalid(
+            "tensor_amax",
+            tensor_amax,
+            "a finite magnitude, and only for the two-level rule of nvfp4",
+        ));
+    }
+    Ok(())
+}
+
+fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<Scale<'a>> {
+    let &QuantizedView { scheme, ref codes, ref scales, tensor_scale } = q;
+    let Blocking { grid, .. } = Blocking::of_parts(codes.describe(), scales.describe(), scheme, to)?;
+    if tensor_scale.is_some() != (scheme.scale_rule == ScaleRule::TwoLevel) {
+        return Err(invalid(
+            "tensor_scale",
+            tensor_scale,
+            "one for the two-level rule of nvfp4, and none for others",
+        ));
+    }
+    let stored = Stored { scales, zeros: None, first: 0, precision: DType::F32, tensor_scale };
+    Ok(Scale { operator: "Dequantize", op: Scaling::Dequantize, x: codes, grid, stored })
+}

@@ -1,0 +1,176 @@
+//! SplitToSequence.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use super::require;
+use crate::allocate::{self, collect};
+use crate::engine::Axes;
+use crate::engine::split::CopyParts;
+use crate::tensor::layout::{check_len, element_count, resolve_axis};
+use crate::{
+    DType, Error, MAX_PARTS, Result, ScopedContext, SplitOptions, Tensor, TensorView, TensorViewMut, text,
+};
+
+/// Where SplitToSequence cuts: ONNX's optional `split` input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Split<'a> {
+    /// No `split`: parts of length 1. Only here does `keepdims` apply.
+    #[default]
+    Ones,
+    /// A scalar: parts of this positive length, of which the last may be shorter.
+    Every(i64),
+    /// A list: parts of these lengths, which may be zero and must sum to the axis.
+    Lengths(&'a [i64]),
+}
+
+/// A split's arguments, checked and resolved.
+#[derive(Clone, Copy)]
+pub struct Cuts<'a> {
+    pub axis: usize,
+    axis_len: usize,
+    count: usize,
+    /// The length of each part, unless `lengths` has it.
+    every: usize,
+    lengths: &'a [i64],
+    drops_axis: bool,
+}
+
+impl<'a> Cuts<'a> {
+    pub fn new(dtype: DType, shape: &[usize], split: Split<'a>, options: SplitOptions) -> Result<Self> {
+        require(!dtype.is_sub_byte(), "SplitToSequence", dtype, "types of a byte or more")?;
+        element_count(shape)?;
+        let axis = resolve_axis(options.axis, shape.len())?;
+        let axis_len = shape[axis];
+        let (every, lengths) = match split {
+            Split::Ones => (1, None),
+            Split::Every(length @ ..=0) => return Err(Error::InvalidSplitLength { length }),
+            Split::Every(length) => (usize::try_from(length).unwrap_or(usize::MAX), None),
+            Split::Lengths(lengths) => (0, Some(lengths)),
+        };
+        let count = lengths.map_or_else(|| axis_len.div_ceil(every), <[_]>::len);
+        if count > MAX_PARTS {
+            return Err(Error::TooManyParts { parts: count, limit: MAX_PARTS });
+        }
+        if let Some(lengths) = lengths {
+            let each = lengths.iter().map(|&length| u128::try_from(length).or(Err(length)));
+            let sum =
+                each.sum::<Result<u128, i64>>().map_err(|length| Error::InvalidSplitLength { length })?;
+            if sum != axis_len as u128 {
+                return Err(Error::SplitSumMismatch { sum, axis_len });
+            }
+        }
+        let drops_axis = split == Split::Ones && !options.keepdims;
+        Ok(Self { axis, axis_len, count, every, lengths: lengths.unwrap_or_default(), drops_axis })
+    }
+
+    /// Each part's indices along the axis.
+    pub fn ranges(self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        let mut end = 0;
+        (0..self.count).map(move |part| {
+            let start = end;
+            end += self.lengths.get(part).map_or(self.every.min(self.axis_len - start), |&len| len as usize);
+            start..end
+        })
+    }
+
+    #[inline]
+    pub fn part_shape(self, shape: &[usize], len: usize) -> Axes<usize> {
+        let mut shape = Axes::from_slice(shape);
+        shape[self.axis] = len;
+        if self.drops_axis {
+            shape.remove(self.axis);
+        }
+        shape
+    }
+}
+
+impl ScopedContext<'_> {
+    /// Cuts `x` along an axis into views of its buffer. It takes every type of a byte or more.
+    ///
+    /// ```
+    /// use narrowcast::{Split, SplitOptions, TensorView};
+    ///
+    /// # let context = narrowcast::Context::new()?;
+    /// let x = TensorView::new(&[1, 2, 3, 4, 5, 6], &[2, 3])?;
+    /// let parts = context.split_to_sequence(&x, Split::Every(2), SplitOptions::new().axis(1))?;
+    /// assert_eq!(parts[0].to_vec::<i32>()?, [1, 2, 4, 5]);
+    /// assert_eq!(parts[1].shape(), [2, 1]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    pub fn split_to_sequence<'a>(
+        &self,
+        x: &TensorView<'a>,
+        split: Split<'_>,
+        options: SplitOptions,
+    ) -> Result<Vec<TensorView<'a>>> {
+        let cuts = Cuts::new(x.dtype(), x.shape(), split, options)?;
+        collect(cuts.ranges().map(|range| x.narrowed(cuts.axis, range, cuts.drops_axis)))
+    }
+
+    /// Like [`split_to_sequence`](Self::split_to_sequence), but each part is a contiguous copy.
+    pub fn split_to_sequence_owned(
+        &self,
+        x: &TensorView<'_>,
+        split: Split<'_>,
+        options: SplitOptions,
+    ) -> Result<Vec<Tensor>> {
+        let cuts = Cuts::new(x.dtype(), x.shape(), split, options)?;
+        if cuts.count > 1 {
+            // A broadcast input can ask for more than memory holds, in parts that would each be granted.
+            core::hint::black_box(allocate::reserve::<u8>(x.len().saturating_mul(x.storage.size().max(1)))?);
+        }
+        let shapes = cuts.ranges().map(|range| cuts.part_shape(x.shape(), range.len()));
+        if x.dtype() != DType::String {
+            return self.run_into_tensors(&CopyParts { x, cuts }, shapes.map(|shape| (x.storage, shape)));
+        }
+        let mut parts = collect(shapes.map(|shape| Tensor::of_strings(&shape)))?;
+        split_strings(x, cuts, &mut collect(parts.iter_mut().map(|part| Ok(part.flat_view_mut())))?)?;
+        Ok(parts)
+    }
+
+    /// Copies the parts into `outs`, which have the type and shapes that
+    /// [`infer::split_to_sequence`](crate::infer::split_to_sequence) gives. It reads `x` once.
+    ///
+    /// ```
+    /// use narrowcast::{Split, SplitOptions, TensorView, TensorViewMut};
+    ///
+    /// # let context = narrowcast::Context::new()?;
+    /// let stereo = TensorView::new(&[1i16, -1, 2, -2, 3, -3], &[3, 2])?;
+    /// let (mut left, mut right) = ([0i16; 3], [0i16; 3]);
+    /// let mut outs = [TensorViewMut::new(&mut left, &[3])?, TensorViewMut::new(&mut right, &[3])?];
+    /// let options = SplitOptions::new().axis(-1).keepdims(false);
+    /// context.split_to_sequence_into(&stereo, Split::Ones, options, &mut outs)?;
+    /// assert_eq!((left, right), ([1, 2, 3], [-1, -2, -3]));
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    pub fn split_to_sequence_into(
+        &self,
+        x: &TensorView<'_>,
+        split: Split<'_>,
+        options: SplitOptions,
+        outs: &mut [TensorViewMut<'_>],
+    ) -> Result<()> {
+        let cuts = Cuts::new(x.dtype(), x.shape(), split, options)?;
+        check_len("outputs", cuts.count, outs.len())?;
+        for (range, out) in cuts.ranges().zip(&*outs) {
+            out.expect(x.dtype(), &cuts.part_shape(x.shape(), range.len()))?;
+        }
+        if x.dtype() == DType::String {
+            split_strings(x, cuts, outs)
+        } else {
+            self.run(&CopyParts { x, cuts }, outs)
+        }
+    }
+}
+
+fn split_strings(x: &TensorView<'_>, cuts: Cuts<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+    for (range, out) in cuts.ranges().zip(&mut *outs) {
+        text::make_room(x.strings_in(cuts.axis, range), out.strings)?;
+    }
+    for (range, out) in cuts.ranges().zip(outs) {
+        text::overwrite(x.strings_in(cuts.axis, range), out.strings);
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! An owned result.
+
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use narrowcast_types::Storage;
+
+use super::layout::{PerAxis, byte_len, element_count, per_axis};
+use crate::fill::uninit::Buffer;
+use crate::{DType, Element, Result, TensorView, TensorViewMut, allocate};
+
+/// A contiguous tensor that owns its elements: what the allocating form of an operator returns.
+///
+/// Sub-byte types are packed as in ONNX, except in the result of [`unpack`](crate::unpack).
+#[derive(Clone)]
+pub struct Tensor {
+    bytes: Buffer,
+    strings: Vec<String>,
+    storage: Storage,
+    shape: PerAxis<usize>,
+}
+
+impl Tensor {
+    /// `buffer` makes so many bytes.
+    pub(crate) fn of_numbers(
+        storage: Storage,
+        shape: &[usize],
+        buffer: impl FnOnce(usize) -> Result<Buffer>,
+    ) -> Result<Self> {
+        Ok(Self {
+            bytes: buffer(byte_len(storage, shape)?)?,
+            strings: Vec::new(),
+            storage,
+            shape: per_axis(shape)?,
+        })
+    }
+
+    /// A tensor of empty strings.
+    pub(crate) fn of_strings(shape: &[usize]) -> Result<Self> {
+        let strings = allocate::repeat(String::new(), element_count(shape)?)?;
+        Ok(Self {
+            bytes: Buffer::default(),
+            strings,
+            storage: Storage::onnx(DType::String),
+            shape: per_axis(shape)?,
+        })
+    }
+
+    /// The tensor as the input of another operator.
+    pub fn view(&self) -> TensorView<'_> {
+        self.try_view().unwrap_or_else(|_| self.shape_was_refused())
+    }
+
+    /// The tensor as the output of another operator, to use its memory again.
+    pub fn view_mut(&mut self) -> TensorViewMut<'_> {
+        let shape = self.shape.clone();
+        TensorViewMut { shape, ..self.flat_view_mut() }
+    }
+
+    fn try_view(&self) -> Result<TensorView<'_>> {
+        match self.dtype() {
+            DType::String => TensorView::from_strings(&self.strings, &self.shape),
+            _ => TensorView::contiguous(self.bytes.bytes(), self.storage, &self.shape),
+        }
+    }
+
+    /// Above rank 8 a view allocates its shape. A method that returns no `Result` then fails as `Clone` would.
+    #[cold]
+    fn shape_was_refused(&self) -> ! {
+        alloc::alloc::handle_alloc_error(core::alloc::Layout::for_value(self.shape()))
+    }
+
+    /// The tensor as the output of a job.
+    pub(crate) fn flat_view_mut(&mut self) -> TensorViewMut<'_> {
+        TensorViewMut {
+            strings: &mut self.strings,
+            ..TensorViewMut::flat(self.bytes.output(), self.storage, false)
+        }
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.storage.dtype()
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The bytes; none for strings.
+    pub fn as_bytes(&self) -> &[u8] {
+        self.bytes.bytes()
+    }
+
+    /// The elements of a tensor of strings.
+    pub fn as_strings(&self) -> Result<&[String]> {
+        crate::ops::expect_dtype(DType::String, self.dtype()).map(|()| &self.strings[..])
+    }
+
+    /// The elements, as [`TensorView::as_slice`] gives them.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.try_view()?.as_slice()
+    }
+
+    /// A copy of the elements, unpacked if they are packed.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.try_view()?.to_vec()
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tensor")
+            .field("dtype", &self.dtype())
+            .field("shape", &self.shape())
+            .field("packed", &self.storage.is_packed())
+            .finish_non_exhaustive()
+    }
+}

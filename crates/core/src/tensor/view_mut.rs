@@ -1,0 +1,143 @@
+//! A borrowed output.
+
+use alloc::string::String;
+use core::fmt;
+
+use narrowcast_types::{Output, Storage};
+
+use super::layout::{PerAxis, byte_len, check_len, element_count, per_axis};
+use crate::fill::uninit::view_of;
+use crate::ops::expect_dtype;
+use crate::{DType, Element, Error, Result, Slot};
+
+/// A caller's buffer with a run-time type and shape, for an operator to fill in row-major order.
+///
+/// The buffer may be uninitialised. An operator that returns `Ok` has written all of it; one that
+/// fails has written nothing.
+///
+/// ```
+/// use narrowcast::{CastOptions, DType, TensorView, TensorViewMut};
+///
+/// let mut bytes = [0u8; 2];
+/// let mut out = TensorViewMut::from_bytes(DType::I4, &mut bytes, &[3])?;
+/// narrowcast::cast_into(&TensorView::new(&[1.0, -2.0, 3.0], &[3])?, CastOptions::new(), &mut out)?;
+/// assert_eq!(bytes, [0xE1, 0x03]);
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
+pub struct TensorViewMut<'a> {
+    /// Empty for strings. Only a [`Job`](crate::fill::Job) may decide what is written here.
+    pub(crate) bytes: Output<'a>,
+    /// Empty for anything else.
+    pub(crate) strings: &'a mut [String],
+    pub(crate) storage: Storage,
+    pub(crate) shape: PerAxis<usize>,
+    /// The bytes are Rust's `bool`, so even a copy must write only 0 and 1.
+    pub(crate) is_rust_bool: bool,
+}
+
+impl<'a> TensorViewMut<'a> {
+    /// Wraps elements, or `MaybeUninit`s of them. Their number must match `shape`.
+    pub fn new<S: Slot>(slots: &'a mut [S], shape: &[usize]) -> Result<Self> {
+        check_len("elements", element_count(shape)?, slots.len())?;
+        view_of(slots, Storage::unpacked(S::Element::DTYPE)).with_shape(shape)
+    }
+
+    /// Wraps `u8` or `MaybeUninit<u8>`, to be filled in ONNX's layout, with sub-byte types packed.
+    ///
+    /// The bytes need no alignment. Their number must match `dtype` and `shape`.
+    pub fn from_bytes<S: Slot<Element = u8>>(
+        dtype: DType,
+        bytes: &'a mut [S],
+        shape: &[usize],
+    ) -> Result<Self> {
+        Self::from_stored(view_of(bytes, Storage::onnx(dtype)), shape)
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), but a sub-byte element gets the low bits of a byte of its
+    /// own, as in NumPy.
+    pub fn from_unpacked_bytes<S: Slot<Element = u8>>(
+        dtype: DType,
+        bytes: &'a mut [S],
+        shape: &[usize],
+    ) -> Result<Self> {
+        Self::from_stored(view_of(bytes, Storage::unpacked(dtype)), shape)
+    }
+
+    /// Wraps strings, to be overwritten. Their capacity is reused.
+    pub fn from_strings(strings: &'a mut [String], shape: &[usize]) -> Result<Self> {
+        check_len("strings", element_count(shape)?, strings.len())?;
+        Self { strings, ..Self::flat(Output::new(&mut []), Storage::onnx(DType::String), false) }
+            .with_shape(shape)
+    }
+
+    #[inline]
+    fn from_stored(view: Self, shape: &[usize]) -> Result<Self> {
+        check_len("bytes", byte_len(view.storage, shape)?, view.bytes.len())?;
+        view.with_shape(shape)
+    }
+
+    /// A view for a job, which needs no shape.
+    #[inline(always)]
+    pub(crate) fn flat(bytes: Output<'a>, storage: Storage, is_rust_bool: bool) -> Self {
+        Self { bytes, strings: &mut [], storage, shape: PerAxis::new(), is_rust_bool }
+    }
+
+    #[inline]
+    pub(super) fn with_shape(self, shape: &[usize]) -> Result<Self> {
+        Ok(Self { shape: per_axis(shape)?, ..self })
+    }
+
+    /// The same bytes as a view for a job.
+    #[inline]
+    pub(crate) fn reborrow(&mut self) -> TensorViewMut<'_> {
+        TensorViewMut::flat(self.bytes.reborrow(), self.storage, self.is_rust_bool)
+    }
+
+    /// Other `bytes`, which a job must fill just as it would these.
+    pub(crate) fn stand_in<'b>(&self, bytes: Output<'b>) -> TensorViewMut<'b> {
+        TensorViewMut::flat(bytes, self.storage, self.is_rust_bool)
+    }
+
+    /// The element type.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.storage.dtype()
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Whether several elements share a byte.
+    pub fn is_packed(&self) -> bool {
+        self.storage.is_packed()
+    }
+
+    /// Checks that this is the place for a result of this type and shape.
+    #[inline]
+    pub(crate) fn expect(&self, dtype: DType, shape: &[usize]) -> Result<()> {
+        expect_dtype(dtype, self.dtype())?;
+        if !self.shape().iter().eq(shape) {
+            return Err(Error::ShapeMismatch { expected: shape.into(), actual: self.shape().into() });
+        }
+        Ok(())
+    }
+
+    /// Whether it has exactly the bytes of `count` elements of `storage`.
+    #[inline(always)]
+    pub(crate) fn holds(&self, storage: Storage, count: usize) -> bool {
+        self.storage == storage && storage.holds(count, self.bytes.len())
+    }
+}
+
+impl fmt::Debug for TensorViewMut<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorViewMut")
+            .field("dtype", &self.dtype())
+            .field("shape", &self.shape())
+            .field("packed", &self.is_packed())
+            .finish_non_exhaustive()
+    }
+}

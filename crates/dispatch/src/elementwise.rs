@@ -1,0 +1,137 @@
+//! The operators that map each element on its own: casts, tests and copies.
+
+use narrowcast_kernels_copy::{COPY_ROWS, CopyRows};
+use narrowcast_scalar as scalar;
+use narrowcast_simd::codecs::Attributes;
+use narrowcast_simd::driver::Route;
+use narrowcast_simd::isa::ByTier;
+use narrowcast_types::{CastOptions, DType, IsInfOptions, Rows, Run};
+
+use crate::{Backend, Fault, Traffic};
+
+/// An operator together with the kernels for its types. Made in a `const`, it links no others.
+#[derive(Clone, Copy, Debug)]
+pub struct Elementwise {
+    operator: Operator,
+    kernels: Kernels,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "predicates"), expect(dead_code))]
+enum Operator {
+    Copy,
+    Cast(CastOptions),
+    IsInf(IsInfOptions),
+    IsNan,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "predicates"), expect(dead_code))]
+enum Kernels {
+    /// It is named here, and not where it is called, so that other operators do not link it.
+    Copy(&'static ByTier<CopyRows>),
+    Map(Route, Attributes),
+    AlwaysFalse,
+}
+
+impl Elementwise {
+    /// The bytes as they are, for any type that is not packed.
+    pub const COPY: Self = Self { operator: Operator::Copy, kernels: Kernels::Copy(&COPY_ROWS) };
+
+    /// The cast of a type to itself. It packs or unpacks sub-byte codes, and makes bools 0 or 1.
+    pub const fn normalize(dtype: DType) -> Self {
+        Self::cast_by(match narrowcast_kernels_copy::normalize(dtype) {
+            Some(kernel) => Some(Route::of(kernel)),
+            None => None,
+        })
+    }
+
+    /// The cast between two numeric types, with ONNX's defaults.
+    #[cfg(feature = "cast")]
+    pub const fn cast(from: DType, to: DType) -> Self {
+        Self::cast_by(narrowcast_kernels_cast::route(from, to))
+    }
+
+    const fn cast_by(route: Option<Route>) -> Self {
+        let kernels = match route {
+            Some(route) => Kernels::Map(route, Attributes::of_cast(CastOptions::new())),
+            None => Kernels::Copy(&COPY_ROWS),
+        };
+        Self { operator: Operator::Cast(CastOptions::new()), kernels }
+    }
+
+    /// The same cast with other options.
+    #[inline(always)]
+    pub fn with_options(mut self, options: CastOptions) -> Self {
+        if let Kernels::Map(_, attributes) = &mut self.kernels {
+            attributes.cast = options;
+        }
+        Self { operator: Operator::Cast(options), ..self }
+    }
+
+    /// IsInf, from a float type to bools or a bit mask.
+    #[cfg(feature = "predicates")]
+    pub const fn is_inf(dtype: DType, options: IsInfOptions) -> Self {
+        Self::test(Operator::IsInf(options), narrowcast_kernels_predicates::is_inf(dtype, options))
+    }
+
+    /// IsNaN, from a float type to bools or a bit mask.
+    #[cfg(feature = "predicates")]
+    pub const fn is_nan(dtype: DType) -> Self {
+        Self::test(Operator::IsNan, narrowcast_kernels_predicates::is_nan(dtype))
+    }
+
+    #[cfg(feature = "predicates")]
+    const fn test(operator: Operator, test: Option<narrowcast_kernels_predicates::Test>) -> Self {
+        match test {
+            Some((kernel, attributes)) => {
+                Self { operator, kernels: Kernels::Map(Route::of(kernel), attributes) }
+            }
+            None => Self { operator, kernels: Kernels::AlwaysFalse },
+        }
+    }
+
+    /// ONNX's name for the operator.
+    #[inline]
+    pub fn name(&self) -> &'static str {
+        match self.operator {
+            Operator::Copy | Operator::Cast(_) => "Cast",
+            Operator::IsInf(_) => "IsInf",
+            Operator::IsNan => "IsNaN",
+        }
+    }
+
+    /// Whether it leaves every byte as it is.
+    #[inline]
+    pub fn only_copies(&self) -> bool {
+        matches!(self.kernels, Kernels::Copy(_))
+    }
+
+    /// Fills the output of `run`. In line and with constant kernels, this comes down to calling one.
+    #[inline(always)]
+    pub fn apply<'o>(&self, backend: Backend, mut run: Run<'_, 'o>, traffic: &Traffic<'o>) {
+        assert!(!backend.has(Fault::Panic), "a planted panic");
+        let Some(tier) = backend.tier else { return self.operator.by_reference(run) };
+        match self.kernels {
+            Kernels::Map(..) if backend.has(Fault::IsInf) && self.name() == "IsInf" => run.dst.fill(0),
+            Kernels::Map(route, mut attributes) => {
+                attributes.cast.saturate &= !(backend.has(Fault::Cast) && run.to.dtype() == DType::F8E4M3Fn);
+                route.run(tier, run, attributes, traffic);
+            }
+            Kernels::Copy(kernels) => kernels.get(tier)(&Rows::one(run.src).into(), run.dst, traffic),
+            Kernels::AlwaysFalse => run.dst.fill(0),
+        }
+    }
+}
+
+impl Operator {
+    #[inline(never)]
+    fn by_reference(self, run: Run<'_, '_>) {
+        match self {
+            Self::Copy => scalar::copy_rows(Rows::one(run.src).into(), run.dst),
+            Self::Cast(options) => scalar::cast(run, options),
+            Self::IsInf(options) => scalar::is_inf(run, options),
+            Self::IsNan => scalar::is_nan(run),
+        }
+    }
+}

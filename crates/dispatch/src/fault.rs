@@ -1,0 +1,22 @@
+//! Deliberate mistakes, to prove that the checks can fail. Only the feature `faulty` can plant one.
+
+/// What a faulty backend gets wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It never saturates into E4M3FN.
+    Cast,
+    /// It finds no infinity.
+    IsInf,
+    /// It skips the last element of each row.
+    ReduceMax,
+    /// It counts NaNs as +Inf.
+    Stats,
+    /// It ignores zero points when it quantizes.
+    Quantize,
+    /// It takes the MX rule `even` for `floor`.
+    ScaleRule,
+    /// It copies zeros.
+    Copy,
+    /// Its elementwise kernels panic.
+    Panic,
+}

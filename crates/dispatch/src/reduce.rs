@@ -1,0 +1,63 @@
+//! The maximum of a run, of each row and of each column, in the order that a `Ranking` names.
+
+use narrowcast_kernels_reduce::Reduction;
+pub use narrowcast_kernels_reduce::SELF_CONTAINED_ROW;
+use narrowcast_scalar as scalar;
+use narrowcast_types::{Matrices, Ranking, Rows, Sink};
+
+use crate::{Backend, Fault, Traffic};
+
+/// A ranking together with its kernels. Made in a `const`, it links no others.
+///
+/// No input may be empty, and no stride negative.
+#[derive(Clone, Copy, Debug)]
+pub struct Ranker {
+    /// The operator and the type.
+    pub ranking: Ranking,
+    kernels: Reduction,
+}
+
+impl Ranker {
+    /// There is none if the operator does not take the type.
+    pub const fn of(ranking: Ranking) -> Option<Self> {
+        match Reduction::of(ranking) {
+            Some(kernels) => Some(Self { ranking, kernels }),
+            None => None,
+        }
+    }
+
+    /// The code that ranks highest in `src`.
+    #[inline]
+    pub fn all(&self, backend: Backend, src: &[u8], traffic: &Traffic<'_>) -> u64 {
+        match backend.tier {
+            Some(tier) => self.kernels.all(tier, src, traffic),
+            None => scalar::max_all(self.ranking, src),
+        }
+    }
+
+    /// What ranks highest in each row.
+    pub fn rows(&self, backend: Backend, mut rows: Rows<'_>, mut sink: Sink<'_>, traffic: &Traffic<'_>) {
+        let size = self.ranking.dtype.bits() / 8;
+        if backend.has(Fault::ReduceMax) && rows.width > size {
+            rows = rows.columns(0..rows.width - size);
+        }
+        match backend.tier {
+            Some(tier) => self.kernels.rows(tier, &rows, &mut sink, traffic),
+            None => scalar::max_rows(self.ranking, rows, sink),
+        }
+    }
+
+    /// What ranks highest in each column of each matrix.
+    pub fn columns(
+        &self,
+        backend: Backend,
+        matrices: Matrices<'_>,
+        mut sink: Sink<'_>,
+        traffic: &Traffic<'_>,
+    ) {
+        match backend.tier {
+            Some(tier) => self.kernels.columns(tier, &matrices, &mut sink, traffic),
+            None => scalar::max_columns(self.ranking, matrices, sink),
+        }
+    }
+}

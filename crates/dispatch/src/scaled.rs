@@ -1,0 +1,148 @@
+//! Quantizing and dequantizing runs. Types that have no fused kernel go through a tile of f32 and a cast.
+
+use narrowcast_kernels_scaled::{self as kernels, ScaledKernel};
+use narrowcast_scalar as scalar;
+use narrowcast_types::{
+    CastOptions, DType, Encoding, Factors, Output, PerType, Run, ScaleRule, Scheme, Storage, per_type,
+    value_type_index,
+};
+
+use crate::{Backend, Elementwise, Fault, Traffic};
+
+/// Elements staged at a time. It is a power of two, so a tile holds whole groups or lies within one.
+const TILE: usize = 1024;
+const WIDE: Storage = Storage::onnx(DType::F32);
+
+#[repr(align(64))]
+struct Tile([f32; TILE]);
+
+impl Tile {
+    fn bytes(&mut self, count: usize) -> &mut [u8] {
+        bytemuck::cast_slice_mut(&mut self.0[..count])
+    }
+}
+
+/// One of the casts that quantization uses. Naming only those keeps the others out of the program.
+pub fn conversion(from: DType, to: DType) -> Elementwise {
+    const fn is_scale(dtype: DType) -> bool {
+        value_type_index(dtype).is_some() || matches!(dtype, DType::I32 | DType::F8E8M0)
+    }
+    const fn cast_if(wanted: bool, from: DType, to: DType) -> Option<Elementwise> {
+        if wanted { Some(Elementwise::cast(from, to)) } else { None }
+    }
+    type Casts = PerType<Option<Elementwise>>;
+    static FROM_F32: Casts = per_type!(|to| cast_if(to.is_float() && to.bits() < 32, DType::F32, to));
+    static TO_F32: Casts = per_type!(|from| cast_if(is_scale(from) || from.is_quantized(), from, DType::F32));
+    static TO_F16: Casts = per_type!(|from| cast_if(is_scale(from), from, DType::F16));
+    static TO_BF16: Casts = per_type!(|from| cast_if(is_scale(from), from, DType::BF16));
+
+    let found = match to {
+        _ if from == to => return Elementwise::normalize(from),
+        DType::F32 => TO_F32.get(from),
+        DType::F16 => TO_F16.get(from),
+        DType::BF16 => TO_BF16.get(from),
+        _ if from == DType::F32 => FROM_F32.get(to),
+        _ => &None,
+    };
+    found.expect("the types were checked")
+}
+
+impl Backend {
+    /// From f32, f16 or bf16 to a signed float of a byte or less, or to an integer of up to 16 bits.
+    pub fn quantize<'o>(
+        self,
+        run: Run<'_, 'o>,
+        mut factors: Factors<'_>,
+        encoding: Encoding,
+        traffic: &Traffic<'o>,
+    ) {
+        let Some(tier) = self.tier else { return scalar::quantize(run, factors, encoding) };
+        factors.zeros.take_if(|_| self.has(Fault::Quantize));
+        let (from, to) = (run.from.dtype(), run.to.dtype());
+        let shortcut = kernels::quantize_by_exponent(tier, [from, to], &factors, encoding);
+        if let Some(kernel) = shortcut.or_else(|| kernels::quantize(tier, from, to)) {
+            return kernel(run, &factors, encoding, traffic);
+        }
+        let stages = match kernels::quantize(tier, DType::F32, to) {
+            Some(kernel) => (kernel, None),
+            None => {
+                let cast =
+                    conversion(DType::F32, to).with_options(CastOptions::new().saturate(encoding.saturate));
+                (kernels::quantize(tier, DType::F32, DType::F32).expect("every tier can divide"), Some(cast))
+            }
+        };
+        self.staged(stages, run, factors, encoding, traffic);
+    }
+
+    /// The other way, and from i32.
+    pub fn dequantize<'o>(self, run: Run<'_, 'o>, factors: Factors<'_>, traffic: &Traffic<'o>) {
+        let Some(tier) = self.tier else { return scalar::dequantize(run, factors) };
+        if let Some(kernel) = kernels::dequantize(tier, run.from.dtype(), run.to.dtype()) {
+            return kernel(run, &factors, Encoding::BLOCKS, traffic);
+        }
+        let kernel = kernels::dequantize(tier, DType::F32, run.to.dtype()).expect("every tier can multiply");
+        self.staged((kernel, None), run, factors, Encoding::BLOCKS, traffic);
+    }
+
+    /// Widens the input to f32 and runs `kernel` on that. If there is a cast to `narrow`, the kernel gives f32.
+    #[inline(never)]
+    fn staged<'o>(
+        self,
+        (kernel, narrow): (ScaledKernel, Option<Elementwise>),
+        Run { src, from, mut dst, to, count }: Run<'_, 'o>,
+        factors: Factors<'_>,
+        encoding: Encoding,
+        traffic: &Traffic<'o>,
+    ) {
+        let (widen, mut widened, mut scaled) = (conversion(from.dtype(), DType::F32), None, None);
+        for start in (0..count).step_by(TILE) {
+            let (end, count) = (count.min(start + TILE), TILE.min(count - start));
+            let (mut src, dst) = (&src[from.bytes(start)..from.bytes(end)], dst.take_front(to.bytes(count)));
+            if from != WIDE {
+                let tile = widened.get_or_insert_with(|| Tile([0.0; TILE])).bytes(count);
+                let run = Run { src, from, dst: Output::new(tile), to: WIDE, count };
+                widen.apply(self, run, &traffic.with_cached_output());
+                src = tile;
+            }
+            let factors = factors.of(start..end);
+            let Some(narrow) = narrow else {
+                kernel(Run { src, from: WIDE, dst, to, count }, &factors, encoding, traffic);
+                continue;
+            };
+            let tile = scaled.get_or_insert_with(|| Tile([0.0; TILE])).bytes(count);
+            let run = Run { src, from: WIDE, dst: Output::new(tile), to: WIDE, count };
+            kernel(run, &factors, encoding, &traffic.with_cached_output());
+            narrow.apply(self, Run { src: tile, from: WIDE, dst, to, count }, &Traffic::cached());
+        }
+    }
+
+    /// The stored scale for each largest magnitude, of f32, f16 or bf16. `tensor_scale` is 1 where there is none.
+    pub fn block_scales(
+        self,
+        amaxes: &[u8],
+        dtype: DType,
+        mut dst: Output<'_>,
+        mut scheme: Scheme,
+        tensor_scale: f32,
+    ) {
+        const BATCH: usize = 256;
+        let Some(tier) = self.tier else {
+            return scalar::block_scales(amaxes, dtype, dst, scheme, tensor_scale);
+        };
+        if self.has(Fault::ScaleRule) && scheme.scale_rule == ScaleRule::Floor {
+            scheme.scale_rule = ScaleRule::Even;
+        }
+        let [from, to] = [dtype, scheme.scale_dtype].map(Storage::onnx);
+        let (widen, narrow) = (conversion(dtype, DType::F32), conversion(DType::F32, scheme.scale_dtype));
+        let mut batch = [0f32; BATCH];
+        for src in amaxes.chunks(from.bytes(BATCH)) {
+            let count = src.len() / from.size();
+            let values = &mut batch[..count];
+            let widened = Output::new(bytemuck::cast_slice_mut(values));
+            widen.apply(self, Run { src, from, dst: widened, to: WIDE, count }, &Traffic::cached());
+            kernels::apply_scale_rule(tier, values, scheme, tensor_scale);
+            let (src, dst) = (bytemuck::cast_slice(values), dst.take_front(to.bytes(count)));
+            narrow.apply(self, Run { src, from: WIDE, dst, to, count }, &Traffic::cached());
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Which order ranks each type, and with which constants. It follows from the type's description.
+
+use narrowcast_simd::isa::{FloatMaximum, Isa};
+use narrowcast_simd::static_by_tier;
+use narrowcast_types::{Extremum, Kind, Ranking, Specials};
+
+use crate::order::{
+    Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces,
+};
+use crate::{Loops, Reduction, loops};
+
+macro_rules! compiled {
+    ($entry:ident $(, $order:ty)*) => {
+        static_by_tier!(Loops, $entry::<_ $(, $order)*>())
+    };
+}
+
+/// The order that each instruction set takes for f32 or f64.
+const fn float_loops<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> Loops {
+    match S::FLOAT_MAXIMUM {
+        FloatMaximum::Native => loops::<S, Native>(),
+        FloatMaximum::Emulated => loops::<S, Emulated>(),
+        FloatMaximum::F32AsIntegers => loops::<S, AsIntegers>(),
+    }
+}
+
+impl Reduction {
+    /// The kernels for `ranking`, unless its operator does not take its type.
+    pub const fn of(Ranking { extremum, dtype }: Ranking) -> Option<Self> {
+        if !extremum.takes(dtype) {
+            return None;
+        }
+        let (bits, sign) = (dtype.bits(), 1 << (dtype.bits() - 1));
+        // Complementing an integer reverses its order. Flipping its top bit makes an unsigned one rank as signed.
+        let reverse = if matches!(extremum, Extremum::Min) { u64::MAX } else { 0 };
+        let unsigned = Constants { flip: sign ^ reverse, ..Constants::NONE };
+        Some(match (Kind::of(dtype), extremum) {
+            (Kind::Signed, _) => masked(bits, Constants { flip: reverse, ..Constants::NONE }),
+            // Any byte above 0 stands for the result 1, as any NaN does for the plain one.
+            (Kind::Bool, _) => masked(bits, Constants { top: 0, nan: 1, ..unsigned }),
+            // 0x7E - code puts the low codes on top, and wraps the NaN, 0xFF, round to above them.
+            (Kind::PowerOfTwo, Extremum::Min) => two_pieces([Piece { xor: 0xFF, add: 0x7F }; 2]),
+            (Kind::Float(format), _) if matches!(format.specials, Specials::NegativeZeroIsNan) => {
+                fnuz(extremum)
+            }
+            (Kind::Float(format), _) => {
+                let nans = Constants { top: format.top(), nan: format.nan(), ..Constants::NONE };
+                match extremum {
+                    Extremum::MaxAbs => masked(bits, Constants { keep: sign - 1, ..nans }),
+                    _ => float(bits, Constants { flip: sign & reverse, ..nans }),
+                }
+            }
+            // The NaN of E8M0 is its largest code.
+            _ => masked(bits, unsigned),
+        })
+    }
+}
+
+const fn masked(bits: usize, constants: Constants) -> Reduction {
+    let loops = match bits {
+        8 => compiled!(loops, Masked<i8>),
+        16 => compiled!(loops, Masked<i16>),
+        32 => compiled!(loops, Masked<i32>),
+        _ => compiled!(loops, Masked<i64>),
+    };
+    Reduction { loops, constants }
+}
+
+/// Flipping costs an instruction for each register. The maxima of f32, f16 and bf16 are the commonest
+/// reductions by far, so they have loops without it.
+const fn float(bits: usize, constants: Constants) -> Reduction {
+    type Native<T> = Flipped<NativeFloat<T>>;
+    type Emulated<T> = Flipped<EmulatedFloat<T>>;
+    let loops = match (bits, constants.flip) {
+        (8, _) => compiled!(loops, Flipped<SignMagnitude<i8>>),
+        (16, 0) => compiled!(loops, SignMagnitude<i16>),
+        (16, _) => compiled!(loops, Flipped<SignMagnitude<i16>>),
+        (32, 0) => compiled!(float_loops, NativeFloat<f32>, EmulatedFloat<f32>, SignMagnitude<i32>),
+        (32, _) => compiled!(float_loops, Native<f32>, Emulated<f32>, Flipped<SignMagnitude<i32>>),
+        _ => compiled!(float_loops, Native<f64>, Emulated<f64>, Emulated<f64>),
+    };
+    Reduction { loops, constants }
+}
+
+/// The low piece holds zero, the positive codes and the NaN, 0x80, which gets the highest key.
+const fn fnuz(extremum: Extremum) -> Reduction {
+    two_pieces(match extremum {
+        // The low piece steps down to -1..=127. The negative codes are reversed into -128..=-2.
+        Extremum::Max => [Piece { xor: 0, add: 0xFF }, Piece { xor: 0x7F, add: 0 }],
+        // Zero and the positive codes are reversed into -128..=-1. The negative ones go to 0..=126.
+        Extremum::Min => [Piece { xor: 0xFF, add: 0 }, Piece { xor: 0, add: 0x7F }],
+        // The low piece moves to -128..=0, where the negative codes lie already, each with its positive twin.
+        Extremum::MaxAbs => [Piece { xor: 0x80, add: 0 }, Piece { xor: 0, add: 0 }],
+    })
+}
+
+const fn two_pieces(pieces: [Piece; 2]) -> Reduction {
+    Reduction { loops: compiled!(loops, TwoPieces), constants: Constants { pieces, ..Constants::NONE } }
+}

@@ -1,0 +1,235 @@
+//! The maximum of each column, for matrices of any width.
+//!
+//! A band of rows is folded in registers, a strip of columns at a time, into a tile of accumulators.
+//! Narrow rows are first joined, several at a time, into one wide row, which is folded onto itself at the end.
+
+use core::marker::PhantomData;
+
+use narrowcast_simd::driver::{STREAMS, TURN, Traffic, Windows, enter, read_ahead_by};
+use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::{Matrices, Output, Rows, Sink, Spacing};
+
+use crate::order::{Accumulators, Constants, Order};
+use crate::run::load;
+use crate::sink::deliver;
+
+/// Bytes of accumulators.
+const TILE: usize = 8192;
+/// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
+const PAGE: usize = 4096;
+/// Registers side by side in a strip, each with its own chain of maxima.
+const STRIP: usize = 4;
+/// From this many bytes, a matrix that is far away repays reading it as [`STREAMS`].
+const TALL: usize = 1 << 20;
+
+/// Which rows are folded between visits to the tile. Joined rows count as one.
+#[derive(Clone, Copy)]
+enum Band {
+    /// This many neighbours.
+    Adjacent(usize),
+    /// One from each of [`STREAMS`] parts of the matrix, which start this many apart. Each part is then read in the
+    /// order of memory, while strips of neighbours jump about faster than the hardware can follow.
+    Spread(usize),
+}
+
+/// A plane for each of the order's accumulators. The spare register after each lets the last columns be handled
+/// whole; the lanes past them hold rubbish.
+#[repr(align(64))]
+struct Tile<S, O>([u8; TILE + 3 * MAX_BYTES], PhantomData<(S, O)>);
+
+impl<S: Isa, O: Order> Tile<S, O> {
+    /// Bytes of columns that it holds.
+    const WIDTH: usize = TILE / O::ACCUMULATORS.next_power_of_two();
+    const PLANE: usize = Self::WIDTH + MAX_BYTES;
+
+    #[inline(always)]
+    fn get(&self, isa: S, offset: usize) -> Accumulators<S, O::Key> {
+        let last = O::ACCUMULATORS - 1;
+        [
+            Vector::load(isa, &self.0, offset),
+            Vector::load(isa, &self.0, last.min(1) * Self::PLANE + offset),
+            Vector::load(isa, &self.0, last * Self::PLANE + offset),
+        ]
+    }
+
+    #[inline(always)]
+    fn put(&mut self, offset: usize, mut accumulators: Accumulators<S, O::Key>, merge: bool) {
+        if merge {
+            accumulators = O::merge(accumulators, self.get(accumulators[0].isa, offset));
+        }
+        for (plane, accumulator) in accumulators[..O::ACCUMULATORS].iter().enumerate() {
+            Output::new(&mut self.0).write(plane * Self::PLANE + offset, accumulator.bytes());
+        }
+    }
+}
+
+pub fn max_columns<S: Isa, O: Order>(
+    constants: &Constants,
+    matrices: &Matrices<'_>,
+    sink: &mut Sink<'_>,
+    traffic: &Traffic<'_>,
+) {
+    let (order, prefetch) = (O::new(constants), traffic.reads_ahead());
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let Spacing { count, width, stride } = matrices.rows();
+            let room = Tile::<S, O>::WIDTH;
+            let is_tall =
+                traffic.weigh(count * width) >= TALL && count >= 2 * STREAMS && count * width >= PAGE;
+            let spreads = prefetch && stride == width as isize && width <= room && is_tall;
+            let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { TURN } else { 0 });
+            let band = if spreads {
+                // An odd distance keeps the parts out of each other's cache sets.
+                Band::Spread((count / joined / STREAMS - 1) | 1)
+            } else {
+                Band::Adjacent(neighbours(joined * stride as usize, prefetch))
+            };
+            // The next lines follow at once, or are a band down; or with only one band, in the next tile or matrix.
+            let ahead = match band {
+                Band::Spread(_) => 0,
+                Band::Adjacent(rows) if count > rows * joined => rows * joined * stride as usize,
+                _ if width > room => room,
+                _ => matrices.stride().unsigned_abs(),
+            };
+            let mut tile = Tile::<S, O>([0; _], PhantomData);
+            for index in 0..matrices.count() {
+                let matrix = matrices.matrix(index);
+                for column in (0..width).step_by(room) {
+                    // A short rest borrows from the tile before it, so that no load reaches past a row.
+                    let column = column.min(width.saturating_sub(S::BYTES));
+                    let len = room.min(width - column);
+                    let rows = matrix.columns(column..column + len);
+                    fold_rows(isa, order, &rows, (joined, band), &mut tile, prefetch.then_some(ahead));
+                    let start = index * width + column;
+                    for done in (0..len).step_by(S::BYTES) {
+                        let keys = order.finish(tile.get(isa, done));
+                        deliver(order, keys, sink, start + done, start + len);
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// How many rows to join: a power of two that makes whole strips and `least` bytes, while enough rows remain.
+#[inline(always)]
+fn rows_to_join<S: Isa>(rows: &Rows<'_>, room: usize, least: usize) -> usize {
+    let mut joined = 1;
+    while rows.is_dense()
+        && (joined * rows.width < least || !(joined * rows.width).is_multiple_of(STRIP * S::BYTES))
+        && 2 * joined * rows.width <= room
+        && 8 * joined <= rows.count
+    {
+        joined *= 2;
+    }
+    joined
+}
+
+/// How many rows, `stride` apart, to fold between visits to the tile.
+#[inline(always)]
+fn neighbours(stride: usize, far: bool) -> usize {
+    // Rows about a whole number of pages apart all fall in one set of the first cache, which has eight ways.
+    // Other rows that are far apart are each a stream to follow. Close ones need only fit that cache.
+    if stride >= PAGE - LINE && (stride + LINE) % PAGE < 2 * LINE {
+        8
+    } else if far && stride <= PAGE / 8 {
+        // The hardware cannot follow strips that jump about within a page for long.
+        PAGE / 2 / stride.max(1)
+    } else {
+        (4 * PAGE / stride.max(1)).max(16)
+    }
+}
+
+/// Leaves the accumulators of the columns' maxima at the start of `tile`.
+#[inline(always)]
+fn fold_rows<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    rows: &Rows<'_>,
+    (joined, band): (usize, Band),
+    tile: &mut Tile<S, O>,
+    ahead: Option<usize>,
+) {
+    let mut width = joined * rows.width;
+    // The last part is the longest, and the others run on into their successors for as long as it lasts.
+    let end =
+        if let Band::Spread(gap) = band { rows.count - (STREAMS - 1) * gap * joined } else { rows.count };
+    let mut done = 0;
+    while done < end {
+        // Rows too few to join borrow some that were already seen.
+        let first = done.min(end - joined);
+        let left = (end - first) >> joined.ilog2();
+        let (count, gap, advance) = match band {
+            Band::Adjacent(count) => (count.min(left), 1, count.min(left)),
+            Band::Spread(gap) => (STREAMS, gap, 1),
+        };
+        fold_band(isa, order, &rows.every(first, gap * joined, count, joined), tile, done > 0, ahead);
+        done = first + advance * joined;
+    }
+    while width > rows.width {
+        width /= 2;
+        for offset in (0..width).step_by(S::BYTES) {
+            tile.put(offset, tile.get(isa, width + offset), true);
+        }
+    }
+}
+
+#[inline(always)]
+fn fold_band<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    band: &Rows<'_>,
+    tile: &mut Tile<S, O>,
+    merge: bool,
+    ahead: Option<usize>,
+) {
+    let whole_strips = band.width - band.width % (STRIP * S::BYTES);
+    for column in (0..whole_strips).step_by(STRIP * S::BYTES) {
+        for (index, best) in
+            fold_strip::<S, O, STRIP>(isa, order, band, column, ahead).into_iter().enumerate()
+        {
+            tile.put(column + index * S::BYTES, best, merge);
+        }
+    }
+    for column in (whole_strips..band.width).step_by(S::BYTES) {
+        // The last register overlaps the one before it, if there is one.
+        let column = column.min(band.width.saturating_sub(S::BYTES));
+        let [best] = fold_strip::<S, O, 1>(isa, order, band, column, ahead);
+        tile.put(column, best, merge);
+    }
+}
+
+#[inline(always)]
+fn fold_strip<S: Isa, O: Order, const REGISTERS: usize>(
+    isa: S,
+    order: O,
+    band: &Rows<'_>,
+    column: usize,
+    ahead: Option<usize>,
+) -> [Accumulators<S, O::Key>; REGISTERS] {
+    let (len, step) = (REGISTERS * S::BYTES, band.stride as usize);
+    let strips = Windows::from_start_of(&band.columns(column..band.width), band.count, step, len);
+    // Where rows lie end to end, prefetch them in the order of memory and not in that of the strips.
+    let (first_hint, hint_step) =
+        if band.is_dense() && step < PAGE { (column * band.count, len) } else { (column, step) };
+    let mut best = [order.accumulate(order.code(Vector::splat_to_select(isa, O::Key::MIN))); REGISTERS];
+    strips.for_each(
+        #[inline(always)]
+        |row, strip| {
+            if let Some(distance) = ahead {
+                read_ahead_by(
+                    distance,
+                    band.address(0).wrapping_add(first_hint + row * hint_step),
+                    strip.len(),
+                );
+            }
+            for (index, best) in best.iter_mut().enumerate() {
+                *best = O::merge(*best, load(isa, order, strip, index * S::BYTES));
+            }
+        },
+    );
+    best
+}

@@ -1,0 +1,73 @@
+//! The kernels of ReduceMax, ReduceMin and the largest magnitude.
+//!
+//! Each of those is a maximum in some order of the codes. There are three loops: over one run, along each row and
+//! down each column. They are compiled for eleven orders, whose constants cover every type and operator.
+//!
+//! Taking an element twice does not change a maximum, so ragged ends are covered by overlapping loads.
+//!
+//! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod choice;
+mod columns;
+mod order;
+mod rows;
+mod run;
+mod short_rows;
+mod sink;
+
+use narrowcast_simd::driver::Traffic;
+use narrowcast_simd::isa::{ByTier, Isa, MAX_BYTES, Tier};
+use narrowcast_simd::lane::Lane;
+use narrowcast_types::{Matrices, Rows, Sink};
+
+use self::order::{Constants, Order};
+
+/// Of rows this wide, the kernels read nothing but the rows. Narrower ones must have
+/// [surroundings](Rows::surroundings).
+pub const SELF_CONTAINED_ROW: usize = MAX_BYTES;
+
+/// The kernels for one operator on one type. No input may be empty, and no stride negative.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduction {
+    loops: &'static ByTier<Loops>,
+    constants: Constants,
+}
+
+impl Reduction {
+    /// The code that ranks highest in `run`.
+    #[inline]
+    pub fn all(&self, tier: Tier, run: &[u8], traffic: &Traffic<'_>) -> u64 {
+        (self.loops.get(tier).all)(&self.constants, run, traffic)
+    }
+
+    /// What ranks highest in each row.
+    #[inline]
+    pub fn rows(&self, tier: Tier, rows: &Rows<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
+        (self.loops.get(tier).rows)(&self.constants, rows, sink, traffic);
+    }
+
+    /// What ranks highest in each column of each matrix.
+    #[inline]
+    pub fn columns(&self, tier: Tier, matrices: &Matrices<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
+        (self.loops.get(tier).columns)(&self.constants, matrices, sink, traffic);
+    }
+}
+
+#[derive(Debug)]
+struct Loops {
+    all: fn(&Constants, &[u8], &Traffic<'_>) -> u64,
+    rows: fn(&Constants, &Rows<'_>, &mut Sink<'_>, &Traffic<'_>),
+    columns: fn(&Constants, &Matrices<'_>, &mut Sink<'_>, &Traffic<'_>),
+}
+
+/// Only short rows of bytes gain from byte permutes.
+const fn loops<S: Isa, O: Order>() -> Loops {
+    Loops {
+        all: run::max_all::<S::Parent, O>,
+        rows: if O::Key::BYTES == 1 { rows::max_rows::<S, O> } else { rows::max_rows::<S::Parent, O> },
+        columns: columns::max_columns::<S::Parent, O>,
+    }
+}

@@ -1,0 +1,91 @@
+//! The orders whose key is a signed integer, with nothing else to track.
+
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::Vector;
+
+use super::{Constants, Order};
+
+/// Codes under two masks, in the signed lanes `T`: integers and bools in both directions, and the magnitudes
+/// of floats. On AVX-512 both masks together take one instruction.
+#[derive(Clone, Copy)]
+pub struct Masked<T: Lane> {
+    keep: T,
+    flip: T,
+    top: T::Unsigned,
+    nan: T,
+}
+
+impl<T: Lane> Order for Masked<T> {
+    type Key = T;
+
+    #[inline(always)]
+    fn new(&Constants { keep, flip, top, nan, .. }: &Constants) -> Self {
+        Self {
+            keep: T::from_bits(keep),
+            flip: T::from_bits(flip),
+            top: Lane::from_bits(top),
+            nan: T::from_bits(nan),
+        }
+    }
+
+    #[inline(always)]
+    fn key<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
+        (code & self.keep) ^ self.flip
+    }
+
+    #[inline(always)]
+    fn code<S: Isa>(self, key: Vector<S, T>) -> Vector<S, T> {
+        key ^ self.flip
+    }
+
+    #[inline(always)]
+    fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
+        code.unsigned().gt(self.top).select(self.nan, code)
+    }
+}
+
+/// The key `(code ^ xor) + add`, which can reverse a range of codes and move it anywhere.
+#[derive(Clone, Copy, Debug)]
+pub struct Piece {
+    pub xor: u8,
+    pub add: u8,
+}
+
+impl Piece {
+    #[inline(always)]
+    fn key<S: Isa>(self, code: Vector<S, u8>) -> Vector<S, u8> {
+        (code ^ self.xor) + self.add
+    }
+
+    #[inline(always)]
+    fn code<S: Isa>(self, key: Vector<S, u8>) -> Vector<S, u8> {
+        (key - self.add) ^ self.xor
+    }
+}
+
+/// Bytes under one [`Piece`] up to 0x80, and another above that. It serves the formats with a single NaN.
+#[derive(Clone, Copy)]
+pub struct TwoPieces([Piece; 2]);
+
+impl Order for TwoPieces {
+    type Key = i8;
+
+    #[inline(always)]
+    fn new(constants: &Constants) -> Self {
+        Self(constants.pieces)
+    }
+
+    #[inline(always)]
+    fn key<S: Isa>(self, code: Vector<S, i8>) -> Vector<S, i8> {
+        let (Self([low, high]), code) = (self, code.unsigned());
+        code.gt(0x80).select(high.key(code), low.key(code)).signed()
+    }
+
+    /// Where both pieces have a code for the key, as for magnitudes, the low one is the result.
+    #[inline(always)]
+    fn code<S: Isa>(self, key: Vector<S, i8>) -> Vector<S, i8> {
+        let (Self([low, high]), key) = (self, key.unsigned());
+        low.code(key).gt(0x80).select(high.code(key), low.code(key)).signed()
+    }
+}

@@ -1,0 +1,175 @@
+//! The maximum of each row, for rows of any length.
+//!
+//! Folding one register down to one lane wastes most lanes at each step. So a batch of rows is first
+//! brought into registers of keys, a power of two of bytes to a row, and then neighbouring registers
+//! are folded together until each row has one lane. Every step is full, and costs three instructions.
+
+use narrowcast_simd::driver::{Traffic, Windows, enter, read_ahead};
+use narrowcast_simd::isa::{Isa, MAX_BYTES, span};
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::{Vector, for_each_piece};
+use narrowcast_types::{Rows, Sink};
+
+use crate::order::{Constants, Order};
+use crate::run::{first_keys, fold_run, merge_four};
+use crate::short_rows;
+use crate::sink::deliver;
+
+/// Registers of keys in a batch: enough to fill a register of results, even with one-byte lanes.
+const BATCH: usize = MAX_BYTES;
+
+pub fn max_rows<S: Isa, O: Order>(
+    constants: &Constants,
+    rows: &Rows<'_>,
+    sink: &mut Sink<'_>,
+    traffic: &Traffic<'_>,
+) {
+    let (order, prefetch) = (O::new(constants), traffic.reads_ahead());
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            if short_rows::try_max(isa, order, rows, sink, prefetch) {
+                return;
+            }
+            let pitch = pitch::<S, O::Key>(rows);
+            let spread = spread_indices::<S, O::Key>(isa, rows, pitch);
+            let per_register = S::BYTES / pitch;
+            let mut keys = [Vector::splat(isa, O::Key::MIN); BATCH];
+            for first in (0..rows.count).step_by(BATCH * per_register) {
+                let batch = rows.window(first, BATCH * per_register);
+                let mut live = batch.count.div_ceil(per_register).min(BATCH);
+                load_keys(order, &batch, pitch, spread, &mut keys[..live], prefetch);
+                for_each_piece::<S, O::Key>(
+                    #[inline(always)]
+                    |piece| {
+                        if piece < pitch {
+                            // An odd register out is paired with stale keys, whose results nobody reads.
+                            live = live.div_ceil(2);
+                            for index in 0..live.min(BATCH / 2) {
+                                keys[index] = keys[2 * index].fold_pieces(
+                                    keys[2 * index + 1],
+                                    piece,
+                                    #[inline(always)]
+                                    |a, b| O::max(a, b),
+                                );
+                            }
+                        }
+                    },
+                );
+                let (start, len) = (first * O::Key::BYTES, batch.count * O::Key::BYTES);
+                for (&keys, done) in keys.iter().zip((0..len).step_by(S::BYTES)) {
+                    deliver(order, keys, sink, start + done, start + len);
+                }
+            }
+        },
+    );
+}
+
+/// The bytes that a row takes in a register of keys: all of them, unless several rows can share it.
+#[inline(always)]
+fn pitch<S: Isa, T: Lane>(rows: &Rows<'_>) -> usize {
+    let reach = rows.width.max(rows.stride as usize);
+    let can_spread = S::FAST_SHUFFLES && reach <= span::<S, T>();
+    if reach < S::BYTES && (can_spread || is_spread(rows)) { reach.next_power_of_two() } else { S::BYTES }
+}
+
+/// Whether the rows already lie a power of two apart, with nothing between them.
+#[inline(always)]
+fn is_spread(rows: &Rows<'_>) -> bool {
+    rows.width.is_power_of_two() && rows.is_dense()
+}
+
+/// The shuffle that sets rows `pitch` apart, filling the gaps with each row's first element.
+#[inline(always)]
+fn spread_indices<S: Isa, T: Lane>(isa: S, rows: &Rows<'_>, pitch: usize) -> Vector<S, u8> {
+    let byte = Vector::iota(isa) & (span::<S, T>() - 1) as u8;
+    let column = byte & (pitch - 1) as u8;
+    let column = column.lt(rows.width as u8).select(column, byte & (T::BYTES - 1) as u8);
+    // The products are below the span, so neighbouring bytes can share a 16-bit multiply.
+    (byte >> pitch.ilog2()).cast::<u16>().wrapping_mul(rows.stride as u16).cast::<u8>() + column
+}
+
+#[inline(always)]
+fn load_keys<S: Isa, O: Order>(
+    order: O,
+    rows: &Rows<'_>,
+    pitch: usize,
+    spread: Vector<S, u8>,
+    keys: &mut [Vector<S, O::Key>],
+    prefetch: bool,
+) {
+    let (isa, width, stride) = (spread.isa, rows.width, rows.stride as usize);
+    let windows = Windows::from_start_of(rows, keys.len(), S::BYTES / pitch * stride, S::BYTES);
+    if width > 4 * S::BYTES {
+        fill(
+            keys,
+            Windows::of_rows(rows),
+            false,
+            #[inline(always)]
+            |row| fold_run(isa, order, row, prefetch),
+        );
+    } else if width > 2 * S::BYTES {
+        fill(
+            keys,
+            Windows::of_rows(rows),
+            prefetch,
+            #[inline(always)]
+            |row| order.finish(merge_four(isa, order, row)),
+        );
+    } else if width > S::BYTES {
+        fill(
+            keys,
+            Windows::of_rows(rows),
+            prefetch,
+            #[inline(always)]
+            |row| {
+                O::max(
+                    order.key(Vector::load(isa, row, 0)),
+                    order.key(Vector::load(isa, row, width - S::BYTES)),
+                )
+            },
+        );
+    } else if width == S::BYTES || is_spread(rows) {
+        fill(
+            keys,
+            windows,
+            prefetch,
+            #[inline(always)]
+            |window| order.key(Vector::load(isa, window, 0)),
+        );
+    } else if pitch == S::BYTES {
+        fill(
+            keys,
+            windows,
+            prefetch,
+            #[inline(always)]
+            |window| first_keys(order, Vector::load(isa, window, 0), width),
+        );
+    } else {
+        // The minimum changes nothing, but shows the compiler that the spans lie in the window.
+        let span_stride = (span::<S, O::Key>() / pitch * stride).min(span::<S, O::Key>());
+        fill(
+            keys,
+            windows,
+            prefetch,
+            #[inline(always)]
+            |window| {
+                let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
+                order.key(Vector::new(isa, isa.shuffle::<O::Key>(spans.reg, spread.reg)))
+            },
+        );
+    }
+}
+
+#[inline(always)]
+fn fill<V>(keys: &mut [V], windows: Windows<'_>, prefetch: bool, load: impl Fn(&[u8]) -> V) {
+    windows.for_each(
+        #[inline(always)]
+        |index, window| {
+            if prefetch {
+                read_ahead(window.as_ptr(), window.len());
+            }
+            keys[index] = load(window);
+        },
+    );
+}

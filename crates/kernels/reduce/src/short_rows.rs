@@ -1,0 +1,56 @@
+//! The maximum of each row of two to four elements, as in stereo samples, points and pixels.
+//!
+//! Each column of a register's worth of rows is loaded into a register of its own, so no lane is folded.
+
+use narrowcast_simd::driver::{Windows, read_ahead};
+use narrowcast_simd::every_nth::EveryNth;
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::{Rows, Sink};
+
+use crate::order::Order;
+use crate::sink::deliver;
+
+/// Returns whether the rows were of that kind.
+#[inline(always)]
+pub fn try_max<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    rows: &Rows<'_>,
+    sink: &mut Sink<'_>,
+    prefetch: bool,
+) -> bool {
+    match EveryNth::<S, O::Key>::step_for(rows.stride).filter(|_| rows.is_dense()) {
+        Some(2) => max::<S, O, 2>(isa, order, rows, sink, prefetch),
+        Some(3) => max::<S, O, 3>(isa, order, rows, sink, prefetch),
+        Some(4) => max::<S, O, 4>(isa, order, rows, sink, prefetch),
+        _ => return false,
+    }
+    true
+}
+
+#[inline(always)]
+fn max<S: Isa, O: Order, const COLUMNS: usize>(
+    isa: S,
+    order: O,
+    rows: &Rows<'_>,
+    sink: &mut Sink<'_>,
+    prefetch: bool,
+) {
+    let (len, results) = (COLUMNS * S::BYTES, rows.count * O::Key::BYTES);
+    Windows::from_start_of(rows, results.div_ceil(S::BYTES), len, len).for_each(
+        #[inline(always)]
+        |index, window| {
+            if prefetch {
+                read_ahead(window.as_ptr(), len);
+            }
+            let columns = isa.load_channels::<O::Key, COLUMNS>(window);
+            let mut keys = order.key(Vector::new(isa, columns[0]));
+            for &column in &columns[1..] {
+                keys = O::max(keys, order.key(Vector::new(isa, column)));
+            }
+            deliver(order, keys, sink, index * S::BYTES, results);
+        },
+    );
+}

@@ -1,0 +1,94 @@
+//! Dequantizing to 16 bits by looking codes up in a table of what the codes 0 to 15 give under their scale.
+//!
+//! For 4-bit codes that is all. A wider float is one of the codes 8 to 15 times a power of two, or else below 16.
+//! Doubling a product doubles its rounded value, so the rest of its exponent is added to the table's.
+
+use narrowcast_simd::block::Block;
+use narrowcast_simd::codecs::decode::Decode;
+use narrowcast_simd::codecs::formats::{BF16, Format};
+use narrowcast_simd::codecs::width::{Bits, InputOf};
+use narrowcast_simd::driver::{PlacedRun, Traffic, enter};
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::{Run, Specials};
+
+use crate::groups::Groups;
+
+/// The low bytes of 256 tables, and their high bytes.
+pub type Planes = [[[u8; 16]; 256]; 2];
+
+/// The tables of a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Keys<'a> {
+    /// All that there are to choose from.
+    pub planes: &'a Planes,
+    /// Which of them each group takes.
+    pub keys: &'a [u8],
+    /// Elements in a group. With more than one key, it is a power of two from 16 up.
+    pub group: usize,
+}
+
+/// Dequantizes a run of codes. For those of over four bits, the tables are bf16 under [moderate] scales.
+///
+/// [moderate]: crate::is_moderate
+pub type LookupKernel = for<'o> fn(Run<'_, 'o>, &Keys<'_>, &Traffic<'o>);
+
+pub fn dequantize<'o, S: Isa, F: Format>(
+    run: Run<'_, 'o>,
+    &Keys { planes, keys, group }: &Keys<'_>,
+    traffic: &Traffic<'o>,
+) {
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let keys = Groups::new(keys, group, run.count);
+            PlacedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map(
+                #[inline(always)]
+                |codes: Block<S, u8>, place| {
+                    // A shuffle looks each 16 bytes up in a table of their own, so each can have another scale.
+                    let tables = u16::array(
+                        #[inline(always)]
+                        |plane| {
+                            isa.join_16s(
+                                #[inline(always)]
+                                |piece| &planes[plane][usize::from(keys.of(place, 16 * piece))],
+                            )
+                        },
+                    );
+                    let words = isa.unmix_zipped(products::<S, F>(codes.get(0), tables));
+                    Block::<S, u16>::from_fn(|index| Vector::new(isa, words[index]))
+                },
+            );
+        },
+    );
+}
+
+/// The result is zipped, and so mixed.
+#[inline(always)]
+fn products<S: Isa, F: Format>(code: Vector<S, u8>, [low, high]: [S::Reg; 2]) -> [S::Reg; 2] {
+    let (isa, format) = (code.isa, F::FLOAT);
+    if const { F::BITS == 4 } {
+        return isa.zip_mixed(code.lookup_in(low).reg, code.lookup_in(high).reg, 1);
+    }
+    let magnitude = code & (format.sign() as u8 - 1);
+    let entry = magnitude.min((code & 7) | 8);
+    let sign = (code << (8 - F::BITS)) & 0x80;
+    let (mut low, mut high, mut rest) =
+        (entry.lookup_in(low), entry.lookup_in(high) ^ sign, magnitude - entry);
+    if format.specials == Specials::TopIsNan {
+        let is_nan = magnitude.eq(format.nan() as u8);
+        let [nan_low, nan_high] = (BF16::FLOAT.nan() as u16).to_le_bytes();
+        (low, high, rest) =
+            (is_nan.select(nan_low, low), is_nan.select(nan_high, high), is_nan.select(0, rest));
+    }
+    let (products, rests) = (isa.zip_mixed(low.reg, high.reg, 1), isa.zip_mixed(rest.reg, isa.splat(0u8), 1));
+    u16::array(
+        #[inline(always)]
+        |half| {
+            let exponent =
+                Vector::<S, u16>::new(isa, rests[half]) << (BF16::FLOAT.mantissa_bits - format.mantissa_bits);
+            (exponent + Vector::new(isa, products[half])).reg
+        },
+    )
+}

@@ -1,0 +1,22 @@
+//! The kernels that only SplitToSequence uses.
+//!
+//! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+use narrowcast_simd::by_tier;
+use narrowcast_simd::driver::{self, Traffic};
+use narrowcast_simd::isa::{ByTier, Isa};
+use narrowcast_types::Output;
+
+/// Gives each output one element of so many bytes in turn, where [`driver::can_deinterleave`] allows.
+pub type Deinterleave = for<'o> fn(&[u8], usize, &mut [Output<'o>], &Traffic<'o>);
+
+/// [`Deinterleave`] on each tier.
+pub static DEINTERLEAVE: ByTier<Deinterleave> = {
+    const fn entry<S: Isa>() -> Deinterleave {
+        driver::deinterleave::<S::Parent>
+    }
+    by_tier!(entry::<_>())
+};

@@ -1,0 +1,71 @@
+//! Counts the NaNs and infinities of a run, and finds its finite range.
+//!
+//! Three integer extremes of a stretch show its range, and whether all of it is finite. Only if not is it
+//! read again, from the first-level cache, to count.
+
+use narrowcast_simd::codecs::width::Width;
+use narrowcast_simd::driver::{Blocks, TURN, Traffic, by_turns, enter, read_ahead};
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::Storage;
+
+use crate::Findings;
+use crate::extremes::Extremes;
+use crate::inspector::{Inspector, Limits, lift};
+
+/// The lanes of `W` are signed if the format is.
+pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Findings {
+    let (limits, prefetch, takes_turns) =
+        (&Limits::of(from.dtype()), traffic.reads_ahead(), traffic.takes_turns());
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let blocks = Blocks::<S, W>::new(isa, src, from, count);
+            let (mut inspector, bounds) =
+                (Inspector::<S, W>::new(isa, limits), Extremes::of(isa, limits.extremes));
+            // FP4 has no index to report, so its codes need no unpacking into order.
+            let in_pairs = const { W::BITS == 4 } && from.is_packed();
+            let per_stretch = TURN / (W::Lane::BYTES * S::BYTES) * if in_pairs { 2 } else { 1 };
+            let (stretches, mut finite) = (blocks.whole() / per_stretch, None);
+            for stretch in by_turns(stretches, 1, takes_turns).flatten() {
+                let first = stretch * per_stretch;
+                if prefetch {
+                    read_ahead(src.as_ptr().wrapping_add(first * blocks.step()), TURN);
+                }
+                let mut extremes = Extremes::none(isa);
+                if in_pairs {
+                    for pairs in src[stretch * TURN..][..TURN].chunks_exact(S::BYTES) {
+                        let pairs = Vector::<S, u16>::load(isa, pairs, 0);
+                        extremes = extremes.with(pairs.cast()).with((pairs << 4).cast());
+                    }
+                } else {
+                    let stretch = blocks.window(first, per_stretch);
+                    for index in 0..per_stretch {
+                        let codes = stretch.get(index).map(
+                            #[inline(always)]
+                            |codes| lift::<S, W>(codes),
+                        );
+                        for register in 0..W::Lane::BYTES {
+                            extremes = extremes.with(codes.get(register));
+                        }
+                    }
+                }
+                if const { W::BITS < 8 } || extremes.lie_within(bounds) {
+                    finite = Some(extremes.merge(finite.unwrap_or(extremes)));
+                } else {
+                    for index in first..first + per_stretch {
+                        inspector.inspect(blocks.get(index), index * S::BYTES, S::BYTES);
+                    }
+                }
+            }
+            for index in stretches * per_stretch..blocks.whole() {
+                inspector.inspect(blocks.get(index), index * S::BYTES, S::BYTES);
+            }
+            if let Some((tail, len)) = blocks.tail() {
+                inspector.inspect(tail, count - len, len);
+            }
+            inspector.finish(finite)
+        },
+    )
+}

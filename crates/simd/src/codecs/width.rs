@@ -1,0 +1,38 @@
+//! How wide the elements on one side of a kernel are, as a type, so that packing is chosen at compile time.
+
+use core::marker::PhantomData;
+
+use super::Step;
+use crate::lane::Lane;
+
+/// Codes of `BITS` bits, each held in a lane.
+pub trait Width {
+    type Lane: Lane;
+    const BITS: u32;
+    /// For codes of under a byte, the bits of a byte that they take.
+    const LOW_BITS: u8 = !u8::MAX.unbounded_shl(Self::BITS);
+}
+
+/// What the step `K` reads.
+pub struct InputOf<K>(PhantomData<K>);
+
+impl<K: Step> Width for InputOf<K> {
+    type Lane = K::In;
+    const BITS: u32 = K::IN_BITS;
+}
+
+/// What the step `K` writes.
+pub struct OutputOf<K>(PhantomData<K>);
+
+impl<K: Step> Width for OutputOf<K> {
+    type Lane = K::Out;
+    const BITS: u32 = K::OUT_BITS;
+}
+
+/// Any other width, for a kernel that is no [`Step`].
+pub struct Bits<T, const BITS: u32>(PhantomData<T>);
+
+impl<T: Lane, const BITS: u32> Width for Bits<T, BITS> {
+    type Lane = T;
+    const BITS: u32 = BITS;
+}

@@ -1,0 +1,96 @@
+//! Copies rows of any width with ordinary stores, and reads nothing but those rows.
+
+use narrowcast_types::{Matrices, Output, Spacing};
+
+use crate::driver::{enter, read_ahead};
+use crate::isa::{Isa, LINE, prefers_memcpy};
+
+/// Rows this wide repay the cost of calling `memcpy`, on a CPU that [`prefers_memcpy`].
+const MEMCPY_ROW: usize = 2048;
+
+/// Fills `dst`, which is exactly as long as the rows of all the matrices together.
+#[inline(never)]
+pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) {
+    assert!(matrices.byte_len() == Some(dst.len()));
+    if dst.is_empty() {
+        return;
+    }
+    enter(
+        #[inline(always)]
+        move |isa: S| match matrices.rows().width {
+            1 => move_rows::<1, 1>(matrices, dst),
+            2 => move_rows::<2, 1>(matrices, dst),
+            3 => move_rows::<2, 2>(matrices, dst),
+            4 => move_rows::<4, 1>(matrices, dst),
+            5..8 => move_rows::<4, 2>(matrices, dst),
+            8 => move_rows::<8, 1>(matrices, dst),
+            9..=16 => move_rows::<8, 2>(matrices, dst),
+            17..=32 => move_rows::<16, 2>(matrices, dst),
+            33..=64 => move_rows::<32, 2>(matrices, dst),
+            65..=128 => move_rows::<64, 2>(matrices, dst),
+            MEMCPY_ROW.. if prefers_memcpy() => memcpy_rows(matrices, dst),
+            _ => move_wide_rows(isa, matrices, dst, prefetch),
+        },
+    );
+}
+
+/// Copies each row as one move of `N` bytes, or as two that overlap in the middle.
+#[inline(always)]
+fn move_rows<const N: usize, const MOVES: usize>(matrices: &Matrices<'_>, mut dst: Output<'_>) {
+    let Spacing { count, width, stride } = matrices.rows();
+    assert!(matrices.byte_len() == Some(dst.len()) && (N..=MOVES * N).contains(&width));
+    let width = if MOVES == 1 { N } else { width };
+    let mut dst = dst.as_mut_ptr();
+    for matrix in 0..matrices.count() {
+        let mut src = matrices.matrix(matrix).address(0);
+        let mut move_row = || {
+            // SAFETY: every row can be read, and `dst` holds them all.
+            unsafe {
+                dst.copy_from_nonoverlapping(src, N);
+                if MOVES == 2 {
+                    dst.add(width - N).copy_from_nonoverlapping(src.add(width - N), N);
+                }
+            }
+            (src, dst) = (src.wrapping_offset(stride), dst.wrapping_add(width));
+        };
+        // In fours, or counting would be half of the work.
+        (0..count / 4).for_each(|_| (0..4).for_each(|_| move_row()));
+        (0..count % 4).for_each(|_| move_row());
+    }
+}
+
+fn memcpy_rows(matrices: &Matrices<'_>, mut dst: Output<'_>) {
+    let Spacing { count, width, .. } = matrices.rows();
+    for matrix in 0..matrices.count() {
+        for row in 0..count {
+            dst.take_front(width).write(0, matrices.matrix(matrix).row(row));
+        }
+    }
+}
+
+/// Copies rows of two lines or more, with vector moves.
+#[inline(always)]
+fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: Output<'_>, prefetch: bool) {
+    let Spacing { count, width, .. } = matrices.rows();
+    for matrix in 0..matrices.count() {
+        for row in 0..count {
+            let (src, mut dst) = (matrices.matrix(matrix).row(row), dst.take_front(width));
+            // The two ends overlap the aligned lines between them.
+            let gap = LINE - dst.as_mut_ptr().addr() % LINE;
+            dst.write(0, &src[..LINE]);
+            for (index, line) in src[gap..].as_chunks::<LINE>().0.iter().enumerate() {
+                if prefetch {
+                    read_ahead(line.as_ptr(), LINE);
+                }
+                // SAFETY: `dst` is as long as `src`. Hiding the bytes keeps the loop from becoming a `memcpy`.
+                unsafe {
+                    for part in (0..LINE).step_by(S::BYTES) {
+                        let reg = isa.opaque(bytemuck::pod_read_unaligned(&line[part..part + S::BYTES]));
+                        dst.as_mut_ptr().add(gap + index * LINE + part).cast::<S::Reg>().write_unaligned(reg);
+                    }
+                }
+            }
+            dst.write(width - LINE, &src[width - LINE..]);
+        }
+    }
+}
