@@ -8,8 +8,8 @@ use narrowcast::{Backend, CastOptions, Context, DType, Result, TensorSpec, Tenso
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::floor;
 use crate::peers::Peer;
+use crate::roofline;
 
 /// Touched bytes that start a cache line.
 struct Buffer {
@@ -133,10 +133,10 @@ impl Case {
             });
         }
         let mut ready = None;
-        group.bench_function("floor", |bencher| {
+        group.bench_function("roofline", |bencher| {
             let (dst, move_bytes) = ready.get_or_insert_with(|| {
                 let mut dst = new_output();
-                let move_bytes = floor::fastest(src.get(), dst.get_mut());
+                let move_bytes = roofline::fastest(src.get(), dst.get_mut());
                 (dst, move_bytes)
             });
             bencher.iter(|| move_bytes(black_box(src.get()), dst.get_mut()));

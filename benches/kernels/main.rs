@@ -3,9 +3,9 @@
 //! `cargo bench -- cache/cast_float8` picks one family at one size.
 
 mod case;
-mod floor;
 mod peers;
 mod quantization;
+mod roofline;
 mod small_calls;
 
 use std::time::Duration;

@@ -35,7 +35,7 @@ def case_figures(runs: Runs, group: str) -> dict[str, float]:
 
 
 def print_table(sizes: dict[str, Runs]) -> None:
-    columns = [(size, ratio) for size in sizes for ratio in ("ours/peer", "ours/floor")]
+    columns = [(size, ratio) for size in sizes for ratio in ("ours/peer", "ours/roofline")]
     print("| group | " + " | ".join(f"{size}: {ratio}" for size, ratio in columns) + " |")
     print("|---" * (len(columns) + 1) + "|")
     for group in sizes["cache"][0]:

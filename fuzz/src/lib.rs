@@ -1,7 +1,9 @@
 //! What the fuzz targets share: tensors from arbitrary bytes, and every backend in checked mode.
 
+use std::sync::Arc;
+
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
-use narrowcast::{Backend, CastOptions, Context, DType, Error, Result, RoundMode, TensorView};
+use narrowcast::{Backend, CastOptions, Context, DType, Error, Executor, Result, RoundMode, TensorView};
 
 /// Larger tensors are described and inferred, but not computed: that would only be slow.
 pub const MAX_ELEMENTS: usize = 1 << 16;
@@ -68,6 +70,8 @@ pub struct Input {
     shape: Vec<Number>,
     /// The strides, the offset, and the elements in the buffer.
     strided: Option<(Vec<Number>, Number, u16)>,
+    /// Whether a strided view is made as the C and Python bindings make it.
+    raw: bool,
     misalignment: u8,
     pattern: Vec<u8>,
 }
@@ -106,7 +110,20 @@ impl Input {
             Some((strides, offset, _)) => {
                 let strides: Vec<isize> =
                     strides.iter().take(shape.len()).map(|stride| stride.get() as isize).collect();
-                view.as_strided(&shape, &strides, offset.get() as usize)
+                if self.raw && !view.is_packed() {
+                    // SAFETY: `bytes` outlives the view.
+                    unsafe {
+                        TensorView::from_raw_parts(
+                            dtype,
+                            &bytes[start..],
+                            &shape,
+                            &strides,
+                            offset.get() as usize,
+                        )
+                    }
+                } else {
+                    view.as_strided(&shape, &strides, offset.get() as usize)
+                }
             }
         });
         match view {
@@ -116,10 +133,30 @@ impl Input {
     }
 }
 
+/// Claims three threads, and runs their jobs one after another, which keeps each run repeatable.
+struct InTurn;
+
+impl Executor for InTurn {
+    fn threads(&self) -> usize {
+        3
+    }
+
+    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+        (0..count).for_each(job);
+    }
+}
+
 /// Runs `operator` in checked mode on every SIMD backend. It may refuse its input, but not differ from scalar.
+///
+/// Each backend runs it three times: as it is; as if it were large enough for prefetching and streaming stores;
+/// and also cut into pieces for threads.
 pub fn on_every_backend<T>(mut operator: impl FnMut(&Context) -> Result<T>) -> Result<T> {
-    let backends = Backend::available().filter(|&backend| backend != Backend::SCALAR);
-    let results = backends.map(|backend| match operator(&Context::from(backend).with_checked(true)) {
+    let contexts = Backend::available().filter(|&backend| backend != Backend::SCALAR).flat_map(|backend| {
+        let plain = Context::from(backend).with_checked(true);
+        let large = plain.clone().with_size_multiplier(1 << 20);
+        [plain, large.clone(), large.with_executor(Arc::new(InTurn))]
+    });
+    let results = contexts.map(|context| match operator(&context) {
         Err(Error::Mismatch(mismatch)) => panic!("{mismatch}"),
         result => result,
     });

@@ -2,9 +2,10 @@
 
 use std::process::Command;
 
-use narrowcast::{Backend, Context};
+use narrowcast::{Backend, CastOptions, Context, DType};
 
 /// Run by `report` in a process of its own, since the default context reads the environment once.
+/// Whatever that says, a context that ignores it must work.
 #[test]
 #[ignore = "a helper"]
 fn print_the_default_context() {
@@ -12,6 +13,10 @@ fn print_the_default_context() {
         Ok(context) => println!("<{} {}>", context.backend(), context.is_checked()),
         Err(error) => println!("<{error}>"),
     }
+    let context = Context::without_environment();
+    assert_eq!((context.backend(), context.is_checked()), (Backend::best(), false));
+    let copy = context.cast(&[7u8][..].into(), DType::F32, CastOptions::new()).unwrap();
+    assert_eq!(copy.to_vec::<f32>(), Ok(vec![7.0]));
 }
 
 fn report(backend: &str, check: &str) -> String {
@@ -20,6 +25,7 @@ fn report(backend: &str, check: &str) -> String {
         .envs([("NARROWCAST_BACKEND", backend), ("NARROWCAST_CHECK", check)])
         .output()
         .unwrap();
+    assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().split(['<', '>']).nth(1).unwrap().into()
 }
 
@@ -46,7 +52,7 @@ fn the_self_test_passes() {
 fn flush_to_zero_and_rounding_modes_change_nothing_and_are_left_alone() {
     use std::arch::asm;
 
-    use narrowcast::{CastOptions, DType, ReduceOptions, TensorView};
+    use narrowcast::{ReduceOptions, TensorView};
 
     use crate::support::*;
 

@@ -20,7 +20,7 @@ fn casts_and_tests_see_the_elements_in_row_major_order() {
         let (x, dense) = (layout.view(&buffer), layout.dense(&buffer));
         let dense = TensorView::from_unpacked_bytes(from, &dense, &layout.shape).unwrap();
         let expected = scalar().cast(&dense, to, CastOptions::new()).unwrap();
-        for context in contexts() {
+        for context in contexts_of_any_size() {
             let what = |_| format!("{context:?}, seed {seed}: {layout:?} to {to}");
             let actual = context.cast(&x, to, CastOptions::new()).unwrap();
             assert_eq!(actual.shape(), layout.shape);
@@ -66,7 +66,7 @@ fn each_extremum_is_that_of_the_elements_which_share_its_kept_indices() {
         let shape: Vec<usize> = (0..rank).filter_map(len).collect();
 
         assert_eq!(infer::reduce_max(dtype, &layout.shape, &axes, options).unwrap().shape(), shape);
-        for context in contexts() {
+        for context in contexts_of_any_size() {
             let actual = reduce(&context, &layout.view(&buffer), &axes, options).unwrap();
             assert_eq!(actual.shape(), shape);
             let what = |_| format!("{context:?}, seed {seed}: {layout:?} over {axes:?}");
@@ -126,7 +126,7 @@ fn each_part_holds_its_stretch_of_the_axis() {
             };
             assert_eq!(&part.dense(&buffer), expected, "seed {seed}");
         }
-        for context in contexts() {
+        for context in contexts_of_any_size() {
             let parts = context.split_to_sequence_owned(&x, split, options).unwrap();
             assert!(parts.iter().map(|part| part.shape()).eq(&shapes));
             for (part, expected) in parts.iter().zip(&expected) {
@@ -144,14 +144,17 @@ fn transposes_reversals_and_small_steps_of_every_width() {
     for dtype in [DType::U8, DType::BF16, DType::F32, DType::I64] {
         let transposes = [(2, 130), (5, 33), (16, 128), (67, 300), (131, 515)];
         let transposes = transposes.map(|(rows, columns)| (vec![rows, columns], vec![1, rows as isize], 0));
-        let reversals = [127, 128, 333].map(|len| (vec![len], vec![-1], len - 1));
-        let steps = (2..10).map(|step| (vec![201], vec![step], 0));
+        let reversals = [127, 128, 333, 5000].map(|len| (vec![len], vec![-1], len - 1));
+        let steps = (2..10).flat_map(|step| [201, 2049].map(|len| (vec![len], vec![step], 0)));
         for (shape, strides, offset) in transposes.into_iter().chain(reversals).chain(steps) {
             let reach = shape.iter().zip(&strides).map(|(len, stride)| (len - 1) * stride.unsigned_abs());
             let layout = Layout { dtype, buffer_len: reach.sum::<usize>() + 1, shape, strides, offset };
             let buffer = random_bytes(&mut rng(0), layout.buffer_len * size(dtype));
-            for context in contexts() {
-                let copy = context.cast(&layout.view(&buffer), dtype, CastOptions::new()).unwrap();
+            let views = [layout.sliced_view(&buffer), layout.raw_view(&buffer)];
+            for (context, x) in
+                contexts_of_any_size().flat_map(|context| views.iter().map(move |x| (context.clone(), x)))
+            {
+                let copy = context.cast(x, dtype, CastOptions::new()).unwrap();
                 assert_same(copy.as_bytes(), &layout.dense(&buffer), |_| format!("{context:?}: {layout:?}"));
             }
         }

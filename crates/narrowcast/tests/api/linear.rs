@@ -66,7 +66,7 @@ fn division_is_true_and_in_the_precision() {
 #[test]
 fn computed_nans_are_plain_and_positive() {
     let (x, zero) = (vector(&[0.0, -0.0, -f32::NAN, 1.0], F32), vector(&[0.0], F32));
-    for context in contexts() {
+    for context in contexts_of_any_size() {
         let codes = |to, saturate| {
             let options = DEFAULT.output_dtype(Some(to)).saturate(saturate);
             context.quantize_linear(&x.view(), &zero.view(), None, options).unwrap().as_bytes().to_vec()
@@ -172,7 +172,7 @@ fn each_element_meets_its_own_scale_and_zero_point() {
 
         let views = [0, 1, 2].map(|part| parts[part].view(&buffers[part]));
         let packed = views.each_ref().map(|view| cast(view, view.dtype(), CastOptions::new()).unwrap());
-        for context in contexts() {
+        for context in contexts_of_any_size() {
             for views in [&views, &packed.each_ref().map(Tensor::view)] {
                 let what =
                     |_| format!("{context:?}, seed {seed}: {views:?}, axis {axis}, blocks of {block_size}");

@@ -237,12 +237,12 @@ fn passes(context: &Context, node: &proto::Node, case: &Path) -> bool {
 }
 
 #[test]
+#[ignore = "needs ONNX_NODE_TESTS to name a folder of ONNX's node tests, and --ignored"]
 fn official_cases() {
     // Straight to the stream, which the test harness does not capture.
     let say = |line: String| writeln!(std::io::stderr(), "ONNX node tests: {line}").unwrap();
-    let Some(folder) = std::env::var_os("ONNX_NODE_TESTS") else {
-        return say("NOT RUN, because ONNX_NODE_TESTS does not name a folder of them".into());
-    };
+    let folder =
+        std::env::var_os("ONNX_NODE_TESTS").expect("ONNX_NODE_TESTS must name a folder of ONNX's node tests");
     let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("ONNX_NODE_TESTS={folder:?}: {error}"));
     let cases = entries.map(|entry| entry.unwrap().path()).filter(|case| case.join("model.onnx").exists());
     let (ours, others): (Vec<_>, Vec<_>) = cases

@@ -172,7 +172,7 @@ fn each_block_gets_the_scale_of_its_own_elements() {
             to,
         );
 
-        for context in contexts() {
+        for context in contexts_of_any_size() {
             let what = |_| format!("{context:?}, seed {seed}: {scheme:?} on {layout:?}");
             let q = context.quantize(&x, scheme, DEFAULT).unwrap();
             assert_eq!((q.scales.shape(), q.tensor_scale), (spec.shape(), alone.tensor_scale));

@@ -58,7 +58,24 @@ impl Layout {
         Self { dtype, shape, strides, offset, buffer_len: extent + 2 }
     }
 
+    /// About half of all layouts get each kind of view.
     pub fn view<'a>(&self, buffer: &'a [u8]) -> TensorView<'a> {
+        if self.shape.iter().sum::<usize>() % 2 == 1 {
+            self.raw_view(buffer)
+        } else {
+            self.sliced_view(buffer)
+        }
+    }
+
+    /// A view as the C and Python bindings make it, with gaps that must not be borrowed.
+    #[expect(unsafe_code, reason = "a view of raw memory")]
+    pub fn raw_view<'a>(&self, buffer: &'a [u8]) -> TensorView<'a> {
+        // SAFETY: the buffer is borrowed for as long as the view.
+        unsafe { TensorView::from_raw_parts(self.dtype, buffer, &self.shape, &self.strides, self.offset) }
+            .unwrap()
+    }
+
+    pub fn sliced_view<'a>(&self, buffer: &'a [u8]) -> TensorView<'a> {
         let flat = TensorView::from_unpacked_bytes(self.dtype, buffer, &[self.buffer_len]).unwrap();
         flat.as_strided(&self.shape, &self.strides, self.offset).unwrap()
     }

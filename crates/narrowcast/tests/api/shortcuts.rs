@@ -1,4 +1,4 @@
-//! The shortcuts of quantization, by exponent and by palette, on both sides of the limits of each.
+//! The shortcuts of quantization, by exponent and by lookup tables, on both sides of the limits of each.
 
 use narrowcast::BlockShape::{Group, Row, Tensor as Whole, Tile};
 use narrowcast::DType::*;
@@ -76,7 +76,7 @@ fn every_code_under_every_scale_byte() {
 }
 
 #[test]
-fn palettes_of_blocks_under_any_scales() {
+fn lookup_tables_of_blocks_under_any_scales() {
     let rng = &mut rng(2);
     let odd = [0.0, -0.0, f32::NAN, f32::INFINITY, 1e-38, 1e38, 2f32.powi(-100), 2f32.powi(100).next_down()];
     for element in LOOKED_UP {
@@ -107,7 +107,7 @@ fn palettes_of_blocks_under_any_scales() {
 }
 
 #[test]
-fn palettes_with_zero_points() {
+fn lookup_tables_with_zero_points() {
     let (rng, shape, blocks) = (&mut rng(3), [301, 256], [301, 2]);
     let scales: Vec<f32> = (0..602).map(|_| rng.random_range(0.01..2.0)).collect();
     for dtype in [U4, I4, F8E4M3Fn] {

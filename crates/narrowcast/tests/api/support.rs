@@ -1,7 +1,10 @@
 //! What the tests share.
 
+use std::sync::Arc;
+
 use narrowcast::{
-    Backend, CastOptions, Context, DType, ReduceOptions, Result, RoundMode, Tensor, TensorView, TensorViewMut,
+    Backend, CastOptions, Context, DType, Executor, ReduceOptions, Result, RoundMode, Tensor, TensorView,
+    TensorViewMut,
 };
 use narrowcast_types::Extremum;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -24,6 +27,30 @@ pub fn contexts() -> impl Iterator<Item = Context> {
 
 pub fn simd_contexts() -> impl Iterator<Item = Context> {
     contexts().filter(|context| context.backend() != Backend::SCALAR)
+}
+
+/// A context that prefetches, streams and cuts its work into pieces for tensors of 16 bytes and up.
+pub fn as_if_large(context: Context) -> Context {
+    context.with_size_multiplier(1 << 20)
+}
+
+/// `contexts`, and then each SIMD backend as if its tensors were large, with and without threads.
+pub fn contexts_of_any_size() -> impl Iterator<Item = Context> {
+    let threaded = simd_contexts().map(|context| context.with_executor(Arc::new(InTurn)));
+    contexts().chain(simd_contexts().chain(threaded).map(as_if_large))
+}
+
+/// Claims three threads, and runs their jobs one after another.
+struct InTurn;
+
+impl Executor for InTurn {
+    fn threads(&self) -> usize {
+        3
+    }
+
+    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
+        (0..count).for_each(job);
+    }
 }
 
 pub fn numeric() -> impl Iterator<Item = DType> {

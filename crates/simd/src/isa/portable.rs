@@ -179,7 +179,7 @@ pub fn load_channels<S: Isa, T: Lane, const N: usize>(isa: S, bytes: &[u8]) -> [
     regs
 }
 
-/// Deals the pieces of the first `count` registers, a power of two, out among them, within each 16 bytes.
+/// Hands the pieces of the first `count` registers, a power of two, to each of them in turn, within each 16 bytes.
 #[inline(always)]
 pub fn unzip_all<S: Isa, const N: usize>(
     isa: S,

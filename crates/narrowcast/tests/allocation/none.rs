@@ -1,40 +1,17 @@
-//! Writing into the caller's buffer allocates nothing. This needs its own binary, for the allocator.
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+//! Writing into the caller's buffer allocates nothing.
 
 use narrowcast::*;
 
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-struct Counting;
-
-#[expect(unsafe_code, reason = "an allocator")]
-// SAFETY: everything is passed on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as the caller promises.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as the caller promises.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+use crate::REQUESTS;
 
 #[test]
 fn into_forms_allocate_nothing_up_to_rank_eight() -> Result<()> {
     const SHAPE: [usize; 8] = [2, 3, 2, 3, 2, 3, 2, 3];
     let values = vec![1.5f32; SHAPE.iter().product()];
     let (mut a, mut b) = (values.clone(), values.clone());
-    assert!(ALLOCATIONS.get() > 0, "the counter works");
+    assert!(REQUESTS.get() > 0, "the counter works");
     for context in Backend::available().map(Context::from) {
-        let before = ALLOCATIONS.get();
+        let before = REQUESTS.get();
         let dense = TensorView::new(&values, &SHAPE)?;
         for x in [dense.transpose(&[6, 7, 4, 5, 2, 3, 0, 1])?, dense] {
             let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut a);
@@ -76,7 +53,17 @@ fn into_forms_allocate_nothing_up_to_rank_eight() -> Result<()> {
             CastOptions::new(),
             &mut TensorViewMut::new(&mut a[..1], &[])?,
         )?;
-        assert_eq!(ALLOCATIONS.get(), before, "{context:?}");
+        assert_eq!(REQUESTS.get(), before, "{context:?}");
     }
+    Ok(())
+}
+
+#[test]
+fn dequantizing_by_lookup_tables_allocates_nothing() -> Result<()> {
+    let (values, mut back) = (vec![bf16::PI; 1 << 16], vec![bf16::ZERO; 1 << 16]);
+    let q = quantize(&values[..].into(), Scheme::MXFP4, QuantizeOptions::new())?;
+    let before = REQUESTS.get();
+    dequantize_into(&q.view(), &mut TensorViewMut::new(&mut back, &[1 << 16])?)?;
+    assert_eq!((REQUESTS.get(), back[0].to_f32()), (before, 3.0));
     Ok(())
 }

@@ -1,95 +1,17 @@
 //! Every length up to several blocks, with buffers that end, or start, at a page that cannot be touched.
 
-use memmap2::MmapMut;
+mod gaps;
+mod guarded;
+mod quantization;
+
 use narrowcast::{
     CastOptions, Context, DType, IsInfOptions, ReduceOptions, Split, SplitOptions, TensorView, TensorViewMut,
 };
-use region::Protection;
 
+use self::guarded::Bench;
 use crate::support::*;
 
 const LONGEST: usize = 3 * 64 + 9;
-const FILLER: u8 = 0xC3;
-
-struct Guarded {
-    map: MmapMut,
-    page: usize,
-}
-
-/// Where a buffer lies: this far from the guard page after it, or right after the one before it.
-#[derive(Clone, Copy, Debug)]
-enum Place {
-    End(usize),
-    Start,
-}
-
-const PLACES: [Place; 4] = [Place::End(0), Place::End(1), Place::End(24), Place::Start];
-
-impl Guarded {
-    #[expect(unsafe_code, reason = "guard pages")]
-    fn new() -> Self {
-        let page = region::page::size();
-        let map = MmapMut::map_anon(2 * page + (256usize << 10).next_multiple_of(page)).unwrap();
-        for offset in [0, map.len() - page] {
-            // SAFETY: the pages belong to `map`, and `place` never hands them out.
-            unsafe { region::protect(map.as_ptr().add(offset), page, Protection::NONE).unwrap() };
-        }
-        Self { map, page }
-    }
-
-    /// `len` bytes at `place`, with up to 64 on each side of them.
-    fn with_margins(&mut self, len: usize, place: Place) -> [&mut [u8]; 3] {
-        let usable = self.page..self.map.len() - self.page;
-        let all = &mut self.map[usable];
-        let start = match place {
-            Place::End(gap) => all.len() - gap - len,
-            Place::Start => 0,
-        };
-        let (before, rest) = all.split_at_mut(start);
-        let (buffer, after) = rest.split_at_mut(len);
-        let margin = after.len().min(64);
-        [&mut before[start.saturating_sub(64)..], buffer, &mut after[..margin]]
-    }
-}
-
-struct Bench {
-    input: Guarded,
-    output: Guarded,
-}
-
-impl Bench {
-    fn new() -> Self {
-        Self { input: Guarded::new(), output: Guarded::new() }
-    }
-
-    /// Runs `operator` on every backend at every place, and compares its output with the reference's.
-    fn check(
-        &mut self,
-        src: &[u8],
-        out_len: usize,
-        operator: impl Fn(&Context, &[u8], &mut [u8]),
-        what: impl Fn() -> String,
-    ) {
-        let mut expected = vec![!FILLER; out_len];
-        operator(&scalar(), src, &mut expected);
-        for place in PLACES {
-            let [_, input, _] = self.input.with_margins(src.len(), place);
-            input.copy_from_slice(src);
-            for context in simd_contexts() {
-                let mut parts = self.output.with_margins(out_len, place);
-                parts.iter_mut().for_each(|part| part.fill(FILLER));
-                let [before, output, after] = parts;
-                operator(&context, input, output);
-                assert_same(output, &expected, |_| format!("{context:?} at {place:?}: {}", what()));
-                assert!(
-                    before.iter().chain(&*after).all(|&byte| byte == FILLER),
-                    "{context:?} overran: {}",
-                    what()
-                );
-            }
-        }
-    }
-}
 
 fn check_cast(bench: &mut Bench, noise: &[u8], from: DType, to: DType, count: usize, packed: [bool; 2]) {
     let len =
@@ -126,12 +48,12 @@ fn casts() {
 }
 
 #[test]
-fn is_inf() {
+fn is_inf_and_is_nan() {
     let mut bench = Bench::new();
     for dtype in numeric().filter(|dtype| dtype.is_float() && !dtype.is_sub_byte()) {
         for count in (0..=LONGEST).chain([2051]) {
             let values: Vec<f64> =
-                (0..count).map(|at| if (at + count) % 3 == 0 { 1.0 } else { f64::INFINITY }).collect();
+                (0..count).map(|at| if (at + count) % 3 == 0 { f64::NAN } else { f64::INFINITY }).collect();
             let src = to_bytes(dtype, &codes_of(&values, dtype));
             let to_bools = |context: &Context, src: &[u8], dst: &mut [u8]| {
                 let x = TensorView::from_bytes(dtype, src, &[count]).unwrap();
@@ -142,6 +64,12 @@ fn is_inf() {
                 let x = TensorView::from_bytes(dtype, src, &[count]).unwrap();
                 context.is_inf_mask_into(&x, IsInfOptions::new(), dst).unwrap();
             };
+            let nans = |context: &Context, src: &[u8], dst: &mut [u8]| {
+                context
+                    .is_nan_mask_into(&TensorView::from_bytes(dtype, src, &[count]).unwrap(), dst)
+                    .unwrap();
+            };
+            bench.check(&src, count.div_ceil(8), nans, || format!("the NaNs among {count} of {dtype}"));
             bench.check(&src, count, to_bools, || format!("{count} of {dtype}"));
             bench.check(&src, count.div_ceil(8), to_mask, || format!("{count} of {dtype} to a mask"));
         }
@@ -167,6 +95,24 @@ fn reductions() {
                     format!("{dtype} {shape:?} over {axis}")
                 });
             }
+        }
+    }
+}
+
+#[test]
+fn statistics() {
+    let (mut bench, noise) = (Bench::new(), random_bytes(&mut rng(6), 64 << 10));
+    for dtype in numeric().filter(|dtype| dtype.is_float()) {
+        // Random bits are often not finite, and bytes of 0x11 never are, so both loops reach the end of the buffer.
+        for (count, bytes) in (0..=LONGEST)
+            .chain([512, 1024, 1025, 4096])
+            .flat_map(|count| [(count, &noise[..]), (count, &[0x11; 32768])])
+        {
+            let scan = |context: &Context, src: &[u8], dst: &mut [u8]| {
+                let stats = context.stats(&TensorView::from_bytes(dtype, src, &[count]).unwrap()).unwrap();
+                dst.copy_from_slice(bytemuck::bytes_of(&stats.to_words()));
+            };
+            bench.check(&bytes[..dtype.byte_len(count).unwrap()], 48, scan, || format!("{count} of {dtype}"));
         }
     }
 }

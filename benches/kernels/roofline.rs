@@ -1,4 +1,4 @@
-//! The memory floor: reads a case's input and writes its output at full vector width, computing nothing.
+//! The roofline, which no kernel can beat: it reads a case's input and writes its output at full vector width, computing nothing.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -39,7 +39,7 @@ const fn step<const READ: usize, const WRITTEN: usize>() -> (f32, Loop) {
 /// The loop nearest to these buffers' sizes, with whichever of prefetching and streaming stores, both or
 /// neither, is fastest on them.
 ///
-/// Both buffers start a cache line. What the steps leave over at their ends is left out, in the floor's favour.
+/// Both buffers start a cache line. What the steps leave over at their ends is left out, in the roofline's favour.
 pub fn fastest(src: &[u8], dst: &mut [u8]) -> impl Fn(&[u8], &mut [u8]) -> u64 + use<> {
     let written = dst.len() as f32 / (src.len() + dst.len()) as f32;
     let &(_, run) =
@@ -90,7 +90,7 @@ impl<const READ: usize, const WRITTEN: usize> WithSimd for Steps<'_, READ, WRITT
 }
 
 #[cfg(target_arch = "x86_64")]
-#[expect(unsafe_code, reason = "a floor without these would be too low to mean anything")]
+#[expect(unsafe_code, reason = "a roofline without these would be too low to mean anything")]
 mod hints {
     use std::arch::x86_64::*;
 

@@ -1,0 +1,78 @@
+//! The gaps of a view of raw memory are not ours. Here each row ends at a page that cannot be touched.
+
+#![expect(unsafe_code, reason = "guard pages, and views of raw memory")]
+
+use memmap2::MmapMut;
+use narrowcast::*;
+use region::Protection;
+
+use crate::support::*;
+
+const ROWS: usize = 19;
+
+fn every_operator(context: &Context, x: &TensorView<'_>) -> Vec<Vec<u8>> {
+    let mut results = vec![context.cast(x, DType::I16, CastOptions::new()).unwrap()];
+    for (axis, x) in
+        [0, 1].into_iter().flat_map(|axis| [(axis, x.clone()), (axis, x.transpose(&[1, 0]).unwrap())])
+    {
+        results.push(context.reduce_max(&x, &[axis], ReduceOptions::new()).unwrap());
+        results.extend(
+            context.split_to_sequence_owned(&x, Split::Every(3), SplitOptions::new().axis(axis)).unwrap(),
+        );
+    }
+    results.extend(context.quantize(x, Scheme::MXFP8, QuantizeOptions::new()).map(|q| q.codes));
+    let stats = context.stats(x).map(|stats| bytemuck::bytes_of(&stats.to_words()).to_vec());
+    results.iter().map(|result| result.as_bytes().to_vec()).chain(stats).collect()
+}
+
+#[test]
+fn rows_are_read_and_nothing_after_them() {
+    let (page, mut rng) = (region::page::size(), rng(9));
+    // Each row has three pages, and then one that is guarded.
+    let mut map = MmapMut::map_anon(4 * page * ROWS).unwrap();
+    let (start, stride) = (map.as_mut_ptr(), 4 * page);
+    for row in 0..ROWS {
+        // SAFETY: the page belongs to `map`, which is used only through `start`.
+        unsafe { region::protect(start.add(row * stride + 3 * page), page, Protection::NONE) }.unwrap();
+    }
+    for dtype in [DType::U8, DType::BF16, DType::F32, DType::F64] {
+        for columns in (1..70).chain([130, 4096 / size(dtype) + 1, 8192 / size(dtype) + 1]) {
+            let (shape, width) = ([ROWS, columns], columns * size(dtype));
+            let dense = random_values(&mut rng, dtype, ROWS * columns);
+            let expected = every_operator(&scalar(), &TensorView::from_bytes(dtype, &dense, &shape).unwrap());
+            // SAFETY: the rows lie in the pages that can be written. The gaps cannot be read, which is more than
+            // the view allows; but it reads a gap only if that is within a few elements of the next row.
+            let x = unsafe {
+                let first = start.add(3 * page - width);
+                for (row, bytes) in dense.chunks(width).enumerate() {
+                    first.add(row * stride).copy_from_nonoverlapping(bytes.as_ptr(), width);
+                }
+                let buffer = std::ptr::slice_from_raw_parts(first, (ROWS - 1) * stride + width);
+                TensorView::from_raw_parts(dtype, buffer, &shape, &[(stride / size(dtype)) as isize, 1], 0)
+                    .unwrap()
+            };
+            for context in contexts_of_any_size() {
+                assert!(every_operator(&context, &x) == expected, "{context:?}: {dtype} {shape:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn gaps_cannot_be_viewed() {
+    let bytes = [0u8; 6];
+    // SAFETY: `bytes` outlives the views.
+    let view = |shape: &[usize], strides: &[isize], offset| unsafe {
+        TensorView::from_raw_parts(DType::U8, &bytes[..], shape, strides, offset).unwrap()
+    };
+    for with_gaps in [view(&[3], &[2], 0), view(&[5], &[1], 0), view(&[2, 2, 9], &[4, 1, 0], 0)] {
+        let error = with_gaps.as_strided(&[6], &[1], 0).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "unusable uint8 tensor: the gaps between its elements cannot be viewed"
+        );
+    }
+    for solid in [view(&[3, 2], &[1, 3], 0), view(&[6, 4], &[-1, 0], 5), view(&[4, 3], &[1, 1], 0)] {
+        assert_eq!(solid.as_strided(&[6], &[1], 0).unwrap().as_bytes().unwrap(), bytes);
+    }
+}
