@@ -1,10 +1,10 @@
 //! The context handle, backends, threads and the version.
 
-use std::ffi::{CStr, CString, c_char, c_void};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::ffi::{CString, c_char, c_void};
+use std::sync::{Arc, LazyLock};
 
 use narrowcast::{Backend, Context, Executor};
+use narrowcast_foreign::{memory, with_c_job};
 
 use crate::narrowcast_status::{self, NARROWCAST_BAD_POINTER};
 use crate::pointers;
@@ -28,6 +28,20 @@ pub type narrowcast_parallel_for = Option<
 pub(crate) unsafe fn or_default<'a>(context: *const narrowcast_context) -> Result<&'a Context> {
     // SAFETY: as the caller promises.
     Ok(if context.is_null() { Context::global()? } else { &unsafe { pointers::one("context", context) }?.0 })
+}
+
+/// # Safety
+/// `context` is null, or points to room for a pointer.
+unsafe fn create(
+    context: *mut *mut narrowcast_context,
+    make: impl FnOnce() -> narrowcast::Result<Context>,
+) -> narrowcast_status {
+    guard(|| {
+        // SAFETY: as the caller promises.
+        let slot = &mut unsafe { pointers::room("context", context, 1) }?[0];
+        slot.write(Box::into_raw(memory::boxed(narrowcast_context(make()?))?));
+        Ok(())
+    })
 }
 
 /// # Safety
@@ -70,19 +84,15 @@ pub extern "C" fn narrowcast_self_test() -> narrowcast_status {
 /// `NARROWCAST_BACKEND` or `NARROWCAST_CHECK` say otherwise.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_context_new(context: *mut *mut narrowcast_context) -> narrowcast_status {
-    guard(|| {
-        // SAFETY: the caller passes room for a pointer.
-        let slot = &mut unsafe { pointers::room("context", context, 1) }?[0];
-        slot.write(Box::into_raw(Box::new(narrowcast_context(Context::new()?))));
-        Ok(())
-    })
+    // SAFETY: the caller passes room for a pointer.
+    unsafe { create(context, Context::new) }
 }
 
 /// Frees a context. Null is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_context_free(context: *mut narrowcast_context) {
     if !context.is_null() {
-        // SAFETY: it came from `narrowcast_context_new`, and the caller is done with it.
+        // SAFETY: it came from `create`, and the caller is done with it.
         drop(unsafe { Box::from_raw(context) });
     }
 }
@@ -107,12 +117,7 @@ pub unsafe extern "C" fn narrowcast_context_set_backend(
     name: *const c_char,
 ) -> narrowcast_status {
     // SAFETY: the caller passes a context that is not in use, and a C string.
-    unsafe {
-        update(context, |context| {
-            pointers::check("name", name, 1)?;
-            Ok(context.with_backend(CStr::from_ptr(name).to_string_lossy().parse()?))
-        })
-    }
+    unsafe { update(context, |context| Ok(context.with_backend(pointers::name(name)?.parse()?))) }
 }
 
 /// In checked mode every call also runs the scalar reference, and fails with `NARROWCAST_MISMATCH` if
@@ -174,22 +179,7 @@ impl Executor for LentPool {
     }
 
     fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
-        unsafe extern "C" fn call(job: *mut c_void, index: usize) {
-            // SAFETY: this is `job_data` below, which outlives the loop.
-            unsafe { (*job.cast::<&(dyn Fn(usize) + Sync)>())(index) }
-        }
-        // A panic cannot unwind through the caller's pool, so it is carried across.
-        let panic = Mutex::new(None);
-        let mut guarded: &(dyn Fn(usize) + Sync) = &|index| {
-            if let (Err(caught), Ok(mut slot)) = (catch_unwind(AssertUnwindSafe(|| job(index))), panic.lock())
-            {
-                *slot = Some(caught);
-            }
-        };
-        // SAFETY: the pool returns only after all its calls of `call` have.
-        unsafe { (self.parallel_for)(self.user_data, count, Some(call), (&raw mut guarded).cast()) };
-        if let Ok(Some(caught)) = panic.into_inner() {
-            resume_unwind(caught);
-        }
+        // SAFETY: the pool was promised to be usable, and returns only after all its calls of the job have.
+        with_c_job(job, |job, data| unsafe { (self.parallel_for)(self.user_data, count, Some(job), data) });
     }
 }

@@ -4,6 +4,7 @@
 #![expect(non_camel_case_types, reason = "these are the names in C")]
 #![expect(clippy::missing_safety_doc, reason = "all share the header's one rule: pointers are what they say")]
 
+mod call;
 mod context;
 mod infer;
 mod operators;

@@ -3,72 +3,14 @@
 use std::mem::MaybeUninit;
 
 use narrowcast::{CastOptions, Context, DType, Error, ReduceOptions, TensorView, TensorViewMut};
-use narrowcast_foreign::{PerAxis, RawTensor};
+use narrowcast_foreign::{Operands, PerAxis, RawTensor, memory};
 
+use crate::call::{locate_numbers, refuse_overlap, run_unary};
 use crate::context::or_default;
-use crate::narrowcast_status::{NARROWCAST_BAD_ARGUMENT, NARROWCAST_BAD_DTYPE, NARROWCAST_OVERLAP};
+use crate::narrowcast_status::NARROWCAST_BAD_ARGUMENT;
 use crate::options::Options;
 use crate::status::{Failure, Result, guard};
 use crate::*;
-
-/// Calls `operator` on `x`, which lies at `place`, with strings as their texts.
-///
-/// # Safety
-/// The tensor is readable, and nothing writes to it meanwhile.
-pub(crate) unsafe fn with_input<R>(
-    context: &Context,
-    x: &narrowcast_tensor,
-    place: &RawTensor,
-    operator: impl FnOnce(&TensorView<'_>) -> Result<R>,
-) -> Result<R> {
-    // SAFETY: as the caller promises.
-    unsafe {
-        let view = place.view()?;
-        if !x.holds_strings() {
-            return operator(&view);
-        }
-        operator(&TensorView::from_strs(&strings::texts(context, &view)?, view.shape())?)
-    }
-}
-
-pub(crate) fn overlap(first: &str, second: &str) -> Failure {
-    Failure(NARROWCAST_OVERLAP, format!("{first} and {second} overlap in memory"))
-}
-
-/// Runs an operator with one output. Whatever else it needs was read before, so nothing aliases that output.
-///
-/// # Safety
-/// The pointers are null, or what their types say.
-unsafe fn run(
-    context: *const narrowcast_context,
-    x: *const narrowcast_tensor,
-    out: *const narrowcast_output,
-    operator: impl FnOnce(&Context, &TensorView<'_>, &mut TensorViewMut<'_>) -> narrowcast::Result<()>,
-) -> Result<()> {
-    // SAFETY: as the caller promises; and the output is borrowed only once it is known to be apart.
-    unsafe {
-        let (context, x, out) = (or_default(context)?, *pointers::one("x", x)?, pointers::one("out", out)?);
-        if out.dtype == DType::String.to_onnx() {
-            let message = "`out` cannot hold strings; narrowcast_cast_to_strings makes them";
-            return Err(Failure(NARROWCAST_BAD_DTYPE, message.into()));
-        }
-        let (input, output) = (x.locate()?, out.locate()?);
-        if input.overlaps(&output) {
-            return Err(overlap("`x`", "`out`"));
-        }
-        with_input(context, &x, &input, |view| {
-            let texts = view.strings().into_iter().flatten().map(|text| text.as_bytes().as_ptr_range());
-            let extent = output.extent();
-            match texts
-                .into_iter()
-                .position(|text| text.start.addr().max(extent.start) < text.end.addr().min(extent.end))
-            {
-                Some(index) => Err(overlap(&format!("string {index}"), "`out`")),
-                None => Ok(operator(context, view, &mut output.view_mut()?)?),
-            }
-        })
-    }
-}
 
 /// Cast and CastLike: casts `x` to the type of `out`, which has its shape.
 #[unsafe(no_mangle)]
@@ -81,7 +23,7 @@ pub unsafe extern "C" fn narrowcast_cast(
     // SAFETY: the caller's pointers are what they say.
     guard(|| unsafe {
         let options = Options::read(options)?;
-        run(context, x, out, |context, x, out| context.cast_into(x, options, out))
+        run_unary(context, x, out, |context, x, out| context.cast_into(x, options, out))
     })
 }
 
@@ -102,7 +44,7 @@ unsafe fn repack(
                 format!("{operation} needs the flags of `x` and `out` to be {flags:?}, not {found:?}");
             return Err(Failure(NARROWCAST_BAD_ARGUMENT, message));
         }
-        run(context, x, out, |context, x, out| match x.dtype() {
+        run_unary(context, x, out, |context, x, out| match x.dtype() {
             dtype if !dtype.is_sub_byte() => {
                 Err(Error::UnsupportedDType { operation, dtype, expected: "the 6-, 4- and 2-bit types" })
             }
@@ -147,7 +89,7 @@ pub unsafe extern "C" fn narrowcast_is_inf(
     // SAFETY: the caller's pointers are what they say.
     guard(|| unsafe {
         let options = Options::read(options)?;
-        run(context, x, out, |context, x, out| context.is_inf_into(x, options, out))
+        run_unary(context, x, out, |context, x, out| context.is_inf_into(x, options, out))
     })
 }
 
@@ -177,7 +119,7 @@ pub unsafe extern "C" fn narrowcast_is_nan(
     out: *const narrowcast_output,
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say.
-    guard(|| unsafe { run(context, x, out, Context::is_nan_into) })
+    guard(|| unsafe { run_unary(context, x, out, Context::is_nan_into) })
 }
 
 /// IsNaN with one bit an element, lowest bit first. It writes `(count + 7) / 8` bytes.
@@ -202,18 +144,18 @@ unsafe fn run_mask(
     (mask, capacity): (*mut u8, usize),
     test: impl FnOnce(&Context, &TensorView<'_>, &mut [MaybeUninit<u8>]) -> narrowcast::Result<()>,
 ) -> Result<()> {
-    // SAFETY: as the caller promises; and `mask` is borrowed once it is known to be apart.
+    // SAFETY: as the caller promises, and the mask has room for `len` bytes.
     unsafe {
-        let (context, x) = (or_default(context)?, *pointers::one("x", x)?);
-        let input = x.locate()?;
-        with_input(context, &x, &input, |view| {
-            let len = view.len().div_ceil(8);
-            pointers::check_capacity("mask", len, capacity)?;
-            if !mask.is_null() && input.overlaps(&RawTensor::new(mask, DType::U8, false, &[len], None)?) {
-                return Err(overlap("`x`", "`mask`"));
-            }
-            Ok(test(context, view, pointers::room("mask", mask, len)?)?)
-        })
+        let (context, inputs) = (or_default(context)?, [locate_numbers("x", pointers::one("x", x)?)?]);
+        let len = inputs[0].count().div_ceil(8);
+        pointers::check_capacity("mask", len, capacity)?;
+        if len > 0 {
+            pointers::check("mask", mask, len)?;
+        }
+        let outputs = [RawTensor::new(mask, DType::U8, false, &[len], None)?];
+        let operands =
+            refuse_overlap(Operands::new(&inputs, &outputs)?, |index| ["`x`", "`mask`"][index].into())?;
+        Ok(operands.run_into_bytes(|x, mask| test(context, x, mask))?)
     }
 }
 
@@ -278,9 +220,9 @@ unsafe fn reduce(
     // SAFETY: as the caller promises.
     guard(|| unsafe {
         // Any axes past the largest rank are already an error, so they need not be copied.
-        let axes: PerAxis<i64> =
-            pointers::many("axes", axes, axis_count.min(narrowcast::MAX_RANK + 1))?.into();
+        let axes = pointers::many("axes", axes, axis_count.min(narrowcast::MAX_RANK + 1))?;
+        let axes: PerAxis<i64> = memory::collect(axes.iter().copied())?;
         let options = Options::read(options)?;
-        run(context, x, out, |context, x, out| operator(context, x, &axes, options, out))
+        run_unary(context, x, out, |context, x, out| operator(context, x, &axes, options, out))
     })
 }

@@ -4,6 +4,7 @@ use narrowcast::{
     CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
     ReduceOptions, RoundMode, Split, SplitOptions,
 };
+use narrowcast_foreign::memory;
 
 use crate::narrowcast_status::NARROWCAST_BAD_ARGUMENT;
 use crate::status::{Failure, Result};
@@ -260,7 +261,7 @@ impl SplitInput {
             );
             return Err(Failure(NARROWCAST_BAD_ARGUMENT, message));
         }
-        let mut lengths = vec![0; view.len()];
+        let mut lengths = memory::defaults(view.len())?;
         let mut out = narrowcast::TensorViewMut::new(&mut lengths, view.shape())?;
         narrowcast::Context::from(narrowcast::Backend::SCALAR).cast_into(
             &view,

@@ -1,5 +1,7 @@
 //! From C's pointers to references, with every check that can be made.
 
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 use std::slice;
 
@@ -51,6 +53,18 @@ pub unsafe fn room<'a, T>(name: &str, pointer: *mut T, len: usize) -> Result<&'a
     check(name, pointer, len)?;
     // SAFETY: checked above, and promised by the caller.
     Ok(unsafe { slice::from_raw_parts_mut(pointer.cast(), len) })
+}
+
+/// The text of `name`. One that is longer than any message shows is cut, so that a copy of it stays small.
+///
+/// # Safety
+/// `name` is null, or a C string that lasts for `'a`.
+pub unsafe fn name<'a>(name: *const c_char) -> Result<Cow<'a, str>> {
+    const LONGEST: usize = 512;
+    check("name", name, 1)?;
+    // SAFETY: checked above, and promised by the caller.
+    let bytes = unsafe { CStr::from_ptr(name) }.to_bytes();
+    Ok(String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST)]))
 }
 
 pub fn check_capacity(name: &str, needed: usize, capacity: usize) -> Result<()> {

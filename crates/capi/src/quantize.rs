@@ -1,52 +1,12 @@
 //! Quantizing and dequantizing.
 
-use narrowcast::{Context, DType, QuantizedView, ScaleRule, TensorView, TensorViewMut};
-use narrowcast_foreign::{PerAxis, RawTensor};
+use narrowcast::{QuantizedView, ScaleRule};
+use narrowcast_foreign::PerOperand;
 
-use crate::context::or_default;
-use crate::narrowcast_status::NARROWCAST_BAD_DTYPE;
-use crate::operators::overlap;
+use crate::call::{Named, run};
 use crate::options::Options;
-use crate::status::{Failure, Result, guard};
+use crate::status::guard;
 use crate::*;
-
-/// Runs an operator on several tensors of numbers, each with its name for messages.
-///
-/// # Safety
-/// The pointers are null, or what their types say.
-unsafe fn run<R>(
-    context: *const narrowcast_context,
-    inputs: &[(&str, *const narrowcast_tensor)],
-    outs: &[(&str, *const narrowcast_output)],
-    operator: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R>,
-) -> Result<R> {
-    let refuse_strings = |name, dtype| match dtype == DType::String.to_onnx() {
-        true => Err(Failure(NARROWCAST_BAD_DTYPE, format!("`{name}` holds strings; expected numbers"))),
-        false => Ok(()),
-    };
-    // SAFETY: as the caller promises; and the outputs are borrowed only once they are known to be apart.
-    unsafe {
-        let mut places = PerAxis::<(&str, RawTensor)>::new();
-        for &(name, input) in inputs {
-            let input = pointers::one(name, input)?;
-            refuse_strings(name, input.dtype)?;
-            places.push((name, input.locate()?));
-        }
-        for &(name, out) in outs {
-            let out = pointers::one(name, out)?;
-            refuse_strings(name, out.dtype)?;
-            let place = out.locate()?;
-            if let Some((other, _)) = places.iter().find(|(_, other)| other.overlaps(&place)) {
-                return Err(overlap(&format!("`{other}`"), &format!("`{name}`")));
-            }
-            places.push((name, place));
-        }
-        let (xs, ys) = places.split_at(inputs.len());
-        let xs: PerAxis<_> = xs.iter().map(|(_, x)| x.view()).collect::<narrowcast::Result<_>>()?;
-        let mut ys: PerAxis<_> = ys.iter().map(|(_, y)| y.view_mut()).collect::<narrowcast::Result<_>>()?;
-        Ok(operator(or_default(context)?, &xs, &mut ys)?)
-    }
-}
 
 /// QuantizeLinear: `out` has the shape of `x`. `zero_point` may be null.
 #[unsafe(no_mangle)]
@@ -90,7 +50,7 @@ fn linear_inputs(
     x: *const narrowcast_tensor,
     scale: *const narrowcast_tensor,
     zero_point: *const narrowcast_tensor,
-) -> PerAxis<(&'static str, *const narrowcast_tensor)> {
+) -> PerOperand<Named<narrowcast_tensor>> {
     [("x", x), ("scale", scale)]
         .into_iter()
         .chain((!zero_point.is_null()).then_some(("zero_point", zero_point)))

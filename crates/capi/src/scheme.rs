@@ -1,6 +1,6 @@
 //! Block quantization schemes.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 
 use narrowcast::{BlockShape, ScaleRule, Scheme};
 
@@ -99,8 +99,7 @@ pub unsafe extern "C" fn narrowcast_scheme_named(
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say, and `sized` checks the room.
     guard(|| unsafe {
-        pointers::check("name", name, 0)?;
-        let named: Scheme = CStr::from_ptr(name).to_string_lossy().parse()?;
+        let named: Scheme = pointers::name(name)?.parse()?;
         let (block, rows, cols) = match named.block {
             BlockShape::Row => (NARROWCAST_BLOCK_ROW, 0, 0),
             BlockShape::Group(cols) => (NARROWCAST_BLOCK_GROUP, 0, cols),

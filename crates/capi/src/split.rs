@@ -1,12 +1,12 @@
 //! SplitToSequence.
 
 use narrowcast::{Context, DType, Error};
-use narrowcast_foreign::{RawTensor, find_overlap};
+use narrowcast_foreign::{Operands, PerOperand, memory};
 
+use crate::call::refuse_overlap;
 use crate::context::or_default;
-use crate::operators::overlap;
 use crate::options::{Options, SplitInput};
-use crate::status::{Result, guard};
+use crate::status::guard;
 use crate::*;
 
 /// SplitToSequence without copying: fills `parts` with views into `x`.
@@ -72,10 +72,10 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
     outs: *const narrowcast_output,
     count: usize,
 ) -> narrowcast_status {
-    // SAFETY: the caller's pointers are what they say; the outputs are borrowed once they are known to be apart.
+    // SAFETY: the caller's pointers are what they say, and `split` is copied before an output is borrowed.
     guard(|| unsafe {
         let (context, x) = (or_default(context)?, pointers::one("x", x)?);
-        let (input, split, options) = (x.locate()?, SplitInput::read(split)?, Options::read(options)?);
+        let (inputs, split, options) = ([x.locate()?], SplitInput::read(split)?, Options::read(options)?);
         let locate =
             |out: &narrowcast_output| match (DType::from_onnx(x.dtype)?, DType::from_onnx(out.dtype)?) {
                 (expected, actual) if expected != actual => {
@@ -83,14 +83,10 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
                 }
                 _ => out.locate(),
             };
-        let outputs: Vec<RawTensor> =
-            pointers::many("outs", outs, count)?.iter().map(locate).collect::<Result<_>>()?;
-        if let Some(pair) = find_overlap(outputs.iter().chain([&input])) {
-            let [a, b] =
-                pair.map(|index| if index == count { "`x`".into() } else { format!("output {index}") });
-            return Err(overlap(&a, &b));
-        }
-        let mut outs: Vec<_> = outputs.iter().map(|out| out.view_mut()).collect::<narrowcast::Result<_>>()?;
-        Ok(context.split_to_sequence_into(&input.view()?, split.get(), options, &mut outs)?)
+        let outputs: PerOperand<_> =
+            memory::try_collect(pointers::many("outs", outs, count)?.iter().map(locate))?;
+        let name = |index| if index == 0 { "`x`".into() } else { format!("output {}", index - 1) };
+        let operands = refuse_overlap(Operands::new(&inputs, &outputs)?, name)?;
+        Ok(operands.run(|xs, ys| context.split_to_sequence_into(&xs[0], split.get(), options, ys))?)
     })
 }

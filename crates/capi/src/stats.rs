@@ -1,7 +1,6 @@
 //! One-pass statistics.
 
-use crate::context::or_default;
-use crate::operators::with_input;
+use crate::call::run;
 use crate::status::guard;
 use crate::*;
 
@@ -31,8 +30,7 @@ pub unsafe extern "C" fn narrowcast_stats(
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say. The input is done with before the result is borrowed.
     guard(|| unsafe {
-        let (context, x) = (or_default(context)?, pointers::one("x", x)?);
-        let stats = with_input(context, x, &x.locate()?, |x| Ok(context.stats(x)?))?;
+        let stats = run(context, &[("x", x)], &[], |context, xs, _| context.stats(&xs[0]))?;
         pointers::room("result", result, 1)?[0].write(narrowcast_statistics {
             nan_count: stats.nan_count,
             pos_inf_count: stats.pos_inf_count,

@@ -1,10 +1,10 @@
 //! Status codes and messages, and the guard that keeps panics on this side.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ffi::c_char;
 
 use narrowcast::Error;
+use narrowcast_foreign::{catch_panic, memory};
 
 use self::narrowcast_status::*;
 
@@ -55,24 +55,24 @@ impl From<Error> for Failure {
             Mismatch(_) => NARROWCAST_MISMATCH,
             _ => NARROWCAST_BAD_ARGUMENT,
         };
-        Self(status, error.to_string())
+        Self(status, memory::message(error))
     }
 }
 
-thread_local!(static MESSAGE: RefCell<CString> = RefCell::default());
+thread_local! {
+    /// The latest failure's message, with a NUL at its end, unless there was no memory for that.
+    static MESSAGE: RefCell<Option<String>> = const { RefCell::new(None) };
+}
 
 /// The body of every function that returns a status.
 pub(crate) fn guard(call: impl FnOnce() -> Result<()>) -> narrowcast_status {
-    let Failure(status, message) = match catch_unwind(AssertUnwindSafe(call)) {
+    let Failure(status, message) = match catch_panic(call) {
         Ok(Ok(())) => return NARROWCAST_OK,
         Ok(Err(failure)) => failure,
-        Err(panic) => {
-            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            Failure(NARROWCAST_INTERNAL, format!("a fault in narrowcast: {}", cause.unwrap_or("unknown")))
-        }
+        Err(cause) => Failure(NARROWCAST_INTERNAL, format!("a fault in narrowcast: {cause}")),
     };
     // Messages escape the caller's text, so they hold no NUL. A thread that is exiting has nowhere to keep one.
-    let _ = MESSAGE.try_with(|last| last.replace(CString::new(message).unwrap_or_default()));
+    let _ = MESSAGE.try_with(|last| last.replace(Some(memory::message(format_args!("{message}\0")))));
     status
 }
 
@@ -80,5 +80,10 @@ pub(crate) fn guard(call: impl FnOnce() -> Result<()>) -> narrowcast_status {
 /// It is valid until the thread's next failure.
 #[unsafe(no_mangle)]
 pub extern "C" fn narrowcast_last_error() -> *const c_char {
-    MESSAGE.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    let text = |last: &RefCell<Option<String>>| match &*last.borrow() {
+        None => c"".as_ptr(),
+        Some(message) if message.len() > 1 && message.ends_with('\0') => message.as_ptr().cast(),
+        Some(_) => c"could not allocate memory".as_ptr(),
+    };
+    MESSAGE.try_with(text).unwrap_or(c"".as_ptr())
 }

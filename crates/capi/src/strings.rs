@@ -2,9 +2,10 @@
 
 use std::ffi::{c_char, c_void};
 
-use narrowcast::{CastOptions, Context, DType, Error, Split, SplitOptions, TensorView};
+use narrowcast::{CastOptions, Context, DType, Split, SplitOptions, TensorView};
+use narrowcast_foreign::memory::List;
 
-use crate::context::or_default;
+use crate::call::run;
 use crate::narrowcast_status::{NARROWCAST_BAD_POINTER, NARROWCAST_BAD_STRING};
 use crate::status::{Failure, Result, guard};
 use crate::*;
@@ -38,7 +39,7 @@ pub(crate) unsafe fn texts<'a>(context: &Context, handles: &TensorView<'_>) -> R
         copy[0].as_bytes()
     };
     let mut texts = Vec::new();
-    texts.try_reserve_exact(handles.len()).map_err(|_| Error::OutOfMemory { bytes: dense.len() })?;
+    texts.make_room(handles.len())?;
     for (index, handle) in dense.chunks_exact(size_of::<narrowcast_string>()).enumerate() {
         // SAFETY: the chunk is one handle, and the caller promises its text.
         let bytes = unsafe {
@@ -64,14 +65,16 @@ pub unsafe extern "C" fn narrowcast_cast_to_strings(
     // SAFETY: the caller's pointers are what they say.
     guard(|| unsafe {
         let sink = sink.ok_or_else(|| Failure(NARROWCAST_BAD_POINTER, "`sink` is null".into()))?;
-        let (context, x) = (or_default(context)?, pointers::one("x", x)?);
-        let y = operators::with_input(context, x, &x.locate()?, |x| {
-            Ok(context.cast(x, DType::String, CastOptions::new())?)
+        let y = run(context, &[("x", x)], &[], |context, xs, _| {
+            context.cast(&xs[0], DType::String, CastOptions::new())
         })?;
-        let mut terminated = String::new();
-        for (index, text) in y.as_strings()?.iter().enumerate() {
+        // The room is made first, so that a failure comes before the sink has had anything.
+        let (texts, mut terminated) = (y.as_strings()?, Vec::new());
+        terminated.make_room(texts.iter().map(String::len).max().unwrap_or(0) + 1)?;
+        for (index, text) in texts.iter().enumerate() {
             terminated.clear();
-            terminated.extend([text, "\0"]);
+            terminated.extend_from_slice(text.as_bytes());
+            terminated.push(0);
             sink(user_data, index, terminated.as_ptr().cast(), text.len());
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use narrowcast::{DType, Error, MAX_RANK};
-use narrowcast_foreign::{PerAxis, RawTensor};
+use narrowcast_foreign::{PerAxis, RawTensor, memory};
 
 use crate::narrowcast_status::{NARROWCAST_BAD_ARGUMENT, NARROWCAST_BAD_SHAPE};
 use crate::pointers;
@@ -143,8 +143,7 @@ impl narrowcast_output {
 }
 
 fn convert<T: TryFrom<i64>>(name: &str, entries: &[i64]) -> Result<PerAxis<T>> {
-    let converted: Option<_> = entries.iter().map(|&entry| T::try_from(entry).ok()).collect();
-    converted.ok_or_else(|| {
-        Failure(NARROWCAST_BAD_SHAPE, format!("`{name}` {entries:?} has an entry out of range"))
-    })
+    let out_of_range =
+        |_| Failure(NARROWCAST_BAD_SHAPE, format!("`{name}` {entries:?} has an entry out of range"));
+    memory::try_collect(entries.iter().map(|&entry| T::try_from(entry).map_err(out_of_range)))
 }

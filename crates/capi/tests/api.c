@@ -299,6 +299,34 @@ static void host_float_settings(narrowcast_context *context) {
     free(narrow);
 }
 
+#if defined(__SANITIZE_ADDRESS__)
+// The sanitizer's allocator then refuses large requests, as that of a host with little memory would.
+const char *__asan_default_options(void) { return "allocator_may_return_null=1:max_allocation_size_mb=64"; }
+
+static void refused_allocations(void) {
+#define REFUSED(call) FAILS(call, NARROWCAST_OUT_OF_RESOURCES, "could not allocate")
+    enum { MANY = 1 << 24, OUTS = 1 << 20 };
+    const int64_t one = 1;
+    const narrowcast_string word = {"1", 1};
+    const narrowcast_tensor x = {SIX, NARROWCAST_FLOAT, 0, 1, DIMS(MANY), DIMS(0)},
+                            ones = {&one, NARROWCAST_INT64, 0, 1, DIMS(MANY), DIMS(0)},
+                            words = {&word, NARROWCAST_STRING, 0, 1, DIMS(MANY), DIMS(0)};
+    size_t count;
+    REFUSED(narrowcast_infer_split_to_sequence(&x, &ones, NULL, NULL, 0, &count));
+    REFUSED(narrowcast_split_to_sequence_views(&x, NULL, NULL, NULL, MANY, NULL, 0));
+    REFUSED(narrowcast_cast_to_strings(NULL, &x, append, NULL));
+
+    uint8_t *bytes = malloc(MANY);
+    REFUSED(narrowcast_cast(NULL, &words, NULL, &(narrowcast_output){bytes, MANY, NARROWCAST_UINT8, 0, 1, x.shape}));
+    narrowcast_output *outs = malloc(OUTS * sizeof *outs);
+    for (int i = 0; i < OUTS; i++) outs[i] = (narrowcast_output){bytes + 4 * i, 4, NARROWCAST_FLOAT, 0, 1, &one};
+    const narrowcast_tensor shorter = {SIX, NARROWCAST_FLOAT, 0, 1, DIMS(OUTS), DIMS(0)};
+    REFUSED(narrowcast_split_to_sequence_into(NULL, &shorter, NULL, NULL, outs, OUTS));
+    free(outs);
+    free(bytes);
+}
+#endif
+
 int main(void) {
     narrowcast_context *context;
     CHECK(!strcmp(narrowcast_last_error(), ""));
@@ -323,6 +351,9 @@ int main(void) {
     inference();
     strings();
     bad_arguments();
+#if defined(__SANITIZE_ADDRESS__)
+    refused_allocations();
+#endif
     printf("%d passed, %d failed\n", passed, failed);
     return failed != 0;
 }

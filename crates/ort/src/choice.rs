@@ -3,7 +3,6 @@
 use narrowcast::DType;
 
 use crate::Result;
-use crate::operators::Kind;
 use crate::runtime::graph::{Node, Value};
 
 /// Operators that work on f16 as it is: ours, and those that only move elements.
@@ -11,27 +10,27 @@ const KEEP_F16: &str = "Cast ReduceMax ReduceMin IsInf IsNaN QuantizeLinear Dequ
     Identity Reshape Shape Flatten Squeeze Unsqueeze Transpose Gather Slice Split Concat";
 
 /// Whether `node`, which is one of our operators at an opset that we know, should run here.
-pub fn takes(kind: Kind, node: Node<'_>) -> Result<bool> {
+pub fn takes(node: Node<'_>) -> Result<bool> {
     let (inputs, outputs) = (node.inputs()?, node.outputs()?);
     let (Some(&Some(input)), Some(&Some(output))) = (inputs.first(), outputs.first()) else {
         return Ok(false);
     };
     let (Some(from), Some(to)) = (input.dtype()?, output.dtype()?) else { return Ok(false) };
-    Ok(match kind {
-        Kind::Cast => {
+    Ok(match node.operator()? {
+        "Cast" => {
             narrowcast::infer::cast(from, &[], to).is_ok() && !is_fused_cast(input, output, [from, to])?
         }
-        Kind::IsInf | Kind::IsNan => true,
-        Kind::ReduceMax | Kind::ReduceMin => {
+        "ReduceMax" | "ReduceMin" => {
             !(is_quantized_group(node)? || (from == DType::F16 && any(input.producer()?, is_widened)?))
         }
         // Integer codes have too many fusions to list. Floats have two: with a clamp before them, and in groups.
-        Kind::QuantizeLinear => {
+        "QuantizeLinear" => {
             is_float_code(to)
                 && !is_from(input, &["Relu", "Clip"])?
                 && !any(input.producer()?, is_quantized_group)?
         }
-        Kind::DequantizeLinear => is_float_code(from) && !any(output.consumers()?, is_quantized_group)?,
+        "DequantizeLinear" => is_float_code(from) && !any(output.consumers()?, is_quantized_group)?,
+        _ => true,
     })
 }
 

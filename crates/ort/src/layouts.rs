@@ -127,6 +127,13 @@ mod tests {
         };
     }
 
+    #[test]
+    fn every_type_has_one_number() {
+        for wanted in DType::all() {
+            assert_eq!((0..1024).filter(|&number| dtype(number) == Some(wanted)).count(), 1, "{wanted}");
+        }
+    }
+
     /// Has the C++ compiler compare each fact with the header.
     #[test]
     #[ignore = "needs the folder of ONNX Runtime 1.24's headers in ONNXRUNTIME_INCLUDE"]

@@ -6,14 +6,14 @@
 //! | `layouts` | the runtime's structures that `ort-sys` lacks |
 //! | `runtime` | safe handles on the runtime's objects, and the callbacks that it is given |
 //! | `choice` | which nodes are taken |
-//! | `operators` | a node's attributes and inputs, as calls of narrowcast |
+//! | `operators` | each node as a call of narrowcast |
+//! | `failure` | what goes wrong, for the runtime to report |
 
 mod choice;
+mod failure;
 mod layouts;
 mod operators;
 #[expect(unsafe_code, reason = "ONNX Runtime's C interface")]
 mod runtime;
 
-/// A message for the runtime to report.
-type Failure = Box<dyn std::error::Error>;
-type Result<T> = std::result::Result<T, Failure>;
+type Result<T> = std::result::Result<T, failure::Failure>;

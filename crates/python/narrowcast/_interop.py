@@ -1,6 +1,7 @@
 """What the extension needs from other libraries: their tensors as NumPy views, and back. No numerics."""
 
 import sys
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -18,7 +19,7 @@ def as_input(x: Any) -> tuple[Array, bool]:
         # A lazily negated or conjugated tensor holds other values in memory than it shows.
         return _torch_view(x.detach().resolve_conj().resolve_neg()), True
     if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
-        return _dlpack_view(x), False
+        return from_dlpack(_capsule(x)), False
     _refuse_masked(x)
     return np.asarray(x), False
 
@@ -71,12 +72,6 @@ def as_torch(array: Array) -> Any:
     return torch.from_numpy(array)
 
 
-def copy(source: Array, out: Array) -> None:
-    """Copies the bits, which for a bool or a NaN is more than NumPy promises."""
-    bits = np.dtype((np.void, out.itemsize))
-    np.copyto(out.view(bits), source.view(bits))
-
-
 def refuse_overlap(outs: list[Array]) -> None:
     if any(np.shares_memory(a, b) for a, b in combinations(outs, 2)):
         raise ValueError("two of the arrays in out overlap")
@@ -91,20 +86,17 @@ def slices(x: Any, axis: int, lengths: list[int | None]) -> list[Any]:
     return parts
 
 
-def strings_of(x: Array) -> list[str]:
+def strings_of(x: Array) -> tuple[str, ...]:
     """The elements of an array of text or objects, in row-major order."""
     strings = [item.decode() if isinstance(item, bytes) else item for item in x.ravel().tolist()]
     for index, item in enumerate(strings):
         if not isinstance(item, str):
             raise TypeError(f"the object at index {index} is {type(item).__name__}; object arrays must hold strings")
-    return strings
+    return tuple(strings)
 
 
-def string_array(strings: list[str], shape: list[int], out: Array | None) -> Array:
-    result = np.array(strings, object).reshape(shape)
-    if out is not None:
-        copy_strings([result], [out])
-    return result
+def string_array(strings: Sequence[str], shape: list[int]) -> Array:
+    return np.array(strings, object).reshape(shape)
 
 
 def copy_strings(parts: list[Array], outs: list[Array]) -> None:
@@ -124,15 +116,15 @@ def _is_torch(x: Any) -> bool:
 def _torch_view(tensor: Any) -> Array:
     if tensor.device.type != "cpu" or tensor.layout != sys.modules["torch"].strided or tensor.is_quantized:
         raise ValueError(f"only dense CPU tensors are taken, not {tensor.dtype} {tensor.layout} on {tensor.device}")
-    return _dlpack_view(tensor)
+    # torch frees the memory of a tensor that is resized, even while a capsule refers to it.
+    return from_dlpack(_capsule(tensor), tensor.untyped_storage())
 
 
-def _dlpack_view(x: Any) -> Array:
+def _capsule(x: Any) -> object:
     try:
-        capsule = x.__dlpack__(max_version=(1, 1))
+        return x.__dlpack__(max_version=(1, 1))
     except TypeError:  # DLPack's own way to find a producer from before its version 1
-        capsule = x.__dlpack__()
-    return from_dlpack(capsule)
+        return x.__dlpack__()
 
 
 def _refuse_masked(x: Any) -> None:

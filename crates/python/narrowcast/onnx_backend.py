@@ -4,7 +4,6 @@ This module is itself the backend: pass it to `onnx.backend.test.BackendTest`, o
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,42 +12,21 @@ from onnx import helper, numpy_helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import narrowcast as nc
+from narrowcast._native import onnx_keywords
 
-Attributes = dict[str, Any]
 Inputs = Sequence[Any] | Mapping[str, Any]
 
-
-def _cast_options(attributes: Attributes) -> dict[str, Any]:
-    return {"saturate": attributes.get("saturate", 1), "round_mode": attributes.get("round_mode", b"up").decode()}
-
-
-def _cast(attributes: Attributes, x: Any) -> Any:
-    to = attributes["to"]  # a name up to opset 5, and a number since
-    return nc.cast(x, to.decode() if isinstance(to, bytes) else to, **_cast_options(attributes))
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+_NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
 
-def _cast_like(attributes: Attributes, x: Any, like: Any) -> Any:
-    return nc.cast_like(x, like, **_cast_options(attributes))
-
-
-def _reduce(operator: Callable[..., Any], attributes: Attributes, x: Any, axes: Any = None) -> Any:
-    options = dict(attributes)
-    return operator(x, options.pop("axes", axes), **options)  # an attribute up to opset 17
-
-
-def _by_keywords(operator: Callable[..., Any], attributes: Attributes, *inputs: Any) -> Any:
-    # The type number 0 is ONNX's way to leave one out.
-    given = {name: value for name, value in attributes.items() if value or name not in ("output_dtype", "precision")}
-    return operator(*inputs, **given)
-
-
-def _split_to_sequence(attributes: Attributes, x: Any, split: Any = None) -> Any:
+def _split_to_sequence(x: Any, split: Any = None, **keywords: Any) -> Any:
     # Views would let a change to an output reach the caller's input, or the model's initializers.
-    parts = nc.split_to_sequence(x, split, **attributes)
-    return nc.split_to_sequence(x, split, out=[np.empty(part.shape, part.dtype) for part in parts], **attributes)
+    parts = nc.split_to_sequence(x, split, **keywords)
+    return nc.split_to_sequence(x, split, out=[np.empty(part.shape, part.dtype) for part in parts], **keywords)
 
 
-def _constant(attributes: Attributes) -> Any:
+def _constant(**attributes: Any) -> Any:
     [(form, value)] = attributes.items()
     if form == "value":
         return numpy_helper.to_array(value)
@@ -58,22 +36,23 @@ def _constant(attributes: Attributes) -> Any:
     return np.array(value, dtypes[form.removesuffix("s")])
 
 
+# Each takes a node's inputs in order, and the keywords that the extension makes of its attributes.
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    "Cast": _cast,
-    "CastLike": _cast_like,
-    "ReduceMax": partial(_reduce, nc.reduce_max),
-    "ReduceMin": partial(_reduce, nc.reduce_min),
-    "IsInf": partial(_by_keywords, nc.is_inf),
-    "IsNaN": partial(_by_keywords, nc.is_nan),
-    "QuantizeLinear": partial(_by_keywords, nc.quantize_linear),
-    "DequantizeLinear": partial(_by_keywords, nc.dequantize_linear),
+    "Cast": nc.cast,
+    "CastLike": nc.cast_like,
+    "ReduceMax": nc.reduce_max,
+    "ReduceMin": nc.reduce_min,
+    "IsInf": nc.is_inf,
+    "IsNaN": nc.is_nan,
+    "QuantizeLinear": nc.quantize_linear,
+    "DequantizeLinear": nc.dequantize_linear,
     "SplitToSequence": _split_to_sequence,
     "Constant": _constant,
 }
 
 
 def _unsupported(nodes: Iterable[onnx.NodeProto]) -> list[str]:
-    names = {node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}" for node in nodes}
+    names = {node.op_type if node.domain in _DEFAULT_DOMAINS else f"{node.domain}.{node.op_type}" for node in nodes}
     return sorted(names - _OPERATORS.keys())
 
 
@@ -102,20 +81,23 @@ def _bind(inputs: Inputs, names: Sequence[str], required: Sequence[str]) -> dict
     return {name: _as_array(value) for name, value in inputs.items()}
 
 
-def _run(nodes: Iterable[onnx.NodeProto], values: dict[str, Any], outputs: Sequence[str]) -> tuple[Any, ...]:
+def _run(
+    nodes: Iterable[onnx.NodeProto], opset: int, values: dict[str, Any], outputs: Sequence[str]
+) -> tuple[Any, ...]:
     for node in nodes:
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        keywords = attributes if node.op_type == "Constant" else onnx_keywords(node.op_type, opset, attributes)
         # An empty name leaves out an optional input.
         inputs = [values[name] if name else None for name in node.input]
-        values[node.output[0]] = _OPERATORS[node.op_type](attributes, *inputs)
+        values[node.output[0]] = _OPERATORS[node.op_type](*inputs, **keywords)
     return namedtupledict("Outputs", outputs)(*(values[name] for name in outputs))
 
 
 class PreparedModel(BackendRep):
     """A checked model, ready to run."""
 
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self._graph = graph
+    def __init__(self, graph: onnx.GraphProto, opset: int = _NEWEST_OPSET) -> None:
+        self._graph, self._opset = graph, opset
         self._initializers = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
 
     def run(self, inputs: Inputs, **kwargs: Any) -> tuple[Any, ...]:
@@ -126,7 +108,8 @@ class PreparedModel(BackendRep):
             expected = helper.tensor_dtype_to_np_dtype(types[name])
             if value.dtype != expected and not (expected.kind == "O" and value.dtype.kind in "STU"):
                 raise TypeError(f"input {name!r} is {value.dtype}, but the model takes {expected}")
-        return _run(self._graph.node, self._initializers | given, [value.name for value in self._graph.output])
+        outputs = [value.name for value in self._graph.output]
+        return _run(self._graph.node, self._opset, self._initializers | given, outputs)
 
 
 class NarrowcastBackend(Backend):
@@ -142,7 +125,9 @@ class NarrowcastBackend(Backend):
         """Checks `model`. Operators that cannot run are named in a `NotImplementedError`."""
         _require_support(model.graph.node, device)
         super().prepare(model, device, **kwargs)
-        return PreparedModel(model.graph)
+        opsets = (opset.version for opset in model.opset_import if opset.domain in _DEFAULT_DOMAINS)
+        # Only a model from before ONNX had opsets names none.
+        return PreparedModel(model.graph, next(opsets, 1))
 
     @classmethod
     def run_node(
@@ -154,7 +139,7 @@ class NarrowcastBackend(Backend):
             kwargs.setdefault("opset_version", 13)  # the last to have that attribute
         super().run_node(node, inputs, device, outputs_info, **kwargs)
         names = [name for name in node.input if name]
-        return _run([node], _bind(inputs, names, names), list(node.output))
+        return _run([node], kwargs.get("opset_version", _NEWEST_OPSET), _bind(inputs, names, names), list(node.output))
 
     @classmethod
     def supports_device(cls, device: str) -> bool:

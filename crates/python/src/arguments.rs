@@ -1,12 +1,13 @@
 //! Small arguments, in the forms that NumPy and ONNX users write them.
 
 use narrowcast::MAX_PARTS;
-use narrowcast_foreign::PerAxis;
+use narrowcast_foreign::{PerAxis, memory};
 use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 
-pub type Object<'py> = Bound<'py, PyAny>;
+use crate::error::Raised;
+use crate::objects::{Object, short_text};
 
 /// Any truth value, since ONNX's attributes are 0 and 1.
 #[derive(Clone, Copy)]
@@ -30,23 +31,29 @@ impl FromPyObject<'_, '_> for Integers {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let integer = |item: &Bound<'_, PyAny>| {
-            item.extract::<i64>().map_err(|error| match error.is_instance_of::<PyOverflowError>(item.py()) {
-                true => PyValueError::new_err(format!("{item} does not fit 64 bits")),
-                false => error,
-            })
-        };
-        let values: PyResult<_> = if let Ok(tuple) = object.cast::<PyTuple>() {
-            tuple.iter_borrowed().map(|item| integer(&item)).collect()
+        let values = if let Ok(tuple) = object.cast::<PyTuple>() {
+            memory::try_collect(tuple.iter_borrowed().map(|item| integer(&item)))
         } else if let Some(items) =
             (!object.is_instance_of::<PyInt>()).then(|| object.try_iter().ok()).flatten()
         {
             // Iteration is tried first, because a torch list of one also passes for an integer.
             // One past the limit is enough to be refused, even from an endless iterator.
-            items.take(MAX_PARTS + 1).map(|item| integer(&item?)).collect()
+            memory::try_collect(items.take(MAX_PARTS + 1).map(|item| integer(&item?)))
         } else {
             return Ok(Self { values: [integer(&object)?].into_iter().collect(), is_scalar: true });
         };
         Ok(Self { values: values?, is_scalar: false })
+    }
+}
+
+fn integer(item: &Object<'_>) -> Result<i64, Raised> {
+    match item.extract::<i64>() {
+        Err(error) if error.is_instance_of::<PyOverflowError>(item.py()) => {
+            // Python refuses to print an integer of thousands of digits.
+            let text = item.str();
+            let text = text.as_ref().map_or(Ok("an integer".into()), short_text)?;
+            Err(PyValueError::new_err(format!("{text} does not fit 64 bits")).into())
+        }
+        result => Ok(result?),
     }
 }

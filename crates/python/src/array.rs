@@ -1,89 +1,194 @@
 //! NumPy arrays at the level of their C struct: where they lie, and how to make them.
 
+use std::cmp::Reverse;
 use std::ffi::c_int;
+use std::ops::Range;
 use std::ptr::null_mut;
 
-use narrowcast::DType;
-use narrowcast_foreign::{PerAxis, RawTensor};
-use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, PyArrayObject_fields, get_type_object};
+use narrowcast::{DType, MAX_RANK};
+use narrowcast_foreign::{PerAxis, RawTensor, memory};
+use numpy::npyffi::{
+    NPY_ARRAY_OWNDATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, PyArrayObject_fields, PyDataType_ELSIZE,
+    get_type_object,
+};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::dtype;
 use crate::error::OrRaise;
+use crate::objects::Object;
+use crate::{dtype, owner};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
-fn fields<'a>(array: &'a Array<'_>) -> &'a PyArrayObject_fields {
+/// A copy, since Python code can change any of them.
+#[inline]
+fn fields(array: &Array<'_>) -> PyArrayObject_fields {
     // SAFETY: it is an array, and is alive while it is borrowed.
-    unsafe { &(*array.as_array_ptr()).fields }
+    unsafe { (&raw const (*array.as_array_ptr()).fields).read() }
+}
+
+/// Its type at this moment. It runs no Python code unless it fails.
+#[inline(always)]
+pub fn dtype(array: &Array<'_>) -> PyResult<DType> {
+    // SAFETY: the array holds its descriptor, and no Python code runs while that is borrowed.
+    let descriptor = unsafe { Borrowed::from_ptr(array.py(), fields(array).descr.cast()).cast_unchecked() };
+    match dtype::shared(&descriptor) {
+        Some(dtype) => Ok(dtype),
+        None => dtype::from_numpy(&array.dtype()),
+    }
+}
+
+/// The object from which it has its memory, if that is not its own.
+#[inline]
+pub fn base<'py>(array: &Array<'py>) -> Option<Object<'py>> {
+    // SAFETY: the field is null, or a reference that the array holds.
+    unsafe { Bound::from_borrowed_ptr_or_opt(array.py(), fields(array).base) }
+}
+
+#[inline]
+fn item_size(array: &Array<'_>) -> usize {
+    // SAFETY: the array holds its descriptor.
+    unsafe { PyDataType_ELSIZE(array.py(), fields(array).descr) as usize }
+}
+
+/// The addresses that its elements would take with no gaps.
+#[inline]
+fn dense_extent(array: &Array<'_>) -> Range<usize> {
+    let first = fields(array).data.addr();
+    first..first + array.len() * item_size(array)
+}
+
+/// The addresses from its lowest byte to its highest, whatever its type.
+pub fn extent(array: &Array<'_>) -> Range<usize> {
+    if array.is_contiguous() {
+        return dense_extent(array);
+    }
+    let (first, size) = (fields(array).data.addr(), item_size(array));
+    let (mut start, mut end) = (first, first + size);
+    for (&len, &stride) in array.shape().iter().zip(array.strides()) {
+        let reach = (len as isize - 1).saturating_mul(stride);
+        (start, end) = (start.saturating_add_signed(reach.min(0)), end.saturating_add_signed(reach.max(0)));
+    }
+    start..end
+}
+
+/// Whether `addresses` lie in its memory, if it owns that.
+#[inline]
+pub fn owns(array: &Array<'_>, addresses: &Range<usize>) -> Option<bool> {
+    let holds = |owned: Range<usize>| owned.start <= addresses.start && addresses.end <= owned.end;
+    // NumPy allocates no gaps, but an extension may have.
+    (fields(array).flags & NPY_ARRAY_OWNDATA != 0).then(|| holds(dense_extent(array)) || holds(extent(array)))
 }
 
 pub fn is_writable(array: &Array<'_>) -> bool {
     fields(array).flags & NPY_ARRAY_WRITEABLE != 0
 }
 
-/// Where `array` lies, with its axes in `order` if one is given. `dtype` is its own, and not a string.
-pub fn locate(array: &Array<'_>, dtype: DType, order: Option<&[usize]>) -> PyResult<RawTensor> {
-    let (data, shape) = (fields(array).data.cast(), array.shape());
-    if order.is_none() && array.is_c_contiguous() {
-        return RawTensor::new(data, dtype, false, shape, None).or_raise();
+/// Where `array` lies, with its axes in `order` if one is given. It runs no Python code unless it fails.
+#[inline(always)]
+pub fn locate(array: &Array<'_>, order: Option<&AxisOrder>) -> PyResult<RawTensor> {
+    let dtype = dtype(array)?;
+    let tensor = match order {
+        None if array.is_c_contiguous() => {
+            RawTensor::new(fields(array).data.cast(), dtype, false, array.shape(), None).or_raise()
+        }
+        _ => locate_strided(array, dtype, order),
+    };
+    // It stays in its `Result`, since each move of it is a measurable part of a small call.
+    if let Ok(tensor) = &tensor {
+        owner::check(array, tensor.extent())?;
     }
-    let size = dtype.bits().div_ceil(8) as isize;
-    if shape.iter().zip(array.strides()).any(|(&len, stride)| len > 1 && stride % size != 0) {
-        let message =
-            format!("strides {:?} are not whole {dtype} elements; copy the array first", array.strides());
+    tensor
+}
+
+fn locate_strided(array: &Array<'_>, dtype: DType, order: Option<&AxisOrder>) -> PyResult<RawTensor> {
+    // Strings have no bits. `RawTensor` refuses them.
+    let (shape, strides, size) = (array.shape(), array.strides(), dtype.bits().div_ceil(8).max(1) as isize);
+    if shape.iter().zip(strides).any(|(&len, stride)| len > 1 && stride % size != 0) {
+        let message = format!("strides {strides:?} are not whole {dtype} elements; copy the array first");
         return Err(PyValueError::new_err(message));
     }
-    let axes = (0..shape.len()).map(|axis| order.map_or(axis, |order| order[axis]));
-    let (shape, strides): (PerAxis<_>, PerAxis<_>) =
-        axes.map(|axis| (shape[axis], array.strides()[axis] / size)).unzip();
-    RawTensor::new(data, dtype, false, &shape, Some(&strides)).or_raise()
+    let order = order.map(|order| order.axes(shape.len())).transpose()?;
+    let axes = (0..shape.len()).map(|axis| order.map_or(axis, |order| order[axis].into()));
+    let shape: PerAxis<_> = memory::collect(axes.clone().map(|axis| shape[axis])).or_raise()?;
+    let strides: PerAxis<_> = memory::collect(axes.map(|axis| strides[axis] / size)).or_raise()?;
+    RawTensor::new(fields(array).data.cast(), dtype, false, &shape, Some(&strides)).or_raise()
 }
 
 /// The packed tensor in `bytes`. Python code can reshape or resize an array, so this is checked at each use.
-pub fn locate_packed(bytes: &Array<'_>, dtype: DType, shape: &[usize]) -> PyResult<RawTensor> {
-    let tensor = RawTensor::new(fields(bytes).data.cast(), dtype, true, shape, None).or_raise()?;
+/// It runs no Python code unless it fails.
+pub fn locate_packed(bytes: &Array<'_>, element: DType, shape: &[usize]) -> PyResult<RawTensor> {
+    let tensor = RawTensor::new(fields(bytes).data.cast(), element, true, shape, None).or_raise()?;
     let needed = tensor.extent().len();
-    if !bytes.is_c_contiguous() || dtype::from_numpy(&bytes.dtype())? != DType::U8 || bytes.len() != needed {
+    if !bytes.is_c_contiguous() || dtype(bytes)? != DType::U8 || bytes.len() != needed {
         let (found, count) = (bytes.dtype(), bytes.len());
         let message = format!(
-            "{dtype} {shape:?} packs into {needed} contiguous uint8, but the data is {count} of {found}"
+            "{element} {shape:?} packs into {needed} contiguous uint8, but the data is {count} of {found}"
         );
         return Err(PyValueError::new_err(message));
     }
+    owner::check(bytes, tensor.extent())?;
     Ok(tensor)
 }
 
-/// The axes from the largest stride to the smallest, unless that is the order they have.
-pub fn memory_order(array: &Array<'_>) -> Option<PerAxis<usize>> {
-    // A broadcast axis has no place in memory, so such an array stays row-major.
-    if array.is_c_contiguous() || array.strides().contains(&0) {
-        return None;
-    }
-    let mut order: PerAxis<usize> = (0..array.ndim()).collect();
-    order.sort_by_key(|&axis| std::cmp::Reverse(array.strides()[axis].unsigned_abs()));
-    (!order.is_sorted()).then_some(order)
+/// An order in which to take the axes of an array. It names each of them once.
+pub struct AxisOrder {
+    axes: [u8; MAX_RANK],
+    rank: usize,
 }
 
-/// An uninitialised array that is dense when its axes are taken in `order`. `shape` has passed inference.
+impl AxisOrder {
+    /// The axes from the largest stride to the smallest, unless that is the order they have.
+    #[inline]
+    pub fn of(array: &Array<'_>) -> Option<Self> {
+        // A broadcast axis has no place in memory, so such an array stays row-major.
+        if array.is_c_contiguous() || array.strides().contains(&0) {
+            return None;
+        }
+        let mut order = Self { axes: std::array::from_fn(|axis| axis as u8), rank: array.ndim() };
+        let axes = order.axes.get_mut(..order.rank)?;
+        axes.sort_unstable_by_key(|&axis| (Reverse(array.strides()[usize::from(axis)].unsigned_abs()), axis));
+        (!axes.is_sorted()).then_some(order)
+    }
+
+    fn axes(&self, rank: usize) -> PyResult<&[u8]> {
+        if rank != self.rank {
+            return Err(PyValueError::new_err("an array was reshaped during the call"));
+        }
+        Ok(&self.axes[..rank])
+    }
+}
+
+/// An uninitialised array that is dense when its axes are taken in `order`.
 pub fn empty<'py>(
     py: Python<'py>,
     dtype: DType,
     shape: &[usize],
-    order: Option<&[usize]>,
+    order: Option<&AxisOrder>,
 ) -> PyResult<Array<'py>> {
-    let strides = order.map(|order| {
-        let (mut strides, mut stride) =
-            (PerAxis::from_elem(0, shape.len()), dtype.bits().div_ceil(8) as isize);
-        for &axis in order.iter().rev() {
-            (strides[axis], stride) = (stride, stride.saturating_mul(shape[axis] as isize));
-        }
-        strides
-    });
-    // SAFETY: NumPy allocates the memory itself, and the strides cover exactly that.
-    unsafe { new(py, dtype, shape, strides.as_deref(), null_mut(), 0) }
+    let Some(order) = order else {
+        // SAFETY: NumPy allocates the memory itself, and chooses the strides.
+        return unsafe { new(py, dtype, shape, None, null_mut(), 0) };
+    };
+    let (mut strides, mut stride) = ([0; MAX_RANK], dtype.bits().div_ceil(8) as isize);
+    for axis in order.axes(shape.len())?.iter().rev().map(|&axis| usize::from(axis)) {
+        (strides[axis], stride) = (stride, stride.saturating_mul(shape[axis] as isize));
+    }
+    // SAFETY: NumPy allocates the memory itself, and the strides cover exactly that, since each axis came once.
+    unsafe { new(py, dtype, shape, Some(&strides[..shape.len()]), null_mut(), 0) }
+}
+
+/// Another array over the same elements.
+pub fn view<'py>(array: &Array<'py>) -> PyResult<Object<'py>> {
+    let py = array.py();
+    // SAFETY: null keeps the type and the class. It gives a new reference, or null with an exception set.
+    unsafe {
+        Bound::from_owned_ptr_or_err(
+            py,
+            PY_ARRAY_API.PyArray_View(py, array.as_array_ptr(), null_mut(), null_mut()),
+        )
+    }
 }
 
 /// An array over the memory at `data`, with strides in bytes, that keeps `owner` alive.

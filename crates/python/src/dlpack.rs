@@ -4,12 +4,15 @@ use std::ffi::c_void;
 use std::slice;
 
 use narrowcast::{DType, MAX_RANK};
-use narrowcast_foreign::PerAxis;
+use narrowcast_foreign::{PerAxis, dlpack, memory};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::array::{self, Array};
+use crate::error::OrRaise;
+use crate::objects::Object;
+use crate::owner::TorchMemory;
 
 /// `DLTensor`, with its device and data type written out. An unversioned capsule starts with one.
 #[repr(C)]
@@ -43,32 +46,24 @@ const SUB_BYTE_PADDED: u64 = 4;
 const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
 fn dtype(tensor: &Tensor, flags: u64) -> Option<DType> {
-    use DType::*;
-    // By `DLDataTypeCode`.
-    let candidates: &[DType] = match tensor.code {
-        0 => &[I2, I4, I8, I16, I32, I64],
-        1 => &[U2, U4, U8, U16, U32, U64],
-        2 => &[F16, F32, F64],
-        4 => &[BF16],
-        5 => &[Complex64, Complex128],
-        6 => &[Bool],
-        10 => &[F8E4M3Fn],
-        11 => &[F8E4M3Fnuz],
-        12 => &[F8E5M2],
-        13 => &[F8E5M2Fnuz],
-        14 => &[F8E8M0],
-        15 => &[F6E2M3],
-        16 => &[F6E3M2],
-        17 => &[F4E2M1],
-        _ => &[],
-    };
-    let dtype = candidates.iter().copied().find(|dtype| dtype.bits() == usize::from(tensor.bits))?;
+    let dtype = dlpack::dtype(tensor.code, tensor.bits)?;
     (tensor.lanes == 1 && (!dtype.is_sub_byte() || flags & SUB_BYTE_PADDED != 0)).then_some(dtype)
 }
 
 /// The memory of a DLPack capsule as an array. The capsule stays unconsumed, and frees it with the array.
+///
+/// For a torch tensor, `storage` lets each use of the array check that the tensor has not been resized.
 #[pyfunction]
-pub fn from_dlpack<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Array<'py>> {
+#[pyo3(signature = (capsule, storage = None))]
+pub fn from_dlpack<'py>(
+    capsule: &Bound<'py, PyCapsule>,
+    storage: Option<&Object<'py>>,
+) -> PyResult<Array<'py>> {
+    // This can run Python code, so it comes before the capsule is read.
+    let owner = match storage {
+        Some(storage) => TorchMemory::new(capsule, storage)?.into_any(),
+        None => capsule.clone().into_any(),
+    };
     // SAFETY: the capsule's name says what it holds, and the version comes first in every versioned layout.
     let (tensor, flags) = unsafe {
         if capsule.is_valid_checked(Some(c"dltensor_versioned")) {
@@ -107,10 +102,13 @@ pub fn from_dlpack<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Array<'py>>
         // SAFETY: DLPack gives `rank` lengths, and as many strides unless their pointer is null.
         _ => unsafe { slice::from_raw_parts(entries, rank) },
     };
-    let shape: PerAxis<usize> = list(tensor.shape).iter().map(|&len| len as usize).collect();
+    let shape: PerAxis<usize> =
+        memory::collect(list(tensor.shape).iter().map(|&len| len as usize)).or_raise()?;
     let in_bytes = |&stride: &i64| (stride as isize).wrapping_mul(dtype.bits().div_ceil(8) as isize);
-    let strides: Option<PerAxis<isize>> =
-        (!tensor.strides.is_null()).then(|| list(tensor.strides).iter().map(in_bytes).collect());
+    let strides: Option<PerAxis<isize>> = (!tensor.strides.is_null())
+        .then(|| memory::collect(list(tensor.strides).iter().map(in_bytes)))
+        .transpose()
+        .or_raise()?;
     if shape.contains(&0) {
         return array::empty(capsule.py(), dtype, &shape, None);
     }
@@ -118,6 +116,7 @@ pub fn from_dlpack<'py>(capsule: &Bound<'py, PyCapsule>) -> PyResult<Array<'py>>
         return Err(PyValueError::new_err("the tensor has no memory"));
     }
     let data = tensor.data.wrapping_add(tensor.byte_offset as usize);
-    // SAFETY: the producer keeps the elements valid until the capsule is destroyed.
-    unsafe { array::borrowing(capsule, (data, dtype), (&shape, strides.as_deref()), flags & READ_ONLY == 0) }
+    // SAFETY: the producer keeps the elements valid until the capsule is destroyed. torch frees them
+    // sooner if the tensor is resized, so `owner::check` looks for that before each use.
+    unsafe { array::borrowing(&owner, (data, dtype), (&shape, strides.as_deref()), flags & READ_ONLY == 0) }
 }

@@ -8,32 +8,69 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyString, PyType};
 
 use crate::error::{OrRaise, exception};
+use crate::objects::short_text;
 
-/// NumPy's description of each type, in the order of ONNX's numbers.
-fn descriptors(py: Python<'_>) -> PyResult<&'static [(DType, Py<PyArrayDescr>)]> {
-    static DESCRIPTORS: PyOnceLock<Vec<(DType, Py<PyArrayDescr>)>> = PyOnceLock::new();
-    let all = DESCRIPTORS.get_or_try_init(py, || {
+/// The first of the numbers that NumPy gives the types of other libraries.
+const FIRST_USER_TYPE: i32 = 256;
+
+struct Descriptors {
+    /// NumPy's description of each type, in the order of ONNX's numbers.
+    all: Vec<(DType, Py<PyArrayDescr>)>,
+    /// The place in `all` for each of NumPy's own type numbers. A search would be a tenth of a small call.
+    places: Vec<Option<u8>>,
+}
+
+static DESCRIPTORS: PyOnceLock<Descriptors> = PyOnceLock::new();
+
+impl Descriptors {
+    #[inline]
+    fn get(py: Python<'_>) -> PyResult<&'static Self> {
+        DESCRIPTORS.get_or_try_init(py, || Self::new(py))
+    }
+
+    #[cold]
+    fn new(py: Python<'_>) -> PyResult<Self> {
         // Importing it registers the narrow types' names.
         py.import("ml_dtypes")?;
-        // ONNX's own tools hold strings in arrays of objects.
-        let name = |dtype: DType| if dtype == DType::String { "object" } else { dtype.name() };
-        DType::all()
-            .map(|dtype| Ok((dtype, PyArrayDescr::new(py, name(dtype))?.unbind())))
-            .collect::<PyResult<_>>()
-    });
-    all.map(Vec::as_slice)
+        let (mut all, mut places) = (Vec::new(), Vec::new());
+        for (dtype, place) in DType::all().zip(0..) {
+            // ONNX's own tools hold strings in arrays of objects.
+            let descriptor =
+                PyArrayDescr::new(py, if dtype == DType::String { "object" } else { dtype.name() })?;
+            if let Ok(number) = usize::try_from(descriptor.num()) {
+                places.resize(places.len().max(number + 1), None);
+                places[number] = Some(place);
+            }
+            all.push((dtype, descriptor.unbind()));
+        }
+        Ok(Self { all, places })
+    }
+}
+
+/// The type of `descriptor`, if that is the one which nearly all arrays of the type share.
+#[inline(always)]
+pub fn shared(descriptor: &Bound<'_, PyArrayDescr>) -> Option<DType> {
+    let Descriptors { all, places } = DESCRIPTORS.get(descriptor.py())?;
+    let (dtype, known) = &all[usize::from((*places.get(descriptor.num() as usize)?)?)];
+    known.is(descriptor).then_some(*dtype)
+}
+
+/// Does the importing now, so that telling an array's type never has to.
+pub fn init(py: Python<'_>) -> PyResult<()> {
+    Descriptors::get(py).map(drop)
 }
 
 pub fn to_numpy(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    Ok(descriptors(py)?[dtype.to_onnx() as usize - 1].1.bind(py).clone())
+    Ok(Descriptors::get(py)?.all[dtype.to_onnx() as usize - 1].1.bind(py).clone())
 }
 
+/// It runs no Python code unless it fails.
+#[inline]
 pub fn from_numpy(descriptor: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
-    let (py, known) = (descriptor.py(), descriptors(descriptor.py())?);
-    // Nearly every array has the one shared descriptor of its type.
-    if let Some((dtype, _)) = known.iter().find(|(_, known)| known.is(descriptor)) {
-        return Ok(*dtype);
-    }
+    shared(descriptor).map_or_else(|| from_unshared(descriptor), Ok)
+}
+
+fn from_unshared(descriptor: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
     if descriptor.is_native_byteorder() == Some(false) {
         return Err(PyValueError::new_err(format!(
             "dtype {descriptor} is byte-swapped; convert it with x.astype(x.dtype.newbyteorder('='))"
@@ -43,11 +80,20 @@ pub fn from_numpy(descriptor: &Bound<'_, PyArrayDescr>) -> PyResult<DType> {
     if b"OSTU".contains(&descriptor.kind()) {
         return Ok(DType::String);
     }
-    let same = known.iter().find(|(_, known)| {
-        known.bind(py).is_equiv_to(descriptor) && known.bind(py).kind() == descriptor.kind()
-    });
-    same.map(|(dtype, _)| *dtype)
-        .ok_or_else(|| exception(Error::UnknownDType { name: descriptor.to_string() }))
+    // NumPy's own test of equivalence can make objects, and so start a garbage collection.
+    let is_builtin = |descriptor: &Bound<'_, PyArrayDescr>| (0..FIRST_USER_TYPE).contains(&descriptor.num());
+    let is_same = |known: &Bound<'_, PyArrayDescr>| {
+        (known.kind(), known.itemsize()) == (descriptor.kind(), descriptor.itemsize())
+            && (known.num() == descriptor.num() || (is_builtin(known) && is_builtin(descriptor)))
+    };
+    match Descriptors::get(descriptor.py())?
+        .all
+        .iter()
+        .find(|(_, known)| is_same(known.bind(descriptor.py())))
+    {
+        Some((dtype, _)) => Ok(*dtype),
+        None => Err(exception(Error::UnknownDType { name: short_text(&descriptor.str()?)?.into_owned() })),
+    }
 }
 
 /// A NumPy, ml_dtypes or torch dtype, its name, ONNX's name or ONNX's number.
@@ -56,7 +102,7 @@ pub fn parse(object: &Bound<'_, PyAny>) -> PyResult<DType> {
         return from_numpy(descriptor);
     }
     if let Ok(name) = object.cast::<PyString>() {
-        return name.to_string_lossy().parse().or_raise();
+        return short_text(name)?.parse().or_raise();
     }
     if object.is_instance_of::<PyType>() {
         // NumPy takes any class at all for `object`, which only `object` itself should mean.
@@ -69,6 +115,7 @@ pub fn parse(object: &Bound<'_, PyAny>) -> PyResult<DType> {
     } else if let (Ok(number), false) = (object.extract(), object.is_instance_of::<PyBool>()) {
         return DType::from_onnx(number).or_raise();
     }
-    let name = object.repr()?.to_string();
+    let name = object.repr()?;
+    let name = short_text(&name)?;
     name.strip_prefix("torch.").unwrap_or(&name).parse().or_raise()
 }

@@ -1,14 +1,15 @@
 //! Cast, CastLike, IsInf, IsNaN, pack and unpack.
 
-use narrowcast::{CastOptions, Context, DType, IsInfOptions, TensorSpec, TensorView, TensorViewMut, infer};
+use narrowcast::{CastOptions, Context, DType, IsInfOptions, infer};
 use pyo3::prelude::*;
 
-use crate::arguments::{Flag, Object};
-use crate::dtype;
+use crate::arguments::Flag;
+use crate::call::{self, Destination};
 use crate::error::OrRaise;
-use crate::execute::{self, Source};
-use crate::operand::{Operand, interop};
+use crate::objects::Object;
+use crate::operand::Operand;
 use crate::packed::require_sub_byte;
+use crate::{dtype, strings};
 
 /// Casts `x` to the type `to`, rounding each exact value once, as ONNX's Cast does.
 ///
@@ -29,7 +30,8 @@ pub fn cast<'py>(
     packed: Flag,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    cast_to(&Operand::input(x)?, dtype::parse(to)?, options(saturate, round_mode)?, packed.0, out)
+    let (x, to) = (Operand::input(x)?, dtype::parse(to)?);
+    cast_to(&x, to, options(saturate, round_mode)?, Destination::new(out, packed.0)?)
 }
 
 /// Like `cast`, to the type of the tensor `like`.
@@ -46,23 +48,20 @@ pub fn cast_like<'py>(
     packed: Flag,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    cast_to(&Operand::input(x)?, Operand::input(like)?.dtype, options(saturate, round_mode)?, packed.0, out)
+    let (x, like, out) = (Operand::input(x)?, Operand::input(like)?, Destination::new(out, packed.0)?);
+    cast_to(&x, like.dtype()?, options(saturate, round_mode)?, out)
 }
 
 /// Packs an array of 6-, 4- or 2-bit elements into ONNX's layout.
 #[pyfunction]
 pub fn pack<'py>(x: &Object<'py>) -> PyResult<Object<'py>> {
-    let x = Operand::input(x)?;
-    require_sub_byte("pack", x.dtype)?;
-    cast_to(&x, x.dtype, CastOptions::new(), true, None)
+    repack("pack", x, true)
 }
 
 /// Unpacks a `Packed` into an ml_dtypes array, with one element a byte.
 #[pyfunction]
 pub fn unpack<'py>(packed: &Object<'py>) -> PyResult<Object<'py>> {
-    let x = Operand::input(packed)?;
-    require_sub_byte("unpack", x.dtype)?;
-    cast_to(&x, x.dtype, CastOptions::new(), false, None)
+    repack("unpack", packed, false)
 }
 
 /// Marks the infinities of `x`, which has any float type. Returns `out` if it is given.
@@ -77,83 +76,42 @@ pub fn is_inf<'py>(
     detect_positive: Flag,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let x = Operand::input(x)?;
+    let (x, out) = (Operand::input(x)?, Destination::new(out, false)?);
     let options = IsInfOptions::new().detect_negative(detect_negative.0).detect_positive(detect_positive.0);
-    let spec = infer::is_inf(x.dtype, x.shape()).or_raise()?;
-    map(&x, &spec, false, out, |context, x, y| context.is_inf_into(x, options, y))
+    call::map(&x, out, infer::is_inf, |context, x, y| context.is_inf_into(x, options, y))
 }
 
 /// Marks the NaNs of `x`, which has any float type. Returns `out` if it is given.
 #[pyfunction]
 #[pyo3(signature = (x, *, out = None))]
 pub fn is_nan<'py>(x: &Object<'py>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
-    let x = Operand::input(x)?;
-    map(&x, &infer::is_nan(x.dtype, x.shape()).or_raise()?, false, out, Context::is_nan_into)
+    call::map(&Operand::input(x)?, Destination::new(out, false)?, infer::is_nan, Context::is_nan_into)
 }
 
 fn options(saturate: Flag, round_mode: &str) -> PyResult<CastOptions> {
     Ok(CastOptions::new().saturate(saturate.0).round_mode(round_mode.parse().or_raise()?))
 }
 
+fn repack<'py>(operation: &'static str, x: &Object<'py>, packed: bool) -> PyResult<Object<'py>> {
+    let x = Operand::input(x)?;
+    let dtype = x.dtype()?;
+    require_sub_byte(operation, dtype)?;
+    cast_to(&x, dtype, CastOptions::new(), Destination::new(None, packed)?)
+}
+
 fn cast_to<'py>(
     x: &Operand<'py>,
     to: DType,
     options: CastOptions,
-    packed: bool,
-    out: Option<Object<'py>>,
+    out: Destination<'py>,
 ) -> PyResult<Object<'py>> {
-    let spec = infer::cast(x.dtype, x.shape(), to).or_raise()?;
-    if to == DType::String {
-        return to_strings(x, &spec, out);
+    if to == DType::String || x.dtype()? == DType::String {
+        return strings::cast(x, to, options, out);
     }
-    map(x, &spec, packed && to.is_sub_byte(), out, |context, x, y| context.cast_into(x, options, y))
-}
-
-fn map<'py>(
-    x: &Operand<'py>,
-    spec: &TensorSpec,
-    packed: bool,
-    out: Option<Object<'py>>,
-    work: impl FnOnce(&Context, &TensorView<'_>, &mut TensorViewMut<'_>) -> narrowcast::Result<()> + Send,
-) -> PyResult<Object<'py>> {
-    // As in NumPy, the work follows the output's order in memory, and a new output follows the input's.
-    // So a transposed array costs no more than a plain one.
-    let may_reorder = x.packed.is_none() && x.dtype != DType::String && !packed;
-    let (y, order) = match &out {
-        Some(out) => {
-            let y = Operand::place(out.py(), Some(out), spec, packed)?;
-            let order = may_reorder.then(|| y.memory_order()).flatten();
-            (y, order)
-        }
-        None => {
-            let order = may_reorder.then(|| x.memory_order()).flatten();
-            (Operand::empty(x.array.py(), spec, packed, order.as_deref())?, order)
-        }
-    };
-    if x.dtype == DType::String {
-        let strings = strings_of(x)?;
-        let view = TensorView::from_strings(&strings, spec.shape()).or_raise()?;
-        execute::fill(Source::Strings(&view), (&y, spec), None, work)?;
-    } else {
-        execute::fill(Source::Numbers(&x.locate(order.as_deref())?), (&y, spec), order.as_deref(), work)?;
-    }
-    out.map_or_else(|| y.into_result(x), Ok)
-}
-
-fn strings_of(x: &Operand<'_>) -> PyResult<Vec<String>> {
-    interop(x.array.py(), "strings_of")?.call1((&x.array,))?.extract()
-}
-
-fn to_strings<'py>(x: &Operand<'py>, spec: &TensorSpec, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
-    let py = x.array.py();
-    let y = out.as_ref().map(|out| Operand::output(out, spec)).transpose()?.map(|y| y.array);
-    let strings = match x.dtype {
-        DType::String => strings_of(x)?.into_pyobject(py)?,
-        _ => execute::read(x, |context, x| context.cast(x, DType::String, CastOptions::new()))?
-            .as_strings()
-            .or_raise()?
-            .into_pyobject(py)?,
-    };
-    let result = interop(py, "string_array")?.call1((strings, spec.shape(), y))?;
-    Ok(out.unwrap_or(result))
+    call::map(
+        x,
+        out,
+        |dtype, shape| infer::cast(dtype, shape, to),
+        |context, x, y| context.cast_into(x, options, y),
+    )
 }

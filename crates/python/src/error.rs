@@ -1,8 +1,10 @@
 //! The library's errors as Python's exceptions.
 
 use narrowcast::Error;
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
+
+use crate::objects::memory_error;
 
 pyo3::create_exception!(
     narrowcast,
@@ -22,14 +24,38 @@ impl<T> OrRaise<T> for narrowcast::Result<T> {
     }
 }
 
+/// An exception that can be made from the library's error, as the code that the fronts share needs.
+pub struct Raised(pub PyErr);
+
+impl From<Error> for Raised {
+    fn from(error: Error) -> Self {
+        Self(exception(error))
+    }
+}
+
+impl From<PyErr> for Raised {
+    fn from(error: PyErr) -> Self {
+        Self(error)
+    }
+}
+
+impl From<Raised> for PyErr {
+    fn from(raised: Raised) -> Self {
+        raised.0
+    }
+}
+
 #[cold]
 pub fn exception(error: Error) -> PyErr {
+    // The call has not freed anything yet, so even a message may be too much to allocate here.
+    if let Error::OutOfMemory { bytes } = error {
+        return Python::attach(|py| memory_error(py, bytes));
+    }
     let message = error.to_string();
     match error {
         Error::UnknownDType { .. } | Error::UnsupportedDType { .. } | Error::DTypeMismatch { .. } => {
             PyTypeError::new_err(message)
         }
-        Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         Error::ThreadsUnavailable { .. } => PyRuntimeError::new_err(message),
         Error::Mismatch(_) => MismatchError::new_err(message),
         _ => PyValueError::new_err(message),

@@ -1,12 +1,16 @@
-//! Runs an operator on Python's memory: the one place that borrows it, and that releases the GIL.
+//! Runs a kernel on Python's memory: the one place that borrows it, and that releases the GIL.
+
+use std::slice;
 
 use narrowcast::{Context, TensorSpec, TensorView, TensorViewMut};
-use narrowcast_foreign::{RawTensor, find_overlap};
-
+use narrowcast_foreign::memory::List;
+use narrowcast_foreign::{Operands, PerOperand, RawTensor, overlap_among};
 use pyo3::prelude::*;
 
+use crate::array::AxisOrder;
 use crate::error::OrRaise;
-use crate::operand::{Operand, interop};
+use crate::objects::{self, interop};
+use crate::operand::Operand;
 use crate::settings;
 
 /// Below this many elements a call takes microseconds, and getting the GIL back could take far longer.
@@ -14,99 +18,84 @@ const RELEASE_GIL_FROM: usize = 1 << 16;
 /// Fewer elements, at 16 bytes each, cannot move the 4 MiB that threads need. Fetching the pool takes a system call.
 const POOL_FROM: usize = 1 << 18;
 
-/// Calls `work` with the current context, without the GIL if there are many `elements`.
-pub fn with_context<R: Send>(
+/// Has `kernel` fill `outputs`, one for each of `specs`, from `inputs`. The axes of all are taken in `order`.
+///
+/// The operands may have changed since `specs` were inferred. The kernel checks them against each other again.
+#[inline]
+pub fn fill<R: Send>(
     py: Python<'_>,
-    elements: usize,
-    work: impl FnOnce(&Context) -> narrowcast::Result<R> + Send,
+    inputs: &[Operand<'_>],
+    (outputs, specs): (&[Operand<'_>], &[TensorSpec]),
+    order: Option<&AxisOrder>,
+    kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
 ) -> PyResult<R> {
-    let context = settings::context(elements >= POOL_FROM)?;
-    if elements >= RELEASE_GIL_FROM { py.detach(|| work(&context)) } else { work(&context) }.or_raise()
+    // From locating a tensor until the kernel starts, nothing may run Python code. Making an object can, since
+    // it may start a garbage collection, and so can releasing one.
+    if let ([input], [output], [spec]) = (inputs, outputs, specs) {
+        // Building the lists below would be a tenth of what a small call costs.
+        output.check_output(spec)?;
+        let (y, x) = (output.locate(order)?, input.locate(order)?);
+        // SAFETY: both were located just now, the output is writable, and the operands keep them alive.
+        return unsafe { lend(py, slice::from_ref(&x), slice::from_ref(&y), kernel) };
+    }
+    let (mut xs, mut ys) = (PerOperand::new(), PerOperand::new());
+    locate_outputs(&mut ys, outputs, specs, order)?;
+    if ys.len() > 1 && overlap_among(&ys).or_raise()?.is_some() {
+        refuse_shared_elements(py, outputs)?;
+        // That ran Python code, so what was located is stale.
+        ys.clear();
+        locate_outputs(&mut ys, outputs, specs, order)?;
+    }
+    for input in inputs {
+        xs.try_push(input.locate(order)?).or_raise()?;
+    }
+    // SAFETY: as above.
+    unsafe { lend(py, &xs, &ys, kernel) }
 }
 
-/// Calls `work` on a view of `x`.
+/// # Safety
+/// No Python code has run since the tensors were located. Their arrays outlive the call, and the outputs are writable.
+unsafe fn lend<R: Send>(
+    py: Python<'_>,
+    inputs: &[RawTensor],
+    outputs: &[RawTensor],
+    kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
+    let largest = |tensors: &[RawTensor]| tensors.iter().map(RawTensor::count).fold(0, usize::max);
+    let elements = largest(inputs).max(largest(outputs));
+    let context = settings::context(elements >= POOL_FROM)?;
+    // SAFETY: as the caller promises; and `kernel` is `Send`, so it holds no Python object by which to change an
+    // array. As with NumPy's own functions, other threads must leave the memory alone meanwhile.
+    let operands = unsafe { Operands::new(inputs, outputs) }.or_raise()?;
+    let run = || operands.run(|xs, ys| kernel(&context, xs, ys));
+    if elements >= RELEASE_GIL_FROM { py.detach(run) } else { run() }.or_raise()
+}
+
+/// Calls `kernel` on a view of `x`.
 pub fn read<R: Send>(
     x: &Operand<'_>,
-    work: impl FnOnce(&Context, &TensorView<'_>) -> narrowcast::Result<R> + Send,
+    kernel: impl FnOnce(&Context, &TensorView<'_>) -> narrowcast::Result<R> + Send,
 ) -> PyResult<R> {
-    // SAFETY: `x` keeps its memory alive. As with NumPy's own functions, other threads must not write to it.
-    let view = unsafe { x.locate(None)?.view() }.or_raise()?;
-    with_context(x.array.py(), view.len(), |context| work(context, &view))
+    fill(x.array.py(), slice::from_ref(x), (&[], &[]), None, |context, xs, _| kernel(context, &xs[0]))
 }
 
-/// An input: numbers in foreign memory, or strings already taken out of Python.
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    Numbers(&'a RawTensor),
-    Strings(&'a TensorView<'a>),
-}
-
-/// Has `work` fill `out`, whose axes are taken in `order`, as are those of `source`.
-///
-/// An output that is strided or overlaps the input gets its result by way of a temporary.
-pub fn fill(
-    source: Source<'_>,
-    (out, spec): (&Operand<'_>, &TensorSpec),
-    order: Option<&[usize]>,
-    work: impl FnOnce(&Context, &TensorView<'_>, &mut TensorViewMut<'_>) -> narrowcast::Result<()> + Send,
+#[inline]
+fn locate_outputs(
+    places: &mut PerOperand<RawTensor>,
+    outputs: &[Operand<'_>],
+    specs: &[TensorSpec],
+    order: Option<&AxisOrder>,
 ) -> PyResult<()> {
-    let (py, mut place) = (out.array.py(), out.locate(order)?);
-    let mut temporary = None;
-    if !place.is_contiguous() || matches!(source, Source::Numbers(input) if input.overlaps(&place)) {
-        place = temporary.insert(Operand::empty(py, spec, out.packed.is_some(), order)?).locate(order)?;
-    }
-    // SAFETY: the operands keep their memory alive, and the output is writable and apart from the input.
-    // As with NumPy's own functions, other threads must leave both alone meanwhile.
-    let (x, mut y) = unsafe {
-        let x = match source {
-            Source::Numbers(input) => input.view().or_raise()?,
-            Source::Strings(view) => view.clone(),
-        };
-        (x, place.view_mut().or_raise()?)
-    };
-    with_context(py, x.len().max(spec.len()), |context| work(context, &x, &mut y))?;
-    drop(y);
-    finish(out, temporary.as_ref())
-}
-
-/// Like `fill`, for several inputs and outputs, none of them strings.
-pub fn fill_all<R: Send>(
-    inputs: &[Operand<'_>],
-    (outs, specs): (&[Operand<'_>], &[TensorSpec]),
-    work: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
-) -> PyResult<R> {
-    let py = inputs[0].array.py();
-    let locate = |all: &[Operand<'_>]| all.iter().map(|one| one.locate(None)).collect::<PyResult<Vec<_>>>();
-    let (inputs, mut places) = (locate(inputs)?, locate(outs)?);
-    if find_overlap(places.iter()).is_some() {
-        // Strided outputs may interleave without sharing a byte.
-        interop(py, "refuse_overlap")?.call1((outs.iter().map(|out| &out.array).collect::<Vec<_>>(),))?;
-    }
-    let mut temporaries = Vec::with_capacity(outs.len());
-    for ((place, spec), out) in places.iter_mut().zip(specs).zip(outs) {
-        let is_usable = place.is_contiguous() && !inputs.iter().any(|input| place.overlaps(input));
-        let temporary =
-            (!is_usable).then(|| Operand::empty(py, spec, out.packed.is_some(), None)).transpose()?;
-        if let Some(temporary) = &temporary {
-            *place = temporary.locate(None)?;
-        }
-        temporaries.push(temporary);
-    }
-    // SAFETY: as in `fill`, and the outputs are apart from each other too.
-    let (xs, mut ys) = unsafe {
-        let xs: narrowcast::Result<Vec<_>> = inputs.iter().map(|input| input.view()).collect();
-        let ys: narrowcast::Result<Vec<_>> = places.iter().map(|place| place.view_mut()).collect();
-        (xs.or_raise()?, ys.or_raise()?)
-    };
-    let result = with_context(py, xs[0].len(), |context| work(context, &xs, &mut ys))?;
-    drop(ys);
-    outs.iter().zip(&temporaries).try_for_each(|(out, temporary)| finish(out, temporary.as_ref()))?;
-    Ok(result)
-}
-
-fn finish(out: &Operand<'_>, temporary: Option<&Operand<'_>>) -> PyResult<()> {
-    if let Some(temporary) = temporary {
-        interop(out.array.py(), "copy")?.call1((&temporary.array, &out.array))?;
+    places.make_room(outputs.len()).or_raise()?;
+    for (output, spec) in outputs.iter().zip(specs) {
+        output.check_output(spec)?;
+        places.try_push(output.locate(order)?).or_raise()?;
     }
     Ok(())
+}
+
+/// Strided outputs may interleave without sharing a byte, and only NumPy can tell.
+fn refuse_shared_elements(py: Python<'_>, outputs: &[Operand<'_>]) -> PyResult<()> {
+    let arrays = objects::list(py, outputs.iter().map(|output| Ok(output.array.clone())))?;
+    interop(c"refuse_overlap", [arrays.as_any()]).map(drop)
 }

@@ -6,6 +6,7 @@
 mod arguments;
 #[expect(unsafe_code, reason = "NumPy's memory")]
 mod array;
+mod call;
 #[expect(unsafe_code, reason = "DLPack's memory")]
 mod dlpack;
 mod dtype;
@@ -14,13 +15,18 @@ mod error;
 #[expect(unsafe_code, reason = "lends foreign memory to the operators")]
 mod execute;
 mod linear;
+#[expect(unsafe_code, reason = "Python's C API")]
+mod objects;
+mod onnx;
 mod operand;
+mod owner;
 mod packed;
 mod quantize;
 mod reduce;
 mod scheme;
 mod settings;
 mod split;
+mod strings;
 
 // Its exported functions make this library the plugin for ONNX Runtime as well.
 use narrowcast_ort as _;
@@ -36,6 +42,7 @@ mod native {
         elementwise::{cast, cast_like, is_inf, is_nan, pack, unpack},
         error::MismatchError,
         linear::{dequantize_linear, quantize_linear},
+        onnx::onnx_keywords,
         packed::Packed,
         quantize::{dequantize, quantize},
         reduce::{reduce_max, reduce_max_abs, reduce_min, stats},
@@ -49,6 +56,7 @@ mod native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         crate::settings::init()?;
+        crate::dtype::init(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -1,15 +1,13 @@
 //! QuantizeLinear and DequantizeLinear.
 
-use narrowcast::{
-    Context, DType, DequantizeLinearOptions, QuantizeLinearOptions, Result, TensorSpec, TensorView,
-    TensorViewMut, infer,
-};
+use narrowcast::{DType, DequantizeLinearOptions, QuantizeLinearOptions, infer};
+use narrowcast_foreign::PerOperand;
 use pyo3::prelude::*;
 
-use crate::arguments::{Flag, Object};
+use crate::arguments::Flag;
+use crate::call::{self, Destination};
 use crate::dtype;
-use crate::error::OrRaise;
-use crate::execute;
+use crate::objects::Object;
 use crate::operand::Operand;
 
 /// Divides `x` by `scale`, rounds, adds `zero_point` and saturates, as ONNX's QuantizeLinear does.
@@ -40,23 +38,23 @@ pub fn quantize_linear<'py>(
     packed: Flag,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let output = output_type(output_dtype, out.as_ref())?;
-    let inputs = inputs(Operand::input_or(x, DType::F32)?, scale, zero_point, output.unwrap_or(DType::U8))?;
+    let (named, precision) =
+        (output_dtype.map(dtype::parse).transpose()?, precision.map(dtype::parse).transpose()?);
+    let out = Destination::new(out, packed.0)?;
+    let codes = output_type(named, &out)?.unwrap_or(DType::U8);
+    let inputs = inputs(Operand::input_or(x, DType::F32)?, scale, zero_point, codes)?;
     let options = QuantizeLinearOptions::new()
         .axis(axis)
         .block_size(block_size)
-        .output_dtype(output)
+        .output_dtype(output_type(named, &out)?)
         .saturate(saturate.0)
-        .precision(precision.map(dtype::parse).transpose()?);
-    let spec = infer::quantize_linear(
-        inputs[0].describe(),
-        inputs[1].describe(),
-        inputs.get(2).map(Operand::describe),
-        options,
-    );
-    run(&inputs, spec.or_raise()?, packed.0, out, |context, xs, y| {
-        context.quantize_linear_into(&xs[0], &xs[1], xs.get(2), options, y)
-    })
+        .precision(precision);
+    call::run(
+        &inputs,
+        out,
+        |xs| infer::quantize_linear(xs[0], xs[1], xs.get(2).copied(), options),
+        |context, xs, y| context.quantize_linear_into(&xs[0], &xs[1], xs.get(2), options, y),
+    )
 }
 
 /// `(x - zero_point) * scale` in float32, rounded once, as ONNX's DequantizeLinear does.
@@ -74,49 +72,32 @@ pub fn dequantize_linear<'py>(
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let x = Operand::input_or(x, DType::I32)?;
-    let inputs = inputs(x.clone(), scale, zero_point, x.dtype)?;
+    let codes = x.dtype()?;
+    let inputs = inputs(x, scale, zero_point, codes)?;
+    let (named, out) = (output_dtype.map(dtype::parse).transpose()?, Destination::new(out, false)?);
     let options = DequantizeLinearOptions::new()
         .axis(axis)
         .block_size(block_size)
-        .output_dtype(output_type(output_dtype, out.as_ref())?);
-    let spec = infer::dequantize_linear(
-        inputs[0].describe(),
-        inputs[1].describe(),
-        inputs.get(2).map(Operand::describe),
-        options,
-    );
-    run(&inputs, spec.or_raise()?, false, out, |context, xs, y| {
-        context.dequantize_linear_into(&xs[0], &xs[1], xs.get(2), options, y)
-    })
+        .output_dtype(output_type(named, &out)?);
+    call::run(
+        &inputs,
+        out,
+        |xs| infer::dequantize_linear(xs[0], xs[1], xs.get(2).copied(), options),
+        |context, xs, y| context.dequantize_linear_into(&xs[0], &xs[1], xs.get(2), options, y),
+    )
 }
 
-fn output_type(named: Option<&Object<'_>>, out: Option<&Object<'_>>) -> PyResult<Option<DType>> {
-    match named {
-        Some(named) => dtype::parse(named).map(Some),
-        None => out.map(|out| Ok(Operand::input(out)?.dtype)).transpose(),
-    }
+fn output_type(named: Option<DType>, out: &Destination<'_>) -> PyResult<Option<DType>> {
+    if named.is_some() { Ok(named) } else { out.dtype() }
 }
 
+/// `codes` is the type of a zero point that is given as Python's own numbers.
 fn inputs<'py>(
     x: Operand<'py>,
     scale: &Object<'py>,
     zero_point: Option<&Object<'py>>,
     codes: DType,
-) -> PyResult<Vec<Operand<'py>>> {
+) -> PyResult<PerOperand<Operand<'py>>> {
     let zero_point = zero_point.map(|zero_point| Operand::input_or(zero_point, codes));
     [Ok(x), Operand::input_or(scale, DType::F32)].into_iter().chain(zero_point).collect()
-}
-
-fn run<'py>(
-    inputs: &[Operand<'py>],
-    spec: TensorSpec,
-    packed: bool,
-    out: Option<Object<'py>>,
-    work: impl FnOnce(&Context, &[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()> + Send,
-) -> PyResult<Object<'py>> {
-    let y = Operand::place(inputs[0].array.py(), out.as_ref(), &spec, packed)?;
-    execute::fill_all(inputs, (std::slice::from_ref(&y), &[spec]), |context, xs, ys| {
-        work(context, xs, &mut ys[0])
-    })?;
-    out.map_or_else(|| y.into_result_of(inputs), Ok)
 }

@@ -1,15 +1,15 @@
 //! Sub-byte tensors in ONNX's layout, which NumPy cannot describe.
 
-use narrowcast::{DType, Error, TensorSpec};
-use narrowcast_foreign::PerAxis;
+use narrowcast::{DType, Error, MAX_RANK, TensorSpec};
+use narrowcast_foreign::{PerAxis, memory};
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyTuple, PyType};
+use pyo3::types::{PyString, PyTuple, PyType};
 
 use crate::arguments::Integers;
-use crate::error::{OrRaise, exception};
-use crate::operand::interop;
+use crate::error::{OrRaise, Raised, exception};
+use crate::objects::{Object, interop};
 use crate::{array, dtype};
 
 /// A tensor of 6-, 4- or 2-bit elements in ONNX's layout: one bit stream, lowest bits first.
@@ -26,10 +26,10 @@ pub struct Packed {
 }
 
 impl Packed {
-    pub fn empty<'py>(py: Python<'py>, element: DType, shape: &[usize]) -> PyResult<Bound<'py, Self>> {
-        let data =
-            array::empty(py, DType::U8, &[TensorSpec::new(element, shape).or_raise()?.byte_len()], None)?;
-        Bound::new(py, Self { data: data.unbind(), element, lengths: shape.into() })
+    pub fn empty<'py>(py: Python<'py>, spec: &TensorSpec) -> PyResult<Bound<'py, Self>> {
+        let data = array::empty(py, DType::U8, &[spec.byte_len()], None)?.unbind();
+        let lengths = memory::collect(spec.shape().iter().copied()).or_raise()?;
+        Bound::new(py, Self { data, element: spec.dtype(), lengths })
     }
 }
 
@@ -48,11 +48,14 @@ impl Packed {
     fn new(data: &Bound<'_, PyAny>, dtype: &Bound<'_, PyAny>, shape: Integers) -> PyResult<Self> {
         let element = dtype::parse(dtype)?;
         require_sub_byte("Packed", element)?;
-        let lengths: Option<PerAxis<_>> = shape.values.iter().map(|&len| usize::try_from(len).ok()).collect();
-        let lengths = lengths.ok_or_else(|| {
-            PyValueError::new_err(format!("shape {:?} has a negative length", shape.values))
-        })?;
-        let data = interop(data.py(), "as_bytes")?.call1((data,))?.cast_into()?;
+        let shape = &shape.values;
+        if shape.len() > MAX_RANK {
+            return Err(exception(Error::RankTooLarge { rank: shape.len(), limit: MAX_RANK }));
+        }
+        let negative = |_| Raised(PyValueError::new_err(format!("shape {shape:?} has a negative length")));
+        let lengths: PerAxis<_> =
+            memory::try_collect(shape.iter().map(|&len| usize::try_from(len).map_err(negative)))?;
+        let data = interop(c"as_bytes", [data])?.cast_into()?;
         array::locate_packed(&data, element, &lengths)?;
         Ok(Self { data: data.unbind(), element, lengths })
     }
@@ -69,8 +72,10 @@ impl Packed {
         PyTuple::new(py, &self.lengths)
     }
 
-    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(format!("Packed({}, '{}', {})", self.data.bind(py).repr()?, self.element, self.shape(py)?))
+    fn __repr__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        // Python joins the parts, since NumPy's print options can make the first as long as the data.
+        let parts = (&self.data, self.element.name(), self.shape(py)?);
+        PyString::new(py, "Packed({!r}, '{}', {})").call_method1("format", parts)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {

@@ -3,9 +3,10 @@
 use narrowcast::{DType, QuantizeOptions, QuantizedView, infer};
 use pyo3::prelude::*;
 
-use crate::arguments::{Flag, Object};
-use crate::error::OrRaise;
-use crate::operand::Operand;
+use crate::arguments::Flag;
+use crate::call::{self, Destination};
+use crate::objects::Object;
+use crate::operand::{Operand, describe};
 use crate::{dtype, execute, scheme};
 
 /// The codes, the scales and the tensor's scale.
@@ -18,20 +19,16 @@ pub fn quantize<'py>(
     out: Option<(Object<'py>, Object<'py>)>,
 ) -> PyResult<(Object<'py>, Object<'py>, Option<f32>)> {
     let (py, inputs, scheme) = (x.py(), [Operand::input_or(x, DType::F32)?], scheme::parse(scheme)?);
-    let (codes_spec, scales_spec) = infer::quantize(inputs[0].dtype, inputs[0].shape(), scheme).or_raise()?;
-    let outs = [
-        Operand::place(py, out.as_ref().map(|out| &out.0), &codes_spec, packed.0 && out.is_none())?,
-        Operand::place(py, out.as_ref().map(|out| &out.1), &scales_spec, false)?,
-    ];
-    let tensor_scale = execute::fill_all(&inputs, (&outs, &[codes_spec, scales_spec]), |context, xs, ys| {
+    let (packed, (codes, scales)) = (packed.0 && out.is_none(), out.unzip());
+    let (codes, scales) = (Destination::new(codes, packed)?, Destination::new(scales, false)?);
+    let specs: [_; 2] = describe(&inputs, |xs| infer::quantize(xs[0].0, xs[0].1, scheme))?.into();
+    let places = [codes.place(py, &specs[0], None)?, scales.place(py, &specs[1], None)?];
+    let tensor_scale = execute::fill(py, &inputs, (&places, &specs), None, |context, xs, ys| {
         let [codes, scales] = ys else { unreachable!("there are two outputs") };
         context.quantize_into(&xs[0], scheme, QuantizeOptions::new().tensor_amax(tensor_amax), codes, scales)
     })?;
-    let (codes, scales) = match (out, outs) {
-        (Some(out), _) => out,
-        (None, [codes, scales]) => (codes.into_result_of(&inputs)?, scales.into_result_of(&inputs)?),
-    };
-    Ok((codes, scales, tensor_scale))
+    let [codes_place, scales_place] = places;
+    Ok((codes.into_result(codes_place, &inputs)?, scales.into_result(scales_place, &inputs)?, tensor_scale))
 }
 
 /// The values of the parts that `quantize` gives.
@@ -46,12 +43,15 @@ pub fn dequantize<'py>(
 ) -> PyResult<Object<'py>> {
     let scheme = scheme::parse(scheme)?;
     let inputs = [Operand::input_or(codes, scheme.element)?, Operand::input_or(scales, scheme.scale_dtype)?];
-    let spec = infer::dequantize(inputs[0].describe(), inputs[1].describe(), scheme, dtype::parse(to)?)
-        .or_raise()?;
-    let y = Operand::place(to.py(), out.as_ref(), &spec, false)?;
-    execute::fill_all(&inputs, (std::slice::from_ref(&y), &[spec]), |context, xs, ys| {
-        let parts = QuantizedView::new(scheme, xs[0].clone(), xs[1].clone()).with_tensor_scale(tensor_scale);
-        context.dequantize_into(&parts, &mut ys[0])
-    })?;
-    out.map_or_else(|| y.into_result_of(&inputs), Ok)
+    let (to, out) = (dtype::parse(to)?, Destination::new(out, false)?);
+    call::run(
+        &inputs,
+        out,
+        |xs| infer::dequantize(xs[0], xs[1], scheme, to),
+        |context, xs, y| {
+            let parts =
+                QuantizedView::new(scheme, xs[0].clone(), xs[1].clone()).with_tensor_scale(tensor_scale);
+            context.dequantize_into(&parts, y)
+        },
+    )
 }

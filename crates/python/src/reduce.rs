@@ -3,9 +3,10 @@
 use narrowcast::{Context, DType, ReduceOptions, Result, TensorSpec, TensorView, TensorViewMut, infer};
 use pyo3::prelude::*;
 
-use crate::arguments::{Flag, Integers, Object};
-use crate::error::OrRaise;
-use crate::execute::{self, Source};
+use crate::arguments::{Flag, Integers};
+use crate::call::{self, Destination};
+use crate::execute;
+use crate::objects::Object;
 use crate::operand::Operand;
 
 /// The maximum of `x` along `axes`, which is an integer or several, or over everything if there are none.
@@ -75,14 +76,15 @@ fn reduce<'py>(
     [keepdims, noop]: [Flag; 2],
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let (x, axes) = (Operand::input(x)?, axes.as_ref().map_or(&[][..], |axes| &axes.values));
+    let (x, out) = (Operand::input(x)?, Destination::new(out, false)?);
+    let axes = axes.as_ref().map_or(&[][..], |axes| &axes.values);
     let options = ReduceOptions::new().keepdims(keepdims.0).noop_with_empty_axes(noop.0);
-    let spec = infer(x.dtype, x.shape(), axes, options).or_raise()?;
-    let y = Operand::place(x.array.py(), out.as_ref(), &spec, false)?;
-    execute::fill(Source::Numbers(&x.locate(None)?), (&y, &spec), None, |context, x, y| {
-        reduce(context, x, axes, options, y)
-    })?;
-    out.map_or_else(|| y.into_result(&x), Ok)
+    call::run(
+        &[x],
+        out,
+        |xs| infer(xs[0].0, xs[0].1, axes, options),
+        |context, xs, y| reduce(context, &xs[0], axes, options, y),
+    )
 }
 
 /// The fields of `narrowcast.Stats`, in order.

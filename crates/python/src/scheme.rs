@@ -7,9 +7,10 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyTuple, PyType};
 
-use crate::arguments::{Integers, Object};
+use crate::arguments::Integers;
 use crate::dtype;
 use crate::error::OrRaise;
+use crate::objects::{Object, short_text};
 
 /// How a tensor is cut into blocks, and how each block gets the scale that its codes share.
 ///
@@ -25,12 +26,12 @@ pub fn parse(object: &Object<'_>) -> PyResult<narrowcast::Scheme> {
     if let Ok(scheme) = object.cast::<Scheme>() {
         return Ok(scheme.get().0);
     }
-    object.str()?.to_string_lossy().parse().or_raise()
+    short_text(&object.str()?)?.parse().or_raise()
 }
 
 fn parse_block(object: &Object<'_>) -> PyResult<BlockShape> {
     let length = |&len: &i64| usize::try_from(len).ok();
-    let block = match object.extract::<String>().as_deref() {
+    let block = match object.extract::<&str>() {
         Ok("tensor") => Some(BlockShape::Tensor),
         Ok("row") => Some(BlockShape::Row),
         Ok(_) => None,
@@ -40,11 +41,13 @@ fn parse_block(object: &Object<'_>) -> PyResult<BlockShape> {
             _ => None,
         },
     };
-    block.ok_or_else(|| {
-        PyValueError::new_err(format!(
-            "block is {object:?}; expected 'tensor', 'row', a positive length, or a pair of them"
-        ))
-    })
+    let Some(block) = block else {
+        return Err(PyValueError::new_err(format!(
+            "block is {}; expected 'tensor', 'row', a positive length, or a pair of them",
+            short_text(&object.repr()?)?
+        )));
+    };
+    Ok(block)
 }
 
 #[pymethods]

@@ -1,14 +1,16 @@
 //! SplitToSequence.
 
 use narrowcast::{DType, Error, Split, SplitOptions, TensorSpec, infer};
+use narrowcast_foreign::{PerOperand, memory};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyList, PyTuple};
+use pyo3::types::{PyList, PySequence, PyTuple};
 
 use crate::arguments::{Flag, Integers};
-use crate::error::{OrRaise, exception};
-use crate::execute;
-use crate::operand::{Operand, interop};
+use crate::error::{Raised, exception};
+use crate::objects::{self, Object, interop};
+use crate::operand::{Operand, describe};
+use crate::{execute, strings};
 
 /// Cuts `x` along `axis`, and returns a list of views.
 ///
@@ -21,13 +23,13 @@ use crate::operand::{Operand, interop};
     text_signature = "(x, split=None, *, axis=0, keepdims=True, out=None)"
 )]
 pub fn split_to_sequence<'py>(
-    x: &Bound<'py, PyAny>,
+    x: &Object<'py>,
     split: Option<Integers>,
     axis: Option<Integers>,
     keepdims: Flag,
-    out: Option<Bound<'py, PyAny>>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let (py, input) = (x.py(), Operand::input(x)?);
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (py, inputs, outputs) = (x.py(), [Operand::input(x)?], out.as_ref().map(outputs).transpose()?);
     let split = match &split {
         None => Split::Ones,
         Some(Integers { values, is_scalar: true }) => Split::Every(values[0]),
@@ -39,39 +41,43 @@ pub fn split_to_sequence<'py>(
         Some(_) => return Err(PyValueError::new_err("axis must be one integer")),
     };
     let options = SplitOptions::new().axis(axis).keepdims(keepdims.0);
-    let specs = infer::split_to_sequence(input.dtype, input.shape(), split, options).or_raise()?;
+    let (specs, dtype, rank) = describe(&inputs, |xs| {
+        let (dtype, shape) = xs[0];
+        Ok((infer::split_to_sequence(dtype, shape, split, options)?, dtype, shape.len()))
+    })?;
     // Slicing is what keeps a view's base, flags and kind as its library would have them.
     let views = || {
-        let (rank, whole) = (input.shape().len(), if input.is_torch { x } else { input.array.as_any() });
-        let axis = axis.rem_euclid(rank as i64) as usize;
-        let length = |spec: &TensorSpec| (spec.shape().len() == rank).then(|| spec.shape()[axis]);
-        interop(py, "slices")?.call1((whole, axis, specs.iter().map(length).collect::<Vec<_>>()))
+        let whole = if inputs[0].is_torch { x } else { &inputs[0].snapshot()? };
+        let axis = axis.rem_euclid(rank as i64);
+        let length = |spec: &TensorSpec| match spec.shape() {
+            shape if shape.len() == rank => objects::integer(py, shape[axis as usize] as i64),
+            _ => Ok(py.None().into_bound(py)),
+        };
+        let lengths = objects::list(py, specs.iter().map(length))?;
+        interop(c"slices", [whole, &objects::integer(py, axis)?, lengths.as_any()])
     };
-    let Some(out) = out else { return views() };
+    let Some((out, outputs)) = out.zip(outputs) else { return views() };
 
-    if !out.is_instance_of::<PyList>() && !out.is_instance_of::<PyTuple>() {
-        return Err(PyTypeError::new_err(format!(
-            "out must be a list of arrays, not {}",
-            out.get_type().name()?
-        )));
+    if outputs.len() != specs.len() {
+        let (expected, actual) = (specs.len(), outputs.len());
+        return Err(exception(Error::LengthMismatch { what: "arrays in out", expected, actual }));
     }
-    let objects: Vec<Bound<'py, PyAny>> = out.extract()?;
-    if objects.len() != specs.len() {
-        return Err(exception(Error::LengthMismatch {
-            what: "arrays in out",
-            expected: specs.len(),
-            actual: objects.len(),
-        }));
-    }
-    let outs: Vec<_> =
-        objects.iter().zip(&specs).map(|(out, spec)| Operand::output(out, spec)).collect::<PyResult<_>>()?;
-    if input.dtype == DType::String {
-        interop(py, "copy_strings")?
-            .call1((views()?, outs.iter().map(|out| &out.array).collect::<Vec<_>>()))?;
+    if dtype == DType::String {
+        strings::copy(&views()?, &outputs, &specs)?;
     } else {
-        execute::fill_all(std::slice::from_ref(&input), (&outs, &specs), |context, xs, ys| {
+        execute::fill(py, &inputs, (&outputs, &specs), None, |context, xs, ys| {
             context.split_to_sequence_into(&xs[0], split, options, ys)
         })?;
     }
     Ok(out)
+}
+
+fn outputs<'py>(out: &Object<'py>) -> PyResult<PerOperand<Operand<'py>>> {
+    if !out.is_instance_of::<PyList>() && !out.is_instance_of::<PyTuple>() {
+        let message = format!("out must be a list of arrays, not {}", out.get_type().name()?);
+        return Err(PyTypeError::new_err(message));
+    }
+    // Converting one of them can run code that changes the list.
+    let objects = out.cast::<PySequence>()?.to_tuple()?;
+    Ok(memory::try_collect(objects.iter().map(|out| Operand::output(&out).map_err(Raised)))?)
 }

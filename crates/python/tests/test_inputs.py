@@ -1,6 +1,7 @@
 """The kinds of object that are taken as tensors and as types."""
 
 import pickle
+import re
 
 import ml_dtypes
 import numpy as np
@@ -93,6 +94,21 @@ def test_every_way_to_name_a_type(name):
     for to in (name, dtype, dtype.type, number, np.int64(number), onnx.TensorProto.DataType.Name(number)):
         assert nc.cast([1.0], to).dtype == dtype
     assert nc.cast_like([1.0], np.zeros((0, 3), dtype)).dtype == dtype
+
+
+def test_the_tests_list_every_type_and_numpy_has_each():
+    with pytest.raises(TypeError) as unknown:
+        nc.cast([1.0], "")
+    names = set(re.findall(r"(\w+) \(\w+, \d+\)", str(unknown.value)))
+    assert names == {*NUMERIC, "string", "complex64", "complex128"}
+    assert all(np.dtype(name).name == name for name in names - {"string"})
+
+
+@pytest.mark.parametrize("name", [*NUMERIC, "longlong", "ulonglong", "intc"])
+def test_a_dtype_that_is_not_the_shared_one(name):
+    x = np.ones(3, np.dtype(name, metadata={"unit": "volt"}))
+    assert nc.cast(x, "float32").tolist() == [1, 1, 1]
+    assert nc.cast_like([1], x).dtype == x.dtype
 
 
 @pytest.mark.parametrize("to", ["float8", "", 0, 99, None, 1.0, True, dict, "\udc80"])

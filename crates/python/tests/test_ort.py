@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 from support import FLOAT8, INTEGERS, NUMERIC, WIDE_FLOATS, assert_same_bits, normal
 
 import narrowcast as nc
+from narrowcast import onnx_backend
 from narrowcast.ort import PROVIDER, session_options, taken_nodes
 
 HELD = [name for name in NUMERIC if not name.startswith("float6")]
@@ -160,6 +161,42 @@ def test_an_f16_scale_divides_as_in_the_runtime(opset):
     graph = "(float16[n] x, float16 s) => (float8e4m3fn[n] y) <float8e4m3fn z = {0}> { y = QuantizeLinear (x, s, z) }"
     model, inputs = parse(opset, graph), [normal(20000, "float16"), np.array(0.37, "float16")]
     assert run_raw(session(model), inputs) == run_raw(onnxruntime.InferenceSession(model.SerializeToString()), inputs)
+
+
+def assert_agrees_with_the_backend(model, inputs):
+    model.ir_version = 13  # which has every type
+    [expected] = onnx_backend.run_model(model, inputs)
+    assert_gives(session(model), inputs, expected)
+    [of_node] = onnx_backend.run_node(model.graph.node[0], inputs, opset_version=model.opset_import[0].version)
+    assert_same_bits(of_node, expected)
+    return expected
+
+
+@pytest.mark.parametrize("opset", range(19, 26))
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_plugin_and_the_backend_divide_alike(dtype, opset):
+    graph = f"({dtype}[n] x, {dtype} s, float8e4m3fn z) => (float8e4m3fn[n] y) {{ y = QuantizeLinear (x, s, z) }}"
+    inputs = [normal(20000, dtype), np.array(0.37, dtype), np.array(0, "float8_e4m3fn")]
+    wide, narrow = (nc.quantize_linear(*inputs, precision=precision) for precision in ("float32", dtype))
+    assert wide.tobytes() != narrow.tobytes()
+    assert_same_bits(assert_agrees_with_the_backend(parse(opset, graph), inputs), wide if opset < 23 else narrow)
+
+
+@pytest.mark.parametrize(
+    ("opset", "result", "node"),
+    [
+        (5, "int32[2, 3]", 'Cast <to = "INT32">'),
+        (19, "float8e4m3fn[2, 3]", "Cast <to = 17, saturate = 0>"),
+        (24, "float8e8m0[2, 3]", 'Cast <to = 24, round_mode = "nearest">'),
+        (13, "float[2]", "ReduceMax <axes = [-1], keepdims = 0>"),
+        (18, "float[2, 3]", "ReduceMin <noop_with_empty_axes = 1>"),
+        (20, "bool[2, 3]", "IsInf <detect_positive = 0>"),
+        (20, "bool[2, 3]", "IsInf <detect_negative = 0>"),
+    ],
+)
+def test_the_plugin_and_the_backend_read_attributes_alike(opset, result, node):
+    x = np.float32([[1.25, np.inf, 1000], [-np.inf, 0.5, -3]])
+    assert_agrees_with_the_backend(parse(opset, f"(float[2, 3] x) => ({result} y) {{ y = {node} (x) }}"), [x])
 
 
 def test_axes_that_the_runtime_tolerates():

@@ -91,3 +91,17 @@ def test_outs_may_interleave_but_not_overlap():
     assert (buffer == 1).all()
     nc.split_to_sequence(np.arange(4.0), 2, out=[buffer[::2], buffer[1::2]])
     assert buffer.tolist() == [0, 2, 1, 3]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64", "complex128"])
+@pytest.mark.parametrize(
+    "view",
+    [np.s_[::2], np.s_[:, ::-1], np.s_[..., 1:4], np.s_[::-2, 1:2, ::3], np.s_[:, :, None, 2:3], np.s_[1, :, 0]],
+    ids=str,
+)
+def test_a_strided_out_keeps_its_gaps(dtype, view):
+    actual = np.zeros((4, 5, 6), dtype)
+    expected, x = actual.copy(), np.arange(1, 1 + actual[view].size).astype(dtype).reshape(actual[view].shape)
+    expected[view] = x
+    nc.split_to_sequence(x, len(x), out=[actual[view]])
+    assert actual.tobytes() == expected.tobytes()

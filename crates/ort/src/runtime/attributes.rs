@@ -3,10 +3,12 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
+use narrowcast_foreign::memory;
 use ort_sys::{OrtKernelInfo, OrtStatusPtr};
 
 use super::Api;
 use crate::Result;
+use crate::failure::Failure;
 
 #[derive(Clone, Copy)]
 pub struct Attributes<'a> {
@@ -27,34 +29,39 @@ impl Attributes<'_> {
         Ok(opset)
     }
 
-    pub fn int(self, name: &CStr) -> Option<i64> {
-        let mut value = 0;
-        // SAFETY: all three pointers are valid.
-        unsafe {
-            self.api.check((self.api.ort.KernelInfoGetAttribute_int64)(self.info, name.as_ptr(), &mut value))
-        }
-        .ok()?;
-        Some(value)
-    }
-
-    pub fn ints(self, name: &CStr) -> Option<Vec<i64>> {
-        self.list(self.api.ort.KernelInfoGetAttributeArray_int64, name)
-    }
-
-    pub fn string(self, name: &CStr) -> Option<String> {
-        let bytes = self.list(self.api.ort.KernelInfoGetAttribute_string, name)?;
-        let bytes: Vec<u8> = bytes.split_last()?.1.iter().flat_map(|byte| byte.to_ne_bytes()).collect();
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    }
-
-    fn list<T: Clone + Default>(self, read: ReadList<T>, name: &CStr) -> Option<Vec<T>> {
+    fn list<T: Default>(self, read: ReadList<T>, name: &CStr) -> Result<Option<Vec<T>>> {
         let mut len = 0;
         // SAFETY: the buffer has the length that the first call gave.
         unsafe {
-            self.api.check(read(self.info, name.as_ptr(), null_mut(), &mut len)).ok()?;
-            let mut list = vec![T::default(); len];
-            self.api.check(read(self.info, name.as_ptr(), list.as_mut_ptr(), &mut len)).ok()?;
-            Some(list)
+            if self.api.check(read(self.info, name.as_ptr(), null_mut(), &mut len)).is_err() {
+                return Ok(None);
+            }
+            let mut list = memory::defaults(len)?;
+            self.api.check(read(self.info, name.as_ptr(), list.as_mut_ptr(), &mut len))?;
+            Ok(Some(list))
         }
+    }
+}
+
+impl narrowcast_onnx::Attributes for Attributes<'_> {
+    type Error = Failure;
+
+    fn int(&self, name: &CStr) -> Result<Option<i64>> {
+        let (read, mut value) = (self.api.ort.KernelInfoGetAttribute_int64, 0);
+        // SAFETY: all three pointers are valid.
+        let found = unsafe { self.api.check(read(self.info, name.as_ptr(), &mut value)) }.is_ok();
+        Ok(found.then_some(value))
+    }
+
+    fn ints(&self, name: &CStr) -> Result<Option<Vec<i64>>> {
+        self.list(self.api.ort.KernelInfoGetAttributeArray_int64, name)
+    }
+
+    fn string(&self, name: &CStr) -> Result<Option<String>> {
+        const LONGEST: usize = 512;
+        let terminated = self.list(self.api.ort.KernelInfoGetAttribute_string, name)?;
+        let Some((_, text)) = terminated.as_deref().and_then(<[_]>::split_last) else { return Ok(None) };
+        let bytes: Vec<u8> = memory::collect(text.iter().take(LONGEST).flat_map(|byte| byte.to_ne_bytes()))?;
+        Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
     }
 }

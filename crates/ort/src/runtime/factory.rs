@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
+use narrowcast_foreign::memory;
 use ort_sys::{
     OrtApi, OrtApiBase, OrtEpDevice, OrtErrorCode, OrtHardwareDevice, OrtHardwareDeviceType,
     OrtKeyValuePairs, OrtLogger, OrtSessionOptions, OrtStatusPtr,
@@ -153,9 +154,11 @@ unsafe extern "system" fn create_provider(
     // SAFETY: the factory is ours. It and the session's logger outlive the provider.
     unsafe {
         let Factory { api, registry, .. } = &*factory.cast::<Factory>();
-        *provider = Box::into_raw(Box::new(Provider::new(*api, registry.as_ptr(), logger))).cast();
+        api.guard(|| {
+            *provider = Box::into_raw(memory::boxed(Provider::new(*api, registry.as_ptr(), logger))?).cast();
+            Ok(())
+        })
     }
-    OrtStatusPtr::default()
 }
 
 unsafe extern "system" fn release_provider(_: *mut OrtEpFactory, provider: *mut OrtEp) {

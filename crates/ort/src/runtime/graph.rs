@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char};
 use std::ptr::{null, null_mut};
 
 use narrowcast::DType;
+use narrowcast_foreign::memory;
 use ort_sys::{OrtGraph, OrtNode, OrtStatusPtr, OrtValueInfo};
 
 use super::Api;
@@ -30,9 +31,9 @@ fn list<Owner, T>(
     // SAFETY: the buffer has the length that the first call gave, and the second puts null or an item in each place.
     unsafe {
         api.check(count(owner, &mut len))?;
-        let mut items = vec![null(); len];
+        let mut items = memory::defaults(len)?;
         api.check(fill(owner, items.as_mut_ptr(), len))?;
-        Ok(items.into_iter().map(|item| item.as_ref()).collect())
+        Ok(memory::collect(items.into_iter().map(|item| item.as_ref()))?)
     }
 }
 
@@ -42,7 +43,7 @@ impl<'a> Node<'a> {
     pub(super) unsafe fn all_in(api: Api, graph: *const OrtGraph) -> Result<Vec<Self>> {
         // SAFETY: as the caller promises.
         let nodes = list(api, unsafe { &*graph }, api.ort.Graph_GetNumNodes, api.ort.Graph_GetNodes)?;
-        Ok(nodes.into_iter().flatten().map(|node| Self(api, node)).collect())
+        Ok(memory::collect(nodes.into_iter().flatten().map(|node| Self(api, node)))?)
     }
 
     pub(super) fn as_ptr(self) -> *const OrtNode {
@@ -72,7 +73,8 @@ impl<'a> Node<'a> {
         count: Count<OrtNode>,
         fill: Fill<OrtNode, OrtValueInfo>,
     ) -> Result<Vec<Option<Value<'a>>>> {
-        Ok(list(self.0, self.1, count, fill)?.into_iter().map(|value| Some(Value(self.0, value?))).collect())
+        let values = list(self.0, self.1, count, fill)?;
+        Ok(memory::collect(values.into_iter().map(|value| Some(Value(self.0, value?))))?)
     }
 
     fn text(self, read: Text) -> Result<&'a CStr> {
@@ -113,14 +115,14 @@ impl<'a> Value<'a> {
         // SAFETY: both buffers have the length that the first call gave, and the nodes are of the same graph.
         unsafe {
             api.check((api.ort.ValueInfo_GetValueNumConsumers)(value, &mut len))?;
-            let (mut nodes, mut places) = (vec![null(); len], vec![0; len]);
+            let (mut nodes, mut places) = (memory::defaults(len)?, memory::defaults(len)?);
             api.check((api.ort.ValueInfo_GetValueConsumers)(
                 value,
                 nodes.as_mut_ptr(),
                 places.as_mut_ptr(),
                 len,
             ))?;
-            Ok(nodes.into_iter().filter_map(|node| node.as_ref()).map(|node| Node(api, node)).collect())
+            Ok(memory::collect(nodes.into_iter().filter_map(|node| Some(Node(api, node.as_ref()?))))?)
         }
     }
 }

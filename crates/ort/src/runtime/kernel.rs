@@ -1,10 +1,12 @@
 //! The registry of operators, and the kernel that the runtime makes from it for each node.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
 use narrowcast::Context;
+use narrowcast_foreign::memory;
+use narrowcast_onnx::{LAST_OPSET, Operator};
 use ort_sys::{OrtKernelContext, OrtKernelInfo, OrtStatusPtr};
 
 use super::attributes::Attributes;
@@ -13,7 +15,7 @@ use super::threads::SessionThreads;
 use super::{Api, NAME};
 use crate::Result;
 use crate::layouts::{API_VERSION, Opaque, OrtKernelImpl};
-use crate::operators::{KINDS, Kind, LAST_OPSET, Operator};
+use crate::operators::{self, NAMES};
 
 /// An object of the runtime's that we must release.
 struct Owned(*mut Opaque, unsafe extern "system" fn(*mut Opaque));
@@ -28,7 +30,7 @@ impl Drop for Owned {
 /// What the runtime passes back when it makes a kernel.
 struct Entry {
     api: Api,
-    kind: Kind,
+    name: &'static CStr,
     context: Context,
 }
 
@@ -41,17 +43,18 @@ pub struct Registry {
 impl Registry {
     pub fn new(api: Api) -> Result<Self> {
         let (plugin, context) = (api.plugin, Context::new()?.with_executor(Arc::new(SessionThreads::new())));
-        let entries = KINDS.map(|(kind, _)| Entry { api, kind, context: context.clone() }).into();
+        let entries = NAMES.iter().map(|name| Entry { api, name, context: context.clone() }).collect();
         let mut this = Self { registry: Owned(null_mut(), plugin.ReleaseKernelRegistry), entries };
         // SAFETY: each object is made before it is used. The runtime copies the strings and the definitions.
         unsafe {
             api.check((plugin.CreateKernelRegistry)(&mut this.registry.0))?;
-            for (entry, (_, name)) in this.entries.iter().zip(KINDS) {
+            for entry in &this.entries {
                 let mut builder = Owned(null_mut(), plugin.ReleaseKernelDefBuilder);
                 let mut definition = Owned(null_mut(), plugin.ReleaseKernelDef);
+                // Nodes of a later opset are left to the runtime.
                 // With no constraints, it fits every type. `choice` looks at those.
                 api.check((plugin.CreateKernelDefBuilder)(&mut builder.0))?;
-                api.check((plugin.KernelDefBuilder_SetOperatorType)(builder.0, name.as_ptr()))?;
+                api.check((plugin.KernelDefBuilder_SetOperatorType)(builder.0, entry.name.as_ptr()))?;
                 api.check((plugin.KernelDefBuilder_SetDomain)(builder.0, c"".as_ptr()))?;
                 api.check((plugin.KernelDefBuilder_SetSinceVersion)(builder.0, 1, LAST_OPSET))?;
                 api.check((plugin.KernelDefBuilder_SetExecutionProvider)(builder.0, NAME.as_ptr()))?;
@@ -83,7 +86,7 @@ unsafe extern "system" fn create(
     out: *mut *mut OrtKernelImpl,
 ) -> OrtStatusPtr {
     // SAFETY: the registry passes back our entry, with a node's information that lasts through this call.
-    let (&Entry { api, kind, ref context }, info) = unsafe { (&*entry.cast::<Entry>(), &*info) };
+    let (&Entry { api, name, ref context }, info) = unsafe { (&*entry.cast::<Entry>(), &*info) };
     api.guard(|| {
         let callbacks = OrtKernelImpl {
             ort_version_supported: API_VERSION,
@@ -92,8 +95,10 @@ unsafe extern "system" fn create(
             Release: release,
             packed_weights: [0; _],
         };
-        let operator = Operator::new(kind, Attributes { api, info })?;
-        let kernel = Box::new(Kernel { callbacks, api, context: context.clone(), operator });
+        let attributes = Attributes { api, info };
+        let operator = Operator::parse(&name.to_string_lossy(), attributes.opset()?, &attributes)?;
+        let operator = operator.ok_or("the operator is not known")?;
+        let kernel = memory::boxed(Kernel { callbacks, api, context: context.clone(), operator })?;
         // SAFETY: the runtime passes a place for the answer.
         unsafe { *out = Box::into_raw(kernel).cast() };
         Ok(())
@@ -106,7 +111,7 @@ unsafe extern "system" fn compute(kernel: *mut OrtKernelImpl, raw: *mut OrtKerne
     api.guard(|| {
         // SAFETY: `raw` is this run's, and lasts through this call.
         let call = unsafe { Call::new(*api, raw) };
-        SessionThreads::lend(&call, || operator.run(context, &call))
+        SessionThreads::lend(&call, || operators::run(operator, context, &call))
     })
 }
 

@@ -2,17 +2,20 @@
 //!
 //! A handle is made only from a pointer that the runtime passed to a callback, and its lifetime ends with that.
 
-pub mod attributes;
+mod attributes;
 pub mod call;
 mod factory;
 pub mod graph;
 mod kernel;
 mod provider;
+mod tensor;
 mod threads;
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::fmt::{self, Display, Write};
 
+use narrowcast_foreign::{catch_panic, memory};
 use ort_sys::{OrtApi, OrtErrorCode, OrtStatusPtr};
 
 use crate::Result;
@@ -38,7 +41,8 @@ impl Api {
         }
         // SAFETY: as the caller promises. The message is copied before it is released.
         unsafe {
-            let message = CStr::from_ptr((self.ort.GetErrorMessage)(status.0)).to_string_lossy().into_owned();
+            let message =
+                memory::message(CStr::from_ptr((self.ort.GetErrorMessage)(status.0)).to_string_lossy());
             (self.ort.ReleaseStatus)(status.0);
             Err(message.into())
         }
@@ -47,24 +51,28 @@ impl Api {
     /// Runs the body of a callback, and turns its failure or panic into a status.
     #[inline]
     fn guard(self, body: impl FnOnce() -> Result<()>) -> OrtStatusPtr {
-        let (code, message) = match catch_unwind(AssertUnwindSafe(body)) {
+        let (code, message) = match catch_panic(body) {
             Ok(Ok(())) => return OrtStatusPtr::default(),
-            Ok(Err(failure)) => (OrtErrorCode::ORT_INVALID_ARGUMENT, failure.to_string()),
-            Err(panic) => {
-                let cause = panic
-                    .downcast_ref::<String>()
-                    .map(String::as_str)
-                    .or(panic.downcast_ref::<&str>().copied());
-                (OrtErrorCode::ORT_FAIL, format!("internal error: {}", cause.unwrap_or("unknown")))
-            }
+            Ok(Err(failure)) => (OrtErrorCode::ORT_INVALID_ARGUMENT, failure),
+            Err(cause) => (OrtErrorCode::ORT_FAIL, format!("internal error: {cause}").into()),
         };
+        let message = c_string(format_args!("narrowcast: {message}"));
         // SAFETY: the runtime copies the message.
-        unsafe { (self.ort.CreateStatus)(code, c_string(&format!("narrowcast: {message}")).as_ptr()) }
+        unsafe { (self.ort.CreateStatus)(code, message.as_ptr()) }
     }
 }
 
-fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', r"\0")).unwrap_or_default()
+/// A message for the runtime, with any NUL escaped. There is one even if no memory is left.
+fn c_string(text: impl Display) -> Cow<'static, CStr> {
+    let text = memory::message(text);
+    let escaped = fmt::from_fn(|f| {
+        text.chars().try_for_each(|c| if c == '\0' { f.write_str(r"\0") } else { f.write_char(c) })?;
+        f.write_char('\0')
+    });
+    match CString::from_vec_with_nul(memory::message(escaped).into_bytes()) {
+        Ok(message) if !message.is_empty() => message.into(),
+        _ => c"narrowcast: could not allocate memory".into(),
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! One session's provider, which claims its nodes.
 
 use std::ffi::c_char;
+use std::fmt::Display;
 use std::ptr::null;
 
 use ort_sys::{OrtGraph, OrtLogger, OrtLoggingLevel, OrtStatusPtr, os_char};
@@ -8,7 +9,7 @@ use ort_sys::{OrtGraph, OrtLogger, OrtLoggingLevel, OrtStatusPtr, os_char};
 use super::graph::Node;
 use super::{Api, NAME, c_string};
 use crate::layouts::{API_VERSION, Opaque, OrtEp};
-use crate::operators::KINDS;
+use crate::operators::NAMES;
 use crate::{Result, choice};
 
 /// Starts with the runtime's structure, so that a pointer to either is one to both.
@@ -35,7 +36,7 @@ impl Provider {
         Self { callbacks, api, registry, logger }
     }
 
-    fn log(&self, message: &str) -> Result<()> {
+    fn log(&self, message: impl Display) -> Result<()> {
         let (level, file): (_, [os_char; 1]) = (OrtLoggingLevel::ORT_LOGGING_LEVEL_INFO, [0]);
         // SAFETY: the logger lives, and the three strings end in zeros.
         unsafe {
@@ -76,18 +77,17 @@ unsafe extern "system" fn claim_nodes(
         // SAFETY: the graph lasts through this call.
         for node in unsafe { Node::all_in(api, graph) }? {
             let (operator, mut kernel) = (node.operator()?, null());
-            let Some(&(kind, _)) = KINDS.iter().find(|(_, name)| name.to_bytes() == operator.as_bytes())
-            else {
+            if !NAMES.iter().any(|name| name.to_bytes() == operator.as_bytes()) {
                 continue;
-            };
+            }
             // SAFETY: the node is of the graph that `claims` is for. The registry checks its domain and opset.
             unsafe {
                 api.check((api.plugin.EpGraphSupportInfo_LookUpKernel)(claims, node.as_ptr(), &mut kernel))
             }?;
-            if !kernel.is_null() && choice::takes(kind, node)? {
+            if !kernel.is_null() && choice::takes(node)? {
                 // SAFETY: as above.
                 unsafe { api.check((api.plugin.EpGraphSupportInfo_AddSingleNode)(claims, node.as_ptr())) }?;
-                provider.log(&format!("takes the {operator} node {:?}", node.name()?))?;
+                provider.log(format_args!("takes the {operator} node {:?}", node.name()?))?;
             }
         }
         Ok(())

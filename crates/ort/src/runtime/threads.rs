@@ -1,13 +1,10 @@
 //! Lends the session's threads to narrowcast.
 
-use std::any::Any;
 use std::cell::Cell;
-use std::ffi::c_void;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Mutex;
 use std::thread::available_parallelism;
 
 use narrowcast::Executor;
+use narrowcast_foreign::with_c_job;
 use ort_sys::OrtKernelContext;
 
 use super::Api;
@@ -43,35 +40,18 @@ impl SessionThreads {
     }
 }
 
-struct Jobs<'a> {
-    job: &'a (dyn Fn(usize) + Sync),
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
-}
-
 impl Executor for SessionThreads {
     fn threads(&self) -> usize {
         self.cores
     }
 
     fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
-        unsafe extern "C" fn run_one(jobs: *mut c_void, index: usize) {
-            // SAFETY: these are the jobs below, which outlive the loop.
-            let jobs = unsafe { &*jobs.cast::<Jobs<'_>>() };
-            if let (Err(panic), Ok(mut slot)) =
-                (catch_unwind(AssertUnwindSafe(|| (jobs.job)(index))), jobs.panic.lock())
-            {
-                *slot = Some(panic);
-            }
-        }
-        let jobs = Jobs { job, panic: Mutex::new(None) };
-        // SAFETY: `lend` keeps the run alive. The loop returns when all its jobs have, and they only share `jobs`.
-        let shared = RUN.get().is_some_and(|(api, raw)| unsafe {
-            let jobs = (&raw const jobs).cast_mut().cast();
-            api.check((api.ort.KernelContext_ParallelFor)(raw, run_one, count, 0, jobs)).is_ok()
+        let shared = RUN.get().is_some_and(|(api, raw)| {
+            // SAFETY: `lend` keeps the run alive, and the loop returns only when all its jobs have.
+            with_c_job(job, |job, data| unsafe {
+                api.check((api.ort.KernelContext_ParallelFor)(raw, job, count, 0, data)).is_ok()
+            })
         });
-        if let Ok(Some(panic)) = jobs.panic.into_inner() {
-            resume_unwind(panic);
-        }
         if !shared {
             (0..count).for_each(job);
         }

@@ -1,0 +1,146 @@
+//! Reads an ONNX node's attributes as narrowcast's options. **Internal** to the fronts.
+//!
+//! The plugin for ONNX Runtime and the Python backend both use this, so they give a model the same meaning.
+
+use std::ffi::CStr;
+
+use narrowcast::{
+    CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, QuantizeLinearOptions, ReduceOptions,
+    SplitOptions,
+};
+
+/// The last opset whose definitions are known.
+pub const LAST_OPSET: i32 = 28;
+
+/// Where a node's attributes come from. Each method gives `None` for one that is absent or of another type.
+pub trait Attributes {
+    /// Why one could not be read.
+    type Error: From<Error>;
+
+    /// An integer.
+    fn int(&self, name: &CStr) -> Result<Option<i64>, Self::Error>;
+
+    /// A list of integers.
+    fn ints(&self, name: &CStr) -> Result<Option<Vec<i64>>, Self::Error>;
+
+    /// A string. Every valid one is a short name, so a long one may be cut.
+    fn string(&self, name: &CStr) -> Result<Option<String>, Self::Error>;
+}
+
+/// A node's operator, with its attributes.
+#[expect(missing_docs, reason = "ONNX's own names")]
+pub enum Operator {
+    Cast { to: Option<DType>, options: CastOptions },
+    CastLike(CastOptions),
+    ReduceMax(Reduction),
+    ReduceMin(Reduction),
+    IsInf(IsInfOptions),
+    IsNan,
+    QuantizeLinear(QuantizeLinearOptions),
+    DequantizeLinear(DequantizeLinearOptions),
+    SplitToSequence(SplitOptions),
+}
+
+/// The attributes of a reduction.
+pub struct Reduction {
+    /// The axes are an attribute up to opset 17, and an input since.
+    pub axes: Option<Vec<i64>>,
+    /// The others.
+    pub options: ReduceOptions,
+}
+
+impl Operator {
+    /// The operator `name` of the default domain, or `None` if narrowcast lacks it.
+    ///
+    /// `opset` is the model's, or the one that brought the definition which the node follows.
+    pub fn parse<A: Attributes>(name: &str, opset: i32, node: &A) -> Result<Option<Self>, A::Error> {
+        Ok(Some(match name {
+            "Cast" => Self::Cast { to: cast_target(node)?, options: cast(node)? },
+            "CastLike" => Self::CastLike(cast(node)?),
+            "ReduceMax" => Self::ReduceMax(reduction(node)?),
+            "ReduceMin" => Self::ReduceMin(reduction(node)?),
+            "IsInf" => Self::IsInf(is_inf(node)?),
+            "IsNaN" => Self::IsNan,
+            "QuantizeLinear" => Self::QuantizeLinear(quantize_linear(node, opset)?),
+            "DequantizeLinear" => Self::DequantizeLinear(dequantize_linear(node)?),
+            "SplitToSequence" => Self::SplitToSequence(split(node)?),
+            _ => return Ok(None),
+        }))
+    }
+}
+
+/// It is a name up to opset 5, and a number since.
+fn cast_target<A: Attributes>(node: &A) -> Result<Option<DType>, A::Error> {
+    match node.int(c"to")? {
+        Some(number) => Ok(Some(numbered_dtype(number)?)),
+        None => Ok(node.string(c"to")?.map(|name| name.parse()).transpose()?),
+    }
+}
+
+fn cast<A: Attributes>(node: &A) -> Result<CastOptions, A::Error> {
+    let defaults = CastOptions::new();
+    let round_mode = node.string(c"round_mode")?.map(|name| name.parse()).transpose()?;
+    Ok(defaults
+        .saturate(flag(node, c"saturate", defaults.saturate)?)
+        .round_mode(round_mode.unwrap_or(defaults.round_mode)))
+}
+
+fn reduction<A: Attributes>(node: &A) -> Result<Reduction, A::Error> {
+    let defaults = ReduceOptions::new();
+    let options = defaults.keepdims(flag(node, c"keepdims", defaults.keepdims)?).noop_with_empty_axes(flag(
+        node,
+        c"noop_with_empty_axes",
+        defaults.noop_with_empty_axes,
+    )?);
+    Ok(Reduction { axes: node.ints(c"axes")?, options })
+}
+
+fn is_inf<A: Attributes>(node: &A) -> Result<IsInfOptions, A::Error> {
+    let defaults = IsInfOptions::new();
+    Ok(defaults
+        .detect_negative(flag(node, c"detect_negative", defaults.detect_negative)?)
+        .detect_positive(flag(node, c"detect_positive", defaults.detect_positive)?))
+}
+
+fn quantize_linear<A: Attributes>(node: &A, opset: i32) -> Result<QuantizeLinearOptions, A::Error> {
+    let defaults = QuantizeLinearOptions::new();
+    // Before opset 23 ONNX does not say in which type to divide. Its reference uses the scale's, and ONNX Runtime
+    // uses f32. That rounds less, and is what deployed models have been getting.
+    let precision = if opset < 23 { Some(DType::F32) } else { optional_dtype(node, c"precision")? };
+    Ok(defaults
+        .axis(node.int(c"axis")?.unwrap_or(defaults.axis))
+        .block_size(node.int(c"block_size")?.unwrap_or(defaults.block_size))
+        .output_dtype(optional_dtype(node, c"output_dtype")?)
+        .saturate(flag(node, c"saturate", defaults.saturate)?)
+        .precision(precision))
+}
+
+fn dequantize_linear<A: Attributes>(node: &A) -> Result<DequantizeLinearOptions, A::Error> {
+    let defaults = DequantizeLinearOptions::new();
+    Ok(defaults
+        .axis(node.int(c"axis")?.unwrap_or(defaults.axis))
+        .block_size(node.int(c"block_size")?.unwrap_or(defaults.block_size))
+        .output_dtype(optional_dtype(node, c"output_dtype")?))
+}
+
+fn split<A: Attributes>(node: &A) -> Result<SplitOptions, A::Error> {
+    let defaults = SplitOptions::new();
+    Ok(defaults.axis(node.int(c"axis")?.unwrap_or(defaults.axis)).keepdims(flag(
+        node,
+        c"keepdims",
+        defaults.keepdims,
+    )?))
+}
+
+fn flag<A: Attributes>(node: &A, name: &CStr, default: bool) -> Result<bool, A::Error> {
+    Ok(node.int(name)?.map_or(default, |value| value != 0))
+}
+
+/// The number 0 is ONNX's way to leave a type out.
+fn optional_dtype<A: Attributes>(node: &A, name: &CStr) -> Result<Option<DType>, A::Error> {
+    Ok(node.int(name)?.filter(|&number| number != 0).map(numbered_dtype).transpose()?)
+}
+
+fn numbered_dtype(number: i64) -> Result<DType, Error> {
+    DType::from_onnx(number.try_into().map_err(|_| Error::UnknownDType { name: number.to_string() })?)
+}
