@@ -327,6 +327,10 @@ enum narrowcast_status narrowcast_self_test(void);
 // `NARROWCAST_BACKEND` or `NARROWCAST_CHECK` say otherwise.
 enum narrowcast_status narrowcast_context_new(struct narrowcast_context **context);
 
+// Makes a context that is serial, unchecked and on the best backend, whatever `NARROWCAST_BACKEND` and
+// `NARROWCAST_CHECK` say. A host that passes it to every call cannot be failed by a mistyped variable.
+enum narrowcast_status narrowcast_context_new_without_environment(struct narrowcast_context **context);
+
 // Frees a context. Null is allowed.
 void narrowcast_context_free(struct narrowcast_context *context);
 

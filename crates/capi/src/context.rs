@@ -88,6 +88,16 @@ pub unsafe extern "C" fn narrowcast_context_new(context: *mut *mut narrowcast_co
     unsafe { create(context, Context::new) }
 }
 
+/// Makes a context that is serial, unchecked and on the best backend, whatever `NARROWCAST_BACKEND` and
+/// `NARROWCAST_CHECK` say. A host that passes it to every call cannot be failed by a mistyped variable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_new_without_environment(
+    context: *mut *mut narrowcast_context,
+) -> narrowcast_status {
+    // SAFETY: the caller passes room for a pointer.
+    unsafe { create(context, || Ok(Context::from(Backend::best()))) }
+}
+
 /// Frees a context. Null is allowed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_context_free(context: *mut narrowcast_context) {

@@ -1,4 +1,5 @@
 // Every function of the C API, with good arguments and with bad ones.
+#define _POSIX_C_SOURCE 200112L  // for setenv
 #include <fenv.h>
 #include <math.h>
 #include <narrowcast.h>
@@ -299,6 +300,25 @@ static void host_float_settings(narrowcast_context *context) {
     free(narrow);
 }
 
+static void a_context_without_the_environment(void) {
+    narrowcast_context *context;
+    const char *best = NULL;
+    for (size_t index = 0; narrowcast_backend_name(index); index++) best = narrowcast_backend_name(index);
+    const char *const settings[][2] = {{"scalar", "1"}, {"avx9000", "0"}, {"scalar", "perhaps"}};
+    for (int index = 0; index < 3; index++) {
+        setenv("NARROWCAST_BACKEND", settings[index][0], 1);
+        setenv("NARROWCAST_CHECK", settings[index][1], 1);
+        if (index > 0) CHECK(narrowcast_context_new(&context) != NARROWCAST_OK);
+        OK(narrowcast_context_new_without_environment(&context));
+        CHECK(!strcmp(narrowcast_context_backend(context), best));
+        operators(context);
+        narrowcast_context_free(context);
+    }
+    unsetenv("NARROWCAST_BACKEND");
+    unsetenv("NARROWCAST_CHECK");
+    FAILS(narrowcast_context_new_without_environment(NULL), NARROWCAST_BAD_POINTER, "`context`");
+}
+
 #if defined(__SANITIZE_ADDRESS__)
 // The sanitizer's allocator then refuses large requests, as that of a host with little memory would.
 const char *__asan_default_options(void) { return "allocator_may_return_null=1:max_allocation_size_mb=64"; }
@@ -351,6 +371,7 @@ int main(void) {
     inference();
     strings();
     bad_arguments();
+    a_context_without_the_environment();
 #if defined(__SANITIZE_ADDRESS__)
     refused_allocations();
 #endif
