@@ -34,6 +34,7 @@ pub trait Executor: Send + Sync {
     /// Calls `job` with each index below `count`, on any threads, and returns when those calls have.
     ///
     /// The jobs share one queue of work and never wait for each other, so they may run one after another.
+    /// Whatever work they leave, the calling thread does afterwards.
     /// A job never unwinds: if one panics, the operator panics on its caller's thread once this has returned.
     fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync));
 }
