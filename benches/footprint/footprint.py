@@ -16,7 +16,7 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 # Each program, and the most bytes that it may add to an empty one on x86-64.
-BUDGETS = {"one_cast": 150_000, "one_reduction": 250_000, "all_casts": 1_500_000, "all_operators": 3_000_000}
+BUDGETS = {"one_cast": 150_000, "one_reduction": 150_000, "all_casts": 1_500_000, "all_operators": 3_000_000}
 MANIFEST = """
 [package]
 name = "footprint"

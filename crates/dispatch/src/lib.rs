@@ -34,7 +34,7 @@ pub use self::backend::Backend;
 pub use self::elementwise::Elementwise;
 pub use self::fault::Fault;
 #[cfg(feature = "reduce")]
-pub use self::reduce::{Ranker, SELF_CONTAINED_ROW};
+pub use self::reduce::{Ranker, RunRanker, SELF_CONTAINED_ROW};
 pub use self::self_test::self_test;
 #[cfg(feature = "quantize")]
 pub use self::{lookup::LookupTables, scaled::conversion};

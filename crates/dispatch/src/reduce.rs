@@ -1,7 +1,7 @@
 //! The maximum of a run, of each row and of each column, in the order that a `Ranking` names.
 
-use narrowcast_kernels_reduce::Reduction;
 pub use narrowcast_kernels_reduce::SELF_CONTAINED_ROW;
+use narrowcast_kernels_reduce::{Reduction, RunReduction};
 use narrowcast_scalar as scalar;
 use narrowcast_types::{Matrices, Ranking, Rows, Sink};
 
@@ -26,13 +26,10 @@ impl Ranker {
         }
     }
 
-    /// The code that ranks highest in `src`.
+    /// The part of it that reduces one run.
     #[inline]
-    pub fn all(&self, backend: Backend, src: &[u8], traffic: &Traffic<'_>) -> u64 {
-        match backend.tier {
-            Some(tier) => self.kernels.all(tier, src, traffic),
-            None => scalar::max_all(self.ranking, src),
-        }
+    pub const fn for_runs(&self) -> RunRanker {
+        RunRanker { ranking: self.ranking, kernel: self.kernels.of_run }
     }
 
     /// What ranks highest in each row.
@@ -58,6 +55,33 @@ impl Ranker {
         match backend.tier {
             Some(tier) => self.kernels.columns(tier, &matrices, &mut sink, traffic),
             None => scalar::max_columns(self.ranking, matrices, sink),
+        }
+    }
+}
+
+/// A ranking together with its kernel for one run. Made in a `const`, it links no other.
+#[derive(Clone, Copy, Debug)]
+pub struct RunRanker {
+    /// The operator and the type.
+    pub ranking: Ranking,
+    kernel: RunReduction,
+}
+
+impl RunRanker {
+    /// There is none if the operator does not take the type.
+    pub const fn of(ranking: Ranking) -> Option<Self> {
+        match Ranker::of(ranking) {
+            Some(ranker) => Some(ranker.for_runs()),
+            None => None,
+        }
+    }
+
+    /// The code that ranks highest in `src`, which is not empty.
+    #[inline]
+    pub fn all(&self, backend: Backend, src: &[u8], traffic: &Traffic<'_>) -> u64 {
+        match backend.tier {
+            Some(tier) => self.kernel.all(tier, src, traffic),
+            None => scalar::max_all(self.ranking, src),
         }
     }
 }

@@ -17,6 +17,10 @@ const WIDE: Storage = Storage::onnx(DType::F32);
 struct Tile([f32; TILE]);
 
 impl Tile {
+    fn zeroed() -> Self {
+        Self([0.0; TILE])
+    }
+
     fn bytes(&mut self, count: usize) -> &mut [u8] {
         bytemuck::cast_slice_mut(&mut self.0[..count])
     }
@@ -99,7 +103,7 @@ impl Backend {
             let (end, count) = (count.min(start + TILE), TILE.min(count - start));
             let (mut src, dst) = (&src[from.bytes(start)..from.bytes(end)], dst.take_front(to.bytes(count)));
             if from != WIDE {
-                let tile = widened.get_or_insert_with(|| Tile([0.0; TILE])).bytes(count);
+                let tile = widened.get_or_insert_with(Tile::zeroed).bytes(count);
                 let run = Run { src, from, dst: Output::new(tile), to: WIDE, count };
                 widen.apply(self, run, &traffic.with_cached_output());
                 src = tile;
@@ -109,7 +113,7 @@ impl Backend {
                 kernel(Run { src, from: WIDE, dst, to, count }, &factors, encoding, traffic);
                 continue;
             };
-            let tile = scaled.get_or_insert_with(|| Tile([0.0; TILE])).bytes(count);
+            let tile = scaled.get_or_insert_with(Tile::zeroed).bytes(count);
             let run = Run { src, from: WIDE, dst: Output::new(tile), to: WIDE, count };
             kernel(run, &factors, encoding, &traffic.with_cached_output());
             narrow.apply(self, Run { src: tile, from: WIDE, dst, to, count }, &Traffic::cached());

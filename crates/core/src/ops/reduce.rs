@@ -1,11 +1,11 @@
 //! ReduceMax, ReduceMin and the largest magnitude.
 
 use bytemuck::checked::pod_read_unaligned;
-use narrowcast_dispatch::{Elementwise, Ranker, Traffic};
+use narrowcast_dispatch::{Elementwise, Ranker, RunRanker, Traffic};
 use narrowcast_types::{Extremum, Ranking, Storage};
 
 use super::require;
-use crate::engine::reduce::Reduce;
+use crate::engine::reduce::{Reduce, ReduceRun};
 use crate::engine::{Map, copy_for};
 use crate::fill::Job;
 use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
@@ -78,7 +78,7 @@ impl ScopedContext<'_> {
     /// ```
     #[inline]
     pub fn reduce_max_slice<T: Element>(&self, x: &[T]) -> Result<T> {
-        self.reduce_slice(Extremum::Max, const { &Ranker::of(Extremum::Max.of(T::DTYPE)) }, x)
+        self.reduce_slice(Extremum::Max, const { &RunRanker::of(Extremum::Max.of(T::DTYPE)) }, x)
     }
 
     /// The maximum of `x` along `axes`, or of all of it if there are none.
@@ -115,7 +115,7 @@ impl ScopedContext<'_> {
     /// The minimum of a slice, by the rules of [`reduce_min`](Self::reduce_min).
     #[inline]
     pub fn reduce_min_slice<T: Element>(&self, x: &[T]) -> Result<T> {
-        self.reduce_slice(Extremum::Min, const { &Ranker::of(Extremum::Min.of(T::DTYPE)) }, x)
+        self.reduce_slice(Extremum::Min, const { &RunRanker::of(Extremum::Min.of(T::DTYPE)) }, x)
     }
 
     /// The mirror image of [`reduce_max`](Self::reduce_max). Any NaN gives NaN here too, and -0 is below +0.
@@ -138,7 +138,7 @@ impl ScopedContext<'_> {
     /// The largest magnitude of a slice, by the rules of [`reduce_max_abs`](Self::reduce_max_abs).
     #[inline]
     pub fn reduce_max_abs_slice<T: Element>(&self, x: &[T]) -> Result<T> {
-        self.reduce_slice(Extremum::MaxAbs, const { &Ranker::of(Extremum::MaxAbs.of(T::DTYPE)) }, x)
+        self.reduce_slice(Extremum::MaxAbs, const { &RunRanker::of(Extremum::MaxAbs.of(T::DTYPE)) }, x)
     }
 
     /// [`reduce_max`](Self::reduce_max) of the magnitudes of a float tensor. No elements give +0.
@@ -165,14 +165,14 @@ impl ScopedContext<'_> {
     }
 
     #[inline(always)]
-    fn reduce_slice<T: Element>(&self, extremum: Extremum, ranker: &Option<Ranker>, x: &[T]) -> Result<T> {
+    fn reduce_slice<T: Element>(&self, extremum: Extremum, ranker: &Option<RunRanker>, x: &[T]) -> Result<T> {
         check_type(extremum.of(T::DTYPE))?;
         let ranker = ranker.as_ref().expect("the type was checked");
         if !x.is_empty() && self.can_run_directly(x.len()) {
             let code = ranker.all(self.engine().backend, bytemuck::cast_slice(x), &Traffic::cached());
             return Ok(pod_read_unaligned(&code.to_le_bytes()[..size_of::<T>()]));
         }
-        let job = Reduce { ranker, x: &x.into(), axes: 1 };
+        let job = ReduceRun { ranker, run: bytemuck::cast_slice(x) };
         Ok(self.run_into_slots(&job, &mut [T::zeroed()], Storage::unpacked(T::DTYPE))?[0])
     }
 

@@ -12,7 +12,7 @@ pub fn check(trial: &Trial<'_>) -> Result<(), Error> {
         for columns in WIDTHS {
             let rows = Rows::dense(trial.src, columns * size);
             trial.compare(operator, (to, 1), &|backend, mut dst| {
-                dst.write(0, &ranker.all(backend, rows.row(0), traffic).to_le_bytes()[..size]);
+                dst.write(0, &ranker.for_runs().all(backend, rows.row(0), traffic).to_le_bytes()[..size]);
             })?;
             trial.compare(operator, (to, rows.count), &|backend, dst| {
                 ranker.rows(backend, rows, Sink::Write(dst), traffic);

@@ -1,22 +1,26 @@
 //! Which order ranks each type, and with which constants. It follows from the type's description.
 
-use narrowcast_simd::isa::{FloatMaximum, Isa};
+use narrowcast_simd::isa::{ByTier, FloatMaximum, Isa};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::{Extremum, Kind, Ranking, Specials};
 
 use crate::order::{
     Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces,
 };
-use crate::{Loops, Reduction, loops};
+use crate::{MatrixLoops, Reduction, RunLoop, RunReduction, loops};
 
+/// The tables of loops for one order, or for the three among which instruction sets choose for f32 and f64.
 macro_rules! compiled {
-    ($entry:ident $(, $order:ty)*) => {
-        static_by_tier!(Loops, $entry::<_ $(, $order)*>())
+    ($order:ty) => {
+        compiled!($order, $order, $order)
     };
+    ($($order:ty),*) => {(
+        static_by_tier!(RunLoop, run_loop::<_ $(, $order)*>()),
+        static_by_tier!(MatrixLoops, matrix_loops::<_ $(, $order)*>()),
+    )};
 }
 
-/// The order that each instruction set takes for f32 or f64.
-const fn float_loops<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> Loops {
+const fn chosen<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> (RunLoop, MatrixLoops) {
     match S::FLOAT_MAXIMUM {
         FloatMaximum::Native => loops::<S, Native>(),
         FloatMaximum::Emulated => loops::<S, Emulated>(),
@@ -24,7 +28,22 @@ const fn float_loops<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>(
     }
 }
 
+const fn run_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> RunLoop {
+    chosen::<S, Native, Emulated, AsIntegers>().0
+}
+
+const fn matrix_loops<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> MatrixLoops {
+    chosen::<S, Native, Emulated, AsIntegers>().1
+}
+
 impl Reduction {
+    const fn new(
+        tables: (&'static ByTier<RunLoop>, &'static ByTier<MatrixLoops>),
+        constants: Constants,
+    ) -> Self {
+        Self { of_run: RunReduction { loops: tables.0, constants }, loops: tables.1 }
+    }
+
     /// The kernels for `ranking`, unless its operator does not take its type.
     pub const fn of(Ranking { extremum, dtype }: Ranking) -> Option<Self> {
         if !extremum.takes(dtype) {
@@ -57,13 +76,13 @@ impl Reduction {
 }
 
 const fn masked(bits: usize, constants: Constants) -> Reduction {
-    let loops = match bits {
-        8 => compiled!(loops, Masked<i8>),
-        16 => compiled!(loops, Masked<i16>),
-        32 => compiled!(loops, Masked<i32>),
-        _ => compiled!(loops, Masked<i64>),
+    let tables = match bits {
+        8 => compiled!(Masked<i8>),
+        16 => compiled!(Masked<i16>),
+        32 => compiled!(Masked<i32>),
+        _ => compiled!(Masked<i64>),
     };
-    Reduction { loops, constants }
+    Reduction::new(tables, constants)
 }
 
 /// Flipping costs an instruction for each register. The maxima of f32, f16 and bf16 are the commonest
@@ -71,15 +90,15 @@ const fn masked(bits: usize, constants: Constants) -> Reduction {
 const fn float(bits: usize, constants: Constants) -> Reduction {
     type Native<T> = Flipped<NativeFloat<T>>;
     type Emulated<T> = Flipped<EmulatedFloat<T>>;
-    let loops = match (bits, constants.flip) {
-        (8, _) => compiled!(loops, Flipped<SignMagnitude<i8>>),
-        (16, 0) => compiled!(loops, SignMagnitude<i16>),
-        (16, _) => compiled!(loops, Flipped<SignMagnitude<i16>>),
-        (32, 0) => compiled!(float_loops, NativeFloat<f32>, EmulatedFloat<f32>, SignMagnitude<i32>),
-        (32, _) => compiled!(float_loops, Native<f32>, Emulated<f32>, Flipped<SignMagnitude<i32>>),
-        _ => compiled!(float_loops, Native<f64>, Emulated<f64>, Emulated<f64>),
+    let tables = match (bits, constants.flip) {
+        (8, _) => compiled!(Flipped<SignMagnitude<i8>>),
+        (16, 0) => compiled!(SignMagnitude<i16>),
+        (16, _) => compiled!(Flipped<SignMagnitude<i16>>),
+        (32, 0) => compiled!(NativeFloat<f32>, EmulatedFloat<f32>, SignMagnitude<i32>),
+        (32, _) => compiled!(Native<f32>, Emulated<f32>, Flipped<SignMagnitude<i32>>),
+        _ => compiled!(Native<f64>, Emulated<f64>, Emulated<f64>),
     };
-    Reduction { loops, constants }
+    Reduction::new(tables, constants)
 }
 
 /// The low piece holds zero, the positive codes and the NaN, 0x80, which gets the highest key.
@@ -95,5 +114,5 @@ const fn fnuz(extremum: Extremum) -> Reduction {
 }
 
 const fn two_pieces(pieces: [Piece; 2]) -> Reduction {
-    Reduction { loops: compiled!(loops, TwoPieces), constants: Constants { pieces, ..Constants::NONE } }
+    Reduction::new(compiled!(TwoPieces), Constants { pieces, ..Constants::NONE })
 }

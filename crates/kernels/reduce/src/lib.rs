@@ -29,45 +29,53 @@ use self::order::{Constants, Order};
 /// [surroundings](Rows::surroundings).
 pub const SELF_CONTAINED_ROW: usize = MAX_BYTES;
 
-/// The kernels for one operator on one type. No input may be empty, and no stride negative.
+/// The kernel for one operator on one type, over one run.
 #[derive(Clone, Copy, Debug)]
-pub struct Reduction {
-    loops: &'static ByTier<Loops>,
+pub struct RunReduction {
+    loops: &'static ByTier<RunLoop>,
     constants: Constants,
 }
 
-impl Reduction {
-    /// The code that ranks highest in `run`.
+impl RunReduction {
+    /// The code that ranks highest in `run`, which is not empty.
     #[inline]
     pub fn all(&self, tier: Tier, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-        (self.loops.get(tier).all)(&self.constants, run, traffic)
+        self.loops.get(tier)(&self.constants, run, traffic)
     }
+}
 
+/// All the kernels for one operator on one type. No input may be empty, and no stride negative.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduction {
+    /// It has a table of its own, so that a program that reduces only slices links nothing else.
+    pub of_run: RunReduction,
+    loops: &'static ByTier<MatrixLoops>,
+}
+
+impl Reduction {
     /// What ranks highest in each row.
     #[inline]
     pub fn rows(&self, tier: Tier, rows: &Rows<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
-        (self.loops.get(tier).rows)(&self.constants, rows, sink, traffic);
+        (self.loops.get(tier).rows)(&self.of_run.constants, rows, sink, traffic);
     }
 
     /// What ranks highest in each column of each matrix.
     #[inline]
     pub fn columns(&self, tier: Tier, matrices: &Matrices<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
-        (self.loops.get(tier).columns)(&self.constants, matrices, sink, traffic);
+        (self.loops.get(tier).columns)(&self.of_run.constants, matrices, sink, traffic);
     }
 }
 
+type RunLoop = fn(&Constants, &[u8], &Traffic<'_>) -> u64;
+
 #[derive(Debug)]
-struct Loops {
-    all: fn(&Constants, &[u8], &Traffic<'_>) -> u64,
+struct MatrixLoops {
     rows: fn(&Constants, &Rows<'_>, &mut Sink<'_>, &Traffic<'_>),
     columns: fn(&Constants, &Matrices<'_>, &mut Sink<'_>, &Traffic<'_>),
 }
 
 /// Only short rows of bytes gain from byte permutes.
-const fn loops<S: Isa, O: Order>() -> Loops {
-    Loops {
-        all: run::max_all::<S::Parent, O>,
-        rows: if O::Key::BYTES == 1 { rows::max_rows::<S, O> } else { rows::max_rows::<S::Parent, O> },
-        columns: columns::max_columns::<S::Parent, O>,
-    }
+const fn loops<S: Isa, O: Order>() -> (RunLoop, MatrixLoops) {
+    let rows = if O::Key::BYTES == 1 { rows::max_rows::<S, O> } else { rows::max_rows::<S::Parent, O> };
+    (run::max_all::<S::Parent, O>, MatrixLoops { rows, columns: columns::max_columns::<S::Parent, O> })
 }

@@ -40,7 +40,11 @@ impl<S: Isa, K: Lane> Extremes<S, K> {
     #[inline(always)]
     pub fn lie_within(self, bounds: Self) -> bool {
         let (Self(widened), Self(bounds)) = (self.merge(bounds), bounds);
-        let changes = (widened[0] ^ bounds[0]) | (widened[1] ^ bounds[1]) | (widened[2] ^ bounds[2]);
+        let mut changes = (widened[1] ^ bounds[1]) | (widened[2] ^ bounds[2]);
+        // The lowest code is that of -0, which only float8 formats take for NaN.
+        if const { K::BYTES == 1 } {
+            changes = changes | (widened[0] ^ bounds[0]);
+        }
         changes.cast::<u8>().eq(0).all()
     }
 }

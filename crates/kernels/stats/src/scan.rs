@@ -4,8 +4,8 @@
 //! read again, from the first-level cache, to count.
 
 use narrowcast_simd::codecs::width::Width;
-use narrowcast_simd::driver::{Blocks, TURN, Traffic, by_turns, enter, read_ahead};
-use narrowcast_simd::isa::Isa;
+use narrowcast_simd::driver::{Blocks, TURN, Traffic, enter, indices_by_turns, read_ahead};
+use narrowcast_simd::isa::{Isa, LINE};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::Storage;
@@ -27,14 +27,15 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
             // FP4 has no index to report, so its codes need no unpacking into order.
             let in_pairs = const { W::BITS == 4 } && from.is_packed();
             let per_stretch = TURN / (W::Lane::BYTES * S::BYTES) * if in_pairs { 2 } else { 1 };
-            let (stretches, mut finite) = (blocks.whole() / per_stretch, None);
-            for stretch in by_turns(stretches, 1, takes_turns).flatten() {
+            let stretches = blocks.whole() / per_stretch;
+            let (mut finite, mut any_finite) = (Extremes::none(isa), false);
+            for stretch in indices_by_turns(stretches, takes_turns) {
                 let first = stretch * per_stretch;
-                if prefetch {
-                    read_ahead(src.as_ptr().wrapping_add(first * blocks.step()), TURN);
-                }
                 let mut extremes = Extremes::none(isa);
                 if in_pairs {
+                    if prefetch {
+                        read_ahead(src.as_ptr().wrapping_add(stretch * TURN), TURN);
+                    }
                     for pairs in src[stretch * TURN..][..TURN].chunks_exact(S::BYTES) {
                         let pairs = Vector::<S, u16>::load(isa, pairs, 0);
                         extremes = extremes.with(pairs.cast()).with((pairs << 4).cast());
@@ -42,6 +43,10 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
                 } else {
                     let stretch = blocks.window(first, per_stretch);
                     for index in 0..per_stretch {
+                        // Prefetches among the loads read a tenth faster on Zen 5 than a burst before them.
+                        if prefetch && (index * W::Lane::BYTES * S::BYTES).is_multiple_of(LINE) {
+                            stretch.read_ahead(0, index);
+                        }
                         let codes = stretch.get(index).map(
                             #[inline(always)]
                             |codes| lift::<S, W>(codes),
@@ -52,7 +57,7 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
                     }
                 }
                 if const { W::BITS < 8 } || extremes.lie_within(bounds) {
-                    finite = Some(extremes.merge(finite.unwrap_or(extremes)));
+                    (finite, any_finite) = (finite.merge(extremes), true);
                 } else {
                     for index in first..first + per_stretch {
                         inspector.inspect(blocks.get(index), index * S::BYTES, S::BYTES);
@@ -65,7 +70,7 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
             if let Some((tail, len)) = blocks.tail() {
                 inspector.inspect(tail, count - len, len);
             }
-            inspector.finish(finite)
+            inspector.finish(any_finite.then_some(finite))
         },
     )
 }

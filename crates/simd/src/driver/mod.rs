@@ -18,7 +18,7 @@ pub use map::MapKernel;
 pub use pipeline::{Pipeline, Route};
 pub use placed::{Place, PlacedRun};
 pub use side::load_tail;
-pub use traffic::{STREAMS, TURN, Traffic, Volume, by_turns, read_ahead, read_ahead_by};
+pub use traffic::{STREAMS, TURN, Traffic, Volume, by_turns, indices_by_turns, read_ahead, read_ahead_by};
 pub use windows::Windows;
 
 use crate::isa::Isa;

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use narrowcast_types::{Run, Storage};
 
 use super::map::{Loop, MapKernel, Mode, fits};
-use super::{Traffic, by_turns};
+use super::{Traffic, indices_by_turns};
 use crate::codecs::Attributes;
 use crate::isa::{LINE, Tier};
 
@@ -133,7 +133,7 @@ impl Loops {
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
-        for index in by_turns(count.div_ceil(TILE), 1, mode.takes_turns).flatten() {
+        for index in indices_by_turns(count.div_ceil(TILE), mode.takes_turns) {
             let (done, len) = (index * TILE, TILE.min(count - index * TILE));
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.

@@ -112,7 +112,8 @@ impl<'a> Rows<'a> {
         match self.count {
             0 => Some(&[]),
             1 => Some(self.row(0)),
-            count => self.is_dense().then(|| self.every(0, 1, 1, count).row(0)),
+            count if self.is_dense() => Some(self.every(0, 1, 1, count).row(0)),
+            _ => None,
         }
     }
 

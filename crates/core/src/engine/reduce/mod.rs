@@ -5,6 +5,7 @@
 
 mod parallel;
 mod plan;
+mod run;
 mod tiled;
 
 use narrowcast_dispatch::verify::Call;
@@ -12,6 +13,7 @@ use narrowcast_dispatch::{Backend, Ranker, SELF_CONTAINED_ROW, Traffic, Volume};
 use narrowcast_types::{Matrices, Output, Ranking, Sink, Spacing};
 
 use self::plan::{Axis, Plan, points};
+pub use self::run::ReduceRun;
 use super::{Axes, Engine, TILE};
 use crate::fill::Job;
 use crate::{Result, TensorView, TensorViewMut};
@@ -46,14 +48,15 @@ impl Reduce<'_> {
     pub fn fill(self, engine: Engine<'_>, out: Output<'_>) -> Result<()> {
         let (x, backend) = (self.x, engine.backend);
         let volume = engine.volume(x.len().saturating_mul(x.storage.size()));
-        match (engine.workers(volume), x.contiguous_bytes()) {
-            _ if x.is_empty() => fill_with_identity(self.ranker.ranking, out),
-            (Some(workers), _) => parallel::reduce(workers, backend, self, out, volume)?,
+        if x.is_empty() {
+            fill_with_identity(self.ranker.ranking, out);
+        } else if let Some(run) = x.contiguous_bytes().filter(|_| out.len() == x.storage.size()) {
             // The commonest reduction needs no plan, which would cost more than a short run.
-            (None, Some(run)) if out.len() == x.storage.size() => {
-                write_code(self.ranker.all(backend, run, &Traffic::reading(volume)), out);
-            }
-            _ => self.on_this_thread(backend, out, volume),
+            ReduceRun { ranker: &self.ranker.for_runs(), run }.fill(engine, out)?;
+        } else if let Some(workers) = engine.workers(volume) {
+            parallel::reduce(workers, backend, self, out, volume)?;
+        } else {
+            self.on_this_thread(backend, out, volume);
         }
         Ok(())
     }
@@ -133,7 +136,7 @@ impl Reducer<'_> {
             } else if down.len > 1 {
                 ranker.rows(backend, matrices.matrix(0), Sink::Write(out), traffic);
             } else {
-                write_code(ranker.all(backend, matrices.matrix(0).row(0), traffic), out);
+                write_code(ranker.for_runs().all(backend, matrices.matrix(0).row(0), traffic), out);
             }
         }
         true

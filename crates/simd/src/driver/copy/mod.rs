@@ -68,8 +68,8 @@ fn pick_among_gaps<S: Isa>(pick: Pick, rows: &Rows<'_>, mut dst: Output<'_>) {
         let rows = rows.window(first, per_tile);
         let (dst, reach) = (dst.take_front(rows.count * rows.width), (rows.count - 1) * step);
         let (lowest, start) = if rows.stride < 0 { (rows.count - 1, reach) } else { (0, 0) };
-        // SAFETY: the bytes from the lowest row to the end of the highest lie in one buffer, which is mapped.
         if dst.len() >= LINE
+            // SAFETY: the bytes from the lowest row to the end of the highest lie in one buffer, which is mapped.
             && unsafe { copy_with_gaps(rows.address(lowest), &mut tile[..reach + rows.width]) }
         {
             pick_rows::<S>(pick, &Rows::new(&tile, start, *rows), dst, &Traffic::cached());
