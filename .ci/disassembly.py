@@ -9,14 +9,14 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 
-# The name of each tier's feature token, and a register that its kernels must use.
-TIERS = {"Avx2::vectorize": "ymm", "Avx512Features::vectorize": "zmm", "Avx512VbmiFeatures::vectorize": "zmm"}
+# The function that each tier's kernels are inlined into, and a register that they must use.
+TIERS = {"run_avx2": "ymm", "run_avx512": "zmm", "run_avx512vbmi": "zmm"}
 # Fewer kernels than this in a tier means that the names above no longer match.
 FEWEST_KERNELS = 20
 # Anything of these kinds that exists as a function of its own was not inlined.
 MUST_BE_INLINED = re.compile(
-    r"core_arch::x86.*::_mm|^<?wide::|narrowcast_simd::(codecs|block|vector::Vector|vector::Mask|reduce::(order|derived))"
-    r"|as narrowcast_simd::isa::"
+    r"core_arch::x86.*::_mm|^<?wide::|narrowcast_simd::(codecs|block|vector::Vector|vector::Mask)"
+    r"|narrowcast_kernels_\w+::(order|steps|extremes|inspector::Inspector)|as narrowcast_simd::isa::(?!Isa>::vectorize)"
 )
 # VBMI, VBMI2, BF16 and FP16, which the first AVX-512 CPUs lack. The conversions of F16C are allowed.
 LATER_THAN_AVX512 = re.compile(
@@ -62,7 +62,7 @@ def faults(binary: str) -> Iterator[str]:
     for name, body in functions(binary):
         if MUST_BE_INLINED.search(name):
             yield f"not inlined: {name}"
-        tier = next((tier for tier in TIERS if tier in name), None)
+        tier = next((tier for tier in TIERS if name.endswith(tier)), None)
         if tier is None:
             if "narrowcast" in name and re.search(r"\b[yz]mm\d", body):
                 yield f"wide registers outside any tier: {name}"
@@ -75,7 +75,7 @@ def faults(binary: str) -> Iterator[str]:
         if MASKED_CONSTANT.search(body) and is_in_loop(body, MASKED_CONSTANT):
             yield f"a kernel of {tier} reads a constant under a mask, in a loop at {body.split(':')[0].strip()}"
         for mnemonic in set(re.findall(r":\t(\w+)", body)):
-            if "Vbmi" not in tier and LATER_THAN_AVX512.fullmatch(mnemonic):
+            if "vbmi" not in tier and LATER_THAN_AVX512.fullmatch(mnemonic):
                 yield f"a kernel of {tier} uses {mnemonic}"
         for callee in set(re.findall(r"\tcall .*<(.*\{\{closure\}\}.*)>$", body, flags=re.MULTILINE)):
             yield f"a kernel of {tier} calls the closure {callee}"

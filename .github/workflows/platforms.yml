@@ -1,4 +1,4 @@
-# Real macOS, Windows and Arm machines. Everything else is in .ci/run.
+# The tests on real Linux, macOS, Windows and Arm machines. .ci/run has further checks, which need ONNX's node tests.
 name: platforms
 
 on:
@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [macos-latest, windows-latest, ubuntu-24.04-arm]
+        os: [ubuntu-latest, macos-latest, windows-latest, ubuntu-24.04-arm]
     runs-on: ${{ matrix.os }}
     defaults:
       run:
@@ -26,6 +26,9 @@ jobs:
           python-version: "3.12"
       - run: rustup update stable
       - run: cargo test --locked
+      - name: Lints, sizes and the fuzzers
+        if: matrix.os == 'ubuntu-latest'
+        run: .ci/lint && benches/footprint/footprint.py && .ci/fuzz
       - name: The C library and its examples
         run: |
           cmake -DPREFIX=target/prefix -P crates/capi/install.cmake

@@ -11,9 +11,9 @@ import matplotlib.pyplot as plt
 from cases import TYPES
 from matplotlib.colors import FuncNorm
 from numpy import exp2, log2
-from race import ratios
+from race import ratios, speeds
 
-# For each run, each group's cases, and each case's ratios.
+# For each run, each group's cases, and each case's ratios and speeds.
 Runs = list[dict[str, dict[str, dict[str, float]]]]
 
 
@@ -22,25 +22,38 @@ def load(paths: list[Path]) -> Runs:
     for path in paths:
         runs.append(defaultdict(dict))
         for row in json.loads(path.read_text()):
-            runs[-1][row["group"]][row["case"]] = ratios(row)
+            runs[-1][row["group"]][row["case"]] = ratios(row) | speeds(row)
     return runs
 
 
-def group_figure(runs: Runs, group: str, ratio: str) -> float:
-    return median(geometric_mean(case[ratio] for case in run[group].values()) for run in runs)
+def group_figure(runs: Runs, group: str, figure: str) -> float:
+    return median(geometric_mean(case[figure] for case in run[group].values()) for run in runs)
 
 
 def case_figures(runs: Runs, group: str) -> dict[str, float]:
     return {case: median(run[group][case]["ours/peer"] for run in runs) for case in runs[0][group]}
 
 
-def print_table(sizes: dict[str, Runs]) -> None:
-    columns = [(size, ratio) for size in sizes for ratio in ("ours/peer", "ours/roofline")]
-    print("| group | " + " | ".join(f"{size}: {ratio}" for size, ratio in columns) + " |")
-    print("|---" * (len(columns) + 1) + "|")
-    for group in sizes["cache"][0]:
-        figures = (f"{group_figure(sizes[size], group, ratio):.2f}" for size, ratio in columns)
-        print(f"| {group} | " + " | ".join(figures) + " |")
+def print_table(sizes: dict[str, Runs], quantization: Runs) -> None:
+    """A row for each group of the race, and one for each case of quantization."""
+    columns = {"narrowcast": ".1f", "avx2": ".1f", "peer": ".1f", "roofline": ".1f", "ours/peer": ".2f"}
+
+    def row(name: str, size: str, cases: list[list[dict[str, float]]]) -> None:
+        cells = (
+            format(median(geometric_mean(case[column] for case in run) for run in cases), spec)
+            if column in cases[0][0]
+            else ""
+            for column, spec in columns.items()
+        )
+        print(f"| {name} | {size} | {' | '.join(cells)} |")
+
+    print(f"| work | size | {' | '.join(columns)} |", "|---" * (len(columns) + 2) + "|", sep="\n")
+    for size, runs in sizes.items():
+        for group in runs[0]:
+            row(group, size, [list(run[group].values()) for run in runs])
+    for group, cases in quantization[0].items() if quantization else ():
+        for case in cases:
+            row(f"{group} {case}", "4096 x 4096", [[run[group][case]] for run in quantization])
     for size, runs in sizes.items():
         rows = [(value, f"{group} {case}") for group in runs[0] for case, value in case_figures(runs, group).items()]
         print(f"behind, {size}: " + "; ".join(f"{name} {value:.2f}" for value, name in sorted(rows) if value < 1))
@@ -82,12 +95,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, nargs="+", required=True, help="from race.py --size cache")
     parser.add_argument("--memory", type=Path, nargs="+", required=True, help="from race.py --size memory")
+    parser.add_argument("--quantization", type=Path, nargs="+", default=[], help="from race.py --quantization")
     parser.add_argument("--casts", type=Path, nargs="+", required=True, help="from cliffs.py casts")
     parser.add_argument("--pictures", type=Path, default=Path(__file__).parents[2] / "docs")
     args = parser.parse_args()
 
     sizes = {"cache": load(args.cache), "memory": load(args.memory)}
-    print_table(sizes)
+    print_table(sizes, load(args.quantization))
     draw_race(sizes, args.pictures / "race.png")
     runs = [json.loads(path.read_text())["casts"] for path in args.casts]
     casts = {name: median(run[name] for run in runs) for name in runs[0]}

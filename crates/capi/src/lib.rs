@@ -1,6 +1,6 @@
 //! The C API. `include/narrowcast.h` is generated from these items, so their comments are for C programmers.
 
-#![expect(unsafe_code, reason = "a foreign front")]
+#![expect(unsafe_code, reason = "the C interface")]
 #![expect(non_camel_case_types, reason = "these are the names in C")]
 #![expect(clippy::missing_safety_doc, reason = "all share the header's one rule: pointers are what they say")]
 

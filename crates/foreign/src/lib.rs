@@ -1,4 +1,4 @@
-//! What the fronts for C, Python and ONNX Runtime share. **Internal** to them.
+//! What the bindings for C, Python and ONNX Runtime share. **Internal** to them.
 
 #[expect(unsafe_code, reason = "callbacks from C")]
 mod boundary;

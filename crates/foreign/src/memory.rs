@@ -1,6 +1,6 @@
 //! Allocations that give `Error::OutOfMemory` where the standard library's would abort the host.
 //!
-//! A front uses these wherever its caller controls the size of an allocation, or the number of them.
+//! A binding uses these wherever its caller controls the size of an allocation, or the number of them.
 
 use std::alloc::{Layout, alloc};
 use std::fmt::{self, Display, Write};

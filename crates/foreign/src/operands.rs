@@ -1,4 +1,4 @@
-//! Lends the inputs and outputs of a call to an operator. Every front deals with overlap through this.
+//! Lends the inputs and outputs of a call to an operator. Every binding handles overlap here.
 
 use std::mem::MaybeUninit;
 use std::slice;
@@ -11,7 +11,7 @@ use crate::{PerAxis, PerOperand, RawTensor};
 /// The inputs and outputs of one call, which may overlap in any way and have any strides.
 ///
 /// An operator needs outputs that are contiguous and that nothing else refers to. One that is not gets its
-/// result by way of a temporary. A front that would rather refuse an overlap asks for [`overlap`](Self::overlap).
+/// result by way of a temporary. A binding that would rather refuse an overlap asks for [`overlap`](Self::overlap).
 pub struct Operands<'a> {
     inputs: &'a [RawTensor],
     outputs: &'a [RawTensor],

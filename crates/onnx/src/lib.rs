@@ -1,4 +1,4 @@
-//! Reads an ONNX node's attributes as narrowcast's options. **Internal** to the fronts.
+//! Reads an ONNX node's attributes as narrowcast's options. **Internal** to the bindings.
 //!
 //! The plugin for ONNX Runtime and the Python backend both use this, so they give a model the same meaning.
 

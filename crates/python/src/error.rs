@@ -24,7 +24,7 @@ impl<T> OrRaise<T> for narrowcast::Result<T> {
     }
 }
 
-/// An exception that can be made from the library's error, as the code that the fronts share needs.
+/// An exception that can be made from the library's error, as the code that the bindings share needs.
 pub struct Raised(pub PyErr);
 
 impl From<Error> for Raised {
