@@ -9,19 +9,21 @@ from collections.abc import Iterator
 
 import disassembly
 
-# What is reported: a pattern for the function's name, and the bits in an element of its source.
+# A format's name holds its number in ONNX.
+BF16, E4M3FN, E2M1 = "Numbered<16>", "Numbered<17>", "Numbered<23>"
+# What is reported: a part of the function's name, and the bits in an element of its source.
 KERNELS = {
-    "f32 to f16": (r"run<Neon, F32ToF16>", 32),
-    "f16 to f32": (r"run<Neon, F16ToF32>", 16),
-    "f32 to bf16": (r"run<Neon, F32ToBf16>", 32),
-    "f32 to int8": (r"run<Neon, FloatToInt<f32, i8>>", 32),
-    "f32 to E4M3FN": (r"run<Neon, \(F32ToOddBf16, Encode<BF16, F8E4M3Fn>\)>", 32),
-    "bf16 to E4M3FN": (r"run<Neon, Encode<BF16, F8E4M3Fn>>", 16),
-    "E4M3FN to bf16": (r"run<Neon, Decode<ByShifts, F8E4M3Fn, BF16, u16>>", 8),
-    "bf16 to E2M1": (r"run<Neon, Encode<BF16, F4E2M1>>", 16),
-    "IsInf of f32": (r"run<Neon, IsInf<F32, u32>>", 32),
-    "max of f32": (r"max_all<Neon, Ieee<F32, f32>>", 32),
-    "max of bf16": (r"max_all<Neon, SignMagnitude<BF16, i16>>", 16),
+    "f32 to f16": ("run<Neon, F32ToF16>", 32),
+    "f16 to f32": ("run<Neon, F16ToF32>", 16),
+    "f32 to bf16": ("run<Neon, F32ToBf16>", 32),
+    "f32 to int8": ("run<Neon, FloatToInt<f32, i8>>", 32),
+    "f32 to E4M3FN": (f"run<Neon, (F32ToOddBf16, Encode<{BF16}, {E4M3FN}>)>", 32),
+    "bf16 to E4M3FN": (f"run<Neon, Encode<{BF16}, {E4M3FN}>>", 16),
+    "E4M3FN to bf16": (f"run<Neon, Decode<{E4M3FN}, {BF16}, u16>>", 8),
+    "bf16 to E2M1": (f"run<Neon, Encode<{BF16}, {E2M1}>>", 16),
+    "IsInf of f32": ("run<Neon, Equal<u32>>", 32),
+    "max of f32": ("max_all<Neon, NativeFloat<f32>>", 32),
+    "max of bf16": ("max_all<Neon, SignMagnitude<i16>>", 16),
 }
 LOADED_BYTES = {r"ldu?r\tq": 16, r"ldp\tq": 32, r"ldu?r\td": 8, r"ldp\td": 16, r"ld2\t": 32, r"ld4\t": 64}
 BRANCH = re.compile(r"(?:b|b\.\w+|cbn?z|tbn?z)\t(?:.*, )?([0-9a-f]+) <")
@@ -53,8 +55,8 @@ def loaded(loop: list[str]) -> int:
 
 def main(binary: str) -> list[str]:
     found, faults = list(functions(binary)), []
-    for label, (pattern, bits) in KERNELS.items():
-        candidates = [loop for name, code in found if re.search(pattern, name) for loop in loops(code) if loaded(loop)]
+    for label, (part, bits) in KERNELS.items():
+        candidates = [loop for name, code in found if part in name for loop in loops(code) if loaded(loop)]
         # A kernel has a loop for each way to store and prefetch. The cheapest is the one for data in cache.
         loop = min(candidates, key=lambda loop: len(loop) / loaded(loop), default=None)
         if loop is None:

@@ -147,7 +147,8 @@ def fields(syntax: Syntax, path: str, owner: str, item: Node, generics: Node) ->
     public = {one["name"]: syntax.type(one["inner"]["struct_field"]) for one in map(syntax.item, filter(None, members))}
     params, _ = syntax.generics(generics)
     for name, written in public.items():
-        yield f"fn check{params}(x: &{owner}, to: fn(&{written})) {{ if let {path} {{ {name}: y, .. }} = x {{ to(y) }} }}"
+        body = f"if let {path} {{ {name}: y, .. }} = x {{ to(y) }}"
+        yield f"fn check{params}(x: &{owner}, to: fn(&{written})) {{ {body} }}"
     hides_some = None in members or (isinstance(content, dict) and content["has_stripped_fields"])
     if not hides_some and "non_exhaustive" not in item["attrs"]:
         values = ", ".join(f"{name}: todo!()" for name in public)

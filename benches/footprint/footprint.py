@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Measures what narrowcast costs a program that depends on it: its size, and the time and memory to build it.
 
-Each build starts from nothing, in a crate outside the checkout, with Cargo's release profile and stripping, and
-without link-time optimisation. It exits with an error if a program is over its size budget.
+Programs are built with Cargo's release profile and stripped, without link-time optimisation. The script exits with an
+error if one is over its size budget. With `--beside`, it also times clean builds of a crate outside the checkout.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +40,21 @@ class Build:
     sizes: dict[str, int]
 
 
+def sizes_over_empty(folder: Path, programs: list[str]) -> dict[str, int]:
+    """Runs each program, to show that it works, and measures it."""
+    for program in programs:
+        subprocess.run([folder / program], check=True, stdout=subprocess.DEVNULL)
+    return {program: (folder / program).stat().st_size - (folder / "empty").stat().st_size for program in programs}
+
+
+def sizes_in_workspace() -> dict[str, int]:
+    """This reuses whatever the checkout has compiled already."""
+    target = CHECKOUT / "target"
+    command = ["cargo", "build", "--locked", "--quiet", "--release", "--package", "narrowcast-footprint"]
+    subprocess.run([*command, "--target-dir", target], cwd=CHECKOUT, check=True)
+    return sizes_over_empty(target / "release", list(BUDGETS))
+
+
 def build(checkout: Path, programs: list[str], family: str | None = None) -> Build:
     """Builds `programs` against narrowcast, or against narrowcast-core with only `family`."""
     dependency = (
@@ -52,18 +68,14 @@ def build(checkout: Path, programs: list[str], family: str | None = None) -> Bui
         (crate / "Cargo.toml").write_text(MANIFEST.format(dependency=dependency))
         shutil.copy(checkout / "Cargo.lock", crate)
         for program in ["empty", *programs]:
-            shutil.copy(Path(__file__).parent / "programs" / f"{program}.rs", crate / "src/bin")
+            shutil.copy(Path(__file__).parent / "src/bin" / f"{program}.rs", crate / "src/bin")
         subprocess.run(["cargo", "fetch", "--quiet"], cwd=crate, check=True)
         cargo = subprocess.Popen(["cargo", "build", "--quiet", "--release", "--target-dir", "target"], cwd=crate)
         # This usage covers Cargo and every compiler that it ran. Linux counts the largest of them in KiB.
         _, status, usage = os.wait4(cargo.pid, 0)
         if status:
             sys.exit("The build failed.")
-        sizes = {}
-        for program in programs:
-            binary = crate / "target/release" / program
-            subprocess.run([binary], check=True, stdout=subprocess.DEVNULL)
-            sizes[program] = binary.stat().st_size - binary.with_name("empty").stat().st_size
+        sizes = sizes_over_empty(crate / "target/release", programs)
         return Build(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, sizes)
 
 
@@ -74,30 +86,43 @@ def build_revision(revision: str) -> Build:
         return build(Path(checkout), list(BUDGETS))
 
 
+def print_row(label: str, cells: Iterable[str]) -> None:
+    print(f"{label:38}" + "".join(f"{cell:>14}" for cell in cells))
+
+
+def print_sizes(columns: dict[str, dict[str, int]]) -> None:
+    print_row("", columns)
+    for program, budget in BUDGETS.items():
+        cells = (f"{sizes[program] / 1e3:.0f}" if program in sizes else "" for sizes in columns.values())
+        print_row(f"{program}, kB (at most {budget / 1e3:.0f})", cells)
+
+
+def compare_builds(revision: str) -> dict[str, int]:
+    """Prints three builds from nothing, and returns the sizes of the first, which is the checkout as a whole."""
+    builds = {
+        "narrowcast": build(CHECKOUT, list(BUDGETS)),
+        "casts alone": build(CHECKOUT, ["one_cast", "all_casts"], "cast"),
+        revision: build_revision(revision),
+    }
+    print_sizes({name: one.sizes for name, one in builds.items()})
+    seconds = [one.cpu_seconds for one in builds.values()]
+    print_row("CPU time to build, s", (f"{one:.0f}" for one in seconds))
+    print_row(f"as a share of {revision}", (f"{one / seconds[-1]:.2f}" for one in seconds))
+    print_row("largest rustc, MB", (f"{one.largest_process_bytes / 1e6:.0f}" for one in builds.values()))
+    return builds["narrowcast"].sizes
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--beside", metavar="REVISION", help="also measure this git revision, and the casts alone")
     args = parser.parse_args()
 
-    builds = {"narrowcast": build(CHECKOUT, list(BUDGETS))}
     if args.beside:
-        builds["casts alone"] = build(CHECKOUT, ["one_cast", "all_casts"], "cast")
-        builds[args.beside] = build_revision(args.beside)
-
-    def row(label: str, cells: list[str]) -> None:
-        print(f"{label:38}" + "".join(f"{cell:>14}" for cell in cells))
-
-    row("", list(builds))
-    for program, budget in BUDGETS.items():
-        sizes = [f"{one.sizes[program] / 1e3:.0f}" if program in one.sizes else "" for one in builds.values()]
-        row(f"{program}, kB (at most {budget / 1e3:.0f})", sizes)
-    row("CPU time to build, s", [f"{one.cpu_seconds:.0f}" for one in builds.values()])
-    if args.beside:
-        whole = builds[args.beside].cpu_seconds
-        row(f"as a share of {args.beside}", [f"{one.cpu_seconds / whole:.2f}" for one in builds.values()])
-    row("largest rustc, MB", [f"{one.largest_process_bytes / 1e6:.0f}" for one in builds.values()])
-
-    over = [program for program, size in builds["narrowcast"].sizes.items() if size > BUDGETS[program]]
+        sizes = compare_builds(args.beside)
+    else:
+        sizes = sizes_in_workspace()
+        print_sizes({"narrowcast": sizes})
+    over = [program for program, size in sizes.items() if size > BUDGETS[program]]
     sys.exit(f"Over budget: {', '.join(over)}" if over else None)
 
 

@@ -15,8 +15,6 @@ use narrowcast::{CastOptions, DType, DType::*, IsInfOptions, ReduceOptions, Spli
 
 use self::case::Case;
 
-const SIZES: [(&str, usize); 2] = [("cache", 1 << 17), ("memory", 1 << 25)];
-
 const CASTS: [(&str, &[(DType, DType)]); 4] = [
     (
         "cast_wide",
@@ -40,7 +38,9 @@ fn main() {
         .sample_size(10)
         .nresamples(2000)
         .configure_from_args();
-    for (size, count) in SIZES {
+    // `--test` only checks the answers, and the reference would take minutes over the full size.
+    let memory = if std::env::args().any(|argument| argument == "--test") { 1 << 22 } else { 1 << 25 };
+    for (size, count) in [("cache", 1 << 17), ("memory", memory)] {
         casts(&mut criterion, size, count);
         is_inf(&mut criterion, size, count);
         reduce_max(&mut criterion, size, count);

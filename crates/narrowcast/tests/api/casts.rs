@@ -6,13 +6,14 @@ use rand::RngExt;
 use crate::support::*;
 
 fn check_all_targets(from: DType, codes: &[u64]) {
+    let src = to_bytes(from, codes);
     for to in numeric() {
         for options in modes(to) {
-            let expected = cast_codes(&scalar(), codes, from, to, options);
+            let expected = cast_bytes(&scalar(), &src, from, to, options);
             for context in simd_contexts() {
-                let actual = cast_codes(&context, codes, from, to, options);
-                assert_same(&actual, &expected, |at| {
-                    format!("{context:?}: {from} {:X} to {to}, {options:?}", codes[at])
+                let actual = cast_bytes(&context, &src, from, to, options);
+                assert_same(&actual, &expected, |byte| {
+                    format!("{context:?}: {from} {:X} to {to}, {options:?}", codes[byte / size(to)])
                 });
             }
         }

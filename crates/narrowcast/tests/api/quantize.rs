@@ -128,7 +128,7 @@ fn each_block_gets_the_scale_of_its_own_elements() {
                     }
                 })
                 .collect();
-        let buffer = to_bytes(dtype, &codes_of(&values, dtype));
+        let buffer = input_near(&values, dtype);
         let x = layout.view(&buffer);
         let values = values_of(&x);
 
@@ -138,7 +138,7 @@ fn each_block_gets_the_scale_of_its_own_elements() {
             (Group(len) | Tile(_, len), 1) | (Tile(len, _), 2) => len,
             _ => 1,
         };
-        let owner = |(index, _): (Vec<usize>, _)| {
+        let owner = |(index, _): (Index, _)| {
             spec.shape()
                 .iter()
                 .enumerate()

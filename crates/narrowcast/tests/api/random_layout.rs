@@ -6,6 +6,9 @@ use rand::seq::SliceRandom;
 
 use crate::support::*;
 
+/// A place along each axis, and then zeros. No layout here has more axes than this.
+pub type Index = [usize; 6];
+
 #[derive(Debug)]
 pub struct Layout {
     pub dtype: DType,
@@ -81,20 +84,25 @@ impl Layout {
     }
 
     /// Each element's index along every axis, and its bytes, in row-major order.
-    pub fn elements<'a>(&self, buffer: &'a [u8]) -> impl Iterator<Item = (Vec<usize>, &'a [u8])> {
-        (0..self.shape.iter().product()).map(move |mut flat: usize| {
-            let mut index = vec![0; self.shape.len()];
-            for axis in (0..index.len()).rev() {
-                (index[axis], flat) = (flat % self.shape[axis], flat / self.shape[axis]);
-            }
+    pub fn elements<'a>(&self, buffer: &'a [u8]) -> impl Iterator<Item = (Index, &'a [u8])> {
+        let size = size(self.dtype);
+        let next = |index: &Index| {
+            let axis = (0..self.shape.len()).rfind(|&axis| index[axis] + 1 < self.shape[axis])?;
+            let mut next = *index;
+            next[axis] += 1;
+            next[axis + 1..].fill(0);
+            Some(next)
+        };
+        let first = (!self.shape.contains(&0)).then(Index::default);
+        std::iter::successors(first, next).map(move |index| {
             let steps = index.iter().zip(&self.strides).map(|(&at, stride)| at as isize * stride);
             let position = (self.offset as isize + steps.sum::<isize>()) as usize;
-            (index, &buffer[position * size(self.dtype)..][..size(self.dtype)])
+            (index, &buffer[position * size..][..size])
         })
     }
 
     pub fn dense(&self, buffer: &[u8]) -> Vec<u8> {
-        self.elements(buffer).flat_map(|(_, bytes)| bytes).copied().collect()
+        self.elements(buffer).map(|(_, bytes)| bytes).collect::<Vec<_>>().concat()
     }
 }
 

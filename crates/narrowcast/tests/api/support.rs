@@ -88,12 +88,26 @@ pub fn modes(to: DType) -> Vec<CastOptions> {
 }
 
 pub fn to_bytes(dtype: DType, codes: &[u64]) -> Vec<u8> {
-    codes.iter().flat_map(|code| code.to_le_bytes().into_iter().take(size(dtype))).collect()
+    bytemuck::cast_slice::<_, [u8; 8]>(codes)
+        .iter()
+        .map(|code| &code[..size(dtype)])
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 pub fn to_codes(dtype: DType, bytes: &[u8]) -> Vec<u64> {
     let code = |bytes: &[u8]| bytes.iter().rev().fold(0, |code, &byte| code << 8 | u64::from(byte));
     bytes.chunks(size(dtype)).map(code).collect()
+}
+
+/// Casts unpacked elements.
+pub fn cast_bytes(context: &Context, src: &[u8], from: DType, to: DType, options: CastOptions) -> Vec<u8> {
+    let count = src.len() / size(from);
+    let mut dst = vec![0xA5; count * size(to)];
+    let x = TensorView::from_unpacked_bytes(from, src, &[count]).unwrap();
+    let mut out = TensorViewMut::from_unpacked_bytes(to, &mut dst, &[count]).unwrap();
+    context.cast_into(&x, options, &mut out).unwrap();
+    dst
 }
 
 pub fn cast_codes(
@@ -103,11 +117,7 @@ pub fn cast_codes(
     to: DType,
     options: CastOptions,
 ) -> Vec<u64> {
-    let (src, mut dst) = (to_bytes(from, codes), vec![0xA5; codes.len() * size(to)]);
-    let x = TensorView::from_unpacked_bytes(from, &src, &[codes.len()]).unwrap();
-    let mut out = TensorViewMut::from_unpacked_bytes(to, &mut dst, &[codes.len()]).unwrap();
-    context.cast_into(&x, options, &mut out).unwrap();
-    to_codes(to, &dst)
+    to_codes(to, &cast_bytes(context, &to_bytes(from, codes), from, to, options))
 }
 
 /// The codes of `values` in `dtype`, by the reference.
@@ -147,7 +157,13 @@ pub fn random_values(rng: &mut Rng, dtype: DType, count: usize) -> Vec<u8> {
         special @ ..6 => specials[special],
         _ => rng.random_range(bottom..top),
     };
-    to_bytes(dtype, &codes_of(&(0..count).map(&mut value).collect::<Vec<_>>(), dtype))
+    input_near(&(0..count).map(&mut value).collect::<Vec<_>>(), dtype)
+}
+
+/// Unpacked elements near `values`. Any codes will do as input, so this need not wait for the reference.
+pub fn input_near(values: &[f64], dtype: DType) -> Vec<u8> {
+    let (context, options) = (Backend::best().into(), CastOptions::new().saturate(false));
+    cast_bytes(&context, bytemuck::cast_slice(values), DType::F64, dtype, options)
 }
 
 /// Like `assert_eq!`, but shows only the first difference.

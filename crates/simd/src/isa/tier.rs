@@ -52,6 +52,7 @@ impl<T> ByTier<T> {
     }
 
     #[inline(always)]
+    #[allow(clippy::modulo_one, reason = "some architectures have only the baseline")]
     pub const fn get(&self, tier: Tier) -> &T {
         // The index is always in range. The remainder shows that to the compiler for one instruction or none.
         &self.0[tier.0 as usize % COUNT]
