@@ -113,7 +113,7 @@ impl Input {
                 if self.raw && !view.is_packed() {
                     // SAFETY: `bytes` outlives the view.
                     unsafe {
-                        TensorView::from_raw_parts(
+                        TensorView::from_raw_strided(
                             dtype,
                             &bytes[start..],
                             &shape,

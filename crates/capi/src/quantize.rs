@@ -103,7 +103,7 @@ pub unsafe extern "C" fn narrowcast_dequantize(
         let tensor_scale =
             (scheme.scale_rule == ScaleRule::TwoLevel || tensor_scale != 1.0).then_some(tensor_scale);
         run(context, &[("codes", codes), ("scales", scales)], &[("out", out)], |context, xs, ys| {
-            let parts = QuantizedView::new(scheme, xs[0].clone(), xs[1].clone());
+            let parts = QuantizedView::new(scheme, xs[0].try_clone()?, xs[1].try_clone()?);
             context.dequantize_into(&parts.with_tensor_scale(tensor_scale), &mut ys[0])
         })
     })

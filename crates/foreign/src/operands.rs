@@ -25,6 +25,7 @@ impl<'a> Operands<'a> {
     /// # Safety
     /// Until the value is used up or dropped, the extents of the inputs are readable and the elements of the
     /// outputs are writable. Meanwhile nothing else writes to an input's elements, or touches an output's.
+    /// An operator that is run on it must have filled every output if it returns `Ok`, as all of narrowcast's do.
     #[inline]
     pub unsafe fn new(inputs: &'a [RawTensor], outputs: &'a [RawTensor]) -> Result<Self> {
         let with_input = outputs.iter().zip(inputs.len()..).find_map(|(output, index)| {

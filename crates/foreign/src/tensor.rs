@@ -137,7 +137,7 @@ impl RawTensor {
                 None if self.packed => TensorView::from_bytes(self.dtype(), &*extent, self.shape()),
                 None => TensorView::from_unpacked_bytes(self.dtype(), &*extent, self.shape()),
                 Some(strides) => {
-                    TensorView::from_raw_parts(self.dtype(), extent, self.shape(), strides, self.offset)
+                    TensorView::from_raw_strided(self.dtype(), extent, self.shape(), strides, self.offset)
                 }
             }
         }

@@ -1,14 +1,15 @@
 //! Checks that the memory behind a view is still there.
 //!
 //! The extension makes views of some arguments, and Python code can run before it uses them. A torch tensor can
-//! be resized meanwhile, and so can an array with `refcheck=False`. Both free the memory that the view points to.
+//! be resized meanwhile, and so can an array with `refcheck=False` or `__setstate__`. Each frees the memory that
+//! the view points to.
 
 use std::ops::Range;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyCapsule};
+use pyo3::types::{PyBytes, PyCFunction, PyCapsule, PyMemoryView};
 
 use crate::array::{self, Array};
 use crate::objects::Object;
@@ -33,8 +34,12 @@ impl TorchMemory {
     fn holds(&self, py: Python<'_>, addresses: &Range<usize>) -> PyResult<bool> {
         let start: usize = self.data_ptr.call0(py)?.extract(py)?;
         let len: usize = self.nbytes.call0(py)?.extract(py)?;
-        Ok(start <= addresses.start && addresses.end - start <= len)
+        Ok(lies_in(addresses, start, len))
     }
+}
+
+fn lies_in(addresses: &Range<usize>, start: usize, len: usize) -> bool {
+    start <= addresses.start && addresses.end - start <= len
 }
 
 /// Fails if `extent`, where the elements of `array` lie, is no longer in the memory of their owner.
@@ -44,15 +49,24 @@ pub fn check(array: &Array<'_>, extent: Range<usize>) -> PyResult<()> {
     let mut next = array::base(array).filter(|_| !extent.is_empty());
     let is_held = loop {
         let Some(base) = next else { return Ok(()) };
-        let Ok(base) = base.cast() else {
-            // A buffer cannot be resized while it is exported, and DLPack asks the same of its producers.
-            let Ok(memory) = base.cast_exact::<TorchMemory>() else { return Ok(()) };
+        next = if let Ok(base) = base.cast() {
+            match array::owns(base, &extent) {
+                Some(is_held) => break is_held,
+                None => array::base(base),
+            }
+        } else if let Ok(memory) = base.cast_exact::<TorchMemory>() {
             break memory.get().holds(array.py(), &extent)?;
+        } else if let Ok(bytes) = base.cast::<PyBytes>() {
+            // `__setstate__` frees an array's memory, and makes the pickle's bytes its base.
+            let bytes = bytes.as_bytes();
+            break lies_in(&extent, bytes.as_ptr().addr(), bytes.len());
+        } else if base.is_exact_instance_of::<PyMemoryView>() {
+            // NumPy resizes an array even while it is exported. This getter is written in C.
+            Some(base.getattr(intern!(array.py(), "obj"))?)
+        } else {
+            // Other buffers cannot be resized while they are exported, and DLPack asks the same of its producers.
+            return Ok(());
         };
-        match array::owns(base, &extent) {
-            Some(is_held) => break is_held,
-            None => next = array::base(base),
-        }
     };
     if !is_held {
         return Err(PyValueError::new_err("a tensor was resized while a view of its memory was in use"));

@@ -49,8 +49,8 @@ pub fn dequantize<'py>(
         out,
         |xs| infer::dequantize(xs[0], xs[1], scheme, to),
         |context, xs, y| {
-            let parts =
-                QuantizedView::new(scheme, xs[0].clone(), xs[1].clone()).with_tensor_scale(tensor_scale);
+            let parts = QuantizedView::new(scheme, xs[0].try_clone()?, xs[1].try_clone()?)
+                .with_tensor_scale(tensor_scale);
             context.dequantize_into(&parts, y)
         },
     )

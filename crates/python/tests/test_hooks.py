@@ -223,22 +223,33 @@ class Subclass(np.ndarray):
     pass
 
 
+@pytest.mark.parametrize("change", [shrink, replace_memory])
 @pytest.mark.parametrize("dtype", ["float32", "U4"])
 @pytest.mark.parametrize("make", [lambda x: x[1:], Subclass.__array__, lambda x: hooked("__array__", x[1:], int)])
-def test_a_view_whose_owner_is_resized_is_refused(make, dtype):
+def test_a_view_whose_owner_is_resized_is_refused(make, dtype, change):
     owner = Subclass(1 << 20, dtype)
     owner[:] = 1
     with pytest.raises(ValueError, match="resized"):
-        nc.cast(make(owner), hooked("__index__", 10, lambda: shrink(owner)))
+        nc.cast(make(owner), hooked("__index__", 10, lambda: change(owner)))
 
 
-def test_a_subclass_that_is_resized_is_refused():
+@pytest.mark.parametrize("change", [shrink, replace_memory])
+def test_an_array_that_is_resized_behind_a_memoryview_is_refused(change):
+    owner = np.ones(1 << 20, "uint8")
+    packed = nc.Packed(memoryview(owner), "int4", 1 << 21)
+    change(owner)
+    with pytest.raises(ValueError, match="resized"):
+        nc.unpack(packed)
+
+
+@pytest.mark.parametrize("change", [shrink, replace_memory])
+def test_a_subclass_that_is_resized_is_refused(change):
     x = Subclass(1 << 20, "float32")
     with pytest.raises(ValueError, match="resized"):
-        nc.cast(x, hooked("__index__", 10, lambda: shrink(x)))
+        nc.cast(x, hooked("__index__", 10, lambda: change(x)))
     first, second = Subclass(1 << 19, "float32"), zeros("f4", 1 << 19)
     with pytest.raises(ValueError, match="resized"):
-        nc.split_to_sequence(zeros("f4", 1 << 20), 1 << 19, out=[first, hooked_out(second, lambda: shrink(first))])
+        nc.split_to_sequence(zeros("f4", 1 << 20), 1 << 19, out=[first, hooked_out(second, lambda: change(first))])
 
 
 @pytest.mark.parametrize("resize", [lambda x: x.resize_(1 << 23), lambda x: x.untyped_storage().resize_(0)])

@@ -95,7 +95,7 @@ impl<'a> TensorView<'a> {
     ///
     /// let pixels = [1u8, 10, 2, 20, 3, 30];
     /// // SAFETY: `pixels` outlives the view, and nothing writes to it.
-    /// let evens = unsafe { TensorView::from_raw_parts(DType::U8, &pixels[..], &[3], &[2], 0) }?;
+    /// let evens = unsafe { TensorView::from_raw_strided(DType::U8, &pixels[..], &[3], &[2], 0) }?;
     /// assert_eq!(evens.to_vec::<u8>()?, [1, 2, 3]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
@@ -103,7 +103,7 @@ impl<'a> TensorView<'a> {
     /// # Safety
     /// During `'a`, `buffer` is not null and all of it stays allocated and readable. The elements are
     /// initialised, and nothing writes to them.
-    pub unsafe fn from_raw_parts(
+    pub unsafe fn from_raw_strided(
         dtype: DType,
         buffer: *const [u8],
         shape: &[usize],
@@ -162,7 +162,9 @@ impl<'a> TensorView<'a> {
         Self { input: Input::new(bytes), strings: Strings::Owned(&[]), storage, layout: Layout::flat(count) }
     }
 
-    pub(crate) fn try_clone(&self) -> Result<Self> {
+    /// Like `clone`, which allocates for more than 8 axes. If that memory is refused, this returns
+    /// [`Error::OutOfMemory`] and does not abort.
+    pub fn try_clone(&self) -> Result<Self> {
         Ok(Self { layout: self.layout.try_clone()?, ..*self })
     }
 
@@ -182,7 +184,7 @@ impl<'a> TensorView<'a> {
     ///
     /// Strides count elements, and may be negative or zero. Every element must lie in the buffer that
     /// this view was first made from. A packed tensor cannot be strided, nor one that
-    /// [`from_raw_parts`](Self::from_raw_parts) made with gaps.
+    /// [`from_raw_strided`](Self::from_raw_strided) made with gaps.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         self.refuse_packed()?;
         let bytes = self

@@ -74,7 +74,7 @@ impl Layout {
     #[expect(unsafe_code, reason = "a view of raw memory")]
     pub fn raw_view<'a>(&self, buffer: &'a [u8]) -> TensorView<'a> {
         // SAFETY: the buffer is borrowed for as long as the view.
-        unsafe { TensorView::from_raw_parts(self.dtype, buffer, &self.shape, &self.strides, self.offset) }
+        unsafe { TensorView::from_raw_strided(self.dtype, buffer, &self.shape, &self.strides, self.offset) }
             .unwrap()
     }
 

@@ -60,8 +60,9 @@ impl Tensor<'_> {
             api.check((api.ort.GetTensorSizeInBytes)(self.raw, &mut len))?;
         }
         // How a sub-byte type is stored is the runtime's business, so its own count of the bytes settles that.
-        let tensor =
-            RawTensor::new(data.cast_mut().cast(), self.dtype, len < self.count(), &self.shape, None)?;
+        // A few elements can take as many bytes either way, and are then packed, as ONNX says.
+        let is_packed = self.dtype.is_sub_byte() && self.dtype.byte_len(self.count()) == Some(len);
+        let tensor = RawTensor::new(data.cast_mut().cast(), self.dtype, is_packed, &self.shape, None)?;
         match tensor.extent().len() {
             expected if expected == len => Ok(tensor),
             expected => Err(Error::LengthMismatch { what: "bytes", expected, actual: len }.into()),

@@ -48,7 +48,7 @@ fn rows_are_read_and_nothing_after_them() {
                     first.add(row * stride).copy_from_nonoverlapping(bytes.as_ptr(), width);
                 }
                 let buffer = std::ptr::slice_from_raw_parts(first, (ROWS - 1) * stride + width);
-                TensorView::from_raw_parts(dtype, buffer, &shape, &[(stride / size(dtype)) as isize, 1], 0)
+                TensorView::from_raw_strided(dtype, buffer, &shape, &[(stride / size(dtype)) as isize, 1], 0)
                     .unwrap()
             };
             for context in contexts_of_any_size() {
@@ -63,7 +63,7 @@ fn gaps_cannot_be_viewed() {
     let bytes = [0u8; 6];
     // SAFETY: `bytes` outlives the views.
     let view = |shape: &[usize], strides: &[isize], offset| unsafe {
-        TensorView::from_raw_parts(DType::U8, &bytes[..], shape, strides, offset).unwrap()
+        TensorView::from_raw_strided(DType::U8, &bytes[..], shape, strides, offset).unwrap()
     };
     for with_gaps in [view(&[3], &[2], 0), view(&[5], &[1], 0), view(&[2, 2, 9], &[4, 1, 0], 0)] {
         let error = with_gaps.as_strided(&[6], &[1], 0).unwrap_err();
