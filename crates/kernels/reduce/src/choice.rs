@@ -1,12 +1,14 @@
 //! Which order ranks each type, and with which constants. It follows from the type's description.
 
 use narrowcast_simd::isa::{ByTier, FloatMaximum, Isa};
+use narrowcast_simd::lane::Lane;
 use narrowcast_simd::static_by_tier;
-use narrowcast_types::{Extremum, Kind, Ranking, Specials};
+use narrowcast_types::{DType, Extremum, Kind, Ranking, Specials};
 
 use crate::order::{
-    Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces,
+    Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces, Unmasked,
 };
+use crate::run::max_all;
 use crate::{MatrixLoops, Reduction, RunLoop, RunReduction, loops};
 
 /// The tables of loops for one order, or for the three among which instruction sets choose for f32 and f64.
@@ -53,7 +55,7 @@ impl Reduction {
         // Complementing an integer reverses its order. Flipping its top bit makes an unsigned one rank as signed.
         let reverse = if matches!(extremum, Extremum::Min) { u64::MAX } else { 0 };
         let unsigned = Constants { flip: sign ^ reverse, ..Constants::NONE };
-        Some(match (Kind::of(dtype), extremum) {
+        let mut reduction = match (Kind::of(dtype), extremum) {
             (Kind::Signed, _) => masked(bits, Constants { flip: reverse, ..Constants::NONE }),
             // Any byte above 0 stands for the result 1, as any NaN does for the plain one.
             (Kind::Bool, _) => masked(bits, Constants { top: 0, nan: 1, ..unsigned }),
@@ -71,8 +73,32 @@ impl Reduction {
             }
             // The NaN of E8M0 is its largest code.
             _ => masked(bits, unsigned),
-        })
+        };
+        if let (Extremum::Max, Some(loops)) = (extremum, unflipped_run(dtype)) {
+            reduction.of_run.loops = loops;
+        }
+        Some(reduction)
     }
+}
+
+/// The maximum of one run does so little for each register that masking or flipping would cost it up to a fifth of
+/// its speed in the cache. So for these types, that one small loop is also compiled without them.
+const fn unflipped_run(dtype: DType) -> Option<&'static ByTier<RunLoop>> {
+    const fn run<S: Isa, T: Lane>() -> RunLoop {
+        max_all::<S::Parent, Unmasked<T>>
+    }
+    Some(match dtype {
+        DType::Bool | DType::U8 => static_by_tier!(RunLoop, run::<_, u8>()),
+        DType::I8 => static_by_tier!(RunLoop, run::<_, i8>()),
+        DType::I16 => static_by_tier!(RunLoop, run::<_, i16>()),
+        DType::I32 => static_by_tier!(RunLoop, run::<_, i32>()),
+        DType::I64 => static_by_tier!(RunLoop, run::<_, i64>()),
+        DType::F64 => {
+            type Emulated = EmulatedFloat<f64>;
+            static_by_tier!(RunLoop, run_loop::<_, NativeFloat<f64>, Emulated, Emulated>())
+        }
+        _ => return None,
+    })
 }
 
 const fn masked(bits: usize, constants: Constants) -> Reduction {

@@ -1,7 +1,8 @@
 //! The kernels of ReduceMax, ReduceMin and the largest magnitude.
 //!
 //! Each of those is a maximum in some order of the codes. There are three loops: over one run, along each row and
-//! down each column. They are compiled for eleven orders, whose constants cover every type and operator.
+//! down each column. They are compiled for eleven orders, whose constants cover every type and operator. The
+//! first loop is compiled for a few more, which need no constants.
 //!
 //! Taking an element twice does not change a maximum, so ragged ends are covered by overlapping loads.
 //!

@@ -1,4 +1,4 @@
-//! The orders whose key is a signed integer, with nothing else to track.
+//! The orders whose key is an integer, with nothing else to track.
 
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
@@ -42,6 +42,24 @@ impl<T: Lane> Order for Masked<T> {
     #[inline(always)]
     fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
         code.unsigned().gt(self.top).select(self.nan, code)
+    }
+}
+
+/// Codes that rank as the lanes `T` do, signed or unsigned. It saves the masks of [`Masked`].
+#[derive(Clone, Copy)]
+pub struct Unmasked<T: Lane>(Masked<T>);
+
+impl<T: Lane> Order for Unmasked<T> {
+    type Key = T;
+
+    #[inline(always)]
+    fn new(constants: &Constants) -> Self {
+        Self(Masked::new(constants))
+    }
+
+    #[inline(always)]
+    fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
+        self.0.with_plain_nan(code)
     }
 }
 

@@ -10,7 +10,7 @@ use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
 
 pub use self::float::{EmulatedFloat, Flipped, NativeFloat, SignMagnitude};
-pub use self::integer::{Masked, Piece, TwoPieces};
+pub use self::integer::{Masked, Piece, TwoPieces, Unmasked};
 
 /// What tells the users of one order apart. Each order reads the fields that it needs, and their low bits.
 #[derive(Clone, Copy, Debug)]
