@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache
 
 import pytest
 import torch
@@ -36,6 +37,13 @@ def pair(request, source, tmp_path_factory):
     shutil.rmtree(folder)
 
 
+@pytest.fixture(scope="module")
+def loaded(pair):
+    """The weights that transformers reads from each of the two."""
+    return [dense(folder) for folder in pair]
+
+
+@cache
 @torch.no_grad()
 def loss(folder, tokenizer):
     tokens = AutoTokenizer.from_pretrained(tokenizer)(TEXT, return_tensors="pt").input_ids
@@ -50,20 +58,20 @@ def test_plain_transformers_loads_and_runs_it(pair, source):
     assert layouts[0] == layouts[1]
 
 
-def test_its_error_is_no_worse(pair, source):
+def test_its_error_is_no_worse(loaded, source):
     original = tensors(source)
     ours, theirs = (
         sum(float((weights[name].float() - weight.float()).square().sum()) for name, weight in original.items())
-        for weights in map(dense, pair)
+        for weights in loaded
     )
     print(f"squared error over that of compressed-tensors: {ours / theirs:.4f}")
     assert 0 < ours <= 1.01 * theirs
 
 
 @pytest.mark.parametrize("writer", [0, 1], ids=["narrowcast", "compressed-tensors"])
-def test_dequantize_gives_the_loaders_bits(pair, writer, source, tmp_path):
+def test_dequantize_gives_the_loaders_bits(pair, loaded, writer, source, tmp_path):
     narrowcast("dequantize", pair[writer], tmp_path / "plain")
-    plain, expected = tensors(tmp_path / "plain"), dense(pair[writer])
+    plain, expected = tensors(tmp_path / "plain"), loaded[writer]
     assert plain.keys() == tensors(source).keys()
     assert all(same_bits(weight, expected[name]) for name, weight in plain.items())
     assert "quantization_config" not in json.loads((tmp_path / "plain/config.json").read_text())

@@ -5,7 +5,7 @@ use narrowcast_types::{CastOptions, DType, FloatFormat, Kind, RoundMode, Special
 use crate::value::{Magnitude, Value};
 
 /// Casts one element. Bits of `code` above the source's width are ignored.
-#[inline]
+#[inline(always)]
 pub fn cast_code(code: u64, from: DType, to: DType, options: CastOptions) -> u64 {
     let code = low_bits(code, from);
     if from == to && to != DType::Bool {
@@ -32,7 +32,7 @@ fn low_bits(code: u64, dtype: DType) -> u64 {
     code & (u64::MAX >> (64 - dtype.bits()))
 }
 
-#[inline]
+#[inline(always)]
 fn to_float(value: Value, format: FloatFormat, saturate: bool) -> u64 {
     let sign = if value.negative { format.sign() } else { 0 };
     let is_wide = format.bits() > 8;
@@ -61,7 +61,7 @@ fn to_float(value: Value, format: FloatFormat, saturate: bool) -> u64 {
 }
 
 /// The unsigned code nearest to `significand` × 2^`exponent`, as if the exponent field had no top.
-#[inline]
+#[inline(always)]
 fn nearest_code(significand: u64, exponent: i32, format: FloatFormat) -> u64 {
     let Some(top_bit) = significand.checked_ilog2() else { return 0 };
     // Subnormals are spaced like the lowest normal binade.
@@ -74,7 +74,7 @@ fn nearest_code(significand: u64, exponent: i32, format: FloatFormat) -> u64 {
 }
 
 /// The low 64 bits of `significand` × 2^`exponent` rounded to an integer, ties to even.
-#[inline]
+#[inline(always)]
 fn round_to_even(significand: u64, exponent: i32) -> u64 {
     let places = exponent.unsigned_abs();
     if exponent >= 0 {
@@ -89,7 +89,7 @@ fn round_to_even(significand: u64, exponent: i32) -> u64 {
     whole + u64::from(rest > half || (rest == half && whole % 2 == 1))
 }
 
-#[inline]
+#[inline(always)]
 fn to_power_of_two(value: Value, options: CastOptions) -> u64 {
     const NAN: u64 = 0xFF;
     let (too_small, too_large) = if options.saturate { (0x00, 0xFE) } else { (NAN, NAN) };

@@ -3,7 +3,8 @@
 //! **Internal.** This crate has no stable API; depend on `narrowcast` instead.
 //!
 //! It is the definition that the SIMD kernels are checked against, so it is written to be read
-//! beside the manual and not to be fast.
+//! beside the manual and not to be fast. The tests and checked mode spend most of their time in it, though, so the
+//! steps for one element are always inlined. The compiler can then look at the types once for a whole loop.
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -27,7 +27,8 @@ pub fn identity(Ranking { extremum, dtype }: Ranking) -> u64 {
 pub fn winner(codes: impl Iterator<Item = u64>, ranking: Ranking) -> u64 {
     let Ranking { extremum, dtype } = ranking;
     let direction = if extremum == Extremum::Min { -1 } else { 1 };
-    let mut best = identity(ranking);
+    let ranked = |code| (direction * rank(code, dtype), code);
+    let mut best = ranked(identity(ranking));
     for mut code in codes {
         if Value::of(code, dtype).is_nan() {
             return from_f32(PLAIN_NAN, dtype, true);
@@ -35,14 +36,14 @@ pub fn winner(codes: impl Iterator<Item = u64>, ranking: Ranking) -> u64 {
         if let (Extremum::MaxAbs, Kind::Float(format)) = (extremum, Kind::of(dtype)) {
             code &= !format.sign();
         }
-        if direction * rank(code, dtype) > direction * rank(best, dtype) {
-            best = code;
-        }
+        best = best.max(ranked(code));
     }
-    if dtype == DType::Bool { u64::from(best != 0) } else { best }
+    let (_, code) = best;
+    if dtype == DType::Bool { u64::from(code != 0) } else { code }
 }
 
 /// A number that grows with the value of a code that is not NaN.
+#[inline(always)]
 fn rank(code: u64, dtype: DType) -> i128 {
     let (code, top_bit) = (i128::from(code), 1 << (dtype.bits() - 1));
     match Kind::of(dtype) {

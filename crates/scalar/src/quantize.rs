@@ -8,10 +8,12 @@ use crate::codes::{read_code, write_codes};
 /// CPUs disagree on the sign and the payload of the NaNs that they compute, so all count as this one.
 pub const PLAIN_NAN: f32 = f32::from_bits(0x7FC0_0000);
 
+#[inline(always)]
 pub fn to_f32(code: u64, from: DType) -> f32 {
     f32::from_bits(cast_code(code, from, DType::F32, CastOptions::new()) as u32)
 }
 
+#[inline(always)]
 pub fn from_f32(value: f32, to: DType, saturate: bool) -> u64 {
     let value = if value.is_nan() { PLAIN_NAN } else { value };
     cast_code(value.to_bits().into(), DType::F32, to, CastOptions::new().saturate(saturate))

@@ -25,7 +25,7 @@ pub enum Magnitude {
 
 impl Value {
     /// What `code` means in `dtype`. Bits above the type's width must be zero.
-    #[inline]
+    #[inline(always)]
     pub fn of(code: u64, dtype: DType) -> Self {
         match Kind::of(dtype) {
             Kind::Float(format) => Self::of_float(code, format),
@@ -42,7 +42,7 @@ impl Value {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_float(code: u64, format: FloatFormat) -> Self {
         let negative = code & format.sign() != 0;
         let unsigned = code & !format.sign();

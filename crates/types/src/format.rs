@@ -47,7 +47,7 @@ pub struct FloatFormat {
 
 impl FloatFormat {
     /// The format of `dtype`, which must be a signed float.
-    #[inline]
+    #[inline(always)]
     pub const fn of(dtype: DType) -> Self {
         match Kind::of(dtype) {
             Kind::Float(format) => format,
@@ -56,31 +56,31 @@ impl FloatFormat {
     }
 
     /// Bits in a code.
-    #[inline]
+    #[inline(always)]
     pub const fn bits(self) -> u32 {
         1 + self.exponent_bits + self.mantissa_bits
     }
 
     /// The sign bit.
-    #[inline]
+    #[inline(always)]
     pub const fn sign(self) -> u64 {
         1 << (self.bits() - 1)
     }
 
     /// The mantissa field.
-    #[inline]
+    #[inline(always)]
     pub const fn mantissa(self) -> u64 {
         (1 << self.mantissa_bits) - 1
     }
 
     /// The exponent field. In an IEEE format this is also the code of +Inf.
-    #[inline]
+    #[inline(always)]
     pub const fn exponent(self) -> u64 {
         self.sign() - 1 - self.mantissa()
     }
 
     /// The code of the largest finite value.
-    #[inline]
+    #[inline(always)]
     pub const fn max_finite(self) -> u64 {
         match self.specials {
             Specials::Ieee => self.exponent() - 1,
@@ -90,13 +90,13 @@ impl FloatFormat {
     }
 
     /// The code of the largest number: +Inf, or else the largest finite value.
-    #[inline]
+    #[inline(always)]
     pub const fn top(self) -> u64 {
         if matches!(self.specials, Specials::Ieee) { self.exponent() } else { self.max_finite() }
     }
 
     /// The code that a positive NaN with no payload becomes. Formats with no NaN take -0, as in ONNX.
-    #[inline]
+    #[inline(always)]
     pub const fn nan(self) -> u64 {
         match self.specials {
             Specials::Ieee => self.exponent() | 1 << (self.mantissa_bits - 1),
