@@ -81,9 +81,8 @@ pub fn finish_streaming() {
 /// The bytes at `src` are mapped for reading.
 #[inline]
 pub unsafe fn copy_with_gaps(src: *const u8, out: &mut [u8]) -> bool {
-    let last = out.len() - 16;
-    for offset in (0..last).step_by(16).chain([last]) {
-        let (from, to) = (src.wrapping_add(offset), out[offset..][..16].as_mut_ptr());
+    let copy = |offset: usize, to: &mut [u8; 16]| {
+        let (from, to) = (src.wrapping_add(offset), to.as_mut_ptr());
         // SAFETY: it moves 16 bytes that the caller promises to 16 that are borrowed.
         #[cfg(target_arch = "x86_64")]
         unsafe {
@@ -102,6 +101,14 @@ pub unsafe fn copy_with_gaps(src: *const u8, out: &mut [u8]) -> bool {
             );
         }
         let _ = (from, to);
-    }
+    };
+    // Eight moves to a turn of the loop, because counting each one would take longer than the move.
+    let (len, (groups, rest)) = (out.len(), out.as_chunks_mut::<16>().0.as_chunks_mut::<8>());
+    let copy_all = |offset: usize, parts: &mut [[u8; 16]]| {
+        parts.iter_mut().enumerate().for_each(|(index, to)| copy(offset + 16 * index, to));
+    };
+    groups.iter_mut().enumerate().for_each(|(index, group)| copy_all(128 * index, group));
+    copy_all(len / 128 * 128, rest);
+    copy(len - 16, out.last_chunk_mut().expect("there are at least 16 bytes"));
     cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
 }
