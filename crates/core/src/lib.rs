@@ -55,6 +55,8 @@ pub use self::context::{Backend, Context, ScopedContext, self_test};
 pub use self::element::{Element, Slot};
 pub use self::functions::*;
 pub use self::narrow::*;
+#[cfg(feature = "quantize")]
+pub use self::ops::scales::{block_scale, tensor_scale};
 #[cfg(feature = "split")]
 pub use self::ops::split::Split;
 pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};

@@ -12,6 +12,8 @@ pub mod predicates;
 pub mod quantize;
 #[cfg(feature = "reduce")]
 pub mod reduce;
+#[cfg(feature = "quantize")]
+pub mod scales;
 #[cfg(feature = "split")]
 pub mod split;
 #[cfg(feature = "stats")]

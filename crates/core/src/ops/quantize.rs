@@ -71,7 +71,7 @@ fn cut(len: &mut usize, block: usize) -> usize {
     core::mem::replace(len, len.div_ceil(block))
 }
 
-fn invalid(name: &'static str, value: Option<f32>, expected: &'static str) -> Error {
+pub(super) fn invalid(name: &'static str, value: Option<f32>, expected: &'static str) -> Error {
     Error::InvalidSetting { name, value: value.map_or("none".into(), |value| value.to_string()), expected }
 }
 
@@ -166,7 +166,10 @@ impl ScopedContext<'_> {
     }
 }
 
-fn check_tensor_amax(scheme: Scheme, QuantizeOptions { tensor_amax, .. }: QuantizeOptions) -> Result<()> {
+pub(super) fn check_tensor_amax(
+    scheme: Scheme,
+    QuantizeOptions { tensor_amax, .. }: QuantizeOptions,
+) -> Result<()> {
     if tensor_amax
         .is_some_and(|amax| scheme.scale_rule != ScaleRule::TwoLevel || !(0.0..=f32::MAX).contains(&amax))
     {
@@ -179,9 +182,7 @@ fn check_tensor_amax(scheme: Scheme, QuantizeOptions { tensor_amax, .. }: Quanti
     Ok(())
 }
 
-fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<Scale<'a>> {
-    let &QuantizedView { scheme, ref codes, ref scales, tensor_scale } = q;
-    let Blocking { grid, .. } = Blocking::of_parts(codes.describe(), scales.describe(), scheme, to)?;
+pub(super) fn check_tensor_scale(scheme: Scheme, tensor_scale: Option<f32>) -> Result<()> {
     if tensor_scale.is_some() != (scheme.scale_rule == ScaleRule::TwoLevel) {
         return Err(invalid(
             "tensor_scale",
@@ -189,6 +190,13 @@ fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<Scale<'a>> 
             "one for the two-level rule of nvfp4, and none for others",
         ));
     }
+    Ok(())
+}
+
+fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<Scale<'a>> {
+    let &QuantizedView { scheme, ref codes, ref scales, tensor_scale } = q;
+    let Blocking { grid, .. } = Blocking::of_parts(codes.describe(), scales.describe(), scheme, to)?;
+    check_tensor_scale(scheme, tensor_scale)?;
     let stored = Stored { scales, zeros: None, first: 0, precision: DType::F32, tensor_scale };
     Ok(Scale { operator: "Dequantize", op: Scaling::Dequantize, x: codes, grid, stored })
 }

@@ -72,6 +72,34 @@ fn the_two_levels_of_nvfp4() {
 }
 
 #[test]
+fn the_scale_rules_alone_give_the_scales_of_quantize() {
+    let schemes =
+        [Scheme::FP8_ROW, Scheme::INT4_GROUP.scale_dtype(F16), Scheme::MXFP4.scale_rule(Even), Scheme::NVFP4];
+    for (scheme, amax) in
+        schemes.into_iter().flat_map(|s| [0.0, 1e-40, 0.3, 7.0, 1e30, f32::INFINITY].map(|a| (s, a)))
+    {
+        let tensor_amax = (scheme.scale_rule == TwoLevel).then_some(9.0);
+        let whole = quantized(&[-amax; 128], &[1, 128], scheme, DEFAULT.tensor_amax(tensor_amax));
+        assert_eq!(
+            tensor_amax.map(|amax| narrowcast::tensor_scale(amax, scheme).unwrap()),
+            whole.tensor_scale
+        );
+        let stored = narrowcast::cast(&whole.scales.view(), F32, narrowcast::CastOptions::new()).unwrap();
+        let (stored, alone) = (
+            stored.as_slice::<f32>().unwrap()[0],
+            narrowcast::block_scale(amax, scheme, whole.tensor_scale).unwrap(),
+        );
+        assert!(
+            alone == stored || (alone.is_nan() && stored.is_nan()),
+            "{scheme:?} {amax}: {alone}, {stored}"
+        );
+    }
+    assert!(narrowcast::block_scale(-1.0, Scheme::FP8_ROW, None).is_err());
+    assert!(narrowcast::block_scale(1.0, Scheme::NVFP4, None).is_err());
+    assert!(narrowcast::tensor_scale(1.0, Scheme::FP8_ROW).is_err());
+}
+
+#[test]
 fn nan_and_inf_never_come_out_finite() {
     for name in ["fp8-row", "int8-row", "int4-group", "mxfp8", "mxfp6", "mxfp4", "nvfp4"] {
         let q = quantized(

@@ -1,0 +1,60 @@
+//! The scale rules on their own, for callers that find the largest magnitudes themselves.
+
+use narrowcast_dispatch::with_default_float_env;
+use narrowcast_types::{Output, Storage};
+
+use super::quantize::{check_tensor_amax, check_tensor_scale, invalid};
+use crate::{DType, QuantizeOptions, Result, Scheme};
+
+/// The scale that [`quantize`](crate::quantize) gives a tensor whose largest finite magnitude is `amax`, under
+/// the two-level rule of NVFP4.
+///
+/// ```
+/// assert_eq!(narrowcast::tensor_scale(42.0, narrowcast::Scheme::NVFP4)?, 1.0 / 64.0);
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the scheme is invalid or has another rule, or `amax` is negative or not finite.
+pub fn tensor_scale(amax: f32, scheme: Scheme) -> Result<f32> {
+    scheme.validate()?;
+    check_tensor_amax(scheme, QuantizeOptions::new().tensor_amax(Some(amax)))?;
+    Ok(with_default_float_env(|| narrowcast_scalar::tensor_scale(scheme, amax)))
+}
+
+/// The scale that [`quantize`](crate::quantize) stores for a block whose largest magnitude is `amax`.
+///
+/// The scheme's type of scale holds the result exactly. It is NaN if `amax` is not finite. The two-level rule needs
+/// the [`tensor_scale`], and the other rules take `None`.
+///
+/// ```
+/// use narrowcast::Scheme;
+///
+/// assert_eq!(narrowcast::block_scale(112.0, Scheme::FP8_TENSOR, None)?, 0.25);
+/// assert_eq!(narrowcast::block_scale(3.0, Scheme::NVFP4, Some(1.0 / 64.0))?, 32.0);
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the scheme is invalid, `amax` is negative, or `tensor_scale` does not suit the rule.
+pub fn block_scale(amax: f32, scheme: Scheme, tensor_scale: Option<f32>) -> Result<f32> {
+    scheme.validate()?;
+    check_tensor_scale(scheme, tensor_scale)?;
+    with_default_float_env(|| {
+        if amax < 0.0 {
+            return Err(invalid("amax", Some(amax), "a magnitude, which is not negative"));
+        }
+        let mut code = [0; 8];
+        let out = Output::new(&mut code[..Storage::onnx(scheme.scale_dtype).size()]);
+        narrowcast_scalar::block_scales(
+            &amax.to_le_bytes(),
+            DType::F32,
+            out,
+            scheme,
+            tensor_scale.unwrap_or(1.0),
+        );
+        Ok(narrowcast_scalar::to_f64(u64::from_le_bytes(code), scheme.scale_dtype) as f32)
+    })
+}
