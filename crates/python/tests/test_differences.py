@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from onnx import helper
+from onnx import helper, numpy_helper
 from support import (
     FLOAT8,
     INTEGERS,
@@ -44,10 +44,12 @@ def torch_cast(x, to):
     return torch.from_numpy(x).to(getattr(torch, to)).view(torch.uint8).numpy().view(to)
 
 
-def ort_run(operator, x, out, **attributes):
+def ort_run(operator, x, out, *constants, **attributes):
     source, target = (helper.np_dtype_to_tensor_dtype(array.dtype) for array in (x, out))
     ends = [helper.make_tensor_value_info("x", source, x.shape)], [helper.make_tensor_value_info("y", target, None)]
-    graph = helper.make_graph([helper.make_node(operator, ["x"], ["y"], **attributes)], "g", *ends)
+    constants = [numpy_helper.from_array(np.asarray(value), f"c{at}") for at, value in enumerate(constants)]
+    node = helper.make_node(operator, ["x", *(constant.name for constant in constants)], ["y"], **attributes)
+    graph = helper.make_graph([node], "g", *ends, constants)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 25)], ir_version=13)
     session = onnxruntime.InferenceSession(model.SerializeToString())
     binding = session.io_binding()
@@ -126,3 +128,19 @@ def test_maxima_of_nan_and_zeros_differ():
     assert not np.signbit(nc.reduce_max(orders, 1)).any()
     assert np.signbit(orders.max(1)).any()
     assert torch.from_numpy(orders).amax(1).signbit().any()
+
+
+def test_onnx_runtime_does_not_apply_a_float8_zero_point():
+    x, scale, zero_point = np.ones(1, "float32"), np.float32(1), np.array(2, "float8_e4m3fn")
+    codes = nc.quantize_linear(x, scale, zero_point)
+    assert (codes, nc.dequantize_linear(codes, scale, zero_point)) == (3, 1)
+    assert ort_run("QuantizeLinear", x, np.zeros_like(codes), scale, zero_point) == 1
+    with pytest.raises(RuntimeError, match="zero point"):
+        ort_run("DequantizeLinear", codes, np.zeros_like(x), scale, zero_point)
+
+
+def test_dequantize_linear_multiplies_in_float32_as_the_cpu_provider_does():
+    codes, scale = np.arange(-(2**15), 2**15, dtype="int16"), np.float16(3)
+    ours = nc.dequantize_linear(codes, scale)
+    assert (ours[codes == 2049], np.float16(2049) * scale) == (6148, 6144)
+    assert_same_bits(ours, ort_run("DequantizeLinear", codes, np.zeros_like(ours), scale))
