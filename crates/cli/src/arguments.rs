@@ -54,6 +54,9 @@ pub struct Paths {
     /// Replace files that are already in OUT
     #[arg(long)]
     pub force: bool,
+    /// Do not wait for files to reach the disk. This is faster, but a power failure can then damage OUT
+    #[arg(long)]
+    pub no_sync: bool,
 }
 
 #[derive(Args)]
@@ -73,9 +76,15 @@ pub struct Quantize {
     /// for anything; or `re:` and a regular expression. Can be repeated
     #[arg(long, value_name = "PATTERN")]
     pub ignore: Vec<Pattern>,
-    /// Weights that share a scale in int4-group [default: the largest of 128, 64 and 32 that fits every layer]
+    /// Weights that share a scale in int4-group [default: the largest of 128, 64 and 32 that fits the most layers]
     #[arg(long, value_name = "N", value_parser = group_size)]
     pub group_size: Option<usize>,
+    /// In an FP8 scheme, do not tell servers to quantize the activations as they run
+    #[arg(long)]
+    pub weight_only: bool,
+    /// Also quantize what vLLM and SGLang load but transformers does not, such as experts in nvfp4 or fp8-block
+    #[arg(long)]
+    pub servers_only: bool,
     #[command(flatten)]
     pub paths: Paths,
 }

@@ -3,7 +3,8 @@
 
 Each is built without weights, and saved under its real names with tiny matrices. The layers that the written config
 selects in the loaded model must be plain Linear ones, and the very ones whose weights were quantized. It takes some
-minutes. It prints each type that belongs in one of the lists in src/layouts, after the name of that list.
+minutes. It prints each type that belongs in one of the lists in src/layouts, after the name of that list. To make
+unlisted.txt afresh, empty it, build the command, and take the lines that this prints for it.
 """
 
 import json
@@ -11,7 +12,7 @@ import re
 import sys
 import tempfile
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import torch
@@ -44,12 +45,13 @@ def quantize(model, ranks, scheme, options):
         source.mkdir()
         save_file({name: torch.ones(1, 32) for name, rank in ranks.items() if rank == 2}, source / "model.safetensors")
         (source / "config.json").write_text(json.dumps({"model_type": model.config.model_type}))
-        narrowcast("quantize", "--scheme", scheme, *options, source, out, status=None)
+        narrowcast("quantize", "--no-sync", "--scheme", scheme, *options, source, out, status=None)
         config = json.loads((out / "config.json").read_text()).get("quantization_config") if out.exists() else None
         return config and (config, tensors(out).keys())
 
 
-def loads(model, ranks, config, written):
+def loads(model, ranks, config, written, unlisted):
+    """Adds to `unlisted` the end of the name of each plain layer that the config takes for a quantized one."""
     steps, state = get_model_conversion_mapping(model), model.state_dict()
     steps = [[step for step in steps if isinstance(step, kind)] for kind in (WeightRenaming, WeightConverter)]
     is_packed, quantized = "pack" in config["format"], set()
@@ -64,30 +66,28 @@ def loads(model, ranks, config, written):
                 return False
             quantized.add(weight.removesuffix(".weight"))
     selected = dict(match_named_modules(model, config["config_groups"]["group_0"]["targets"], config["ignore"]))
-    if selected.keys() != quantized or not all(isinstance(layer, torch.nn.Linear) for layer in selected.values()):
+    if not quantized <= selected.keys() or not all(isinstance(selected[name], torch.nn.Linear) for name in quantized):
         return False
-    return not is_packed or initializes_without_weights(model, selected.values())
+    # The command takes a bare `lm_head` for the model's own head, which it names in full.
+    taken = {end for name in quantized for end in ends(name)} | {"lm_head"}
+    surplus = [next((end for end in ends(name) if end not in taken), None) for name in selected.keys() - quantized]
+    if None not in surplus:
+        unlisted.update(surplus)
+    return None not in surplus
 
 
-def initializes_without_weights(model, layers):
-    """Loading ends with this, and some models reach for their layers' weights in it."""
-    weights = [layer._parameters.pop("weight") for layer in layers]
-    try:
-        model.initialize_weights()
-        return True
-    except AttributeError:
-        return False
-    finally:
-        for layer, weight in zip(layers, weights, strict=True):
-            layer.weight = weight
+def ends(name):
+    """Shortest first, with every index as 0."""
+    parts = ["0" if part.isdigit() else part for part in name.split(".")]
+    return [".".join(parts[start:]) for start in reversed(range(len(parts))) if parts[start] != "0"]
 
 
-def verdict(model, ranks):
+def verdict(model, ranks, unlisted):
     outcome = "left alone"
     for scheme, list_name in (("fp8-row", "reworked"), ("mxfp4", "never_packed")):
         for options in ([], ["--ignore", "0"]):
             if output := quantize(model, ranks, scheme, options):
-                if not loads(model, ranks, *output):
+                if not loads(model, ranks, *output, unlisted):
                     return list_name
                 outcome = "right"
     return outcome
@@ -98,18 +98,21 @@ def main():
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     tables = (getattr(modeling_auto, f"MODEL_FOR_{task}_MAPPING_NAMES") for task in TASKS)
     classes = {name if isinstance(name, str) else name[0] for table in tables for name in table.values()}
-    counts = Counter()
+    counts, unlisted = Counter(), defaultdict(set)
     for class_name in sys.argv[1:] or sorted(classes):
         try:
             model, ranks = build(class_name)
         except Exception:  # some have no default config, or need another library
             counts["not built"] += 1
             continue
-        counts[outcome := verdict(model, ranks)] += 1
+        counts[outcome := verdict(model, ranks, unlisted[model.config.model_type])] += 1
         if outcome not in ("right", "left alone"):
             print(outcome, model.config.model_type, flush=True)
+    for model_type, layers in sorted(unlisted.items()):
+        if layers:
+            print(f"unlisted {model_type}:", *sorted(layers))
     print(dict(counts))
-    return 1 if counts["reworked"] or counts["never_packed"] or not counts["right"] else 0
+    return 1 if any(unlisted.values()) or counts["reworked"] or counts["never_packed"] or not counts["right"] else 0
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times `quantize --scheme fp8-row` beside `cp` and compressed-tensors, and on ten times the size.
 
-The page cache is warm. Each time is the median of interleaved runs.
+The page cache is warm, and no contender waits for the disk unless the output says so. Each time is the median
+of interleaved runs.
 """
 
 import shutil
@@ -12,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from oracles import convert_with_compressed_tensors, download
-from synthetic import cost, write_model
+from synthetic import cost, write_many_tensors, write_model
 
 RUNS = 5
 
@@ -24,6 +25,10 @@ def copy(source, target):
 
 
 def quantize(source, target):
+    return cost("quantize", "--no-sync", "--scheme", "fp8-row", source, target)[0]
+
+
+def quantize_and_sync(source, target):
     return cost("quantize", "--scheme", "fp8-row", source, target)[0]
 
 
@@ -46,6 +51,7 @@ with tempfile.TemporaryDirectory() as name:
     theirs = lambda source, target: convert_with_compressed_tensors(source, "fp8-row", target)  # noqa: E731
     ours, copying, converting = medians(folder / "out", (quantize, model), (copy, model), (theirs, model))
     print(f"narrowcast {ours:.3f} s, cp {copying:.3f} s, compressed-tensors {converting:.3f} s")
+    print(f"narrowcast, waiting for the disk: {next(medians(folder / 'out', (quantize_and_sync, model))):.3f} s")
     report("time over cp's", ours / copying, 2)
     report("time over compressed-tensors'", ours / converting, 0.2)
 
@@ -56,3 +62,8 @@ with tempfile.TemporaryDirectory() as name:
         shutil.rmtree(folder / "out")
     small, large = medians(folder / "out", *((quantize, source) for source in sizes.values()))
     report("time for ten times the size, over that for one", large / small, 12)
+
+    for shards in (2000, 20000):
+        write_many_tensors(folder / f"many{shards}", shards, tensors_per_shard=1)
+    small, large = (quantize(folder / f"many{shards}", folder / f"out{shards}") for shards in (2000, 20000))
+    print(f"2,000 tiny shards {small:.2f} s, and 20,000 {large:.2f} s, in one run")

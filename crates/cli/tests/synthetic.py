@@ -24,6 +24,18 @@ def write_model(folder, shards):
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
 
 
+def write_many_tensors(folder, shards, tensors_per_shard):
+    """Tiny weights under names as long as those of a large mixture of experts."""
+    folder.mkdir()
+    weight_map = {}
+    for shard in range(shards):
+        file = f"model-{shard:05}-of-{shards:05}.safetensors"
+        names = [f"model.layers.{shard}.mlp.experts.{index}.down_proj.weight" for index in range(tensors_per_shard)]
+        save_file({name: torch.ones(1, 32, dtype=torch.bfloat16) for name in names}, folder / file)
+        weight_map |= dict.fromkeys(names, file)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+
+
 def cost(*arguments):
     """Seconds, and the peak of resident memory in MiB. Measured from here, that would start at this process's own."""
     start = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Memory grows neither with the model nor with one tensor."""
+"""Memory grows neither with the model nor with one tensor, and only slowly with the number of tensors."""
 
 import shutil
 
@@ -6,19 +6,19 @@ import pytest
 import torch
 from oracles import SCHEMES
 from safetensors.torch import save_file
-from synthetic import cost, write_model
+from synthetic import cost, write_many_tensors, write_model
 
 
 def peaks(source, scheme, folder, *options):
     quantized, plain = folder / "quantized", folder / "plain"
     commands = [
-        ("quantize", "--scheme", scheme, source, quantized),
+        ("quantize", "--no-sync", "--scheme", scheme, source, quantized),
         ("scan", quantized),
-        ("dequantize", quantized, plain),
+        ("dequantize", "--no-sync", quantized, plain),
     ]
     found = [cost(*command, *options)[1] for command in commands]
     shutil.rmtree(plain)
-    found.append(cost("cast", "--to", "f16", source, plain, *options)[1])
+    found.append(cost("cast", "--no-sync", "--to", "f16", source, plain, *options)[1])
     shutil.rmtree(plain)
     shutil.rmtree(quantized)
     return found
@@ -39,3 +39,9 @@ def test_one_tensor_of_twice_the_limit_on_many_threads(shape, tmp_path):
     for scheme in SCHEMES:
         assert max(peaks(source, scheme, tmp_path, "--threads", 64)) < 256, scheme
     source.unlink()
+
+
+def test_two_hundred_thousand_tensors(tmp_path):
+    write_many_tensors(tmp_path / "model", shards=10, tensors_per_shard=20_000)
+    arguments = "quantize", "--no-sync", "--scheme", "nvfp4", tmp_path / "model", tmp_path / "quantized"
+    assert cost(*arguments)[1] < 256

@@ -5,8 +5,11 @@ import json
 import pytest
 import torch
 import transformers
+from compressed_tensors.compressors.mxfp6.helpers import unpack_fp6_from_uint8
 from oracles import SCHEMES, load, narrowcast, same_bits, tensors
+from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
+from sentence_transformers import SentenceTransformer
 from transformers.integrations.finegrained_fp8 import _dequantize_fp8_weight
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
@@ -18,11 +21,12 @@ ARCHITECTURES = {
     "phi3": (CAUSAL, DECODER),
     "qwen3_moe": (CAUSAL, DECODER | {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 128}),
     "mixtral": (CAUSAL, DECODER | {"num_local_experts": 2}),
+    "llama4_text": (CAUSAL, DECODER | {"num_local_experts": 2, "head_dim": 64, "intermediate_size_mlp": 256}),
     "gpt_neox": (CAUSAL, DECODER),
     "opt": (CAUSAL, SMALL | {"ffn_dim": 256}),
     "gpt2": (CAUSAL, SMALL),
     "bert": (MASKED, SMALL | {"intermediate_size": 256}),
-    "t5": (PAIRED, SMALL | {"d_ff": 256, "decoder_start_token_id": 0}),
+    "t5": (PAIRED, SMALL | {"d_ff": 256, "num_decoder_layers": 2, "decoder_start_token_id": 0}),
 }
 
 
@@ -41,7 +45,7 @@ def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
     model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
     model.save_pretrained(tmp_path / "source", max_shard_size="200KB")
     is_mixture, is_packed = architecture in ("qwen3_moe", "mixtral"), not scheme.startswith("fp8")
-    is_refused = is_packed and (architecture == "t5" or (is_mixture and (scheme == "nvfp4" or bool(ignore))))
+    is_refused = is_packed and is_mixture and (scheme == "nvfp4" or bool(ignore))
     paths = tmp_path / "source", tmp_path / "quantized"
     printed = narrowcast("quantize", "--scheme", scheme, *ignore, *paths, status=2 if is_refused else 0)
     if is_refused:
@@ -55,6 +59,65 @@ def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
     quantized, plain = (logits(load(tmp_path / name, auto)) for name in ("quantized", "plain"))
     assert same_bits(quantized, plain)
     assert not same_bits(quantized, logits(model.eval()))
+
+
+def generate(folder):
+    return load(folder, PAIRED).generate(torch.arange(1, 9)[None], **SCORED).logits[-1]
+
+
+def transcribe(folder):
+    model = load(folder, transformers.AutoModelForSpeechSeq2Seq)
+    return model.generate(torch.ones(1, 80, 32, dtype=torch.bfloat16), **SCORED).logits[-1]
+
+
+def embed(folder):
+    return SentenceTransformer(str(folder), device="cpu").encode(["a b a"], convert_to_tensor=True)
+
+
+def adapt(folder):
+    torch.manual_seed(0)
+    model = get_peft_model(load(folder), LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False))
+    return model.generate(torch.arange(1, 9)[None], **SCORED).logits[-1]
+
+
+SCORED = {"max_new_tokens": 3, "return_dict_in_generate": True, "output_logits": True}
+WHISPER = {f"{side}_{key}": 2 for side in ("encoder", "decoder") for key in ("layers", "attention_heads")}
+WHISPER |= {"d_model": 128, "max_source_positions": 16}
+CALLS = {
+    generate: ("t5", *ARCHITECTURES["t5"]),
+    transcribe: ("whisper", transformers.AutoModelForSpeechSeq2Seq, WHISPER),
+    embed: ("bert", transformers.AutoModel, ARCHITECTURES["bert"][1]),
+    adapt: ("llama", *ARCHITECTURES["llama"]),
+}
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("call", CALLS)
+def test_the_call_that_users_make_works_with_no_forward_before_it(call, scheme, tmp_path):
+    architecture, auto, settings = CALLS[call]
+    torch.manual_seed(0)
+    model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
+    model.save_pretrained(tmp_path / "source")
+    words = "[PAD] [UNK] [CLS] [SEP] [MASK] a b".split()
+    transformers.BertTokenizer({word: at for at, word in enumerate(words)}).save_pretrained(tmp_path / "source")
+    narrowcast("quantize", "--scheme", scheme, tmp_path / "source", tmp_path / "quantized")
+    narrowcast("dequantize", tmp_path / "quantized", tmp_path / "plain")
+    source, quantized, plain = (call(tmp_path / name) for name in ("source", "quantized", "plain"))
+    assert same_bits(quantized, plain) and not same_bits(quantized, source)
+
+
+@pytest.mark.parametrize("scheme", ["fp8-row", "nvfp4"])
+@pytest.mark.parametrize("architecture", ["llama", "llama4_text", "bert"])
+def test_a_loader_that_keeps_the_weights_packed_finds_each_in_its_place(architecture, scheme, tmp_path):
+    auto, settings = ARCHITECTURES[architecture]
+    torch.manual_seed(0)
+    model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
+    model.save_pretrained(tmp_path / "source")
+    narrowcast("quantize", "--scheme", scheme, "--ignore", "1", tmp_path / "source", tmp_path / "quantized")
+    packed = load(tmp_path / "quantized", auto, quantization_config=transformers.CompressedTensorsConfig())
+    assert any(name.endswith("weight_scale") for name in packed.state_dict())
+    expected = logits(model.eval()).float()
+    assert (logits(packed) - expected).norm() < 0.4 * expected.norm()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
@@ -121,6 +184,15 @@ def test_modelopt_nvfp4(to, tmp_path):
     values = torch.cat([magnitudes, -magnitudes])[torch.stack([codes & 15, codes >> 4], -1).flatten(1).long()]
     assert plain.keys() == {"a.weight"}
     assert same_bits(plain["a.weight"], (values * (scales.float() * whole).repeat_interleave(16, 1)).to(to))
+
+
+def test_mxfp6(tmp_path):
+    torch.manual_seed(4)
+    codes, scales = torch.randint(256, (700, 240), dtype=torch.uint8), torch.randint(100, 150, (700, 10))
+    parts = {"a.weight_packed": codes, "a.weight_scale": scales.to(torch.uint8)}
+    config = {"quant_method": "compressed-tensors", "format": "mxfp6-pack-quantized"}
+    values = unpack_fp6_from_uint8(codes, 700, 320, torch.float32) * 2.0 ** (scales - 127).repeat_interleave(32, 1)
+    assert same_bits(dequantized(tmp_path, [parts], config, torch.float32)["a.weight"], values)
 
 
 @pytest.mark.parametrize("to", [torch.float16, torch.bfloat16, torch.float64, torch.float8_e4m3fn])

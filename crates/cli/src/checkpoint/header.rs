@@ -1,7 +1,6 @@
 //! The header of a safetensors file.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
@@ -10,6 +9,7 @@ use narrowcast::{DType, MAX_RANK};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::ser::{SerializeMap, Serializer};
 
+use super::input::{Input, LFS_POINTER, is_lfs_pointer, open_regular};
 use super::tensor::Spec;
 
 /// Over 100,000 tensors in one file. Parsing takes about ten times as much memory.
@@ -45,22 +45,28 @@ const DTYPES: [(Dtype, DType); 22] = [
 /// A file's own key-value pairs.
 pub type Notes = BTreeMap<String, String>;
 
-/// Reads the notes, and each tensor with its offset in the file. The file holds exactly those bytes.
-pub fn read(path: &Path) -> Result<(Notes, Vec<(Spec, u64)>)> {
+pub struct Header {
+    pub input: Input,
+    pub notes: Notes,
+    /// Each with its offset in the file.
+    pub tensors: Vec<(Spec, u64)>,
+}
+
+/// Also checks that the file holds exactly the bytes that its header describes.
+pub fn read(path: &Path) -> Result<Header> {
     let mut file = open_regular(path)?;
-    let (len, mut prefix) = (file.metadata()?.len(), [0; PREFIX]);
+    let input = Input::new(path, &file)?;
+    let ((len, _), mut prefix) = (input.stamp, [0; PREFIX]);
     ensure!(len >= PREFIX as u64, "truncated: it has {len} bytes, too few for a safetensors header");
     file.read_exact(&mut prefix)?;
     let json_len = u64::from_le_bytes(prefix);
-    match prefix {
-        _ if prefix == *b"version " => bail!("a Git LFS pointer, not the file itself; run `git lfs pull`"),
-        _ if json_len > len - PREFIX as u64 => {
-            bail!(
-                "truncated, or not a safetensors file: its header claims {json_len} bytes, and it has {len} in all"
-            )
-        }
-        _ => ensure!(json_len <= LONGEST, "its header has {json_len} bytes, and the limit is {LONGEST}"),
+    if json_len > len - PREFIX as u64 {
+        ensure!(!is_lfs_pointer(path), LFS_POINTER);
+        bail!(
+            "truncated, or not a safetensors file: its header claims {json_len} bytes, and it has {len} in all"
+        );
     }
+    ensure!(json_len <= LONGEST, "its header has {json_len} bytes, and the limit is {LONGEST}");
     let mut json = vec![0; json_len as usize];
     file.read_exact(&mut json)?;
     let header: Metadata = serde_json::from_slice(&json).context("invalid header")?;
@@ -85,12 +91,12 @@ pub fn read(path: &Path) -> Result<(Notes, Vec<(Spec, u64)>)> {
         ensure!(extent.is_some_and(|extent| extent < 1 << 56), "`{name}` has an impossible shape");
         tensors.push((Spec { name, dtype, shape: info.shape.clone() }, start + info.data_offsets.0 as u64));
     }
-    Ok((header.metadata().clone().into_iter().flatten().collect(), tensors))
+    Ok(Header { input, notes: header.metadata().clone().into_iter().flatten().collect(), tensors })
 }
 
 /// The start of a file that holds `specs`, and the offset of each.
 pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
-    let (mut json, mut offsets, mut end) = (Vec::new(), vec![0; specs.len()], 0);
+    let (mut json, mut offsets, mut end) = (vec![0; PREFIX], vec![0; specs.len()], 0);
     // A tree of JSON values would take ten times the memory of its text.
     let mut serializer = serde_json::Serializer::new(&mut json);
     let mut header = serializer.serialize_map(None)?;
@@ -108,19 +114,14 @@ pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
         header.serialize_entry(name, &TensorInfo { dtype, shape: shape.clone(), data_offsets })?;
     }
     header.end()?;
+    json.resize(json.len().next_multiple_of(8), b' ');
+    let len = (json.len() - PREFIX) as u64;
     ensure!(
-        json.len() as u64 <= LONGEST,
+        len <= LONGEST,
         "the header of {} tensors would pass {LONGEST} bytes; use more shards",
         specs.len()
     );
-    json.resize(json.len().next_multiple_of(8), b' ');
-    let bytes = [&(json.len() as u64).to_le_bytes()[..], &json].concat();
-    let offsets = offsets.into_iter().map(|offset| (bytes.len() + offset) as u64).collect();
-    Ok((bytes, offsets))
-}
-
-/// Opening a pipe would wait for ever.
-pub fn open_regular(path: &Path) -> Result<File> {
-    ensure!(fs::metadata(path)?.is_file(), "not a regular file");
-    Ok(File::open(path)?)
+    json[..PREFIX].copy_from_slice(&len.to_le_bytes());
+    let offsets = offsets.into_iter().map(|offset| (json.len() + offset) as u64).collect();
+    Ok((json, offsets))
 }

@@ -9,20 +9,20 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::header::{self, Notes};
+use super::header::{self, Header, Notes};
+use super::input::Input;
 use super::json;
 use super::tensor::Tensor;
+use super::unfinished::is_unfinished;
 
 pub const CONFIG: &str = "config.json";
 /// What loaders look for: this file, or else this index.
 pub const SINGLE_SHARD: &str = "model.safetensors";
 pub const INDEX: &str = "model.safetensors.index.json";
 
-/// Marks a folder that a conversion is writing, or left unfinished.
-pub const UNFINISHED: &str = ".narrowcast-unfinished";
-
 pub type Object = Map<String, Value>;
 
+#[derive(Clone, Default)]
 pub struct Model {
     /// There is none if it is a file on its own.
     pub folder: Option<PathBuf>,
@@ -37,36 +37,36 @@ pub struct Model {
     pub lost: Vec<(String, PathBuf)>,
 }
 
+#[derive(Clone)]
 pub struct Shard {
-    pub path: Arc<Path>,
+    pub file: Arc<Input>,
     /// Within the folder.
     pub name: PathBuf,
     pub notes: Notes,
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Index {
+pub struct Index<Map> {
     #[serde(flatten)]
     pub rest: Object,
-    pub weight_map: BTreeMap<String, PathBuf>,
+    /// From the name of each tensor to that of its shard.
+    pub weight_map: Map,
+}
+
+/// Names that start with a dot are left by macOS beside the real files.
+pub fn is_safetensors(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    name.ends_with(".safetensors") && !name.starts_with('.')
 }
 
 /// Such as `model-00001-of-00004.safetensors`.
 pub fn is_numbered_shard(name: &Path) -> bool {
-    name.to_str().is_some_and(|name| name.contains("-of-") && name.ends_with(".safetensors"))
+    is_safetensors(name) && name.to_string_lossy().contains("-of-")
 }
 
 impl Model {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut model = Self {
-            folder: None,
-            shards: Vec::new(),
-            tensors: BTreeMap::new(),
-            config: None,
-            nearby_config: None,
-            index: None,
-            lost: Vec::new(),
-        };
+        let mut model = Self::default();
         if fs::metadata(path).with_context(|| path.display().to_string())?.is_dir() {
             model.add_folder(path)?;
         } else {
@@ -80,9 +80,21 @@ impl Model {
         Ok(model)
     }
 
+    /// Files of one folder as one model, with no index and no config of its own.
+    pub fn of_files(folder: &Path, names: &[&Path]) -> Result<Self> {
+        let mut model = Self::default();
+        names.iter().try_for_each(|name| model.add_shard(&folder.join(name), name.into()))?;
+        Ok(model)
+    }
+
     /// Bytes in all the tensors.
     pub fn byte_len(&self) -> u64 {
         self.tensors.values().map(|tensor| tensor.spec.byte_len()).sum()
+    }
+
+    /// Fails if any shard has changed since it was opened.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.shards.iter().try_for_each(|shard| shard.file.check_unchanged())
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<()> {
@@ -92,16 +104,16 @@ impl Model {
         }
         let has = |name: &str| names.contains(Path::new(name));
         ensure!(
-            !has(UNFINISHED),
+            !is_unfinished(folder),
             "{}: a conversion into it is unfinished; run that again to finish it",
             folder.display()
         );
-        // Names that start with a dot are left by macOS beside the real files.
-        let ending_in = |suffix: &str| -> Vec<PathBuf> {
-            let fits = |name: &str| name.ends_with(suffix) && !name.starts_with('.');
-            names.iter().filter(|name| fits(&name.to_string_lossy())).cloned().collect()
+        let is_index = |name: &&PathBuf| {
+            name.to_string_lossy()
+                .strip_suffix(".index.json")
+                .is_some_and(|shard| is_safetensors(shard.as_ref()))
         };
-        let index = match &ending_in(".safetensors.index.json")[..] {
+        let index = match names.iter().filter(is_index).collect::<Vec<_>>()[..] {
             _ if has(INDEX) => Some(INDEX.into()),
             [only] if !has(SINGLE_SHARD) => Some(only.clone()),
             _ => None,
@@ -109,9 +121,10 @@ impl Model {
         match index {
             Some(index) => self.add_indexed(folder, index, has(SINGLE_SHARD))?,
             None if has(SINGLE_SHARD) => self.add_shard(&folder.join(SINGLE_SHARD), SINGLE_SHARD.into())?,
-            None => ending_in(".safetensors")
-                .into_iter()
-                .try_for_each(|name| self.add_shard(&folder.join(&name), name))?,
+            None => names
+                .iter()
+                .filter(|name| is_safetensors(name))
+                .try_for_each(|name| self.add_shard(&folder.join(name), name.clone()))?,
         }
         let hint = if has("snapshots") { "; give one of the folders in its `snapshots`" } else { "" };
         ensure!(!self.shards.is_empty(), "{}: it has no .safetensors file{hint}", folder.display());
@@ -134,7 +147,7 @@ impl Model {
 
     fn add_indexed(&mut self, folder: &Path, name: PathBuf, has_single_shard: bool) -> Result<()> {
         let path = folder.join(&name);
-        let Index { rest, weight_map } = json::read(&path)?;
+        let Index::<BTreeMap<String, PathBuf>> { rest, weight_map } = json::read(&path)?;
         let mut shards = BTreeSet::new();
         for shard in weight_map.values() {
             let parts = shard.components().filter(|part| *part != Component::CurDir);
@@ -153,16 +166,16 @@ impl Model {
     }
 
     fn add_shard(&mut self, path: &Path, name: PathBuf) -> Result<()> {
-        let (notes, tensors) = header::read(path).with_context(|| path.display().to_string())?;
-        let (path, shard) = (Arc::<Path>::from(path), self.shards.len());
+        let Header { input, notes, tensors } =
+            header::read(path).with_context(|| path.display().to_string())?;
+        let (file, shard) = (Arc::new(input), self.shards.len());
         for (spec, offset) in tensors {
-            if let Some(twin) =
-                self.tensors.insert(spec.name.clone(), Tensor { spec, path: path.clone(), shard, offset })
-            {
-                bail!("{}: `{}` is also in {}", path.display(), twin.spec.name, twin.path.display());
+            let tensor = Tensor { spec, file: file.clone(), shard, offset, column_pitch: None };
+            if let Some(twin) = self.tensors.insert(tensor.spec.name.clone(), tensor) {
+                bail!("{}: `{}` is also in {}", path.display(), twin.spec.name, twin.file.path.display());
             }
         }
-        self.shards.push(Shard { path, name, notes });
+        self.shards.push(Shard { file, name, notes });
         Ok(())
     }
 }

@@ -39,10 +39,6 @@ impl Grid {
         Self { rows: self.rows.div_ceil(height), cols: self.cols.div_ceil(width), ..self }
     }
 
-    pub fn transposed(self) -> Self {
-        Self { rows: self.cols, cols: self.rows, ..self }
-    }
-
     /// The runs of neighbouring elements that make up `piece`.
     pub fn runs(self, piece: &Piece) -> impl Iterator<Item = Range<usize>> {
         let first = (piece.matrix * self.rows + piece.rows.start) * self.cols + piece.cols.start;
@@ -80,6 +76,9 @@ impl Piece {
     }
 }
 
+/// A way to cut a grid, given its blocks and the most elements in a piece.
+pub type Cut = fn(Grid, [usize; 2], usize) -> Cutter;
+
 /// Along each axis a piece is whole blocks; or, if a block is larger than a piece can be, part of one.
 pub struct Cutter {
     matrices: usize,
@@ -100,6 +99,14 @@ impl Cutter {
         let across = Axis::new(grid.cols, width, wanted_cols);
         let down = Axis::new(grid.rows, height, least_rows.max(USUAL / across.step));
         Self { matrices: grid.matrices, axes: [down, across] }
+    }
+
+    /// Into tall, narrow pieces, whose transposes have long rows. A piece may hold part of a block that spans an axis.
+    pub fn tall(grid: Grid, [height, width]: [usize; 2], room: usize) -> Self {
+        // 32 codes of any width fill whole bytes.
+        let (height, width) =
+            (if height < grid.rows { height } else { 1 }, if width < grid.cols { width } else { 32 });
+        Self::new(grid, [(room / width / height).max(1) * height, width], room)
     }
 
     /// For a tensor with no blocks. Each piece starts on a byte, even of packed codes.
@@ -158,20 +165,22 @@ mod tests {
         for shape in [[1, 0, 5], [2, 3, 300_000], [1, 1000, 1500], [3, 200, 1024], [1, 400_000, 2]] {
             for block in [[1, 32], [128, 128], [1, usize::MAX], [usize::MAX; 2], [700, 700], [usize::MAX, 32]]
             {
-                let (grid, mut seen) = (Grid::of(&shape), vec![0u8; shape.iter().product()]);
-                let cutter = Cutter::new(grid, block, USUAL);
-                for piece in (0..cutter.count()).filter_map(|index| cutter.piece(index)) {
-                    assert!(piece.len() <= USUAL, "{piece:?} of {shape:?} in {block:?}");
-                    for (range, len, block) in
-                        [(&piece.rows, grid.rows, block[0]), (&piece.cols, grid.cols, block[1])]
-                    {
-                        let is_whole_blocks =
-                            range.start % block == 0 && (range.end % block == 0 || range.end == len);
-                        assert!(is_whole_blocks || range.start / block == (range.end - 1) / block);
+                for cut in [Cutter::new, Cutter::tall] {
+                    let (grid, mut seen) = (Grid::of(&shape), vec![0u8; shape.iter().product()]);
+                    let cutter = cut(grid, block, USUAL);
+                    for piece in (0..cutter.count()).filter_map(|index| cutter.piece(index)) {
+                        assert!(piece.len() <= USUAL, "{piece:?} of {shape:?} in {block:?}");
+                        for (range, len, block) in
+                            [(&piece.rows, grid.rows, block[0]), (&piece.cols, grid.cols, block[1])]
+                        {
+                            let is_whole_blocks =
+                                range.start % block == 0 && (range.end % block == 0 || range.end == len);
+                            assert!(is_whole_blocks || range.start / block == (range.end - 1) / block);
+                        }
+                        grid.runs(&piece).flatten().for_each(|element| seen[element] += 1);
                     }
-                    grid.runs(&piece).flatten().for_each(|element| seen[element] += 1);
+                    assert!(seen.iter().all(|&times| times == 1), "{shape:?} in {block:?}");
                 }
-                assert!(seen.iter().all(|&times| times == 1), "{shape:?} in {block:?}");
             }
         }
     }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytemuck::NoUninit;
-use narrowcast::{CastOptions, DType, Element, TensorView};
+use narrowcast::{CastOptions, DType, Element, TensorView, TensorViewMut};
 use sync_file::{ReadAt, SyncFile, WriteAt};
 
-use super::pieces::{Grid, Piece};
+use super::input::Input;
+use super::pieces::{Cutter, Grid, Piece};
 use crate::workers::sized;
 
 #[derive(Clone, Debug)]
@@ -39,20 +40,31 @@ impl Spec {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Tensor {
     pub spec: Spec,
     /// Its file, and the place of that among the model's.
-    pub path: Arc<Path>,
+    pub file: Arc<Input>,
     pub shard: usize,
     pub offset: u64,
+    /// For a matrix that is stored transposed, the elements from the start of one column to that of the next.
+    pub column_pitch: Option<usize>,
 }
 
 impl Tensor {
     /// Files are opened for one tensor at a time, since a model can have more than a process may hold open.
     pub fn open(&self, dtype: DType, grid: Grid) -> Result<Region<'_>> {
-        let file = SyncFile::open(&self.path).with_context(|| self.path.display().to_string())?;
-        Ok(Region { file, path: &self.path, offset: self.offset, dtype, grid })
+        let Self { ref file, offset, column_pitch, .. } = *self;
+        Ok(Region { file: file.open()?.into(), path: &file.path, offset, dtype, grid, column_pitch })
+    }
+
+    /// For work in which the shape plays no part. The region is one row, unless the tensor is stored transposed.
+    pub fn open_elements(&self) -> Result<Region<'_>> {
+        let Spec { dtype, ref shape, .. } = self.spec;
+        self.open(
+            dtype,
+            if self.column_pitch.is_some() { Grid::of(shape) } else { Grid::flat(self.spec.len()) },
+        )
     }
 
     /// All the elements of a small tensor, cast to `T`.
@@ -72,6 +84,8 @@ pub struct Region<'a> {
     pub offset: u64,
     pub dtype: DType,
     pub grid: Grid,
+    /// As for a tensor. A region that has one can only be read.
+    pub column_pitch: Option<usize>,
 }
 
 impl Region<'_> {
@@ -80,11 +94,30 @@ impl Region<'_> {
         Self { dtype, grid, ..self.clone() }
     }
 
-    /// The row `index`, if each had `len` elements.
-    pub fn row(&self, index: usize, len: usize) -> Self {
+    /// One row of a matrix.
+    pub fn row(&self, index: usize) -> Self {
+        let skipped = if self.column_pitch.is_some() { index } else { index * self.grid.cols };
         Self {
-            offset: self.offset + bytes_in(index * len, self.dtype),
-            ..self.seen_as(self.dtype, Grid::flat(len))
+            offset: self.offset + bytes_in(skipped, self.dtype),
+            ..self.seen_as(self.dtype, Grid::flat(self.grid.cols))
+        }
+    }
+
+    /// Cuts it into pieces of whole blocks.
+    pub fn cut_in_blocks(&self, [mut height, width]: [usize; 2], room: usize) -> Cutter {
+        if self.column_pitch.is_some() {
+            // Each column of a piece takes a read of its own, so pieces are as tall as whole rows can be.
+            height *= (room / self.grid.cols.max(1) / height).max(1);
+        }
+        Cutter::new(self.grid, [height, width], room)
+    }
+
+    /// Cuts a region that is one row, or is stored transposed, into any pieces.
+    pub fn cut(&self, room: usize) -> Cutter {
+        if self.column_pitch.is_some() {
+            self.cut_in_blocks([1, 1], room)
+        } else {
+            Cutter::flat(self.grid.cols)
         }
     }
 
@@ -95,6 +128,14 @@ impl Region<'_> {
 
     pub fn read_bytes<'b>(&self, piece: &Piece, buffer: &'b mut Vec<u8>) -> Result<&'b mut [u8]> {
         let bytes = self.room(piece, buffer);
+        if let Some(pitch) = self.column_pitch {
+            let grid = Grid { matrices: 1, rows: self.grid.cols, cols: pitch };
+            let (stored, mut columns) = (Self { grid, column_pitch: None, ..self.clone() }, Vec::new());
+            let rows = stored.read(&piece.transposed(), &mut columns)?.transpose(&[1, 0])?;
+            let mut out = TensorViewMut::from_bytes(self.dtype, bytes, &piece.shape())?;
+            narrowcast::cast_into(&rows, CastOptions::new(), &mut out)?;
+            return Ok(bytes);
+        }
         for (offset, part) in self.parts(piece) {
             let read = self.file.read_exact_at(&mut bytes[part], offset);
             read.with_context(|| format!("cannot read {}", self.path.display()))?;

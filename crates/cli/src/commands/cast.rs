@@ -2,29 +2,91 @@
 
 use std::ops::Add;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use indicatif::DecimalBytes;
-use narrowcast::{CastOptions, DType, TensorView, TensorViewMut};
+use narrowcast::DType;
 
-use super::{Verdict, not_finite};
+use super::Verdict;
+use super::narrowing::{self, overflows, underflows};
 use crate::arguments;
+use crate::checkpoint::folder::{companions, other_files};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::pieces::{Cutter, Grid};
 use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::convert::task::{Keep, Tally, Task};
-use crate::convert::{Conversion, Outcome};
+use crate::convert::{Change, Command, Conversion};
 use crate::layouts::config::set_dtype;
+use crate::layouts::finder::is_float8;
 use crate::layouts::recognise::recognise;
-use crate::terminal::{counted, listed, say};
+use crate::layouts::stray_scales::StrayScales;
+use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
 
+/// What a cast will do to all the files together.
+#[derive(Default)]
+struct Summary<'a> {
+    byte_len: u64,
+    cast: usize,
+    /// The names of the codes that stay as they are.
+    quantized: Vec<&'a str>,
+    /// The tensors that are cast from float8.
+    float8: Vec<&'a Spec>,
+}
+
 pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
-    let model = &Model::open(&paths.input)?;
+    let (model, mut summary) = (&Model::open(&paths.input)?, Summary::default());
+    let further = companions(model, &other_files(model));
+    let main =
+        change(model, to, &mut summary).map_err(|error| error.context(paths.input.display().to_string()))?;
+    let mut companions = Vec::new();
+    for (name, companion) in &further {
+        let mut attempt = || match companion {
+            Ok(Model { lost, .. }) if !lost.is_empty() => {
+                bail!("no shard has `{}`, which the index lists", lost[0].0)
+            }
+            Ok(companion) => change(companion, to, &mut summary),
+            Err(error) => bail!("{error:#}"),
+        };
+        match attempt() {
+            Ok(change) => companions.push(change),
+            Err(error) => warn(format_args!("warning: cannot cast {}: {error:#}", name.display())),
+        }
+    }
+    let models = further.iter().filter_map(|(_, companion)| companion.as_ref().ok());
+    refuse_scales_in_other_files(&summary.float8, models.chain([model]))?;
+    let command =
+        Command { text: format!("cast --to {to}"), in_format_1: Some(vec![format!(" cast {to} ")]) };
+    let outcome = Conversion { command, main, companions }.run(paths, workers)?;
+
+    let sizes = [summary.byte_len, outcome.byte_len].map(DecimalBytes);
+    say(format_args!("Cast {} to {to}: {} to {}.", counted(summary.cast, "tensor"), sizes[0], sizes[1]))?;
+    if !summary.quantized.is_empty() {
+        let (weights, names) =
+            (counted(summary.quantized.len(), "quantized weight"), listed(&summary.quantized));
+        say(format_args!(
+            "Left alone, with their scales: {weights} ({names}). `narrowcast dequantize` turns those into values."
+        ))?;
+    }
+    say(overflows(&outcome, to).unwrap_or("0 values overflowed.".into()))?;
+    if let Some((count, names)) = outcome.total(|tally| tally.not_finite) {
+        say(format_args!("{} saturated too, in {}.", counted(count, "infinite value"), listed(&names)))?;
+    }
+    say(underflows(&outcome).unwrap_or("0 values underflowed to zero.".into()))?;
+    outcome.say_remarks()?;
+    if outcome.has_old_shards {
+        warn(
+            "warning: an earlier release wrote some shards, and did not count the values that underflowed in them",
+        );
+    }
+    Ok(Verdict::Clean)
+}
+
+fn change<'a>(model: &'a Model, to: DType, summary: &mut Summary<'a>) -> Result<Change<'a>> {
     let quantized = recognise(model)?;
     ensure!(
         to.bits() > 8 || quantized.weights.is_empty(),
-        "{}: it is quantized, so plain tensors in {to} would pass for codes that have lost their scales",
-        paths.input.display()
+        "it is quantized ({}), so plain tensors in {to} would pass for codes that have lost their scales",
+        listed(&Vec::from_iter(quantized.weights.keys()))
     );
     let is_cast = |spec: &Spec| {
         // A power of two with no sign is a scale, and FP6 and FP4 are codes, whatever their names.
@@ -32,40 +94,36 @@ pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Worke
         let may_be_codes = spec.dtype.bits() == 8 && !quantized.weights.is_empty();
         holds_values && !may_be_codes && spec.dtype != to && !quantized.parts.contains(&*spec.name)
     };
-    let tasks = model
-        .tensors
-        .values()
-        .map(|tensor| cast_or_keep(tensor, is_cast(&tensor.spec).then_some(to)))
-        .collect();
+    let tensors = || model.tensors.values();
+    let tasks = tensors().map(|tensor| cast_or_keep(tensor, is_cast(&tensor.spec).then_some(to))).collect();
+    summary.byte_len += model.byte_len();
+    summary.cast += tensors().filter(|tensor| is_cast(&tensor.spec)).count();
+    let specs = tensors().map(|tensor| &tensor.spec);
+    summary.float8.extend(specs.filter(|spec| is_cast(spec) && is_float8(spec.dtype)));
+    summary.quantized.extend(quantized.weights.keys());
+
     let mut config = model.config.clone();
     // No model computes in float8, and transformers runs FP4 only in bf16. There the loader should go on as it did.
     let has_fp4 = quantized.weights.values().flatten().any(|weight| weight.codes.1 == DType::F4E2M1);
     config.iter_mut().filter(|_| to.bits() > 8 && !has_fp4).for_each(|config| set_dtype(config, to));
-    let outcome = Conversion { model, command: format!("cast {to}"), tasks, config, is_requantized: false }
-        .run(paths, workers)?;
-
-    let count = model.tensors.values().filter(|tensor| is_cast(&tensor.spec)).count();
-    let sizes = [model.byte_len(), outcome.byte_len].map(DecimalBytes);
-    say(format_args!("Cast {} to {to}: {} to {}.", counted(count, "tensor"), sizes[0], sizes[1]))?;
-    if !quantized.weights.is_empty() {
-        let weights = counted(quantized.weights.len(), "quantized weight");
-        say(format_args!(
-            "Left alone, with their scales: {weights}. `narrowcast dequantize` turns those into values."
-        ))?;
-    }
-    say(overflows(&outcome, to).unwrap_or("0 values overflowed.".into()))?;
-    if let Some((count, names)) = outcome.total(|tally| tally.not_finite) {
-        say(format_args!("{} saturated too, in {}.", counted(count, "infinite value"), listed(&names)))?;
-    }
-    outcome.say_remarks()?;
-    Ok(Verdict::Clean)
+    Ok(Change { model, tasks, config, is_requantized: false })
 }
 
-/// Says how many values overflowed and where, if any did.
-pub fn overflows(outcome: &Outcome, to: DType) -> Option<String> {
-    let (count, names) = outcome.total(|tally| tally.overflowed)?;
-    let fate = if to.bits() > 8 { "became infinite" } else { "saturated" };
-    Some(format!("{} overflowed and {fate}, in {}.", counted(count, "value"), listed(&names)))
+/// No loader would join the two files, but the codes are still not values.
+fn refuse_scales_in_other_files<'a>(float8: &[&Spec], models: impl Iterator<Item = &'a Model>) -> Result<()> {
+    for model in models.filter(|_| !float8.is_empty()) {
+        let strays = StrayScales::new(model, |_| false);
+        for codes in float8.iter().filter(|codes| !model.tensors.contains_key(&codes.name)) {
+            if let Some(scale) = strays.beside(codes).next() {
+                let file = model.tensors[scale].file.path.display();
+                bail!(
+                    "cannot cast `{}`: `{scale}` may be its scale, but lies apart from it, in {file}",
+                    codes.name
+                );
+            }
+        }
+    }
+    Ok(())
 }
 
 pub fn cast_or_keep(tensor: &Tensor, to: Option<DType>) -> Box<dyn Task + '_> {
@@ -90,34 +148,19 @@ impl Task for Cast<'_> {
     }
 
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
-        let (context, spec) = (&workers.context, &self.tensor.spec);
+        let spec = &self.tensor.spec;
         let source = self.tensor.open(spec.dtype, Grid::flat(spec.len()))?;
-        workers.each_piece(
+        let tally = workers.each_piece(
             &Cutter::flat(spec.len()),
             |piece, buffers| {
                 let (x, bytes) =
                     (source.read(piece, &mut buffers.values)?, outputs[0].room(piece, &mut buffers.spare));
-                let cast = |bytes: &mut [u8], saturate| {
-                    let mut out = TensorViewMut::from_bytes(self.to, bytes, x.shape())?;
-                    context.cast_into(&x, CastOptions::new().saturate(saturate), &mut out)
-                };
-                // Unsaturated, whatever overflows is no longer finite, and so can be counted.
-                cast(bytes, false)?;
-                let after =
-                    not_finite(&context.stats(&TensorView::from_bytes(self.to, bytes, x.shape())?)?);
-                let mut tally = Tally::default();
-                if after > 0 {
-                    let before = context.stats(&x)?;
-                    tally.overflowed = after - not_finite(&before);
-                    if self.to.bits() == 8 {
-                        tally.not_finite = before.pos_inf_count + before.neg_inf_count;
-                        cast(bytes, true)?;
-                    }
-                }
+                let tally = narrowing::cast(&workers.context, &x, self.to, bytes, &mut buffers.codes)?;
                 outputs[0].write(piece, bytes)?;
                 Ok(tally)
             },
             Add::add,
-        )
+        )?;
+        Ok(tally.among(spec.len()))
     }
 }

@@ -3,10 +3,14 @@
 pub mod backends;
 pub mod cast;
 pub mod dequantize;
+mod narrowing;
 pub mod quantize;
 pub mod scan;
 
 use narrowcast::Stats;
+
+/// How many of the tensors that fare worst are named.
+const WORST: usize = 3;
 
 pub enum Verdict {
     Clean,

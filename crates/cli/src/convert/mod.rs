@@ -2,42 +2,49 @@
 
 mod destination;
 mod other_files;
+mod plan;
+mod protection;
+mod record;
 mod shard;
 pub mod task;
 
-use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
+use anyhow::{Context, Result, ensure};
 
 use self::destination::Destination;
-use self::task::{Tally, Task};
+use self::other_files::OtherFiles;
+pub use self::plan::Change;
+use self::plan::{Place, Plan};
+use self::protection::protect_inputs;
+pub use self::record::Command;
+use self::record::{Record, Tallies};
+use self::task::Tally;
 use crate::arguments::Paths;
-use crate::checkpoint::header::Notes;
-use crate::checkpoint::json;
-use crate::checkpoint::model::{CONFIG, INDEX, Index, Model, Object, SINGLE_SHARD};
-use crate::layouts::config::{MODELOPT_FILE, QUANTIZATION};
-use crate::terminal::{counted, listed, say};
+use crate::checkpoint::input::{Stamp, stamp};
+use crate::checkpoint::model::{CONFIG, INDEX, SINGLE_SHARD};
+use crate::checkpoint::unfinished::RECORD;
+use crate::layouts::config::MODELOPT_FILE;
+use crate::terminal::{counted, say};
 use crate::workers::{Workers, progress};
 
 pub struct Conversion<'a> {
-    pub model: &'a Model,
-    /// The command and its options. A run is resumed only by its like.
-    pub command: String,
-    pub tasks: Vec<Box<dyn Task + 'a>>,
-    pub config: Option<Object>,
-    /// Whether what the input says of its quantization no longer holds.
-    pub is_requantized: bool,
+    pub command: Command,
+    pub main: Change<'a>,
+    /// Further files of weights in the model's folder. Those that are not here are copied.
+    pub companions: Vec<Change<'a>>,
 }
 
+#[derive(Default)]
 pub struct Outcome {
     /// By the name of the tensor that each task read, where there was anything to count.
-    pub tallies: BTreeMap<String, Tally>,
+    pub tallies: Tallies,
     /// Bytes in all the tensors written.
     pub byte_len: u64,
+    /// Whether shards were kept from a record in format 1, which has no count of the values lost to zero.
+    pub has_old_shards: bool,
     remarks: Vec<String>,
 }
 
@@ -56,107 +63,123 @@ impl Outcome {
 
 impl Conversion<'_> {
     pub fn run(self, paths: &Paths, workers: &Workers) -> Result<Outcome> {
-        let model = self.model;
-        if let Some((tensor, shard)) = model.lost.first() {
-            bail!(
-                "{}: the index lists `{tensor}` here, but no shard has it",
-                paths.input.join(shard).display()
-            );
-        }
+        let model = self.main.model;
         let is_one_file =
             paths.output.extension().is_some_and(|end| end == "safetensors") && !paths.output.is_dir();
         ensure!(!is_one_file || model.folder.is_none(), "IN is a folder, so OUT must be one too");
-        let (folder, names): (&Path, Vec<PathBuf>) = match (paths.output.parent(), paths.output.file_name()) {
-            (Some(parent), Some(name)) if is_one_file => (parent, vec![name.into()]),
-            _ if model.folder.is_none() => (&paths.output, vec![SINGLE_SHARD.into()]),
-            _ => (&paths.output, model.shards.iter().map(|shard| shard.name.clone()).collect()),
+        let (folder, place) = match (paths.output.parent(), paths.output.file_name()) {
+            (Some(parent), Some(name)) if is_one_file => (parent, Place::OneFile(name.as_ref())),
+            _ if model.folder.is_none() => (&*paths.output, Place::SingleShard),
+            _ => (&*paths.output, Place::Folder("".as_ref())),
         };
+        let mut plan = Plan::default();
+        for companion in &self.companions {
+            let within =
+                companion.model.folder.as_deref().map(|own| own.strip_prefix(&paths.input)).transpose()?;
+            plan.add(companion, Place::Folder(within.unwrap_or("".as_ref())), true)?;
+        }
+        plan.add(&self.main, place, false)?;
 
-        let mut shards: Vec<(&Path, Notes, Vec<&dyn Task>)> = Vec::new();
-        for (name, shard) in names.iter().zip(&model.shards) {
-            let mut notes = shard.notes.clone();
-            notes.retain(|key, _| key != QUANTIZATION || !self.is_requantized);
-            // A file on its own has nowhere else to say how it is quantized.
-            let quantization = self.config.as_ref().and_then(|config| config.get(QUANTIZATION));
-            notes.extend(
-                quantization.filter(|_| is_one_file).map(|value| (QUANTIZATION.into(), value.to_string())),
-            );
-            shards.push((name, notes, Vec::new()));
-        }
-        let (mut weight_map, mut byte_len) = (BTreeMap::new(), 0);
-        for task in &self.tasks {
-            let (name, _, tasks) = &mut shards[task.source().shard];
-            tasks.push(task.as_ref());
-            for spec in task.outputs() {
-                byte_len += spec.byte_len();
-                let twin = weight_map.insert(spec.name.clone(), name.to_path_buf());
-                ensure!(twin.is_none(), "the output would have two tensors named `{}`", spec.name);
-            }
-        }
-        if model.index.is_some() {
-            // Nothing is left of a shard that held only scales.
-            shards.retain(|(.., tasks)| !tasks.is_empty());
-        }
-
-        // These make a folder look like a model, so they come last.
-        let mut texts: Vec<(&Path, String)> = Vec::new();
-        if let Some((name, rest)) = &model.index {
-            let mut rest = rest.clone();
-            if let Some(metadata) = rest.entry("metadata").or_insert(json!({})).as_object_mut() {
-                metadata.insert("total_size".into(), byte_len.into());
-            }
-            texts.push((name, json::to_text(&Index { rest, weight_map })?));
-        }
-        if let Some(config) = self.config.as_ref().filter(|config| !is_one_file && !config.is_empty()) {
-            texts.push((CONFIG.as_ref(), json::to_text(config)?));
-        }
-        let outdated = if self.is_requantized { &[MODELOPT_FILE][..] } else { &[] };
-        let others = other_files::find(model, outdated)?;
-        let mut targets: Vec<&Path> = texts.iter().rev().map(|(name, _)| *name).collect();
+        let (texts, shards) =
+            (plan.texts.iter().map(|text| &*text.0), plan.shards.iter().map(|shard| shard.name));
+        let outdated = if self.main.is_requantized { &[MODELOPT_FILE][..] } else { &[] };
+        let others = other_files::sort(model, &texts.clone().chain(shards.clone()).collect(), outdated)?;
+        let mut targets: Vec<&Path> = texts.rev().collect();
         if !is_one_file {
             // Left over from another model, these would be loaded in place of ours.
-            targets.extend([CONFIG, INDEX, SINGLE_SHARD].iter().chain(outdated).map(Path::new));
+            targets.extend([CONFIG, INDEX, SINGLE_SHARD, MODELOPT_FILE].map(Path::new));
         }
-        targets.extend(shards.iter().map(|(name, ..)| *name).chain(others.kept.iter().map(PathBuf::as_path)));
-        // Some loaders read every shard in a folder. These come last, as receipts go by the places of the others.
-        let old_shards = if is_one_file { Vec::new() } else { other_files::old_shards(folder) };
-        targets.extend(old_shards.iter().map(PathBuf::as_path));
-        let mut destination = Destination::open(paths, folder, &self.command, model, &others.kept, &targets)?;
+        targets.extend(shards.chain(others.copied.iter().map(PathBuf::as_path)));
 
-        let bar = progress(self.tasks.iter().map(|task| task.source().spec.byte_len()).sum())?;
-        let (mut tallies, mut resumed) = (BTreeMap::new(), 0);
-        for (name, notes, tasks) in &shards {
-            if let Some(earlier) = destination.finished(name) {
-                bar.inc(tasks.iter().map(|task| task.source().spec.byte_len()).sum());
-                tallies.extend(earlier);
-                resumed += 1;
-            } else {
-                tallies.extend(
-                    destination
-                        .write(name, |file, path| shard::write((file, path), notes, tasks, workers, &bar))?,
-                );
+        let inputs = self.inputs(paths)?;
+        let read = inputs
+            .iter()
+            .map(|(path, _)| path.clone())
+            .chain(others.copied.iter().map(|name| paths.input.join(name)));
+        protect_inputs(paths, read, targets.iter().map(|name| folder.join(name)))?;
+        let inputs: io::Result<Vec<_>> =
+            inputs.iter().map(|(path, stamp)| Ok((path.canonicalize()?, *stamp))).collect();
+        // One folder can take several single files at once.
+        let mut record = folder.join(RECORD).into_os_string();
+        if let Place::OneFile(name) = place {
+            record.extend(["-".as_ref(), name.as_os_str()]);
+        }
+        let record = Record::open(record.into(), &paths.output, &self.command, &inputs?)?;
+
+        // Only with the lock held is it certain what the folder has. Some loaders would read every shard in it.
+        let old_weights = if is_one_file { Vec::new() } else { other_files::old_weights(folder, &targets) };
+        let read =
+            self.changes().flat_map(|change| &change.model.shards).map(|shard| shard.file.path.clone());
+        protect_inputs(paths, read, old_weights.iter().map(|name| folder.join(name)))?;
+        targets.extend(old_weights.iter().map(PathBuf::as_path));
+        let mut destination = Destination::open(paths, folder, record, &targets)?;
+
+        let outcome = self.write(&plan, others, paths, workers, &mut destination);
+        // A full disk can be cleared, but bad input stays bad.
+        if outcome.as_ref().is_err_and(|error| !error.root_cause().is::<io::Error>()) {
+            destination.abandon();
+        }
+        outcome
+    }
+
+    fn changes(&self) -> impl Iterator<Item = &Change<'_>> {
+        [&self.main].into_iter().chain(&self.companions)
+    }
+
+    /// The files on which the written shards depend.
+    fn inputs(&self, paths: &Paths) -> io::Result<Vec<(PathBuf, Stamp)>> {
+        let mut inputs = Vec::new();
+        for model in self.changes().map(|change| change.model) {
+            inputs.extend(model.shards.iter().map(|shard| (shard.file.path.clone(), shard.file.stamp)));
+            let config = model.config.as_ref().map(|_| Path::new(CONFIG));
+            for name in config.into_iter().chain(model.index.as_ref().map(|(name, _)| &**name)) {
+                let path = model.folder.as_ref().unwrap_or(&paths.input).join(name);
+                inputs.push((path.clone(), stamp(&path)?));
             }
         }
-        for name in &others.kept {
-            destination.write_plain(name, |file| {
-                io::copy(&mut File::open(paths.input.join(name))?, file).map(drop)
-            })?;
-        }
-        for (name, text) in &texts {
-            destination.write_plain(name, |file| file.write_all(text.as_bytes()))?;
-        }
-        destination
-            .close()
-            .context("the model is complete, but the record of the run could not be removed")?;
+        Ok(inputs)
+    }
 
-        let mut remarks = Vec::new();
+    fn write(
+        &self,
+        plan: &Plan<'_>,
+        others: OtherFiles,
+        paths: &Paths,
+        workers: &Workers,
+        destination: &mut Destination<'_>,
+    ) -> Result<Outcome> {
+        let bar = progress(plan.shards.iter().map(|shard| shard.input_len()).sum())?;
+        let (mut outcome, mut resumed) = (Outcome { byte_len: plan.byte_len, ..Outcome::default() }, 0);
+        for shard in &plan.shards {
+            let tallies =
+                if let Some(receipt) = destination.resume(shard.name, |path| shard.has_same_header(path)) {
+                    bar.inc(shard.input_len());
+                    resumed += 1;
+                    outcome.has_old_shards |= receipt.name.is_none();
+                    receipt.tallies.clone()
+                } else {
+                    destination.write(shard.name, |file, path| shard.write(file, path, workers, &bar))?
+                };
+            let label =
+                |name| if shard.is_companion { format!("{name} in {}", shard.name.display()) } else { name };
+            outcome.tallies.extend(tallies.into_iter().map(|(name, tally)| (label(name), tally)));
+        }
+        for name in &others.copied {
+            let path = paths.input.join(name);
+            let mut source = File::open(&path).with_context(|| path.display().to_string())?;
+            destination.write_plain(name, |file| io::copy(&mut source, file).map(drop))?;
+        }
+        // A weight's scales can come from a shard other than its own.
+        self.changes().try_for_each(|change| change.model.check_unchanged())?;
+        plan.texts
+            .iter()
+            .try_for_each(|(name, text)| destination.write_plain(name, |file| text.write(file)))?;
+        destination.finish().with_context(|| format!("cannot finish {}", paths.output.display()))?;
+
         if resumed > 0 {
-            remarks.push(format!("Kept {} from the last run.", counted(resumed, "finished shard")));
+            outcome.remarks.push(format!("Kept {} from the last run.", counted(resumed, "finished shard")));
         }
-        if !others.dropped.is_empty() {
-            let names: Vec<_> = others.dropped.iter().map(|name| name.display()).collect();
-            remarks.push(format!("Not copied, as they belong to the old weights: {}.", listed(&names)));
-        }
-        Ok(Outcome { tallies, byte_len, remarks })
+        outcome.remarks.extend(others.remarks);
+        Ok(outcome)
     }
 }

@@ -1,67 +1,72 @@
-//! The rest of a model's folder: its tokenizer, code, licence and so on.
+//! What becomes of the rest of a model's folder: its tokenizer, code, licence and so on.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use walkdir::WalkDir;
+use anyhow::{Result, bail};
 
-use crate::checkpoint::model::{CONFIG, Model, is_numbered_shard};
+use crate::checkpoint::folder::{Role, other_files};
+use crate::checkpoint::json;
+use crate::checkpoint::model::{Index, Model, is_numbered_shard, is_safetensors};
 
-/// How the names of other copies of the weights start and end. A loader would read one under the new config.
-const OTHER_WEIGHTS: [&str; 2] =
-    ["model pytorch_model tf_model flax_model consolidated", ".safetensors .bin .pt .pth .h5 .msgpack"];
-
-/// Names within the folder.
-#[derive(Default)]
 pub struct OtherFiles {
-    pub kept: Vec<PathBuf>,
-    pub dropped: Vec<PathBuf>,
+    /// The names, within the folder, of those that are copied.
+    pub copied: Vec<PathBuf>,
+    /// Sentences that name each file which is left out, or which holds weights that stay as they are.
+    pub remarks: Vec<String>,
 }
 
-pub fn find(model: &Model, outdated: &[&str]) -> Result<OtherFiles> {
-    let mut files = OtherFiles::default();
-    let Some(folder) = &model.folder else { return Ok(files) };
-    let rewritten = |name: &Path| {
-        let mut names =
-            model.shards.iter().map(|shard| &shard.name).chain(model.index.iter().map(|index| &index.0));
-        name == Path::new(CONFIG) || names.any(|ours| ours == name)
-    };
-    // Hidden folders hold the state of Git and of download tools.
-    let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
-    for entry in walk.filter_entry(|entry| !(entry.file_type().is_dir() && is_hidden(entry.path()))) {
-        let entry = match entry {
-            Err(error) if error.path().is_some_and(|path| path.is_symlink() && !path.exists()) => {
-                let link = error.path().unwrap_or(folder);
-                ensure!(is_hidden(link), "{}: a link to a file that is missing", link.display());
-                continue;
+/// `written` are the files that the conversion writes itself, and `outdated` those that it makes untrue.
+pub fn sort(model: &Model, written: &HashSet<&Path>, outdated: &[&str]) -> Result<OtherFiles> {
+    let (mut copied, [mut copies, mut pointers, mut unconverted]) = (Vec::new(), [const { Vec::new() }; 3]);
+    for (name, role) in other_files(model).into_iter().filter(|(name, _)| !written.contains(&**name)) {
+        let text = name.display().to_string();
+        match role {
+            Role::Unreadable(cause) => {
+                bail!("{}: {cause}", model.folder.clone().unwrap_or_default().join(name).display())
             }
-            entry => entry?,
-        };
-        let name = entry.path().strip_prefix(folder)?;
-        if !entry.file_type().is_file() || rewritten(name) {
-            continue;
+            _ if role == Role::Copy || outdated.contains(&&*text) => copies.push(text),
+            Role::LfsPointer => pointers.push(text),
+            Role::Companion | Role::OtherWeights => {
+                unconverted.push(text);
+                copied.push(name);
+            }
+            Role::Copy | Role::Plain => copied.push(name),
         }
-        let text = name.to_string_lossy();
-        let is_weights = OTHER_WEIGHTS[0].split(' ').any(|start| text.starts_with(start))
-            && OTHER_WEIGHTS[1].split(' ').any(|end| text.trim_end_matches(".index.json").ends_with(end));
-        let list = if (entry.depth() == 1 && is_weights) || outdated.contains(&&*text) {
-            &mut files.dropped
-        } else {
-            &mut files.kept
-        };
-        list.push(name.into());
     }
-    Ok(files)
+    let lists = [
+        ("Not copied, as they belong to the old weights", copies),
+        ("Not copied, as they are Git LFS pointers, for which `git lfs pull` fetches the files", pointers),
+        ("Copied as they are, though they hold weights", unconverted),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    Ok(OtherFiles {
+        copied,
+        remarks: lists.map(|(fate, names)| format!("{fate}: {}.", names.join(", "))).collect(),
+    })
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'))
-}
-
-/// The numbered shards that are already in `folder`.
-pub fn old_shards(folder: &Path) -> Vec<PathBuf> {
-    let names =
+/// The files of an older model in `folder` that a loader might read in place of the `new` ones, or beside them.
+pub fn old_weights(folder: &Path, new: &[&Path]) -> Vec<PathBuf> {
+    // A model is one file, or else shards and an index that is named after that file.
+    let stem = |name: &Path| name.to_string_lossy().trim_end_matches(".index.json").to_owned();
+    let stems: HashSet<_> =
+        new.iter().map(|name| stem(name)).filter(|stem| is_safetensors(stem.as_ref())).collect();
+    let present =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| PathBuf::from(entry.file_name()));
-    names.filter(|name| name.to_string_lossy().starts_with("model-") && is_numbered_shard(name)).collect()
+    let present: BTreeSet<_> = present.collect();
+    let mut old = BTreeSet::new();
+    for name in &present {
+        if stems.contains(&stem(name))
+            || (name.to_string_lossy().starts_with("model-") && is_numbered_shard(name))
+        {
+            old.insert(name.clone());
+            let index = (!is_safetensors(name))
+                .then(|| json::read::<Index<BTreeMap<String, PathBuf>>>(&folder.join(name)));
+            let listed = index.into_iter().flatten().flat_map(|index| index.weight_map.into_values());
+            old.extend(listed.filter(|shard| is_safetensors(shard) && present.contains(shard)));
+        }
+    }
+    old.into_iter().collect()
 }

@@ -8,46 +8,61 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use sync_file::{SyncFile, WriteAt};
 
-use super::destination::Tallies;
+use super::record::Tallies;
 use super::task::{Tally, Task};
 use crate::checkpoint::header::{self, Notes};
+use crate::checkpoint::input::{Input, starts_with};
 use crate::checkpoint::pieces::Grid;
 use crate::checkpoint::tensor::{Region, Spec};
 use crate::workers::Workers;
 
-/// `path` is what messages call the file.
-pub fn write(
-    (file, path): (&File, &Path),
-    notes: &Notes,
-    tasks: &[&dyn Task],
-    workers: &Workers,
-    bar: &ProgressBar,
-) -> Result<Tallies> {
-    let specs: Vec<Vec<Spec>> = tasks.iter().map(|task| task.outputs()).collect();
-    let (header, offsets) = header::write(notes, &specs.iter().flatten().collect::<Vec<_>>())?;
-    let (file, mut offsets) = (SyncFile::from(file.try_clone()?), offsets.into_iter());
-    let mut regions = |specs: &Vec<Spec>| -> Vec<Region<'_>> {
-        let region = |(spec, offset): (&Spec, u64)| Region {
-            file: file.clone(),
-            path,
-            offset,
-            dtype: spec.dtype,
-            grid: Grid::flat(spec.len()),
-        };
-        specs.iter().zip(offsets.by_ref()).map(region).collect()
-    };
-    let regions: Vec<_> = specs.iter().map(&mut regions).collect();
+pub struct Shard<'a> {
+    /// Within the output's folder.
+    pub name: &'a Path,
+    pub source: &'a Input,
+    /// Whether it is a further file beside the model's own shards.
+    pub is_companion: bool,
+    pub notes: Notes,
+    pub tasks: Vec<&'a dyn Task>,
+}
 
-    // One at a time and in order, so that both files are gone through from front to back.
-    let tallies = tasks.iter().zip(&regions).par_bridge().map(|(task, regions)| {
-        let source = &task.source().spec;
-        let tally = task.run(workers, regions).with_context(|| format!("`{}`", source.name))?;
-        bar.inc(source.byte_len());
-        Ok((source.name.clone(), tally))
-    });
-    let mut tallies: Tallies = tallies.collect::<Result<_>>()?;
-    tallies.retain(|_, tally| *tally != Tally::default());
-    // Until it has its header, no loader takes the file for whole.
-    file.write_all_at(&header, 0).with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(tallies)
+impl Shard<'_> {
+    pub fn input_len(&self) -> u64 {
+        self.tasks.iter().map(|task| task.input_len()).sum()
+    }
+
+    /// Whether the file has the very tensors and notes that `write` would give it.
+    pub fn has_same_header(&self, path: &Path) -> bool {
+        let specs: Vec<Spec> = self.tasks.iter().flat_map(|task| task.outputs()).collect();
+        header::write(&self.notes, &Vec::from_iter(&specs))
+            .is_ok_and(|(header, _)| starts_with(path, &header))
+    }
+
+    /// `path` is what messages call the file.
+    pub fn write(&self, file: &File, path: &Path, workers: &Workers, bar: &ProgressBar) -> Result<Tallies> {
+        let specs: Vec<Vec<Spec>> = self.tasks.iter().map(|task| task.outputs()).collect();
+        let (header, offsets) = header::write(&self.notes, &specs.iter().flatten().collect::<Vec<_>>())?;
+        let (file, mut offsets) = (SyncFile::from(file.try_clone()?), offsets.into_iter());
+        let region = |(spec, offset): (&Spec, u64)| {
+            let grid = Grid::flat(spec.len());
+            Region { file: file.clone(), path, offset, dtype: spec.dtype, grid, column_pitch: None }
+        };
+        let regions =
+            specs.iter().map(|specs| specs.iter().zip(offsets.by_ref()).map(region).collect::<Vec<_>>());
+
+        // One at a time and in order, so that both files are gone through from front to back.
+        let tallies = self.tasks.iter().zip(regions).par_bridge().map(|(task, regions)| {
+            let source = &task.source().spec;
+            let tally = task.run(workers, &regions).with_context(|| format!("`{}`", source.name))?;
+            bar.inc(task.input_len());
+            Ok((tally != Tally::default()).then(|| (source.name.clone(), tally)))
+        });
+        let tallies = tallies.filter_map(Result::transpose).collect::<Result<Tallies>>();
+        // A change of the input is the true cause of any other error that it brought about.
+        self.source.check_unchanged()?;
+        let tallies = tallies?;
+        // Until it has its header, no loader takes the file for whole.
+        file.write_all_at(&header, 0).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(tallies)
+    }
 }

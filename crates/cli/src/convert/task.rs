@@ -5,13 +5,17 @@ use std::ops::Add;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::pieces::{Cutter, Grid};
 use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::workers::Workers;
 
 pub trait Task: Sync {
     /// The outputs go to this tensor's shard.
     fn source(&self) -> &Tensor;
+
+    /// The bytes that it reads, for showing progress.
+    fn input_len(&self) -> u64 {
+        self.source().spec.byte_len()
+    }
 
     fn outputs(&self) -> Vec<Spec>;
 
@@ -26,9 +30,22 @@ pub struct Tally {
     pub overflowed: usize,
     /// NaNs and infinities that dequantizing gave, or infinities that a cast to float8 made finite.
     pub not_finite: usize,
+    /// Values that were too small for the new type and became zero. Format 1 lacks this and the next.
+    #[serde(default)]
+    pub vanished: usize,
+    /// The elements of the tensor, if any vanished.
+    #[serde(default)]
+    pub len: usize,
     /// The sums of the squared errors, and of the squared values.
     pub error: f64,
     pub energy: f64,
+}
+
+impl Tally {
+    /// For a whole tensor of `len` elements.
+    pub fn among(self, len: usize) -> Self {
+        Self { len: if self.vanished > 0 { len } else { 0 }, ..self }
+    }
 }
 
 impl Add for Tally {
@@ -38,6 +55,8 @@ impl Add for Tally {
         Self {
             overflowed: self.overflowed + other.overflowed,
             not_finite: self.not_finite + other.not_finite,
+            vanished: self.vanished + other.vanished,
+            len: self.len + other.len,
             error: self.error + other.error,
             energy: self.energy + other.energy,
         }
@@ -57,11 +76,11 @@ impl Task for Keep<'_> {
     }
 
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
-        let Spec { dtype, .. } = self.0.spec;
-        let source = self.0.open(dtype, Grid::flat(self.0.spec.len()))?;
+        let source = self.0.open_elements()?;
+        let output = outputs[0].seen_as(source.dtype, source.grid);
         workers.each_piece(
-            &Cutter::flat(self.0.spec.len()),
-            |piece, buffers| outputs[0].write(piece, source.read_bytes(piece, &mut buffers.values)?),
+            &source.cut(workers.room()),
+            |piece, buffers| output.write(piece, source.read_bytes(piece, &mut buffers.values)?),
             |(), ()| (),
         )?;
         Ok(Tally::default())

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use narrowcast::DType;
 use serde_json::Value;
 
+use crate::checkpoint::json;
 use crate::checkpoint::model::{Model, Object};
 
 pub const QUANTIZATION: &str = "quantization_config";
@@ -13,6 +14,23 @@ const QUANTIZATION_KEYS: [&str; 2] = [QUANTIZATION, "compression_config"];
 const DTYPE_KEYS: [&str; 2] = ["dtype", "torch_dtype"];
 /// Where ModelOpt describes its checkpoints.
 pub const MODELOPT_FILE: &str = "hf_quant_config.json";
+/// Mistral's own config, and the key under which that may describe the quantization.
+pub const MISTRAL_FILE: &str = "params.json";
+const MISTRAL_KEY: &str = "quantization";
+/// Where ComfyUI describes a file's quantization, among the file's own notes.
+pub const COMFY_NOTE: &str = "_quantization_metadata";
+/// The formats of compressed-tensors that can be read.
+const FORMATS: [&str; 9] = [
+    "naive-quantized",
+    "float-quantized",
+    "int-quantized",
+    "pack-quantized",
+    "nvfp4-pack-quantized",
+    "mxfp4-pack-quantized",
+    "mxfp6-pack-quantized",
+    "mxfp8-quantized",
+    "mixed-precision",
+];
 
 /// A block's length along an axis that it covers whole.
 pub const WHOLE: usize = usize::MAX;
@@ -21,8 +39,9 @@ pub const WHOLE: usize = usize::MAX;
 #[derive(Default)]
 pub struct Declared {
     pub method: Option<String>,
-    /// The rows and columns that can share a scale. Each config group may have its own.
-    pub blocks: Vec<[usize; 2]>,
+    /// The rows and columns that can share a scale, each with the bits of its codes if the config gives them.
+    blocks: Vec<(Option<u64>, [usize; 2])>,
+    pub is_comfy: bool,
     /// The name of what it uses, if that is beyond the known layouts.
     pub unknown: Option<String>,
 }
@@ -30,7 +49,7 @@ pub struct Declared {
 impl Declared {
     pub fn of(model: &Model) -> Result<Self> {
         let in_notes =
-            || model.shards.iter().find_map(|shard| Some((shard.notes.get(QUANTIZATION)?, &shard.path)));
+            || model.shards.iter().find_map(|shard| Some((shard.notes.get(QUANTIZATION)?, &shard.file.path)));
         let in_config = model.config.as_ref().or(model.nearby_config.as_ref()).and_then(|config| {
             let sections = [config].into_iter().chain(config.values().filter_map(Value::as_object));
             sections
@@ -38,15 +57,31 @@ impl Declared {
                 .flatten()
                 .find(|value| value.is_object())
         });
-        match (in_config, in_notes()) {
-            (Some(config), _) => Ok(Self::read(config)),
+        let declared = match (in_config, in_notes()) {
+            (Some(config), _) => Self::read(config),
             (None, Some((text, path))) => {
-                let config = serde_json::from_str(text)
-                    .with_context(|| format!("{}: invalid {QUANTIZATION}", path.display()))?;
-                Ok(Self::read(&config))
+                let config = serde_json::from_str(text);
+                Self::read(&config.with_context(|| format!("{}: invalid {QUANTIZATION}", path.display()))?)
             }
-            (None, None) => Ok(Self::default()),
-        }
+            (None, None) => mistral_quantization(model).map(|config| Self::read(&config)).unwrap_or_default(),
+        };
+        Ok(Self {
+            is_comfy: model.shards.iter().any(|shard| shard.notes.contains_key(COMFY_NOTE)),
+            ..declared
+        })
+    }
+
+    pub fn blocks(&self, bits: u64) -> impl Iterator<Item = [usize; 2]> {
+        self.blocks.iter().filter(move |(of, _)| of.is_none_or(|of| of == bits)).map(|(_, block)| *block)
+    }
+
+    pub fn is_compressed_tensors(&self) -> bool {
+        self.method.as_deref() == Some("compressed-tensors")
+    }
+
+    /// Whether the method admits only layouts that are known, so that a part which fits none is damaged.
+    pub fn is_exact(&self) -> bool {
+        matches!(self.method.as_deref(), Some("compressed-tensors" | "fp8" | "fbgemm_fp8" | "mxfp4"))
     }
 
     fn read(config: &Value) -> Self {
@@ -54,7 +89,8 @@ impl Declared {
         let pair = |value: &Value| Some([length(&value[0])?, length(&value[1])?]);
         let is_set = |value: &Value| value.as_object().is_some_and(|object| !object.is_empty());
         let groups = config["config_groups"].as_object().into_iter().flat_map(|groups| groups.values());
-        let weights: Vec<&Value> = groups.map(|group| &group["weights"]).collect();
+        let weights: Vec<&Value> = groups.clone().map(|group| &group["weights"]).collect();
+        let mut formats = groups.chain([config]).filter_map(|section| section["format"].as_str());
         let block = |weights: &&Value| match weights["strategy"].as_str() {
             Some("tensor") => Some([WHOLE, WHOLE]),
             Some("channel") => Some([1, WHOLE]),
@@ -64,23 +100,48 @@ impl Declared {
         let method = config["quant_method"].as_str().map(str::to_ascii_lowercase);
         let unknown = match method.as_deref() {
             Some(name @ ("gptq" | "awq" | "hqq")) => Some(name.to_ascii_uppercase()),
-            None | Some("compressed-tensors" | "fp8" | "fbgemm_fp8" | "mxfp4" | "modelopt") => {
+            None
+            | Some("compressed-tensors" | "fp8" | "fbgemm_fp8" | "mxfp4" | "modelopt" | "modelopt_mixed") => {
+                let format = formats.find(|format| !FORMATS.contains(format));
+                let format = format.filter(|_| method.as_deref() == Some("compressed-tensors"));
                 let sparsity = &config["sparsity_config"];
                 let features = [
                     (weights.iter().any(|weights| weights["symmetric"] == false), "zero points"),
                     (is_set(&config["transform_config"]), "rotations (transform_config)"),
                     (is_set(sparsity) && sparsity["format"] != "dense", "sparse storage (sparsity_config)"),
                 ];
-                features.into_iter().find(|feature| feature.0).map(|feature| feature.1.into())
+                let feature = features.into_iter().find(|feature| feature.0).map(|feature| feature.1.into());
+                feature.or(format.map(|format| format!("the format {format}")))
             }
             Some(name) => Some(name.into()),
         };
+        let of_groups =
+            weights.iter().filter_map(|weights| Some((weights["num_bits"].as_u64(), block(weights)?)));
+        let of_mistral = || Some([length(&config["block_size_out"])?, length(&config["block_size_in"])?]);
+        let of_fp8 = pair(&config["weight_block_size"]).or_else(of_mistral).map(|block| (Some(8), block));
         Self {
             method: method.or(Some("an unnamed method".into())),
-            blocks: weights.iter().filter_map(block).chain(pair(&config["weight_block_size"])).collect(),
+            blocks: of_groups.chain(of_fp8).collect(),
+            is_comfy: false,
             unknown,
         }
     }
+}
+
+/// Mistral publishes two sets of weights in one folder, and this describes only the set that has Mistral's names.
+fn mistral_quantization(model: &Model) -> Option<Value> {
+    let shard =
+        model.shards.first().filter(|shard| shard.name.to_string_lossy().starts_with("consolidated"))?;
+    let mut params: Object = json::read(&shard.file.path.with_file_name(MISTRAL_FILE)).ok()?;
+    [MISTRAL_KEY, QUANTIZATION].iter().find_map(|key| params.remove(*key).filter(Value::is_object))
+}
+
+/// Mistral's config without its quantization, if it has any.
+pub fn plain_mistral_config(model: &Model) -> Option<Object> {
+    let mut params: Object = json::read(&model.folder.as_ref()?.join(MISTRAL_FILE)).ok()?;
+    let len = params.len();
+    params.retain(|key, _| key != MISTRAL_KEY && key != QUANTIZATION);
+    (params.len() < len).then_some(params)
 }
 
 pub fn model_type(model: &Model) -> Option<&str> {

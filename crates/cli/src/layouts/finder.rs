@@ -10,8 +10,15 @@ use super::weight::{TensorScale, Weight};
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::{Spec, Tensor};
 
-/// What follows the name of a weight in the names of its other parts.
-pub const PARTS: [&str; 6] = ["_scale", "_scale_inv", "_scale_2", "_global_scale", "_shape", "_scales"];
+/// What producers call the scale of a layer's `weight`: compressed-tensors and ModelOpt, DeepSeek-V3, Mistral, ComfyUI
+/// and DeepSeek-V4. Each is a multiplier, even `weight_scale_inv`.
+pub const SCALE_LEAVES: [&str; 5] =
+    ["weight_scale", "weight_scale_inv", "qscale_weight", "scale_weight", "scale"];
+/// What follows the name of a weight in the names of its scales.
+const SCALE_SUFFIXES: [&str; 7] =
+    ["_scale_inv", "_scale", "_weight_scale", "_scale_2", "_weight_scale_2", "_global_scale", "_scales"];
+/// ComfyUI describes a layer's layout in this tensor.
+const COMFY_DESCRIPTION: &str = "comfy_quant";
 
 /// Why a weight's values cannot be had.
 pub enum Flaw {
@@ -29,6 +36,8 @@ pub fn is_float8(dtype: DType) -> bool {
 pub struct Finder<'a, 'b> {
     pub model: &'a Model,
     pub declared: &'b Declared,
+    /// What the model's other weights call their scales, if it has any.
+    pub usual_scale: Option<&'static str>,
     pub codes: &'a Tensor,
 }
 
@@ -45,40 +54,82 @@ impl<'a> Finder<'a, '_> {
         }
     }
 
-    pub fn part(&self, suffix: &str) -> Option<&'a Tensor> {
+    fn part(&self, suffix: &str) -> Option<&'a Tensor> {
         self.model.tensors.get(&format!("{}{suffix}", self.stem()))
+    }
+
+    /// Another parameter of the layer, if the codes are its `weight`.
+    fn sibling(&self, leaf: &str) -> Option<&'a Tensor> {
+        let spec = &self.codes.spec;
+        (spec.layer_and_leaf().1 == "weight").then(|| self.model.tensors.get(&spec.sibling(leaf)))?
     }
 
     fn needed(&self, suffix: &str) -> Result<&'a Tensor, Flaw> {
         self.part(suffix).ok_or_else(|| Flaw::MissingScale(format!("`{}{suffix}` is missing", self.stem())))
     }
 
+    /// Those whose names continue that of the weight.
+    fn named_scales(&self) -> impl Iterator<Item = &'a Tensor> {
+        SCALE_SUFFIXES.into_iter().filter_map(|suffix| self.part(suffix))
+    }
+
+    /// The first scale under any name.
+    fn any_scale(&self) -> Option<&'a Tensor> {
+        self.named_scales().next().or_else(|| SCALE_LEAVES.into_iter().find_map(|leaf| self.sibling(leaf)))
+    }
+
+    /// The codes, and the tensors that serve them.
+    pub fn parts(&self, found: &Result<Weight<'a>, Flaw>) -> impl Iterator<Item = &'a Tensor> {
+        let scale = found.as_ref().map_or_else(|_| self.any_scale(), |weight| Some(weight.scales.0));
+        let others = [Some(self.codes), scale, self.part("_shape"), self.sibling(COMFY_DESCRIPTION)];
+        self.named_scales().chain(others.into_iter().flatten())
+    }
+
     /// Nothing, unless the tensor holds codes.
-    pub fn find(&self, has_scales: bool) -> Result<Option<Result<Weight<'a>, Flaw>>> {
+    pub fn find(&self) -> Result<Option<Result<Weight<'a>, Flaw>>> {
         let Spec { name, dtype, shape } = &self.codes.spec;
-        let (leaf, suffix) = (self.codes.spec.layer_and_leaf().1, &name[self.stem().len()..]);
-        let is_scaled = PARTS[..3].iter().any(|suffix| self.part(suffix).is_some());
+        let ((layer, leaf), suffix) = (self.codes.spec.layer_and_leaf(), &name[self.stem().len()..]);
+        let is_stack = shape.len() == 3 && is_float8(*dtype) && layer.ends_with("experts");
+        let needs_scale = self.usual_scale.is_some() && (leaf == "weight" || is_stack);
         let is_narrow = dtype.is_quantized() && shape.len() >= 2;
-        if suffix.is_empty() && !(is_narrow && (is_scaled || (has_scales && leaf == "weight"))) {
+        if suffix.is_empty() && !(is_narrow && (needs_scale || self.any_scale().is_some())) {
             return Ok(None);
         }
-        let is_compressed_tensors = self.declared.method.as_deref() == Some("compressed-tensors");
+        let is_comfy = self.declared.is_comfy || self.sibling(COMFY_DESCRIPTION).is_some();
+        let has_one_scale = self.any_scale().is_some_and(|scales| scales.spec.len() == 1);
         let read = match (suffix, *dtype) {
             _ if shape.len() < 2 => {
                 Err(Flaw::Misshapen(format!("it has the shape {shape:?}; expected a matrix")).into())
             }
+            // Its names are ModelOpt's, but it reorders the codes and the scales.
+            _ if is_comfy && !(is_float8(*dtype) && has_one_scale) => unknown("ComfyUI's blocks"),
+            // Which axis further scales lie along depends on a class that the checkpoint does not name.
+            ("", dtype) if self.part("_weight_scale").is_some() && is_float8(dtype) => {
+                self.bytes(&[[WHOLE, WHOLE]]).or_else(|_| unknown("stacked experts with several scales each"))
+            }
             ("_packed", DType::I32) => self.int4(),
-            ("_packed", DType::U8) => self.packed_fp4(),
+            ("_packed", DType::U8) => self.packed_floats(),
             ("_blocks", _) => self.gpt_oss(),
             ("", DType::U8) if self.is_modelopt() => self.nvfp4("_scale_2", TensorScale::Times),
-            ("", dtype) if is_float8(dtype) || (dtype == DType::I8 && is_compressed_tensors) => self.bytes(),
-            _ => Err(Flaw::Unknown(format!("`{leaf}` stored as {dtype}")).into()),
+            // DeepSeek-V4's experts are MXFP4 in signed bytes.
+            ("", DType::I8) if self.sibling("scale").is_some_and(is_e8m0) => self.mx(DType::F4E2M1),
+            ("", dtype)
+                if is_float8(dtype) || (dtype == DType::I8 && self.declared.is_compressed_tensors()) =>
+            {
+                self.bytes(&self.byte_blocks())
+            }
+            _ => unknown(format!("`{leaf}` stored as {dtype}")),
         };
-        match read {
+        match read.and_then(|weight| self.with_no_scale_unused(weight)) {
             Ok(weight) => Ok(Some(Ok(weight))),
             Err(Stop::Flaw(flaw)) => Ok(Some(Err(flaw))),
             Err(Stop::Error(error)) => Err(error),
         }
+    }
+
+    fn with_no_scale_unused(&self, weight: Weight<'a>) -> Result<Weight<'a>, Stop> {
+        let used = if matches!(weight.tensor_scale, TensorScale::None) { 1 } else { 2 };
+        if self.named_scales().count() > used { unknown("a further level of scales") } else { Ok(weight) }
     }
 
     fn is_modelopt(&self) -> bool {
@@ -86,34 +137,37 @@ impl<'a> Finder<'a, '_> {
             || self.part("_scale").is_some_and(|scales| scales.spec.dtype == DType::F8E4M3Fn)
     }
 
-    /// FP8 or int8, under `_scale`, or under DeepSeek's `_scale_inv`, which is a multiplier all the same.
-    fn bytes(&self) -> Result<Weight<'a>, Stop> {
-        let Spec { dtype, shape, .. } = &self.codes.spec;
-        let is_deepseek = self.part("_scale_inv").is_some()
-            || (self.part("_scale").is_none() && self.declared.method.as_deref() == Some("fp8"));
-        let scales = self.needed(if is_deepseek { "_scale_inv" } else { "_scale" })?;
-        let scale_dtype = match scales.spec.dtype {
-            DType::U8 | DType::F8E8M0 if dtype.is_float() => DType::F8E8M0,
-            _ => wide_float(scales)?,
+    /// The blocks that FP8 or int8 codes may have.
+    fn byte_blocks(&self) -> Vec<[usize; 2]> {
+        let is_mx = self.any_scale().is_some_and(is_e8m0);
+        self.blocks(8, &[[WHOLE, WHOLE], [1, WHOLE], [128, 128], [1, 32]][..if is_mx { 4 } else { 3 }])
+    }
+
+    /// FP8 or int8.
+    fn bytes(&self, blocks: &[[usize; 2]]) -> Result<Weight<'a>, Stop> {
+        let spec @ Spec { dtype, shape, .. } = &self.codes.spec;
+        let Some(scales) = self.any_scale() else {
+            let usual = self.usual_scale.filter(|_| spec.layer_and_leaf().1 == "weight");
+            let name = usual.map_or("its scale".into(), |leaf| format!("`{}`", spec.sibling(leaf)));
+            return Err(Flaw::MissingScale(format!("{name} is missing")).into());
         };
-        let usual = [[WHOLE, WHOLE], [1, WHOLE], [128, 128], [1, 32]];
-        let usual = &usual[..if scale_dtype == DType::F8E8M0 { 4 } else { 3 }];
-        self.weight(shape.clone(), *dtype, (scales, scale_dtype), self.declared_or(usual))
+        let scale_dtype =
+            if dtype.is_float() && is_e8m0(scales) { DType::F8E8M0 } else { self.wide_float(scales)? };
+        self.weight(shape.clone(), *dtype, (scales, scale_dtype), blocks)
     }
 
     fn int4(&self) -> Result<Weight<'a>, Stop> {
         let (scales, stated) = (self.needed("_scale")?, self.needed("_shape")?);
-        let shape = self.shape_times(8);
+        let shape = self.unpacked_shape(DType::I4);
         if stated.spec.len() != shape.len() || !matches!(stated.spec.dtype, DType::I64 | DType::I32) {
             return Err(misshapen(stated, &format!("{} integers", shape.len())));
         }
         let stated: Vec<i64> = read(stated)?;
         if !stated.iter().map(|&len| len as usize).eq(shape.iter().copied()) {
             let stored = &self.codes.spec.shape;
-            return Err(Flaw::Unknown(format!(
+            return unknown(format!(
                 "pack-quantized with {stated:?} in int32 {stored:?}, which is not 4 bits each"
-            ))
-            .into());
+            ));
         }
         let (cols, groups) = (shape[shape.len() - 1], scales.spec.shape.last().copied().unwrap_or(1));
         // Only a group that divides the row can be told from the shapes.
@@ -121,36 +175,53 @@ impl<'a> Finder<'a, '_> {
             [WHOLE, WHOLE],
             [1, if cols.is_multiple_of(groups) { (cols / groups.max(1)).max(1) } else { 128 }],
         ];
-        self.weight(shape, DType::I4, (scales, wide_float(scales)?), self.declared_or(&implied))
+        self.weight(shape, DType::I4, (scales, self.wide_float(scales)?), &self.blocks(4, &implied))
     }
 
-    fn packed_fp4(&self) -> Result<Weight<'a>, Stop> {
+    fn packed_floats(&self) -> Result<Weight<'a>, Stop> {
         let scales = self.needed("_scale")?;
-        match scales.spec.dtype {
-            DType::U8 | DType::F8E8M0 if self.part("_global_scale").is_none() => {
-                self.weight(self.shape_times(2), DType::F4E2M1, (scales, DType::F8E8M0), &[[1, 32]])
-            }
-            _ => self.nvfp4("_global_scale", TensorScale::Over),
+        if !is_e8m0(scales) || self.part("_global_scale").is_some() {
+            return self.nvfp4("_global_scale", TensorScale::Over);
         }
+        // A block of 32 codes takes 24 bytes in MXFP6, and 16 in MXFP4.
+        let has_wide_blocks = self.codes.spec.len() > 0 && self.codes.spec.len() == 24 * scales.spec.len();
+        let is_fp6 = match [4, 6].map(|bits| self.declared.blocks(bits).next().is_some()) {
+            [has_fp4, has_fp6] if has_fp4 != has_fp6 => has_fp6,
+            _ => has_wide_blocks,
+        };
+        if is_fp6 && self.codes.spec.shape.last().is_some_and(|bytes| !bytes.is_multiple_of(3)) {
+            return Err(misshapen(self.codes, "three bytes for every four codes"));
+        }
+        self.mx(if is_fp6 { DType::F6E2M3 } else { DType::F4E2M1 })
     }
 
-    fn nvfp4(&self, suffix: &str, kind: fn(f32) -> TensorScale) -> Result<Weight<'a>, Stop> {
+    /// Packed codes in bytes, under a power of two for each 32.
+    fn mx(&self, element: DType) -> Result<Weight<'a>, Stop> {
+        let scales = self.any_scale().map_or_else(|| self.needed("_scale"), Ok)?;
+        self.weight(self.unpacked_shape(element), element, (scales, DType::F8E8M0), &[[1, 32]])
+    }
+
+    fn nvfp4(&self, suffix: &str, kind: fn(f32, &'a Tensor) -> TensorScale<'a>) -> Result<Weight<'a>, Stop> {
         let (scales, whole) = (self.needed("_scale")?, self.needed(suffix)?);
         if scales.spec.dtype != DType::F8E4M3Fn {
-            return Err(misshapen(scales, "float8_e4m3fn"));
+            return Err(self.unexpected(scales, "float8_e4m3fn"));
         }
-        if whole.spec.len() != 1 || wide_float(whole).is_err() {
+        if whole.spec.len() != 1 || self.wide_float(whole).is_err() {
             return Err(misshapen(whole, "one float32"));
         }
-        let weight =
-            self.weight(self.shape_times(2), DType::F4E2M1, (scales, DType::F8E4M3Fn), &[[1, 16]])?;
-        Ok(Weight { tensor_scale: kind(read(whole)?[0]), ..weight })
+        let weight = self.weight(
+            self.unpacked_shape(DType::F4E2M1),
+            DType::F4E2M1,
+            (scales, DType::F8E4M3Fn),
+            &[[1, 16]],
+        )?;
+        Ok(Weight { tensor_scale: kind(read(whole)?[0], whole), ..weight })
     }
 
     /// MXFP4 with an axis of its own for the 16 bytes of each block.
     fn gpt_oss(&self) -> Result<Weight<'a>, Stop> {
         let (scales, mut shape) = (self.needed("_scales")?, self.codes.spec.shape.clone());
-        if !matches!(scales.spec.dtype, DType::U8 | DType::F8E8M0) {
+        if !is_e8m0(scales) {
             return Err(misshapen(scales, "uint8"));
         }
         let cols = shape.drain(shape.len() - 2..).product::<usize>() * 2;
@@ -161,15 +232,38 @@ impl<'a> Finder<'a, '_> {
         })
     }
 
-    /// The shape of the values, where each stored element holds `codes` of them.
-    fn shape_times(&self, codes: usize) -> Vec<usize> {
-        let mut shape = self.codes.spec.shape.clone();
-        shape.last_mut().into_iter().for_each(|cols| *cols *= codes);
+    /// The shape of the values, where the stored elements hold codes of the type `element`.
+    fn unpacked_shape(&self, element: DType) -> Vec<usize> {
+        let Spec { dtype, mut shape, .. } = self.codes.spec.clone();
+        shape.last_mut().into_iter().for_each(|cols| *cols = *cols * dtype.bits() / element.bits());
         shape
     }
 
-    fn declared_or<'c>(&'c self, usual: &'c [[usize; 2]]) -> &'c [[usize; 2]] {
-        if self.declared.blocks.is_empty() { usual } else { &self.declared.blocks }
+    /// The blocks that the config gives codes of this width, and the usual ones unless it rules them out.
+    fn blocks(&self, bits: u64, usual: &[[usize; 2]]) -> Vec<[usize; 2]> {
+        let mut blocks: Vec<_> = self.declared.blocks(bits).collect();
+        if blocks.is_empty() || !self.declared.is_exact() {
+            blocks.extend(usual);
+        }
+        blocks
+    }
+
+    fn wide_float(&self, scales: &Tensor) -> Result<DType, Stop> {
+        match scales.spec.dtype {
+            dtype @ (DType::F32 | DType::F16 | DType::BF16) => Ok(dtype),
+            _ => Err(self.unexpected(scales, "float32, float16 or bfloat16")),
+        }
+    }
+
+    /// For scales that another layout might have. They are damaged only if the config rules that out.
+    fn unexpected(&self, scales: &Tensor, expected: &str) -> Stop {
+        let Spec { dtype, shape, .. } = &scales.spec;
+        // No config says which way round a stack of experts is stored.
+        if self.declared.is_exact() && self.codes.spec.shape.len() != 3 {
+            return misshapen(scales, expected);
+        }
+        let codes = &self.codes.spec;
+        Flaw::Unknown(format!("{} {:?} under scales of {dtype} {shape:?}", codes.dtype, codes.shape)).into()
     }
 
     /// The weight, in the first of `blocks` that the shape of its scales fits.
@@ -184,19 +278,29 @@ impl<'a> Finder<'a, '_> {
         let expected = |block: &[usize; 2]| {
             [outer, &[matrix[0].div_ceil(block[0]), matrix[1].div_ceil(block[1])]].concat()
         };
+        let stored = match scales.0.spec.shape[..] {
+            // ModelOpt keeps an axis for the rows, and one for the columns, within a block.
+            [down, 1, across, 1] if shape.len() == 2 => vec![down, across],
+            ref stored => stored.to_vec(),
+        };
         let fits = |block: &&[usize; 2]| {
-            // Producers leave out trailing axes of length 1, or add them.
-            let trimmed = |shape: &[usize]| {
-                shape[..shape.iter().rposition(|&len| len != 1).map_or(0, |last| last + 1)].to_vec()
-            };
-            trimmed(&expected(block)) == trimmed(&scales.0.spec.shape)
+            trimmed(&expected(block)) == trimmed(&stored)
+                || (**block == [WHOLE, WHOLE] && trimmed(&stored).is_empty())
         };
         let Some(&block) = blocks.iter().find(fits) else {
             let shapes: BTreeSet<_> = blocks.iter().map(|block| format!("{:?}", expected(block))).collect();
-            return Err(misshapen(scales.0, &Vec::from_iter(shapes).join(" or ")));
+            let expected = Vec::from_iter(shapes).join(" or ");
+            let divides = |(&len, &blocks): (&usize, &usize)| len.is_multiple_of(blocks);
+            let has_other_blocks =
+                stored.len() <= shape.len() && shape.iter().rev().zip(stored.iter().rev()).all(divides);
+            return Err(if has_other_blocks {
+                self.unexpected(scales.0, &expected)
+            } else {
+                misshapen(scales.0, &expected)
+            });
         };
         if element.is_sub_byte() && block[1] < matrix[1] && block[1] % 2 == 1 {
-            return Err(Flaw::Unknown(format!("groups of {}, which split bytes", block[1])).into());
+            return unknown(format!("groups of {}, which split bytes", block[1]));
         }
         let (name, codes) = (self.stem().into(), (self.codes, element));
         Ok(Weight {
@@ -228,11 +332,18 @@ fn misshapen(part: &Tensor, expected: &str) -> Stop {
     Flaw::Misshapen(format!("`{name}` is {dtype} {shape:?}; expected {expected}")).into()
 }
 
-fn wide_float(scales: &Tensor) -> Result<DType, Stop> {
-    match scales.spec.dtype {
-        dtype @ (DType::F32 | DType::F16 | DType::BF16) => Ok(dtype),
-        _ => Err(misshapen(scales, "float32, float16 or bfloat16")),
-    }
+fn unknown<T>(layout: impl Into<String>) -> Result<T, Stop> {
+    Err(Flaw::Unknown(layout.into()).into())
+}
+
+/// Most producers store such scales as plain bytes.
+fn is_e8m0(scales: &Tensor) -> bool {
+    matches!(scales.spec.dtype, DType::U8 | DType::F8E8M0)
+}
+
+/// Producers leave out trailing axes of length 1, or add them.
+fn trimmed(shape: &[usize]) -> &[usize] {
+    &shape[..shape.iter().rposition(|&len| len != 1).map_or(0, |last| last + 1)]
 }
 
 fn read<T: Element>(small: &Tensor) -> Result<Vec<T>, Stop> {

@@ -21,26 +21,38 @@ const UNDER: [(&str, &str); 6] = [
 
 /// Models in which transformers renames, splits or ties such layers as it loads them, or gives them another class.
 const REWORKED: &str = include_str!("reworked.txt");
-/// Models that fail on, or lose weights from, a checkpoint in which a layer has `weight_packed` and no `weight`.
+/// Models that lose weights from a checkpoint in which a layer has `weight_packed` and no `weight`.
 const NEVER_PACKED: &str = include_str!("never_packed.txt");
+/// On each line a type of model, and the Linear layers that its checkpoints leave out or give another name.
+const UNLISTED: &str = include_str!("unlisted.txt");
 
-/// Layers that servers fuse into one, and that must therefore share NVFP4's scale for the tensor.
-const FUSED: [&str; 4] =
-    ["q_proj k_proj v_proj", "gate_proj up_proj", "w1 w3", "q_a_proj kv_a_proj_with_mqa"];
+/// Layers that servers fuse into one, and what they call the result. They must share one scheme, and NVFP4's scale for
+/// the tensor.
+const FUSED: [(&str, &str); 6] = [
+    ("q_proj k_proj v_proj", "qkv_proj"),
+    ("query key value", "qkv_proj"),
+    ("qkv", "qkv_proj"),
+    ("gate_proj up_proj", "gate_up_proj"),
+    ("w1 w3", "gate_up_proj w13"),
+    ("q_a_proj kv_a_proj_with_mqa", "fused_qkv_a_proj fused_qkv_a_proj_with_mqa"),
+];
+/// How the names of the image and sound encoders of a language model start.
+pub const TOWERS: [&str; 3] = ["vision", "visual", "audio"];
 
 fn lists(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|entry| entry == name)
 }
 
-/// If `layer` is Linear, the end of its name that shows it.
-pub fn telling_suffix(layer: &str) -> Option<&str> {
+pub fn is_linear(layer: &str) -> bool {
     let mut parts = layer.rsplit('.');
-    let (name, parent) = (parts.next()?, parts.next().unwrap_or(""));
-    if lists(ANYWHERE, name) {
-        return Some(name);
-    }
-    let is_linear = UNDER.iter().any(|(parents, names)| lists(parents, parent) && lists(names, name));
-    is_linear.then(|| &layer[layer.len() - name.len() - 1 - parent.len()..])
+    let (name, parent) = (parts.next().unwrap_or(""), parts.next().unwrap_or(""));
+    lists(ANYWHERE, name) || UNDER.iter().any(|(parents, names)| lists(parents, parent) && lists(names, name))
+}
+
+/// If `layer` is a mixture's module `experts` or lies within it, the name of that module.
+pub fn mixture(layer: &str) -> Option<&str> {
+    let ends = layer.match_indices('.').map(|(end, _)| end).chain([layer.len()]);
+    ends.map(|end| &layer[..end]).find(|start| start.rsplit('.').next() == Some("experts"))
 }
 
 /// Whether this is the weight of one of a mixture's experts, stored on its own.
@@ -51,7 +63,7 @@ pub fn is_expert(weight: &Spec) -> bool {
 
 /// Whether `layer` serves the images or the sound of a language model. Loaders often reach into those for weights.
 pub fn is_in_tower(layer: &str) -> bool {
-    layer.split('.').any(|part| ["vision", "visual", "audio"].iter().any(|start| part.starts_with(start)))
+    layer.split('.').any(|part| TOWERS.iter().any(|start| part.starts_with(start)))
 }
 
 pub fn is_reworked(model_type: &str) -> bool {
@@ -62,8 +74,23 @@ pub fn cannot_load_packed(model_type: &str) -> bool {
     lists(NEVER_PACKED, model_type)
 }
 
+pub fn unlisted_layers(model_type: &str) -> impl Iterator<Item = &str> {
+    let line = UNLISTED.lines().find_map(|line| line.strip_prefix(model_type)?.strip_prefix(": "));
+    line.unwrap_or("").split_whitespace()
+}
+
 /// The same for all the layers that are fused with `layer`.
 pub fn fusion(layer: &str) -> (&str, &str) {
     let (parent, name) = layer.rsplit_once('.').unwrap_or(("", layer));
-    (parent, FUSED.into_iter().find(|family| lists(family, name)).unwrap_or(name))
+    (parent, FUSED.into_iter().map(|(family, _)| family).find(|family| lists(family, name)).unwrap_or(name))
+}
+
+/// What servers may call the layer into which they fuse `layer`.
+pub fn fused_names(layer: &str) -> impl Iterator<Item = String> {
+    let (parent, family) = fusion(layer);
+    // Both vLLM and SGLang file BERT's attention under `output`, where its checkpoints have `self`.
+    let parent =
+        parent.strip_suffix(".self").map_or(parent.into(), |attention| format!("{attention}.output"));
+    let names = FUSED.into_iter().filter(move |fused| fused.0 == family).flat_map(|fused| fused.1.split(' '));
+    names.map(move |name| format!("{parent}.{name}").trim_start_matches('.').into())
 }

@@ -2,8 +2,10 @@
 
 pub mod config;
 pub mod finder;
+pub mod ignore;
 pub mod linear;
+pub mod llama4;
 pub mod pattern;
 pub mod recognise;
-pub mod targets;
+pub mod stray_scales;
 pub mod weight;

@@ -6,12 +6,14 @@ use anyhow::Result;
 use narrowcast::DType;
 
 use super::config::Declared;
-use super::finder::{Finder, Flaw, PARTS, is_float8};
+use super::finder::{Finder, Flaw, SCALE_LEAVES, is_float8};
+use super::stray_scales::StrayScales;
 use super::weight::Weight;
 use crate::checkpoint::model::Model;
+use crate::checkpoint::tensor::Spec;
 
 /// Parameters that give away a layout which is not known, most telling first.
-const UNKNOWN: [(&str, &str); 12] = [
+const UNKNOWN: [(&str, &str); 11] = [
     ("g_idx", "GPTQ"),
     ("qweight", "GPTQ or AWQ"),
     ("weight_g_idx", "GPTQ's activation order"),
@@ -21,22 +23,27 @@ const UNKNOWN: [(&str, &str); 12] = [
     ("SCB", "bitsandbytes"),
     ("W_q", "HQQ"),
     ("biases", "MLX"),
-    ("scale_weight", "ComfyUI's scaled FP8"),
     ("weight._scale", "quanto"),
     ("bitmask", "sparse storage"),
 ];
 /// The scales of activations, for which a plain model has no use.
-const ACTIVATIONS: [&str; 9] = [
+const ACTIVATIONS: [&str; 13] = [
     "input_scale",
+    "input_scale_ub",
     "input_global_scale",
     "input_zero_point",
     "activation_scale",
+    "qscale_act",
+    "scale_input",
     "output_scale",
     "output_zero_point",
     "q_scale",
     "k_scale",
     "v_scale",
+    "kv_scale",
 ];
+/// By this tensor, which holds nothing, ComfyUI knows that a file's FP8 weights have scales.
+const SCALED_MARKER: &str = "scaled_fp8";
 
 #[derive(Default)]
 pub struct Recognised<'a> {
@@ -49,60 +56,122 @@ pub struct Recognised<'a> {
 
 pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
     let mut found = Recognised { declared: Declared::of(model)?, ..Recognised::default() };
-    for (marker, layout) in UNKNOWN {
-        for (name, tensor) in &model.tensors {
-            let Some(layer) = name.strip_suffix(marker).filter(|rest| rest.is_empty() || rest.ends_with('.'))
-            else {
-                continue;
-            };
-            if !found.parts.contains(&**name)
-                && (marker != "biases" || model.tensors.contains_key(&tensor.spec.sibling("scales")))
-            {
-                found.weights.insert(name, Err(Flaw::Unknown(layout.into())));
-                let parts = model.tensors.range(layer.to_owned()..).map(|(name, _)| &**name);
-                found.parts.extend(
-                    parts
-                        .take_while(|name| name.starts_with(layer))
-                        .filter(|name| name[layer.len()..] != *"bias"),
-                );
+    found.add_foreign_layouts(model);
+    found.add_known_layouts(model)?;
+    found.add_activation_scales(model);
+    found.add_stray_scales(model);
+    found.add_scales_without_codes(model);
+    Ok(found)
+}
+
+impl<'a> Recognised<'a> {
+    fn add_foreign_layouts(&mut self, model: &'a Model) {
+        for (marker, layout) in UNKNOWN {
+            for (name, tensor) in &model.tensors {
+                let layer = name.strip_suffix(marker).filter(|rest| rest.is_empty() || rest.ends_with('.'));
+                if let Some(layer) = layer
+                    && !self.parts.contains(&**name)
+                    && (marker != "biases" || model.tensors.contains_key(&tensor.spec.sibling("scales")))
+                {
+                    self.weights.insert(name, Err(Flaw::Unknown(layout.into())));
+                    let names = model.tensors.range(layer.to_owned()..).map(|(name, _)| &**name);
+                    let parts = names.take_while(|name| name.starts_with(layer));
+                    self.parts.extend(parts.filter(|name| name[layer.len()..] != *"bias"));
+                }
             }
         }
     }
-    // Float8 weights can be plain values, but not in a model that has scales.
-    let has_scales = found.declared.method.is_some()
-        || model
+
+    fn add_known_layouts(&mut self, model: &'a Model) -> Result<()> {
+        let usual_scale = usual_scale(model, &self.declared);
+        for (name, codes) in &model.tensors {
+            let finder = Finder { model, declared: &self.declared, usual_scale, codes };
+            if !self.parts.contains(&**name)
+                && let Some(weight) = finder.find()?
+            {
+                self.parts.extend(finder.parts(&weight).map(|part| &*part.spec.name));
+                self.weights.insert(name, weight);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_activation_scales(&mut self, model: &'a Model) {
+        for (name, tensor) in model.tensors.iter().filter(|_| !self.weights.is_empty()) {
+            let leaf = tensor.spec.layer_and_leaf().1;
+            // Stacked experts name theirs after the stack, and may have one for each expert.
+            let is_of_stack = |suffix: &&str| {
+                let stack = name.strip_suffix(suffix).and_then(|rest| rest.strip_suffix('_'));
+                stack.is_some_and(|stack| self.weights.contains_key(stack))
+            };
+            let is_single = ACTIVATIONS.contains(&leaf) && tensor.spec.len() == 1;
+            if is_single || leaf == SCALED_MARKER || ACTIVATIONS.iter().any(is_of_stack) {
+                self.parts.insert(name);
+            }
+        }
+    }
+
+    fn add_stray_scales(&mut self, model: &'a Model) {
+        let strays = StrayScales::new(model, |name| self.parts.contains(name));
+        let (mut claimed, mut layers) = (BTreeSet::new(), BTreeSet::new());
+        for (name, codes) in &model.tensors {
+            let is_in_doubt = match self.weights.get(&**name) {
+                // There the config says all that applies to a weight.
+                Some(Ok(_)) => !self.declared.is_compressed_tensors(),
+                Some(Err(flaw)) => !matches!(flaw, Flaw::Unknown(_)),
+                None => !self.parts.contains(&**name) && !claimed.contains(&**name),
+            };
+            let mut scales = strays.beside(&codes.spec).filter(|scale| !self.parts.contains(scale));
+            if is_in_doubt && let Some(first) = scales.next() {
+                let layout = format!("a scale named `{}`", model.tensors[first].spec.layer_and_leaf().1);
+                self.weights.insert(name, Err(Flaw::Unknown(layout)));
+                claimed.extend([&**name, first]);
+                // The scales that a whole layer shares are taken once, which keeps the time linear.
+                let is_first = layers.insert(codes.spec.layer_and_leaf().0);
+                claimed.extend(scales.take_while(|scale| is_first || scale.starts_with(&**name)));
+            }
+        }
+        self.parts.append(&mut claimed);
+    }
+
+    fn add_scales_without_codes(&mut self, model: &'a Model) {
+        for (name, tensor) in &model.tensors {
+            let (spec, leaf) = (&tensor.spec, tensor.spec.layer_and_leaf().1);
+            let is_scale = (leaf != "scale" && SCALE_LEAVES.contains(&leaf))
+                || ["weight_scale_2", "weight_global_scale"].contains(&leaf)
+                || (leaf.ends_with("_scales") && spec.dtype == DType::U8 && spec.shape.len() >= 2);
+            if is_scale && self.parts.insert(name) {
+                let flaw = match model.tensors.get(&spec.sibling("weight")) {
+                    // ComfyUI and Mistral also give scales to layers that they leave in a wide type.
+                    Some(weight) if !leaf.starts_with("weight") => {
+                        self.parts.insert(&weight.spec.name);
+                        Flaw::Unknown(format!("a scale for a weight in {}", weight.spec.dtype))
+                    }
+                    None if leaf == "scale_weight" => Flaw::Unknown("`scale_weight` with no weight".into()),
+                    _ => Flaw::Misshapen("it is a scale, but there are no codes for it".into()),
+                };
+                self.weights.insert(name, Err(flaw));
+            }
+        }
+    }
+}
+
+/// What this model calls the scale of a `weight`, if it has scales. If not, its float8 weights are plain values.
+fn usual_scale(model: &Model, declared: &Declared) -> Option<&'static str> {
+    let names_it = |spec: &Spec| match spec.layer_and_leaf().1 {
+        SCALED_MARKER => Some("scale_weight"),
+        // Many models have an ordinary parameter of this name.
+        "scale" => model
             .tensors
-            .values()
-            .any(|tensor| ["weight_scale", "weight_scale_inv"].contains(&tensor.spec.layer_and_leaf().1))
-        || model.tensors.values().any(|tensor| {
-            is_float8(tensor.spec.dtype) && model.tensors.contains_key(&tensor.spec.sibling("scale"))
-        });
-    for (name, codes) in &model.tensors {
-        let finder = Finder { model, declared: &found.declared, codes };
-        if !found.parts.contains(&**name)
-            && let Some(weight) = finder.find(has_scales)?
-        {
-            found.weights.insert(name, weight);
-            found.parts.extend(
-                PARTS
-                    .iter()
-                    .filter_map(|suffix| finder.part(suffix))
-                    .chain([codes])
-                    .map(|part| &*part.spec.name),
-            );
-        }
-    }
-    for (name, tensor) in &model.tensors {
-        let leaf = tensor.spec.layer_and_leaf().1;
-        let is_scale = leaf.strip_prefix("weight").is_some_and(|suffix| PARTS[..4].contains(&suffix))
-            || (leaf.ends_with("_scales") && tensor.spec.dtype == DType::U8 && tensor.spec.shape.len() >= 2);
-        if ACTIVATIONS.contains(&leaf) && tensor.spec.len() == 1 && !found.weights.is_empty() {
-            found.parts.insert(name);
-        } else if is_scale && found.parts.insert(name) {
-            found
-                .weights
-                .insert(name, Err(Flaw::Misshapen("it is a scale, but there are no codes for it".into())));
-        }
-    }
-    Ok(found)
+            .get(&spec.sibling("weight"))
+            .filter(|weight| is_float8(weight.spec.dtype) && weight.spec.shape.len() >= 2)
+            .map(|_| "scale"),
+        leaf => SCALE_LEAVES.into_iter().find(|known| *known == leaf),
+    };
+    let by_method = |method| if method == "fp8" { "weight_scale_inv" } else { "weight_scale" };
+    model
+        .tensors
+        .values()
+        .find_map(|tensor| names_it(&tensor.spec))
+        .or(declared.method.as_deref().map(by_method))
 }

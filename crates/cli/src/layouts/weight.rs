@@ -5,8 +5,7 @@ use narrowcast::{
     BlockShape, CastOptions, Context, DType, QuantizedView, ScaleRule, Scheme, TensorView, TensorViewMut,
 };
 
-use super::config::WHOLE;
-use crate::checkpoint::pieces::{Cutter, Grid, Piece};
+use crate::checkpoint::pieces::{Cut, Grid, Piece};
 use crate::checkpoint::tensor::{Region, Tensor};
 use crate::workers::{Buffers, Workers, sized};
 
@@ -26,15 +25,15 @@ pub struct Weight<'a> {
     pub scales: (&'a Tensor, DType),
     /// The rows and columns that share a scale.
     pub block: [usize; 2],
-    pub tensor_scale: TensorScale,
+    pub tensor_scale: TensorScale<'a>,
 }
 
-/// NVFP4's second level.
+/// NVFP4's second level, and the tensor that holds it.
 #[derive(Clone, Copy)]
-pub enum TensorScale {
+pub enum TensorScale<'a> {
     None,
-    Times(f32),
-    Over(f32),
+    Times(f32, &'a Tensor),
+    Over(f32, &'a Tensor),
 }
 
 impl Weight<'_> {
@@ -42,12 +41,13 @@ impl Weight<'_> {
         Grid::of(&self.shape)
     }
 
-    /// Hands `take` each piece of the values, in the type `to`, with a spare buffer.
+    /// Hands `take` each piece of the values, in the type `to`, with two spare buffers.
     pub fn each_piece<T: Default + Send>(
         &self,
         workers: &Workers,
+        cut: Cut,
         to: DType,
-        take: impl Fn(&Piece, &TensorView<'_>, &mut Vec<u8>) -> Result<T> + Sync,
+        take: impl Fn(&Piece, &TensorView<'_>, [&mut Vec<u8>; 2]) -> Result<T> + Sync,
         merge: impl Fn(T, T) -> T + Sync,
     ) -> Result<T> {
         let grid = self.grid();
@@ -55,16 +55,14 @@ impl Weight<'_> {
             self.codes.0.open(self.codes.1, grid)?,
             self.scales.0.open(self.scales.1, grid.in_blocks(self.block))?,
         ];
-        // Small reads cost less than small writes, so a transpose is cut into whole rows of its result.
-        let unit = if self.is_transposed { [WHOLE, self.block[1]] } else { self.block };
         workers.each_piece(
-            &Cutter::new(grid, unit, workers.room()),
+            &cut(grid, self.block, workers.room()),
             |piece, buffers| {
                 let len = self.dequantize(&workers.context, &regions, piece, to, buffers)?;
                 take(
                     piece,
                     &TensorView::from_bytes(to, &buffers.values[..len], &piece.shape())?,
-                    &mut buffers.spare,
+                    [&mut buffers.spare, &mut buffers.codes],
                 )
             },
             merge,
@@ -85,15 +83,17 @@ impl Weight<'_> {
             flip_int4_offset(bytes);
         }
         let codes = TensorView::from_bytes(element, bytes, &piece.shape())?;
-        let mut scales = scales.read(&piece.in_blocks(self.block), &mut buffers.scales)?;
+        // One scale can serve a whole stack of matrices.
+        let blocks = if self.scales.0.spec.len() == 1 { Piece::flat(1) } else { piece.in_blocks(self.block) };
+        let mut scales = scales.read(&blocks, &mut buffers.scales)?;
 
         let quotients: Vec<f32>;
         let (rule, tensor_scale) = match self.tensor_scale {
             TensorScale::None if scales.dtype() == DType::F8E8M0 => (ScaleRule::Floor, None),
             TensorScale::None => (ScaleRule::Ratio, None),
-            TensorScale::Times(factor) => (ScaleRule::TwoLevel, Some(factor)),
+            TensorScale::Times(factor, _) => (ScaleRule::TwoLevel, Some(factor)),
             // Multiplying by the reciprocal would not give the bits of compressed-tensors.
-            TensorScale::Over(divisor) => {
+            TensorScale::Over(divisor, _) => {
                 let wide = context.cast(&scales, DType::F32, CastOptions::new())?;
                 quotients = wide.as_slice::<f32>()?.iter().map(|scale| scale / divisor).collect();
                 scales = TensorView::new(&quotients, wide.shape())?;

@@ -5,8 +5,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-const POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n";
-
 #[track_caller]
 fn refused_by_all(place: &Place, phrases: &[&str]) {
     for command in ["scan in", "cast --to f16 in out", "quantize --scheme nvfp4 in out", "dequantize in out"]

@@ -183,6 +183,27 @@ fn cast_counts_what_overflows() {
 }
 
 #[test]
+fn values_lost_to_zero_are_counted_and_the_worst_tensors_named() {
+    let place = Place::new();
+    for (to, tiny) in [("float8_e4m3fn", 1e-4), ("float8_e5m2fnuz", 1e-6), ("f16", 1e-8), ("bf16", 1e-44)] {
+        let (some, all) = (floats(&[5], &[0.0, -0.0, 1.0, tiny, -tiny]), floats(&[2], &[tiny; 2]));
+        place
+            .save("in.safetensors", &parts([("a", some), ("b", all), ("c", floats(&[2], &[0.0, f32::NAN]))]));
+        let line = "4 values underflowed to zero in 2 tensors, worst in b (100.00% of it), a (40.00% of it).";
+        place.says(&format!("cast --force --to {to} in.safetensors out"), 0, &[line]);
+    }
+    place.says("cast --force --to f64 in.safetensors out", 0, &["0 values underflowed"]);
+    let weight =
+        [("x.weight", filled(Dtype::F8_E4M3, &[2, 1], 0x38)), ("x.weight_scale", floats(&[2], &[1e-9, 1e9]))];
+    place.save("in.safetensors", &parts(weight));
+    place.says(
+        "dequantize --force --to f16 in.safetensors out",
+        0,
+        &["1 value underflowed", "1 value overflowed"],
+    );
+}
+
+#[test]
 fn cast_leaves_codes_and_their_scales_alone() {
     for scheme in SCHEMES {
         let place = Place::with_model(1);

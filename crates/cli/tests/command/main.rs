@@ -2,7 +2,11 @@
 
 mod bad_input;
 mod converting;
+mod folders;
+mod format_1;
+mod layouts;
 #[cfg(unix)]
 mod outputs;
 mod scanning;
+mod serving;
 mod support;

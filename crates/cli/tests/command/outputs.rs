@@ -1,7 +1,8 @@
 //! What is and is not overwritten, and what is left by a run that is cut short.
 
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, symlink};
+use std::process::Stdio;
 
 use crate::support::*;
 
@@ -81,23 +82,31 @@ fn cut_short(is_killed: bool, options: &str) -> Place {
     assert!(
         is_killed || String::from_utf8(output.stderr).unwrap().contains("cannot write out/2.safetensors")
     );
-    assert_eq!(place.list("out").join(" "), ".narrowcast-unfinished 0.safetensors 1.safetensors");
+    if options.is_empty() {
+        assert_eq!(place.list("out").join(" "), ".narrowcast-unfinished 0.safetensors 1.safetensors");
+    }
     place
 }
 
 #[test]
 fn a_rerun_keeps_the_finished_shards() {
-    for (is_killed, options) in [(true, ""), (false, ""), (true, "--force")] {
+    for (is_killed, options) in [(true, ""), (false, ""), (true, "--force"), (false, "--force")] {
         let place = cut_short(is_killed, options);
-        place.says("scan out", 2, &["unfinished"]);
-        let identity = || {
-            fs::metadata(place.path("out/1.safetensors"))
-                .map(|found| (found.ino(), found.modified().unwrap()))
-                .unwrap()
+        let finished = if options.is_empty() {
+            place.says("scan out", 2, &["unfinished"]);
+            "out/1.safetensors"
+        } else {
+            place.run("cast --to f16 in old", 0);
+            place.run("scan out", 0);
+            assert!(place.load("out") == place.load("old"));
+            "out/.narrowcast-unfinished/staged/1.safetensors"
         };
-        let before = identity();
+        let identity = |name| {
+            fs::metadata(place.path(name)).map(|found| (found.ino(), found.modified().unwrap())).unwrap()
+        };
+        let before = identity(finished);
         let resumed = place.run(format!("{QUANTIZE} {options}").trim(), 0);
-        assert_eq!(identity(), before);
+        assert_eq!(identity("out/1.safetensors"), before);
         let fresh = place.run("quantize --scheme fp8-row in fresh", 0);
         assert_eq!(resumed, fresh + "Kept 2 finished shards from the last run.\n");
         assert_eq!(place.list("out"), place.list("fresh"));
@@ -113,10 +122,99 @@ fn a_rerun_keeps_the_finished_shards() {
 #[test]
 fn only_the_same_job_resumes() {
     let place = cut_short(true, "");
-    place.says("quantize --scheme mxfp4 in out", 2, &["--force"]);
+    place.says(
+        "quantize --scheme mxfp4 in out",
+        2,
+        &["--force", "cannot be resumed", "`quantize --scheme fp8-row`"],
+    );
     place.write("out/1.safetensors", "changed");
-    place.says(QUANTIZE, 2, &["1.safetensors", "--force"]);
+    place.says(QUANTIZE, 2, &["1.safetensors", "--force", "that file has changed"]);
     place.save("in/0.safetensors", &parts([("model.embed_tokens.weight", random_bf16(&[11, 192], 5))]));
-    assert!(!place.run(&format!("{QUANTIZE} --force"), 0).contains("Kept"));
+    place.says(QUANTIZE, 2, &["--force", "in/0.safetensors\" has changed"]);
+    let printed = place.run(&format!("{QUANTIZE} --force"), 0);
+    assert!(printed.contains("starting again") && !printed.contains("Kept"));
     assert_eq!(place.load("out/0.safetensors"), place.load("in/0.safetensors"));
+}
+
+#[test]
+fn bad_input_late_in_a_run_leaves_the_old_output_as_it_was() {
+    let place = Place::with_model(2);
+    place.run(QUANTIZE, 0);
+    let files = || {
+        place
+            .list("out")
+            .into_iter()
+            .map(|name| (place.read(&format!("out/{name}")), name))
+            .collect::<Vec<_>>()
+    };
+    let (before, mut last) = (files(), place.load("in/2.safetensors"));
+    last.values_mut().for_each(|weight| weight.2.fill(0xFF));
+    place.save("in/2.safetensors", &last);
+    place.says("quantize --force --scheme nvfp4 in out", 2, &["NaN or Inf"]);
+    assert!(files() == before);
+}
+
+#[test]
+fn what_is_left_of_the_record_does_not_spoil_a_finished_model() {
+    for left in ["lock", "job", "receipts", "staged/x", "7.json"] {
+        let place = Place::with_model(1);
+        place.run(QUANTIZE, 0);
+        place.write(&format!("out/.narrowcast-unfinished/{left}"), "");
+        place.run("scan out", 0);
+        place.run(&format!("{QUANTIZE} --force"), 0);
+        assert!(!place.path("out/.narrowcast-unfinished").exists(), "{left}");
+    }
+}
+
+#[test]
+fn runs_into_one_folder_never_mix() {
+    let place = Place::with_model(6);
+    let schemes = ["fp8-row", "mxfp4", "nvfp4"];
+    let whole = |folder: &str| (place.load(folder), place.read(&format!("{folder}/config.json")));
+    let models = schemes.map(|scheme| {
+        place.run(&format!("quantize --no-sync --scheme {scheme} in {scheme}"), 0);
+        whole(scheme)
+    });
+    for _ in 0..10 {
+        let start = |scheme| {
+            let arguments = ["quantize", "--force", "--no-sync", "--scheme", scheme, "in", "out"];
+            place.command(BINARY).args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+        };
+        assert!(schemes.map(start).map(|mut run| run.wait().unwrap().success()).contains(&true));
+        assert!(models.contains(&whole("out")));
+    }
+    place.write("out/.narrowcast-unfinished/lock", "");
+    let lock = File::open(place.path("out/.narrowcast-unfinished/lock")).unwrap();
+    lock.lock().unwrap();
+    place.says(&format!("{QUANTIZE} --force"), 2, &["another run"]);
+}
+
+#[test]
+fn a_shard_that_is_replaced_during_a_run_stops_it() {
+    let place = cut_short(true, "");
+    let mut longer = place.load("in/2.safetensors");
+    longer.insert("a name that makes the header longer".into(), floats(&[], &[1.0]));
+    place.save("longer.safetensors", &longer);
+    // The run reads its receipts after the headers and before any tensor. As a pipe, they hold it there.
+    let receipts = place.path("out/.narrowcast-unfinished/receipts");
+    fs::remove_file(&receipts).unwrap();
+    assert!(place.command("mkfifo").arg(&receipts).status().unwrap().success());
+    let run = place
+        .command(BINARY)
+        .args(QUANTIZE.split(' '))
+        .arg("--force")
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let pipe = File::create(&receipts).unwrap();
+    fs::rename(place.path("longer.safetensors"), place.path("in/2.safetensors")).unwrap();
+    fs::remove_file(&receipts).unwrap();
+    drop(pipe);
+    let output = run.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(
+        String::from_utf8(output.stderr)
+            .unwrap()
+            .contains("in/2.safetensors: it changed while it was being read")
+    );
 }

@@ -65,6 +65,35 @@ fn each_way_that_a_scale_can_be_damaged() {
 }
 
 #[test]
+fn scales_that_are_negative_or_erase_codes() {
+    let (place, scale) = (Place::new(), "a.weight_scale");
+    let problems = |scales: [f32; 2], status| {
+        let codes = Part(Dtype::F8_E4M3, vec![2, 2], vec![0x38, 0, 0x80, 0]);
+        place.save("in.safetensors", &parts([("a.weight", codes), (scale, floats(&[2, 1], &scales))]));
+        place.scan("in.safetensors", status)["problems"].clone()
+    };
+    assert_eq!(problems([1.0, 0.0], 0), json!([]));
+    assert_eq!(findings(&problems([0.0, 1.0], 1)), [["zero_scale", scale]]);
+    assert_eq!(findings(&problems([1.0, -1.0], 1)), [["negative_scale", scale]]);
+    for (whole, kind) in [(0.0, "zero_scale"), (-1.0, "negative_scale")] {
+        let (codes, scales) = (filled(Dtype::U8, &[1, 8], 0x70), filled(Dtype::F8_E4M3, &[1, 1], 0x38));
+        place.save(
+            "in.safetensors",
+            &parts([("a.weight", codes), (scale, scales), ("a.weight_scale_2", floats(&[], &[whole]))]),
+        );
+        assert_eq!(findings(&place.scan("in.safetensors", 1)["problems"]), [[kind, "a.weight_scale_2"]]);
+    }
+    let shape = Part(Dtype::I64, vec![2], bytemuck::cast_slice(&[1i64, 8]).into());
+    let int4 = [
+        ("a.weight_packed", filled(Dtype::I32, &[1, 1], 1)),
+        (scale, floats(&[1], &[-1.0])),
+        ("a.weight_shape", shape),
+    ];
+    place.save("in.safetensors", &parts(int4));
+    assert_eq!(findings(&place.scan("in.safetensors", 0)["warnings"]), [["negative_scale", scale]]);
+}
+
+#[test]
 fn finite_parts_can_give_values_that_are_not() {
     let place = Place::new();
     let with_divisor = |divisor| {

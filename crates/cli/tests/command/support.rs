@@ -12,6 +12,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_narrowcast");
+pub const POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n";
 pub const SCHEMES: [&str; 6] = ["fp8-tensor", "fp8-row", "fp8-block", "int4-group", "mxfp4", "nvfp4"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -112,7 +113,11 @@ impl Place {
             vec![name.to_owned()]
         };
         let mut parts = Parts::new();
-        for bytes in files.iter().filter(|file| file.ends_with(".safetensors")).map(|file| self.read(file)) {
+        for bytes in files
+            .iter()
+            .filter(|file| file.to_lowercase().ends_with(".safetensors"))
+            .map(|file| self.read(file))
+        {
             for (name, view) in SafeTensors::deserialize(&bytes).unwrap().iter() {
                 parts.insert(name.into(), Part(view.dtype(), view.shape().into(), view.data().into()));
             }

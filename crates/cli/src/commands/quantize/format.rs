@@ -1,5 +1,6 @@
 //! How compressed-tensors stores and describes each scheme.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::{Result, bail};
@@ -7,18 +8,17 @@ use clap::ValueEnum;
 use narrowcast::{BlockShape, DType, ScaleRule, Scheme};
 use serde_json::{Value, json};
 
-use super::choice::Choice;
 use crate::arguments::{self, SchemeName};
 use crate::checkpoint::tensor::Spec;
 use crate::layouts::config::WHOLE;
-use crate::layouts::targets;
 
 /// The groups of int4 that servers have kernels for.
-const USUAL_GROUPS: [usize; 3] = [128, 64, 32];
+pub const USUAL_GROUPS: [usize; 3] = [128, 64, 32];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Format {
     pub name: SchemeName,
+    pub is_weight_only: bool,
     scheme: Scheme,
 }
 
@@ -38,7 +38,7 @@ impl Format {
             SchemeName::Mxfp4 => Scheme::MXFP4.scale_rule(ScaleRule::Even),
             SchemeName::Nvfp4 => Scheme::NVFP4,
         };
-        let format = Self { name: arguments.scheme, scheme };
+        let format = Self { name: arguments.scheme, is_weight_only: arguments.weight_only, scheme };
         match arguments.group_size {
             Some(group) if format.group() != Some(group) => {
                 bail!("--group-size is for int4-group; {format} has its own blocks")
@@ -64,6 +64,10 @@ impl Format {
     /// Loaders round scales to the model's own type, so the codes are found under scales of that type.
     pub fn scheme(self, values: DType) -> Scheme {
         if self.scheme.scale_rule == ScaleRule::Ratio { self.scheme.scale_dtype(values) } else { self.scheme }
+    }
+
+    pub fn is_fp8(self) -> bool {
+        self.scheme.element == DType::F8E4M3Fn
     }
 
     pub fn is_fp4(self) -> bool {
@@ -110,23 +114,29 @@ impl Format {
         }
     }
 
-    /// The `quantization_config`.
-    pub fn config(self, choice: &Choice<'_>) -> Value {
+    /// The `quantization_config`, with the patterns of the Linear layers that stay plain.
+    pub fn config(self, ignore: &BTreeSet<String>) -> Value {
+        let activations = self.activations();
+        let fp8 = if activations.is_some() { "float-quantized" } else { "naive-quantized" };
         let (format, strategy, scale_dtype) = match self.name {
-            SchemeName::Fp8Tensor => ("naive-quantized", "tensor", None),
-            SchemeName::Fp8Row => ("naive-quantized", "channel", None),
-            SchemeName::Fp8Block => ("naive-quantized", "block", None),
+            SchemeName::Fp8Tensor => (fp8, "tensor", None),
+            SchemeName::Fp8Row => (fp8, "channel", None),
+            SchemeName::Fp8Block => (fp8, "block", None),
             SchemeName::Int4Group => ("pack-quantized", "group", None),
             SchemeName::Mxfp4 => ("mxfp4-pack-quantized", "group", Some("torch.uint8")),
             SchemeName::Nvfp4 => ("nvfp4-pack-quantized", "tensor_group", Some("torch.float8_e4m3fn")),
         };
-        let (element, [quantized, left]) = (self.scheme.element, choice.layers());
+        let element = self.scheme.element;
         json!({
             "quant_method": "compressed-tensors",
             "format": format,
             "quantization_status": "compressed",
+            // transformers otherwise unpacks the weights only when the outermost module is first called, which
+            // `generate` on an encoder and decoder never does. Servers pass over this key.
+            "dequantize": true,
             "config_groups": {"group_0": {
-                "targets": targets::targets(&quantized),
+                // Servers match this class under whatever names they give fused layers and experts.
+                "targets": ["Linear"],
                 "format": format,
                 "weights": {
                     "num_bits": element.bits(),
@@ -138,9 +148,30 @@ impl Format {
                     "symmetric": true,
                     "dynamic": false,
                 },
+                "input_activations": activations,
             }},
-            "ignore": targets::ignore(&left, &quantized),
+            "ignore": ignore,
         })
+    }
+
+    /// How a server is to quantize the inputs of each layer as it runs, which needs no calibration.
+    fn activations(self) -> Option<Value> {
+        let (strategy, group_size) = match self.name {
+            _ if self.is_weight_only => return None,
+            // The servers' kernels for experts need a scale for each tensor on both sides, or on neither.
+            SchemeName::Fp8Tensor => ("tensor", None),
+            SchemeName::Fp8Row => ("token", None),
+            SchemeName::Fp8Block => ("group", Some(self.block()[1])),
+            SchemeName::Int4Group | SchemeName::Mxfp4 | SchemeName::Nvfp4 => return None,
+        };
+        Some(json!({
+            "num_bits": 8,
+            "type": "float",
+            "strategy": strategy,
+            "group_size": group_size,
+            "symmetric": true,
+            "dynamic": true,
+        }))
     }
 }
 

@@ -3,6 +3,7 @@
 mod choice;
 mod error;
 mod format;
+mod servers;
 mod task;
 
 use anyhow::{Result, bail};
@@ -11,33 +12,37 @@ use narrowcast::DType;
 
 use self::choice::Choice;
 use self::format::Format;
-use super::Verdict;
-use crate::arguments;
+use super::{Verdict, WORST};
+use crate::arguments::{self, SchemeName};
 use crate::checkpoint::model::Model;
 use crate::convert::task::{Keep, Tally, Task};
-use crate::convert::{Conversion, Outcome};
+use crate::convert::{Change, Command, Conversion, Outcome};
 use crate::layouts::config::{QUANTIZATION, dtype, model_type, set_dtype};
+use crate::layouts::llama4;
 use crate::layouts::recognise::recognise;
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
-
-/// How many of the layers with the largest errors are named.
-const WORST: usize = 3;
 
 pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict> {
     let model = &Model::open(&arguments.paths.input)?;
     let found = recognise(model)?;
     if found.declared.method.is_some() || !found.weights.is_empty() {
+        let example =
+            found.weights.keys().next().map(|name| format!(", as `{name}` shows")).unwrap_or_default();
         bail!(
-            "{}: it is already quantized; `narrowcast dequantize` it first",
+            "{}: it is already quantized{example}; `narrowcast dequantize` it first",
             arguments.paths.input.display()
         );
     }
-    let choice = Choice::new(model, arguments)?;
+    let unstacked = llama4::unstacked(model);
+    let choice = Choice::new(&unstacked, arguments)?;
+    // With nothing quantized, the output is a plain model.
+    let model = if choice.quantized.is_empty() { model } else { &unstacked };
+    servers::warnings(&choice).iter().for_each(|warning| warn(format_args!("warning: {warning}")));
     let mut config = model.config.clone();
     if !choice.quantized.is_empty() {
         let config = config.get_or_insert_default();
-        config.insert(QUANTIZATION.into(), choice.format.config(&choice));
+        config.insert(QUANTIZATION.into(), choice.format.config(&choice.ignore(model)));
         if choice.format.is_fp4() && dtype(model) != Some(DType::BF16) && model_type(model).is_some() {
             warn("warning: the config will say bfloat16, the only type in which transformers runs FP4");
             config.entry("dtype").or_insert("".into());
@@ -47,15 +52,24 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     let mut tasks = task::tasks(&choice.quantized, choice.format);
     let kept = model.tensors.values().filter(|tensor| !choice.is_quantized(tensor));
     tasks.extend(kept.map(|tensor| Box::new(Keep(tensor)) as Box<dyn Task>));
-    let command = format!(
-        "quantize {:?} {:?}",
-        choice.format,
-        arguments.ignore.iter().map(ToString::to_string).collect::<Vec<_>>()
-    );
-    let outcome =
-        Conversion { model, command, tasks, config, is_requantized: true }.run(&arguments.paths, workers)?;
+    let (command, main) =
+        (command(arguments, &choice), Change { model, tasks, config, is_requantized: true });
+    let outcome = Conversion { command, main, companions: Vec::new() }.run(&arguments.paths, workers)?;
     report(model, &choice, &outcome)?;
     Ok(Verdict::Clean)
+}
+
+/// With the options on which the shards depend.
+fn command(arguments: &arguments::Quantize, choice: &Choice<'_>) -> Command {
+    let ignore: Vec<_> = arguments.ignore.iter().map(ToString::to_string).collect();
+    let mut text = format!("quantize --scheme {}", choice.format);
+    text.extend(ignore.iter().map(|pattern| format!(" --ignore {pattern}")));
+    text.extend(arguments.servers_only.then_some(" --servers-only"));
+    // Format 1 gave BERT's query, key and value a scale each, so its shards would not match the new ones.
+    let is_changed = arguments.scheme == SchemeName::Nvfp4
+        && choice.quantized.iter().any(|weight| weight.spec.name.ends_with(".query.weight"));
+    let pieces = vec![format!(" quantize Format {{ name: {:?},", arguments.scheme), format!(" {ignore:?} ")];
+    Command { text, in_format_1: (!is_changed).then_some(pieces) }
 }
 
 fn report(model: &Model, choice: &Choice<'_>, outcome: &Outcome) -> Result<()> {

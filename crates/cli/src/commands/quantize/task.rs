@@ -6,13 +6,14 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use narrowcast::{
-    Context, DType, QuantizeLinearOptions, QuantizeOptions, QuantizedView, Scheme, TensorView, TensorViewMut,
+    CastOptions, Context, DType, QuantizeLinearOptions, QuantizeOptions, QuantizedView, Scheme, TensorView,
+    TensorViewMut, block_scale, tensor_scale,
 };
 
 use super::Format;
 use super::error::measure;
 use crate::arguments::SchemeName;
-use crate::checkpoint::pieces::{Cutter, Grid, Piece};
+use crate::checkpoint::pieces::{Grid, Piece};
 use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::commands::{amax, not_finite};
 use crate::convert::task::{Tally, Task};
@@ -24,7 +25,7 @@ const NOT_FINITE: &str = "it holds NaN or Inf, which quantizing would hide; `nar
 
 pub fn tasks<'a>(weights: &[&'a Tensor], format: Format) -> Vec<Box<dyn Task + 'a>> {
     let mut families: HashMap<_, Family<'a>> = HashMap::new();
-    for &weight in weights {
+    for &weight in weights.iter().filter(|_| format.name == SchemeName::Nvfp4) {
         families.entry(fusion(weight.spec.layer_and_leaf().0)).or_default().members.push(weight);
     }
     let families: HashMap<_, _> = families.into_iter().map(|(key, family)| (key, Arc::new(family))).collect();
@@ -32,13 +33,13 @@ pub fn tasks<'a>(weights: &[&'a Tensor], format: Format) -> Vec<Box<dyn Task + '
         Box::new(Quantize {
             weight,
             format,
-            family: families[&fusion(weight.spec.layer_and_leaf().0)].clone(),
+            family: families.get(&fusion(weight.spec.layer_and_leaf().0)).cloned(),
         })
     };
     weights.iter().map(task).collect()
 }
 
-/// Weights that servers fuse.
+/// Weights that servers fuse, and that therefore share NVFP4's scale for the tensor.
 #[derive(Default)]
 struct Family<'a> {
     members: Vec<&'a Tensor>,
@@ -52,19 +53,18 @@ impl Family<'_> {
             return Ok(amax);
         }
         let mut largest = 0f32;
-        for member @ Tensor { spec, .. } in &self.members {
-            largest =
-                largest.max(largest_magnitude(workers, &member.open(spec.dtype, Grid::flat(spec.len()))?)?);
+        for member in &self.members {
+            largest = largest.max(largest_magnitude(workers, &member.open_elements()?)?);
         }
         Ok(*self.amax.get_or_init(|| largest))
     }
 }
 
-/// Of the finite values in a region that is one row.
-fn largest_magnitude(workers: &Workers, row: &Region<'_>) -> Result<f32> {
+/// Of the finite values in a region that has no blocks.
+fn largest_magnitude(workers: &Workers, values: &Region<'_>) -> Result<f32> {
     workers.each_piece(
-        &Cutter::flat(row.grid.cols),
-        |piece, buffers| Ok(amax(&workers.context.stats(&row.read(piece, &mut buffers.values)?)?) as f32),
+        &values.cut(workers.room()),
+        |piece, buffers| Ok(amax(&workers.context.stats(&values.read(piece, &mut buffers.values)?)?) as f32),
         f32::max,
     )
 }
@@ -72,7 +72,7 @@ fn largest_magnitude(workers: &Workers, row: &Region<'_>) -> Result<f32> {
 struct Quantize<'a> {
     weight: &'a Tensor,
     format: Format,
-    family: Arc<Family<'a>>,
+    family: Option<Arc<Family<'a>>>,
 }
 
 impl Task for Quantize<'_> {
@@ -93,31 +93,26 @@ impl Task for Quantize<'_> {
             outputs[1].seen_as(scheme.scale_dtype, grid.in_blocks(block)),
         ];
         let mut options = QuantizeOptions::new();
-        match self.format.name {
-            SchemeName::Int4Group => {
-                outputs[2].write_all(&shape.iter().map(|&len| len as i64).collect::<Vec<_>>())?
-            }
-            SchemeName::Nvfp4 => {
-                options.tensor_amax = Some(self.family.amax(workers)?);
-                let scale = workers.context.quantize(&[0f32][..].into(), scheme, options)?.tensor_scale;
-                outputs[2].write_all(&Vec::from_iter(scale.map(f32::recip)))?;
-            }
-            _ => {}
+        if self.format.name == SchemeName::Int4Group {
+            outputs[2].write_all(&shape.iter().map(|&len| len as i64).collect::<Vec<_>>())?;
         }
-        let block_len = block[0].min(grid.rows) * block[1].min(grid.cols);
-        if self.format.name == SchemeName::Fp8Tensor || block_len > workers.room() {
-            let blocks = 0..self.weight.spec.len() / block_len;
-            let block = |index| {
-                large_block(
-                    workers,
-                    scheme,
-                    [(0, block_len), (1, block_len), (2, 1)].map(|(at, len)| regions[at].row(index, len)),
-                )
-            };
-            return blocks.map(block).try_fold(Tally::default(), |sum, tally| Ok(sum + tally?));
+        if let Some(family) = &self.family {
+            let amax = family.amax(workers)?;
+            options.tensor_amax = Some(amax);
+            outputs[2].write_all(&[tensor_scale(amax, scheme)?.recip()])?;
+        }
+        if self.format.name == SchemeName::Fp8Tensor {
+            let values = self.weight.open_elements()?;
+            let codes = outputs[0].seen_as(scheme.element, values.grid);
+            return large_block(workers, scheme, [values, codes, outputs[1].clone()]);
+        }
+        if self.format.name == SchemeName::Fp8Row && grid.cols > workers.room() {
+            let row =
+                |index| large_block(workers, scheme, regions.each_ref().map(|region| region.row(index)));
+            return (0..grid.rows).map(row).try_fold(Tally::default(), |sum, tally| Ok(sum + tally?));
         }
         workers.each_piece(
-            &Cutter::new(grid, block, workers.room()),
+            &regions[0].cut_in_blocks(block, workers.room()),
             |piece, buffers| {
                 whole_blocks(
                     &workers.context,
@@ -163,16 +158,15 @@ fn whole_blocks(
     Ok(tally)
 }
 
-/// Quantizes a block of FP8 that no piece can hold, in two passes. Each region is one row.
+/// Quantizes a block of FP8 that no piece can hold, in two passes.
 fn large_block(workers: &Workers, scheme: Scheme, [values, codes, scale]: [Region<'_>; 3]) -> Result<Tally> {
     let (context, scheme) = (&workers.context, Scheme::FP8_TENSOR.scale_dtype(scheme.scale_dtype));
-    let stored = context
-        .quantize(&[largest_magnitude(workers, &values)?][..].into(), scheme, QuantizeOptions::new())?
-        .scales;
+    let wide = [block_scale(largest_magnitude(workers, &values)?, scheme, None)?];
+    let stored = context.cast(&TensorView::new(&wide, &[])?, scheme.scale_dtype, CastOptions::new())?;
     scale.write_all(stored.as_bytes())?;
     let options = QuantizeLinearOptions::new().precision(Some(DType::F32)).output_dtype(Some(codes.dtype));
     workers.each_piece(
-        &Cutter::flat(values.grid.cols),
+        &values.cut(workers.room()),
         |piece, buffers| {
             let (x, bytes) =
                 (values.read(piece, &mut buffers.values)?, codes.room(piece, &mut buffers.codes));

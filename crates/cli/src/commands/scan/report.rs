@@ -11,15 +11,26 @@ use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::terminal::{counted, inert, say};
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report<'a> {
     pub problems: Vec<Finding<'a>>,
     warnings: Vec<Finding<'a>>,
+    left_out: Vec<LeftOut>,
     summary: Summary,
     pub tensors: Vec<Row<'a>>,
+    /// The further files that findings are now about, since their tensors may have the names of the model's own.
+    #[serde(skip)]
+    pub companion: Option<(&'a Path, Option<&'a Model>)>,
 }
 
+/// A file that may hold weights, and that was not checked.
 #[derive(Serialize)]
+struct LeftOut {
+    file: String,
+    reason: String,
+}
+
+#[derive(Default, Serialize)]
 struct Summary {
     files: usize,
     tensors: usize,
@@ -32,6 +43,8 @@ pub struct Finding<'a> {
     kind: Kind,
     tensor: &'a str,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -42,7 +55,9 @@ pub enum Kind {
     MissingScale,
     Misshapen,
     MissingTensor,
-    /// These two are warnings: such a model can be sound.
+    NegativeScale,
+    ZeroScale,
+    UnreadableFile,
     OverflowsF16,
     UnknownLayout,
 }
@@ -68,7 +83,7 @@ pub struct Row<'a> {
 
 impl<'a> Finding<'a> {
     pub fn new(kind: Kind, tensor: &'a str, message: String) -> Self {
-        Self { kind, tensor, message }
+        Self { kind, tensor, message, file: None }
     }
 }
 
@@ -124,29 +139,46 @@ impl<'a> Row<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(model: &Model, quantized_weights: usize) -> Self {
-        let summary = Summary {
-            files: model.shards.len(),
-            tensors: model.tensors.len(),
-            quantized_weights,
-            bytes: model.byte_len(),
-        };
-        Self { problems: Vec::new(), warnings: Vec::new(), summary, tensors: Vec::new() }
+    pub fn count(&mut self, model: &Model, quantized_weights: usize) {
+        self.summary.files += model.shards.len();
+        self.summary.tensors += model.tensors.len();
+        self.summary.quantized_weights += quantized_weights;
+        self.summary.bytes += model.byte_len();
     }
 
-    pub fn add(&mut self, finding: Finding<'a>) {
-        let is_warning = matches!(finding.kind, Kind::OverflowsF16 | Kind::UnknownLayout);
-        if is_warning { &mut self.warnings } else { &mut self.problems }.push(finding);
+    pub fn problem(&mut self, finding: Finding<'a>) {
+        self.problems.push(self.placed(finding));
+    }
+
+    /// For something that a sound model can have.
+    pub fn warning(&mut self, finding: Finding<'a>) {
+        self.warnings.push(self.placed(finding));
+    }
+
+    fn placed(&self, finding: Finding<'a>) -> Finding<'a> {
+        let file = self.companion.map(|(first, model)| {
+            let shard = model.and_then(|model| Some(&model.shards[model.tensors.get(finding.tensor)?.shard]));
+            shard.map_or(first, |shard| &shard.name).display().to_string()
+        });
+        Finding { file, ..finding }
+    }
+
+    pub fn leave_out(&mut self, file: &Path, reason: &str) {
+        self.left_out.push(LeftOut { file: file.display().to_string(), reason: reason.into() });
     }
 
     pub fn say(&self) -> Result<()> {
         /// One absurd name should not pad every line.
         const WIDEST: usize = 80;
         for (label, findings) in [("problem", &self.problems), ("warning", &self.warnings)] {
-            findings.iter().try_for_each(|Finding { tensor, message, .. }| {
-                say(format_args!("{label}: {tensor}: {message}"))
-            })?;
+            for Finding { tensor, message, file, .. } in findings {
+                let parts = [label, file.as_deref().unwrap_or(""), tensor, message];
+                say(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))?;
+            }
         }
+        self.left_out
+            .iter()
+            .try_for_each(|LeftOut { file, reason }| say(format_args!("left out: {file}: {reason}")))?;
         let heading = ["tensor", "type", "shape", "NaN", "Inf", "first bad", "min", "max"].map(String::from);
         let lines = || [heading.clone()].into_iter().chain(self.tensors.iter().map(Row::cells));
         let widths = lines().fold([0; 8], |widths, cells| {

@@ -1,22 +1,24 @@
 //! `dequantize`: from any known layout to a plain model.
 
-use std::ops::Add;
+mod task;
 
 use anyhow::{Result, bail, ensure};
 use indicatif::DecimalBytes;
-use narrowcast::{CastOptions, DType, TensorViewMut};
+use narrowcast::DType;
 
-use super::cast::{cast_or_keep, overflows};
-use super::{Verdict, not_finite};
+use self::task::{Dequantize, Source};
+use super::Verdict;
+use super::cast::cast_or_keep;
+use super::narrowing::{overflows, underflows};
 use crate::arguments;
 use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::{Region, Spec, Tensor};
-use crate::convert::Conversion;
-use crate::convert::task::{Tally, Task};
-use crate::layouts::config;
+use crate::checkpoint::tensor::Tensor;
+use crate::convert::task::Task;
+use crate::convert::{Change, Command, Conversion};
 use crate::layouts::finder::Flaw;
 use crate::layouts::recognise::recognise;
 use crate::layouts::weight::{TensorScale, Weight};
+use crate::layouts::{config, llama4};
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
 
@@ -29,15 +31,19 @@ pub fn run(
     if let Some(layout) = &quantized.declared.unknown {
         bail!("{input}: the model uses {layout}, a layout that narrowcast cannot dequantize");
     }
-    let mut tasks: Vec<Box<dyn Task>> = Vec::new();
+    let (mut tasks, mut experts) = (Vec::<Box<dyn Task>>::new(), Vec::new());
+    let slot = |name: &str| llama4::should_restack(model).then(|| llama4::slot(name))?;
     for (name, weight) in &quantized.weights {
-        let path = model.tensors[*name].path.display();
+        let path = model.tensors[*name].file.path.display();
         match weight {
             // Dividing by it would give plain zeros, in which nothing shows.
-            Ok(Weight { tensor_scale: TensorScale::Over(divisor), .. }) if divisor.is_infinite() => {
+            Ok(Weight { tensor_scale: TensorScale::Over(divisor, _), .. }) if divisor.is_infinite() => {
                 bail!("{path}: cannot dequantize `{name}`: its global scale is infinite")
             }
-            Ok(weight) => tasks.push(Box::new(Dequantize { weight, to })),
+            Ok(weight) => match slot(&weight.name) {
+                Some(slot) => experts.push((slot, Source::Quantized(weight))),
+                None => tasks.push(Box::new(Dequantize::weight(weight, to))),
+            },
             Err(Flaw::Unknown(layout)) => {
                 bail!("{path}: `{name}` uses {layout}, a layout that narrowcast cannot dequantize")
             }
@@ -47,7 +53,7 @@ pub fn run(
             }
         }
     }
-    let count = tasks.len();
+    let count = quantized.weights.len();
     ensure!(
         count > 0,
         "{input}: it has no quantized weights; `narrowcast cast` changes the type of plain ones"
@@ -55,18 +61,25 @@ pub fn run(
     let plain = model.tensors.values().filter(|tensor| !quantized.parts.contains(&*tensor.spec.name));
     // What a model keeps in a type of its own, such as a router's f32 bias, stays so.
     let own_type = usual_type(model, plain.clone()).filter(|&dtype| dtype != to);
-    tasks.extend(
-        plain.map(|tensor| cast_or_keep(tensor, (Some(tensor.spec.dtype) == own_type).then_some(to))),
-    );
+    for tensor in plain {
+        match slot(&tensor.spec.name) {
+            Some(slot) => experts.push((slot, Source::Plain(tensor))),
+            None => tasks.push(cast_or_keep(tensor, (Some(tensor.spec.dtype) == own_type).then_some(to))),
+        }
+    }
+    tasks.extend(Dequantize::stacks(experts, to)?.into_iter().map(|stack| Box::new(stack) as Box<dyn Task>));
 
     let mut config = model.config.clone();
     if let Some(config) = &mut config {
         config::remove_quantization(config);
         config::set_dtype(config, to);
     }
-    let outcome =
-        Conversion { model, command: format!("dequantize {to}"), tasks, config, is_requantized: true }
-            .run(paths, workers)?;
+    let command = Command {
+        text: format!("dequantize --to {to}"),
+        in_format_1: Some(vec![format!(" dequantize {to} ")]),
+    };
+    let main = Change { model, tasks, config, is_requantized: true };
+    let outcome = Conversion { command, main, companions: Vec::new() }.run(paths, workers)?;
 
     let sizes = [model.byte_len(), outcome.byte_len].map(DecimalBytes);
     say(format_args!("Dequantized {} to {to}: {} to {}.", counted(count, "weight"), sizes[0], sizes[1]))?;
@@ -77,7 +90,10 @@ pub fn run(
             "warning: {values} came out NaN or infinite, from {names}; `narrowcast scan` of the input says why"
         ));
     }
-    overflows(&outcome, to).into_iter().for_each(|line| warn(format_args!("warning: {line}")));
+    overflows(&outcome, to)
+        .into_iter()
+        .chain(underflows(&outcome))
+        .for_each(|line| warn(format_args!("warning: {line}")));
     Ok(Verdict::Clean)
 }
 
@@ -87,46 +103,4 @@ fn usual_type<'a>(model: &Model, plain: impl Iterator<Item = &'a Tensor>) -> Opt
     let floats =
         plain.map(|tensor| &tensor.spec).filter(|spec| spec.dtype.is_float() && spec.dtype.bits() > 8);
     floats.max_by_key(|spec| (Some(spec.dtype) == stated, spec.len())).map(|spec| spec.dtype)
-}
-
-#[derive(Clone, Copy)]
-struct Dequantize<'a> {
-    weight: &'a Weight<'a>,
-    to: DType,
-}
-
-impl Task for Dequantize<'_> {
-    fn source(&self) -> &Tensor {
-        self.weight.codes.0
-    }
-
-    fn outputs(&self) -> Vec<Spec> {
-        let (mut shape, rank) = (self.weight.shape.clone(), self.weight.shape.len());
-        if self.weight.is_transposed {
-            shape.swap(rank - 2, rank - 1);
-        }
-        vec![Spec { name: self.weight.name.clone(), dtype: self.to, shape }]
-    }
-
-    fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
-        let (Self { weight, to }, context) = (*self, &workers.context);
-        let output = outputs[0]
-            .seen_as(to, if weight.is_transposed { weight.grid().transposed() } else { weight.grid() });
-        weight.each_piece(
-            workers,
-            to,
-            |piece, values, spare| {
-                if weight.is_transposed {
-                    let (piece, bytes) = (piece.transposed(), output.room(piece, spare));
-                    let mut turned = TensorViewMut::from_bytes(to, bytes, &piece.shape())?;
-                    context.cast_into(&values.transpose(&[1, 0])?, CastOptions::new(), &mut turned)?;
-                    output.write(&piece, bytes)?;
-                } else {
-                    output.write(piece, values.as_bytes()?)?;
-                }
-                Ok(Tally { not_finite: not_finite(&context.stats(values)?), ..Tally::default() })
-            },
-            Add::add,
-        )
-    }
 }

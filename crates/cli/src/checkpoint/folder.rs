@@ -1,0 +1,142 @@
+//! What a model's folder holds besides its shards, index and config.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use walkdir::WalkDir;
+
+use super::input::is_lfs_pointer;
+use super::model::{CONFIG, INDEX, Model, SINGLE_SHARD};
+use super::tensor::Spec;
+use super::{header, json};
+
+/// Publishers put the same weights, in the format of some other runtime, in these folders and these kinds of file.
+const COPY_FOLDERS: [&str; 6] = ["original", "onnx", "openvino", "coreml", "metal", "gguf"];
+const COPY_EXTENSIONS: [&str; 3] = ["gguf", "llamafile", "nemo"];
+/// Such a file is a copy if it has `model` in its name, and otherwise a part of its own, such as a speech tokenizer.
+const RUNTIME_EXTENSIONS: [&str; 5] = ["onnx", "onnx_data", "ot", "tflite", "mlmodel"];
+/// How loaders expect the name of a model's own weights to start.
+const MAIN_NAMES: [&str; 6] =
+    ["model", "pytorch_model", "tf_model", "flax_model", "consolidated", "diffusion_pytorch_model"];
+const WEIGHT_EXTENSIONS: [&str; 10] =
+    ["safetensors", "sft", "pkl", "bin", "pt", "pth", "ckpt", "h5", "msgpack", "npz"];
+
+#[derive(PartialEq)]
+pub enum Role {
+    /// A safetensors file with further weights, such as a projection of sentence-transformers.
+    Companion,
+    /// Further weights in another format.
+    OtherWeights,
+    /// A file or a whole folder with the model's weights once more. A loader might read it under the new config.
+    Copy,
+    LfsPointer,
+    /// With the cause.
+    Unreadable(String),
+    /// A tokenizer, code, a licence and so on.
+    Plain,
+}
+
+/// Each file by its name within the folder.
+pub fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
+    let Some(folder) = &model.folder else { return Vec::new() };
+    let own = model.shards.iter().map(|shard| &*shard.name).chain(model.index.iter().map(|index| &*index.0));
+    let own: HashSet<&Path> = own.chain([Path::new(CONFIG)]).collect();
+    let name_of = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_path_buf();
+
+    let mut files = Vec::new();
+    let mut walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        match entry {
+            // Hidden folders hold the state of Git and of download tools.
+            Ok(entry) if entry.file_type().is_dir() && is_hidden(entry.path()) => walk.skip_current_dir(),
+            Ok(entry) => {
+                let name = name_of(entry.path());
+                if entry.file_type().is_dir() && COPY_FOLDERS.iter().any(|copy| name == Path::new(copy)) {
+                    walk.skip_current_dir();
+                    files.push((name.join(""), Role::Copy));
+                } else if entry.file_type().is_file() && !own.contains(&*name) {
+                    files.push((name, role(model, entry.path(), entry.depth() == 1)));
+                }
+            }
+            Err(error) => {
+                let path = error.path().unwrap_or(folder);
+                if !path.is_symlink() || path.exists() {
+                    files.push((name_of(path), Role::Unreadable(error.to_string())));
+                } else if !is_hidden(path) {
+                    files.push((name_of(path), Role::Unreadable("a link to a file that is missing".into())));
+                }
+            }
+        }
+    }
+    files
+}
+
+fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let weights = name.trim_end_matches(".index.json");
+    let extension = weights.rsplit_once('.').map_or("", |(_, extension)| extension);
+    // `.bin` is also how Python's settings are saved, as in `training_args.bin`.
+    let is_weights = WEIGHT_EXTENSIONS.contains(&extension) && (extension != "bin" || !name.contains("args"));
+    let variant = MAIN_NAMES.iter().find_map(|start| name.strip_prefix(start)).filter(|_| is_weights);
+    // `model.fp16.bin` and `model-00001-of-00002.bin` are the model. `model_head.safetensors` may be more of it.
+    let is_main = variant.is_some_and(|rest| rest.starts_with('.') || rest.starts_with("-0"));
+    let repeats_tensors = || {
+        let is_repeated = |(spec, _): &(Spec, u64)| model.tensors.contains_key(&spec.name);
+        variant.is_some() && header::read(path).is_ok_and(|header| header.tensors.iter().any(is_repeated))
+    };
+    let is_superseded = || {
+        let beside = [SINGLE_SHARD, INDEX, "diffusion_pytorch_model.safetensors"]
+            .map(|name| path.with_file_name(name));
+        extension != "safetensors" && beside.iter().any(|other| other.is_file() && !is_lfs_pointer(other))
+    };
+    let is_for_runtime = RUNTIME_EXTENSIONS.contains(&extension);
+    match extension {
+        _ if is_hidden(path) => Role::Plain,
+        _ if COPY_EXTENSIONS.contains(&extension) || (is_for_runtime && name.contains("model")) => Role::Copy,
+        _ if is_main && (is_at_top || is_superseded()) => Role::Copy,
+        "safetensors" if is_at_top && repeats_tensors() => Role::Copy,
+        _ if is_lfs_pointer(path) => Role::LfsPointer,
+        _ if is_for_runtime => Role::OtherWeights,
+        _ if !is_weights || weights != name => Role::Plain,
+        "safetensors" => Role::Companion,
+        _ => Role::OtherWeights,
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'))
+}
+
+/// Opens the companions among `files`, each under the name of its first file. Their shards are named within the
+/// folder of `model`. Those of one subfolder form one model if they can, since a scale may be in another file.
+pub fn companions(model: &Model, files: &[(PathBuf, Role)]) -> Vec<(PathBuf, Result<Model>)> {
+    let Some(folder) = &model.folder else { return Vec::new() };
+    let mut by_folder: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
+    for (name, _) in files.iter().filter(|(_, role)| *role == Role::Companion) {
+        by_folder.entry(name.parent().unwrap_or(name)).or_default().push(name);
+    }
+    let mut free: HashSet<&Path> = by_folder.values().flatten().copied().collect();
+    let mut found = Vec::new();
+    for (within, mut names) in by_folder {
+        // A subfolder may hold a model with an index and a config of its own.
+        if let Some(mut whole) = (within != "").then(|| Model::open(&folder.join(within)).ok()).flatten() {
+            whole.shards.iter_mut().for_each(|shard| shard.name = within.join(&shard.name));
+            if whole.shards.iter().all(|shard| free.contains(&*shard.name)) {
+                whole.shards.iter().for_each(|shard| _ = free.remove(&*shard.name));
+                found.push((whole.shards[0].name.clone(), Ok(whole)));
+            }
+        }
+        names.retain(|name| free.remove(name));
+        let nearby_config = json::read(&folder.join(within).join(CONFIG)).ok();
+        let open = |names: &[&Path]| {
+            let opened = Model::of_files(folder, names);
+            (names[0].into(), opened.map(|model| Model { nearby_config: nearby_config.clone(), ..model }))
+        };
+        match (!names.is_empty()).then(|| open(&names)) {
+            Some(together @ (_, Ok(_))) => found.push(together),
+            _ => found.extend(names.chunks(1).map(open)),
+        }
+    }
+    found
+}

@@ -1,0 +1,162 @@
+//! Writes one plain tensor, from one quantized weight or from the weights of several experts.
+
+use std::collections::BTreeMap;
+use std::ops::Add;
+
+use anyhow::{Result, ensure};
+use narrowcast::{DType, TensorView};
+
+use crate::checkpoint::pieces::{Cut, Cutter, Grid, Piece};
+use crate::checkpoint::tensor::{Region, Spec, Tensor};
+use crate::commands::{narrowing, not_finite};
+use crate::convert::task::{Tally, Task};
+use crate::layouts::llama4::Slot;
+use crate::layouts::weight::Weight;
+use crate::workers::Workers;
+
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Quantized(&'a Weight<'a>),
+    Plain(&'a Tensor),
+}
+
+impl<'a> Source<'a> {
+    fn tensor(self) -> &'a Tensor {
+        match self {
+            Self::Quantized(weight) => weight.codes.0,
+            Self::Plain(tensor) => tensor,
+        }
+    }
+
+    fn shape(self) -> &'a [usize] {
+        match self {
+            Self::Quantized(weight) => &weight.shape,
+            Self::Plain(tensor) => &tensor.spec.shape,
+        }
+    }
+}
+
+pub struct Dequantize<'a> {
+    output: Spec,
+    /// Each with the matrix and the column of the output at which it starts.
+    sources: Vec<(Source<'a>, [usize; 2])>,
+    /// Whether the sources' rows become columns.
+    is_transposed: bool,
+}
+
+impl<'a> Dequantize<'a> {
+    pub fn weight(weight: &'a Weight<'a>, to: DType) -> Self {
+        let (mut shape, rank) = (weight.shape.clone(), weight.shape.len());
+        if weight.is_transposed {
+            shape.swap(rank - 2, rank - 1);
+        }
+        let output = Spec { name: weight.name.clone(), dtype: to, shape };
+        Self {
+            output,
+            sources: vec![(Source::Quantized(weight), [0, 0])],
+            is_transposed: weight.is_transposed,
+        }
+    }
+
+    /// One task for each of Llama 4's stacks.
+    pub fn stacks(experts: Vec<(Slot, Source<'a>)>, to: DType) -> Result<Vec<Self>> {
+        let mut stacks: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        experts
+            .into_iter()
+            .for_each(|(slot, source)| stacks.entry(slot.stack.clone()).or_default().push((slot, source)));
+        let task = |(name, mut parts): (String, Vec<(Slot, Source<'a>)>)| {
+            parts.sort_by_key(|(slot, _)| (slot.expert, slot.place));
+            let (members, shape) = (parts[0].0.members, parts[0].1.shape());
+            let fits = |(index, (slot, source)): (usize, &(Slot, Source<'_>))| {
+                (slot.expert, slot.place) == (index / members, index % members) && source.shape() == shape
+            };
+            ensure!(
+                shape.len() == 2 && parts.len().is_multiple_of(members) && parts.iter().enumerate().all(fits),
+                "cannot stack the experts into `{name}`: one is missing, or has another shape"
+            );
+            let output =
+                Spec { name, dtype: to, shape: vec![parts.len() / members, shape[1], shape[0] * members] };
+            let sources =
+                parts.iter().map(|(slot, source)| (*source, [slot.expert, slot.place * shape[0]])).collect();
+            Ok(Self { output, sources, is_transposed: true })
+        };
+        stacks.into_iter().map(task).collect()
+    }
+
+    fn place(
+        &self,
+        workers: &Workers,
+        source: Source<'_>,
+        [matrix, col]: [usize; 2],
+        output: &Region<'_>,
+    ) -> Result<Tally> {
+        let (context, to) = (&workers.context, self.output.dtype);
+        let write = |piece: &Piece, values: &TensorView<'_>, [bytes, spare]: [&mut Vec<u8>; 2]| {
+            let not_finite = not_finite(&context.stats(values)?);
+            let (mut piece, values) = if self.is_transposed {
+                (piece.transposed(), values.transpose(&[1, 0])?)
+            } else {
+                (piece.clone(), values.clone())
+            };
+            piece.matrix += matrix;
+            piece.cols = piece.cols.start + col..piece.cols.end + col;
+            if values.dtype() == to && !self.is_transposed {
+                output.write(&piece, values.as_bytes()?)?;
+                return Ok(Tally { not_finite, ..Tally::default() });
+            }
+            let bytes = output.room(&piece, bytes);
+            let tally = narrowing::cast(context, &values, to, bytes, spare)?;
+            output.write(&piece, bytes)?;
+            Ok(Tally { not_finite, ..tally })
+        };
+        // Small reads cost less than small writes, so a transpose is cut into long rows of its result.
+        let cut: Cut = if self.is_transposed { Cutter::tall } else { Cutter::new };
+        match source {
+            // f16 has a narrow range. Going through f32 gives the same bits, and shows what falls outside it.
+            Source::Quantized(weight) => weight.each_piece(
+                workers,
+                cut,
+                if to == DType::F16 { DType::F32 } else { to },
+                write,
+                Add::add,
+            ),
+            Source::Plain(tensor) => {
+                let region = tensor.open(tensor.spec.dtype, Grid::of(&tensor.spec.shape))?;
+                workers.each_piece(
+                    &cut(region.grid, [1, 1], workers.room()),
+                    |piece, buffers| {
+                        write(
+                            piece,
+                            &region.read(piece, &mut buffers.values)?,
+                            [&mut buffers.spare, &mut buffers.codes],
+                        )
+                    },
+                    Add::add,
+                )
+            }
+        }
+    }
+}
+
+impl Task for Dequantize<'_> {
+    fn source(&self) -> &Tensor {
+        self.sources[0].0.tensor()
+    }
+
+    fn input_len(&self) -> u64 {
+        self.sources.iter().map(|(source, _)| source.tensor().spec.byte_len()).sum()
+    }
+
+    fn outputs(&self) -> Vec<Spec> {
+        vec![self.output.clone()]
+    }
+
+    fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
+        let output = outputs[0].seen_as(self.output.dtype, Grid::of(&self.output.shape));
+        let mut tally = Tally::default();
+        for &(source, start) in &self.sources {
+            tally = tally + self.place(workers, source, start, &output)?;
+        }
+        Ok(tally.among(self.output.len()))
+    }
+}

@@ -1,0 +1,127 @@
+//! The files that a conversion writes for one model, and what goes into each.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::shard::Shard;
+use super::task::Task;
+use crate::checkpoint::json;
+use crate::checkpoint::model::{CONFIG, Index, Model, Object, SINGLE_SHARD};
+use crate::layouts::config::{COMFY_NOTE, MISTRAL_FILE, QUANTIZATION, plain_mistral_config};
+
+/// What becomes of a model's tensors and of its config.
+pub struct Change<'a> {
+    pub model: &'a Model,
+    pub tasks: Vec<Box<dyn Task + 'a>>,
+    pub config: Option<Object>,
+    /// Whether what the input says of its quantization no longer holds.
+    pub is_requantized: bool,
+}
+
+/// Where a model's files go within the output's folder.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    /// One file of this name, with no config beside it.
+    OneFile(&'a Path),
+    /// A model that was one file becomes the whole folder.
+    SingleShard,
+    /// Each file keeps its name. The model's own folder has this name within the input.
+    Folder(&'a Path),
+}
+
+pub enum Text<'a> {
+    Config(Object),
+    Index(Index<WeightMap<'a>>),
+}
+
+/// Each tensor's name and shard, in the order of the names. A map would take twice the memory.
+pub struct WeightMap<'a>(Vec<(Box<str>, &'a Path)>);
+
+impl Serialize for WeightMap<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(tensor, shard)| (tensor, shard)))
+    }
+}
+
+#[derive(Default)]
+pub struct Plan<'a> {
+    pub shards: Vec<Shard<'a>>,
+    /// These make a folder look like a model, so they are written last, in this order.
+    pub texts: Vec<(PathBuf, Text<'a>)>,
+    /// Bytes in all the tensors.
+    pub byte_len: u64,
+}
+
+impl<'a> Plan<'a> {
+    pub fn add(&mut self, change: &'a Change<'a>, place: Place<'a>, is_companion: bool) -> Result<()> {
+        let model = change.model;
+        if let Some((tensor, shard)) = model.lost.first() {
+            let path = model.folder.clone().unwrap_or_default().join(shard);
+            bail!("{}: the index lists `{tensor}` here, but no shard has it", path.display());
+        }
+        let mut shards = Vec::new();
+        for source in &model.shards {
+            let mut notes = source.notes.clone();
+            notes.retain(|key, _| !(change.is_requantized && [QUANTIZATION, COMFY_NOTE].contains(&&**key)));
+            let name = match place {
+                Place::OneFile(name) => {
+                    // A file on its own has nowhere else to say how it is quantized.
+                    let quantization = change.config.as_ref().and_then(|config| config.get(QUANTIZATION));
+                    notes.extend(quantization.map(|value| (QUANTIZATION.into(), value.to_string())));
+                    name
+                }
+                Place::SingleShard => SINGLE_SHARD.as_ref(),
+                Place::Folder(_) => &source.name,
+            };
+            shards.push(Shard { name, source: &source.file, is_companion, notes, tasks: Vec::new() });
+        }
+
+        let within = if let Place::Folder(within) = place { within } else { "".as_ref() };
+        let (mut weight_map, mut byte_len) = (Vec::<(Box<str>, _)>::new(), 0);
+        for task in &change.tasks {
+            let shard = &mut shards[task.source().shard];
+            shard.tasks.push(task.as_ref());
+            for spec in task.outputs() {
+                byte_len += spec.byte_len();
+                weight_map.push((spec.name.as_str().into(), shard.name.strip_prefix(within)?));
+            }
+        }
+        weight_map.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        if let Some([(name, _), _]) = weight_map.array_windows().find(|[a, b]| a.0 == b.0) {
+            bail!("the output would have two tensors named `{name}`");
+        }
+        self.byte_len += byte_len;
+        // Nothing is left of a shard that held only scales.
+        self.shards
+            .extend(shards.into_iter().filter(|shard| model.index.is_none() || !shard.tasks.is_empty()));
+
+        if let Some((name, rest)) = &model.index {
+            let mut rest = rest.clone();
+            if let Some(metadata) = rest.entry("metadata").or_insert(json!({})).as_object_mut() {
+                metadata.insert("total_size".into(), byte_len.into());
+            }
+            self.texts
+                .push((within.join(name), Text::Index(Index { rest, weight_map: WeightMap(weight_map) })));
+        }
+        if let Some(params) = plain_mistral_config(model).filter(|_| change.is_requantized) {
+            self.texts.push((within.join(MISTRAL_FILE), Text::Config(params)));
+        }
+        let config =
+            change.config.clone().filter(|config| !matches!(place, Place::OneFile(_)) && !config.is_empty());
+        self.texts.extend(config.map(|config| (within.join(CONFIG), Text::Config(config))));
+        Ok(())
+    }
+}
+
+impl Text<'_> {
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        match self {
+            Self::Config(config) => json::write(config, out),
+            Self::Index(index) => json::write(index, out),
+        }
+    }
+}

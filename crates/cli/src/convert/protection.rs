@@ -1,0 +1,46 @@
+//! Keeps a run from changing its own input.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use crate::arguments::Paths;
+
+/// Refuses an output that would replace an input, or the file behind an input's link, or add to its folder.
+pub fn protect_inputs(
+    paths: &Paths,
+    inputs: impl Iterator<Item = PathBuf>,
+    targets: impl Iterator<Item = PathBuf>,
+) -> Result<()> {
+    let mut protected = BTreeSet::new();
+    for input in inputs {
+        protected.extend([input.canonicalize()?, place(&input)?]);
+    }
+    let folder = paths.input.canonicalize()?;
+    // The files around a single one may be the rest of its model.
+    ensure!(
+        folder.is_dir() || place(&paths.input)?.parent() != paths.output.canonicalize().ok().as_deref(),
+        "writing a model into {} would change the input's folder; choose another, or a name that ends in .safetensors",
+        paths.output.display()
+    );
+    for target in targets {
+        let place = place(&target)?;
+        let is_input = protected.contains(&place) || place.starts_with(&folder);
+        ensure!(!is_input, "{} would change the input; choose an OUT outside it", target.display());
+    }
+    Ok(())
+}
+
+/// Where the entry `path` lies, or would lie, with the links of its folders followed but not its own.
+fn place(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let (Some(folder), Some(last)) = (path.parent(), path.components().next_back()) else { return Ok(path) };
+    let mut place = folder.canonicalize().or_else(|_| place(folder))?;
+    match path.file_name() {
+        Some(_) => place.push(last),
+        None => drop(place.pop()),
+    }
+    Ok(place)
+}
