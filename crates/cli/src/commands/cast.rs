@@ -35,7 +35,8 @@ struct Summary<'a> {
 
 pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     let (model, mut summary) = (&Model::open(&paths.input)?, Summary::default());
-    let further = companions(model, &other_files(model));
+    let files = &other_files(model);
+    let further = companions(model, files);
     let main =
         change(model, to, &mut summary).map_err(|error| error.context(paths.input.display().to_string()))?;
     let mut companions = Vec::new();
@@ -56,7 +57,7 @@ pub fn run(&arguments::Cast { to, ref paths }: &arguments::Cast, workers: &Worke
     refuse_scales_in_other_files(&summary.float8, models.chain([model]))?;
     let command =
         Command { text: format!("cast --to {to}"), in_format_1: Some(vec![format!(" cast {to} ")]) };
-    let outcome = Conversion { command, main, companions }.run(paths, workers)?;
+    let outcome = Conversion { command, main, companions, files }.run(paths, workers)?;
 
     let sizes = [summary.byte_len, outcome.byte_len].map(DecimalBytes);
     say(format_args!("Cast {} to {to}: {} to {}.", counted(summary.cast, "tensor"), sizes[0], sizes[1]))?;

@@ -18,11 +18,12 @@ use self::destination::Destination;
 use self::other_files::OtherFiles;
 pub use self::plan::Change;
 use self::plan::{Place, Plan};
-use self::protection::protect_inputs;
+use self::protection::Protected;
 pub use self::record::Command;
 use self::record::{Record, Tallies};
 use self::task::Tally;
 use crate::arguments::Paths;
+use crate::checkpoint::folder::Role;
 use crate::checkpoint::input::{Stamp, stamp};
 use crate::checkpoint::model::{CONFIG, INDEX, SINGLE_SHARD};
 use crate::checkpoint::unfinished::RECORD;
@@ -35,6 +36,8 @@ pub struct Conversion<'a> {
     pub main: Change<'a>,
     /// Further files of weights in the model's folder. Those that are not here are copied.
     pub companions: Vec<Change<'a>>,
+    /// All that the model's folder holds besides the model, companions included.
+    pub files: &'a [(PathBuf, Role)],
 }
 
 #[derive(Default)]
@@ -83,7 +86,12 @@ impl Conversion<'_> {
         let (texts, shards) =
             (plan.texts.iter().map(|text| &*text.0), plan.shards.iter().map(|shard| shard.name));
         let outdated = if self.main.is_requantized { &[MODELOPT_FILE][..] } else { &[] };
-        let others = other_files::sort(model, &texts.clone().chain(shards.clone()).collect(), outdated)?;
+        let others = other_files::sort(
+            &paths.input,
+            self.files,
+            &texts.clone().chain(shards.clone()).collect(),
+            outdated,
+        )?;
         let mut targets: Vec<&Path> = texts.rev().collect();
         if !is_one_file {
             // Left over from another model, these would be loaded in place of ours.
@@ -96,7 +104,8 @@ impl Conversion<'_> {
             .iter()
             .map(|(path, _)| path.clone())
             .chain(others.copied.iter().map(|name| paths.input.join(name)));
-        protect_inputs(paths, read, targets.iter().map(|name| folder.join(name)))?;
+        let protected = Protected::new(paths, read)?;
+        targets.iter().try_for_each(|name| protected.check(&folder.join(name)))?;
         let inputs: io::Result<Vec<_>> =
             inputs.iter().map(|(path, stamp)| Ok((path.canonicalize()?, *stamp))).collect();
         // One folder can take several single files at once.
@@ -108,9 +117,7 @@ impl Conversion<'_> {
 
         // Only with the lock held is it certain what the folder has. Some loaders would read every shard in it.
         let old_weights = if is_one_file { Vec::new() } else { other_files::old_weights(folder, &targets) };
-        let read =
-            self.changes().flat_map(|change| &change.model.shards).map(|shard| shard.file.path.clone());
-        protect_inputs(paths, read, old_weights.iter().map(|name| folder.join(name)))?;
+        old_weights.iter().try_for_each(|name| protected.check(&folder.join(name)))?;
         targets.extend(old_weights.iter().map(PathBuf::as_path));
         let mut destination = Destination::open(paths, folder, record, &targets)?;
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::checkpoint::folder::{Role, other_files};
+use crate::checkpoint::folder::Role;
 use crate::checkpoint::json;
-use crate::checkpoint::model::{Index, Model, is_numbered_shard, is_safetensors};
+use crate::checkpoint::model::{Index, is_numbered_shard, is_safetensors};
 
 pub struct OtherFiles {
     /// The names, within the folder, of those that are copied.
@@ -17,22 +17,27 @@ pub struct OtherFiles {
     pub remarks: Vec<String>,
 }
 
-/// `written` are the files that the conversion writes itself, and `outdated` those that it makes untrue.
-pub fn sort(model: &Model, written: &HashSet<&Path>, outdated: &[&str]) -> Result<OtherFiles> {
+/// Sorts the `files` of the input's `folder`. `written` are those that the conversion writes itself, and `outdated`
+/// those that it makes untrue.
+pub fn sort(
+    folder: &Path,
+    files: &[(PathBuf, Role)],
+    written: &HashSet<&Path>,
+    outdated: &[&str],
+) -> Result<OtherFiles> {
     let (mut copied, [mut copies, mut pointers, mut unconverted]) = (Vec::new(), [const { Vec::new() }; 3]);
-    for (name, role) in other_files(model).into_iter().filter(|(name, _)| !written.contains(&**name)) {
+    for (name, role) in files.iter().filter(|(name, _)| !written.contains(&**name)) {
         let text = name.display().to_string();
         match role {
-            Role::Unreadable(cause) => {
-                bail!("{}: {cause}", model.folder.clone().unwrap_or_default().join(name).display())
-            }
-            _ if role == Role::Copy || outdated.contains(&&*text) => copies.push(text),
+            Role::Unreadable(cause) => bail!("{}: {cause}", folder.join(name).display()),
+            _ if outdated.contains(&&*text) => copies.push(text),
+            Role::Copy => copies.push(text),
             Role::LfsPointer => pointers.push(text),
             Role::Companion | Role::OtherWeights => {
                 unconverted.push(text);
-                copied.push(name);
+                copied.push(name.clone());
             }
-            Role::Copy | Role::Plain => copied.push(name),
+            Role::Plain => copied.push(name.clone()),
         }
     }
     let lists = [

@@ -107,7 +107,9 @@ impl<'a> Plan<'a> {
             self.texts
                 .push((within.join(name), Text::Index(Index { rest, weight_map: WeightMap(weight_map) })));
         }
-        if let Some(params) = plain_mistral_config(model).filter(|_| change.is_requantized) {
+        if change.is_requantized
+            && let Some(params) = plain_mistral_config(model)
+        {
             self.texts.push((within.join(MISTRAL_FILE), Text::Config(params)));
         }
         let config =

@@ -8,29 +8,35 @@ use anyhow::{Result, ensure};
 
 use crate::arguments::Paths;
 
-/// Refuses an output that would replace an input, or the file behind an input's link, or add to its folder.
-pub fn protect_inputs(
-    paths: &Paths,
-    inputs: impl Iterator<Item = PathBuf>,
-    targets: impl Iterator<Item = PathBuf>,
-) -> Result<()> {
-    let mut protected = BTreeSet::new();
-    for input in inputs {
-        protected.extend([input.canonicalize()?, place(&input)?]);
+/// The inputs, the files behind their links, and the input's folder.
+pub struct Protected {
+    files: BTreeSet<PathBuf>,
+    folder: PathBuf,
+}
+
+impl Protected {
+    pub fn new(paths: &Paths, inputs: impl Iterator<Item = PathBuf>) -> Result<Self> {
+        let mut files = BTreeSet::new();
+        for input in inputs {
+            files.extend([input.canonicalize()?, place(&input)?]);
+        }
+        let folder = paths.input.canonicalize()?;
+        // The files around a single one may be the rest of its model.
+        ensure!(
+            folder.is_dir() || place(&paths.input)?.parent() != paths.output.canonicalize().ok().as_deref(),
+            "writing a model into {} would change the input's folder; choose another, or a name that ends in .safetensors",
+            paths.output.display()
+        );
+        Ok(Self { files, folder })
     }
-    let folder = paths.input.canonicalize()?;
-    // The files around a single one may be the rest of its model.
-    ensure!(
-        folder.is_dir() || place(&paths.input)?.parent() != paths.output.canonicalize().ok().as_deref(),
-        "writing a model into {} would change the input's folder; choose another, or a name that ends in .safetensors",
-        paths.output.display()
-    );
-    for target in targets {
-        let place = place(&target)?;
-        let is_input = protected.contains(&place) || place.starts_with(&folder);
+
+    /// Refuses to let `target` be written or removed if that would change any of them.
+    pub fn check(&self, target: &Path) -> Result<()> {
+        let place = place(target)?;
+        let is_input = self.files.contains(&place) || place.starts_with(&self.folder);
         ensure!(!is_input, "{} would change the input; choose an OUT outside it", target.display());
+        Ok(())
     }
-    Ok(())
 }
 
 /// Where the entry `path` lies, or would lie, with the links of its folders followed but not its own.

@@ -121,8 +121,11 @@ impl<'a> Recognised<'a> {
                 Some(Err(flaw)) => !matches!(flaw, Flaw::Unknown(_)),
                 None => !self.parts.contains(&**name) && !claimed.contains(&**name),
             };
+            if !is_in_doubt {
+                continue;
+            }
             let mut scales = strays.beside(&codes.spec).filter(|scale| !self.parts.contains(scale));
-            if is_in_doubt && let Some(first) = scales.next() {
+            if let Some(first) = scales.next() {
                 let layout = format!("a scale named `{}`", model.tensors[first].spec.layer_and_leaf().1);
                 self.weights.insert(name, Err(Flaw::Unknown(layout)));
                 claimed.extend([&**name, first]);

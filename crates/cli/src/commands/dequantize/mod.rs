@@ -11,6 +11,7 @@ use super::Verdict;
 use super::cast::cast_or_keep;
 use super::narrowing::{overflows, underflows};
 use crate::arguments;
+use crate::checkpoint::folder::other_files;
 use crate::checkpoint::model::Model;
 use crate::checkpoint::tensor::Tensor;
 use crate::convert::task::Task;
@@ -32,7 +33,8 @@ pub fn run(
         bail!("{input}: the model uses {layout}, a layout that narrowcast cannot dequantize");
     }
     let (mut tasks, mut experts) = (Vec::<Box<dyn Task>>::new(), Vec::new());
-    let slot = |name: &str| llama4::should_restack(model).then(|| llama4::slot(name))?;
+    let should_restack = llama4::should_restack(model);
+    let slot = |name: &str| should_restack.then(|| llama4::slot(name))?;
     for (name, weight) in &quantized.weights {
         let path = model.tensors[*name].file.path.display();
         match weight {
@@ -79,7 +81,8 @@ pub fn run(
         in_format_1: Some(vec![format!(" dequantize {to} ")]),
     };
     let main = Change { model, tasks, config, is_requantized: true };
-    let outcome = Conversion { command, main, companions: Vec::new() }.run(paths, workers)?;
+    let outcome = Conversion { command, main, companions: Vec::new(), files: &other_files(model) }
+        .run(paths, workers)?;
 
     let sizes = [model.byte_len(), outcome.byte_len].map(DecimalBytes);
     say(format_args!("Dequantized {} to {to}: {} to {}.", counted(count, "weight"), sizes[0], sizes[1]))?;

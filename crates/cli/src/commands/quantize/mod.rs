@@ -14,6 +14,7 @@ use self::choice::Choice;
 use self::format::Format;
 use super::{Verdict, WORST};
 use crate::arguments::{self, SchemeName};
+use crate::checkpoint::folder::other_files;
 use crate::checkpoint::model::Model;
 use crate::convert::task::{Keep, Tally, Task};
 use crate::convert::{Change, Command, Conversion, Outcome};
@@ -54,7 +55,8 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     tasks.extend(kept.map(|tensor| Box::new(Keep(tensor)) as Box<dyn Task>));
     let (command, main) =
         (command(arguments, &choice), Change { model, tasks, config, is_requantized: true });
-    let outcome = Conversion { command, main, companions: Vec::new() }.run(&arguments.paths, workers)?;
+    let outcome = Conversion { command, main, companions: Vec::new(), files: &other_files(model) }
+        .run(&arguments.paths, workers)?;
     report(model, &choice, &outcome)?;
     Ok(Verdict::Clean)
 }

@@ -97,13 +97,13 @@ impl<'a> Finder<'a, '_> {
             return Ok(None);
         }
         let is_comfy = self.declared.is_comfy || self.sibling(COMFY_DESCRIPTION).is_some();
-        let has_one_scale = self.any_scale().is_some_and(|scales| scales.spec.len() == 1);
+        let has_one_scale = || self.any_scale().is_some_and(|scales| scales.spec.len() == 1);
         let read = match (suffix, *dtype) {
             _ if shape.len() < 2 => {
                 Err(Flaw::Misshapen(format!("it has the shape {shape:?}; expected a matrix")).into())
             }
             // Its names are ModelOpt's, but it reorders the codes and the scales.
-            _ if is_comfy && !(is_float8(*dtype) && has_one_scale) => unknown("ComfyUI's blocks"),
+            _ if is_comfy && !(is_float8(*dtype) && has_one_scale()) => unknown("ComfyUI's blocks"),
             // Which axis further scales lie along depends on a class that the checkpoint does not name.
             ("", dtype) if self.part("_weight_scale").is_some() && is_float8(dtype) => {
                 self.bytes(&[[WHOLE, WHOLE]]).or_else(|_| unknown("stacked experts with several scales each"))
