@@ -5,6 +5,7 @@ Servers rename and fuse layers, so the two are compared by the number of quantiz
 
 import re
 from collections import Counter
+from unittest.mock import patch
 
 import torch
 from oracles import tensors
@@ -25,8 +26,25 @@ def in_checkpoint(folder):
     return sizes
 
 
-def in_server(layers):
-    """`layers` are the names and the modules for which the server chose a scheme, built with plain weights."""
+def in_server(build, config_class, plain_method, expected_class):
+    """Calls `build`, and counts the weights of the layers for which the server's `config_class` chooses a scheme.
+
+    `plain_method` gives a layer's unquantized method, with which it is then built, or None if it has no weights to
+    quantize. The name of each chosen scheme's class must match `expected_class`.
+    """
+    choose, layers = config_class.get_quant_method, []
+
+    def record(config, layer, prefix):
+        method, plain = choose(config, layer, prefix), plain_method(layer)
+        if plain is None:
+            return method
+        if type(method) is not type(plain):
+            assert re.search(expected_class, type(getattr(layer, "scheme", None) or method).__name__)
+            layers.append((prefix, layer))
+        return plain
+
+    with patch.object(config_class, "get_quant_method", record):
+        build()
     sizes = Counter()
     for name, layer in layers:
         weights = (weight for leaf, weight in layer.named_parameters(recurse=False) if leaf.endswith("weight"))

@@ -3,7 +3,6 @@
 Its package has no kernels for a CPU, so the layers are built with plain weights and are not run.
 """
 
-import re
 import sys
 from unittest.mock import Mock
 
@@ -44,19 +43,15 @@ def config(quantized, source, tmp_path):
     parallel_state.destroy_distributed_environment()
 
 
-def test_it_gives_the_quantized_layers_their_scheme_and_no_others(config, quantized, scheme, monkeypatch):
-    choose, chosen = CompressedTensorsConfig.get_quant_method, []
+def plain_method(layer):
+    if isinstance(layer, LinearBase):
+        return UnquantizedLinearMethod()
+    return UnquantizedFusedMoEMethod() if isinstance(layer, FusedMoE) else None
 
-    def record(config, layer, prefix):
-        method = choose(config, layer, prefix)
-        if not isinstance(layer, LinearBase | FusedMoE):
-            return method
-        plain = UnquantizedLinearMethod() if isinstance(layer, LinearBase) else UnquantizedFusedMoEMethod()
-        if type(method) is not type(plain):
-            assert re.search(CLASSES[scheme.split("-")[0]], type(getattr(layer, "scheme", None) or method).__name__)
-            chosen.append((prefix, layer))
-        return plain
 
-    monkeypatch.setattr(CompressedTensorsConfig, "get_quant_method", record)
-    loader._initialize_model(config, LoadConfig(), loader.built_quant_config(config, LoadConfig()))
-    assert sizes.in_server(chosen) == sizes.in_checkpoint(quantized)
+def test_it_gives_the_quantized_layers_their_scheme_and_no_others(config, quantized, scheme):
+    def build():
+        loader._initialize_model(config, LoadConfig(), loader.built_quant_config(config, LoadConfig()))
+
+    chosen = sizes.in_server(build, CompressedTensorsConfig, plain_method, CLASSES[scheme.split("-")[0]])
+    assert chosen == sizes.in_checkpoint(quantized)

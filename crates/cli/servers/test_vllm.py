@@ -50,20 +50,15 @@ def config(quantized, tmp_path):
     distributed.destroy_distributed_environment()
 
 
-def test_it_gives_the_quantized_layers_their_scheme_and_no_others(config, quantized, scheme, monkeypatch):
-    choose, chosen = CompressedTensorsConfig.get_quant_method, []
+def plain_method(layer):
+    if isinstance(layer, LinearBase):
+        return UnquantizedLinearMethod()
+    return UnquantizedFusedMoEMethod(layer.moe_config) if isinstance(layer, RoutedExperts) else None
 
-    def record(config, layer, prefix):
-        method = choose(config, layer, prefix)
-        if not isinstance(layer, LinearBase | RoutedExperts):
-            return method
-        is_linear = isinstance(layer, LinearBase)
-        plain = UnquantizedLinearMethod() if is_linear else UnquantizedFusedMoEMethod(layer.moe_config)
-        if type(method) is not type(plain):
-            assert re.search(CLASSES[scheme.split("-")[0]], type(layer.scheme if is_linear else method).__name__)
-            chosen.append((prefix, layer))
-        return plain
 
-    monkeypatch.setattr(CompressedTensorsConfig, "get_quant_method", record)
-    initialize_model(config)
-    assert sizes.in_server(chosen) == sizes.in_checkpoint(quantized)
+def test_it_gives_the_quantized_layers_their_scheme_and_no_others(config, quantized, scheme):
+    def build():
+        initialize_model(config)
+
+    chosen = sizes.in_server(build, CompressedTensorsConfig, plain_method, CLASSES[scheme.split("-")[0]])
+    assert chosen == sizes.in_checkpoint(quantized)
