@@ -147,6 +147,8 @@ on_the_default_context! {
     fn dequantize(q: &QuantizedView<'_>, to: DType) -> Tensor;
     /// The values of a block-quantized tensor, into `out`.
     fn dequantize_into(q: &QuantizedView<'_>, out: &mut TensorViewMut<'_>) -> ();
+    /// Prepares a scheme for many short calls on rows of `row_len` values.
+    fn plan_quantize(scheme: Scheme, values: DType, row_len: usize, options: QuantizeOptions) -> QuantizePlan;
 }
 
 #[cfg(feature = "split")]

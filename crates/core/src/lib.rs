@@ -55,10 +55,13 @@ pub use self::context::{Backend, Context, ScopedContext, self_test};
 pub use self::element::{Element, Slot};
 pub use self::functions::*;
 pub use self::narrow::*;
-#[cfg(feature = "quantize")]
-pub use self::ops::scales::{block_scale, tensor_scale};
 #[cfg(feature = "split")]
 pub use self::ops::split::Split;
+#[cfg(feature = "quantize")]
+pub use self::ops::{
+    plan::QuantizePlan,
+    scales::{block_scale, tensor_scale},
+};
 pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};
 
 /// The most axes that a tensor can have.

@@ -15,6 +15,8 @@ mod copy;
 mod elementwise;
 mod fault;
 #[cfg(feature = "quantize")]
+mod groups;
+#[cfg(feature = "quantize")]
 mod lookup;
 #[cfg(feature = "reduce")]
 mod reduce;
@@ -37,4 +39,8 @@ pub use self::fault::Fault;
 pub use self::reduce::{Ranker, RunRanker, SELF_CONTAINED_ROW};
 pub use self::self_test::self_test;
 #[cfg(feature = "quantize")]
-pub use self::{lookup::LookupTables, scaled::conversion};
+pub use self::{
+    groups::{GroupDequantizer, GroupQuantizer},
+    lookup::LookupTables,
+    scaled::conversion,
+};

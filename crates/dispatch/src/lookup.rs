@@ -2,7 +2,9 @@
 
 use core::ops::Range;
 
-use narrowcast_kernels_scaled::{Keys, LookupKernel, Planes, dequantize_by_lookup, is_moderate};
+use narrowcast_kernels_scaled::{
+    Keys, LookupKernel, Planes, dequantize_by_lookup, is_moderate, shortest_group,
+};
 use narrowcast_types::{DType, Factors, Output, Run, Storage};
 
 use crate::{Backend, LINE, Traffic};
@@ -36,9 +38,10 @@ impl LookupTables {
         keys
     };
 
-    /// None as yet, from codes to values of these `types`, if the backend has a kernel for them.
-    pub fn new(backend: Backend, types @ [from, to]: [DType; 2]) -> Option<Self> {
-        let kernel = dequantize_by_lookup(backend.tier?, from, to)?;
+    /// None as yet, from codes to values of these `types`, if the backend has a kernel for such a `group`.
+    pub fn new(backend: Backend, types @ [from, to]: [DType; 2], group: usize) -> Option<Self> {
+        let kernel =
+            dequantize_by_lookup(backend.tier?, from, to).filter(|_| group >= shortest_group(from))?;
         Some(Self { backend, kernel, types, planes: [[[0; CODES]; Self::LEN]; 2], usable: 0..0 })
     }
 

@@ -1,12 +1,14 @@
 //! Quantizing and dequantizing runs. Types that have no fused kernel go through a tile of f32 and a cast.
 
-use narrowcast_kernels_scaled::{self as kernels, ScaledKernel};
+use narrowcast_kernels_scaled::{self as kernels, ScaledKernel, blocks};
 use narrowcast_scalar as scalar;
+use narrowcast_simd::driver::Scratch;
 use narrowcast_types::{
-    CastOptions, DType, Encoding, Factors, Output, PerType, Run, ScaleRule, Scheme, Storage, per_type,
+    CastOptions, DType, Encoding, Factors, FloatFormat, Output, PerType, Run, Storage, per_type,
     value_type_index,
 };
 
+use crate::groups::BATCH;
 use crate::{Backend, Elementwise, Fault, Traffic};
 
 /// Elements staged at a time. It is a power of two, so a tile holds whole groups or lies within one.
@@ -53,7 +55,46 @@ pub fn conversion(from: DType, to: DType) -> Elementwise {
 
 impl Backend {
     /// From f32, f16 or bf16 to a signed float of a byte or less, or to an integer of up to 16 bits.
+    ///
+    /// It uses the kernels of block quantization for whatever stretches they take.
     pub fn quantize<'o>(
+        self,
+        mut run: Run<'_, 'o>,
+        factors: Factors<'_>,
+        encoding: Encoding,
+        traffic: &Traffic<'o>,
+    ) {
+        let types @ [from, to] = [run.from.dtype(), run.to.dtype()];
+        // Floats saturate from any finite value, and a long run repays a look for the other values.
+        let can_be_bounded = encoding.is_bounded || (to.is_float() && run.count >= BATCH / 4);
+        let is_plain = factors.zeros.is_none() && encoding.precision == DType::F32 && encoding.saturate;
+        let fast = self.tier.filter(|_| can_be_bounded && is_plain).and_then(|tier| {
+            let is_power =
+                |scale: &f32| u64::from(scale.to_bits()) & FloatFormat::of(DType::F32).mantissa() == 0;
+            Some((tier, blocks::codes(tier, types, factors.group, factors.scales.iter().all(is_power))?))
+        });
+        let Some((tier, encode)) = fast else {
+            return self.quantize_anything(run, factors, encoding, traffic);
+        };
+        let mut batch = factors.group.saturating_mul(Scratch::LEN);
+        if !encoding.is_bounded {
+            batch = batch.min(BATCH);
+            traffic.prefetch_next_stripe(run.from.bytes(batch));
+        }
+        for start in (0..run.count).step_by(batch) {
+            let mut part = run.take_front(batch.min(run.count));
+            let factors = factors.of(start..start + part.count);
+            let is_finite = encoding.is_bounded
+                || blocks::maxima(tier, from)(part.src, usize::MAX, &mut Scratch::new())[0].is_finite();
+            if !(is_finite && encode(&mut part, &factors, traffic)) {
+                self.quantize_anything(part, factors, encoding, traffic);
+            }
+        }
+    }
+
+    /// Like `quantize`, by the kernels that take any values and factors.
+    #[inline(never)]
+    pub(crate) fn quantize_anything<'o>(
         self,
         run: Run<'_, 'o>,
         mut factors: Factors<'_>,
@@ -63,8 +104,7 @@ impl Backend {
         let Some(tier) = self.tier else { return scalar::quantize(run, factors, encoding) };
         factors.zeros.take_if(|_| self.has(Fault::Quantize));
         let (from, to) = (run.from.dtype(), run.to.dtype());
-        let shortcut = kernels::quantize_by_exponent(tier, [from, to], &factors, encoding);
-        if let Some(kernel) = shortcut.or_else(|| kernels::quantize(tier, from, to)) {
+        if let Some(kernel) = kernels::quantize(tier, from, to) {
             return kernel(run, &factors, encoding, traffic);
         }
         let stages = match kernels::quantize(tier, DType::F32, to) {
@@ -81,10 +121,12 @@ impl Backend {
     /// The other way, and from i32.
     pub fn dequantize<'o>(self, run: Run<'_, 'o>, factors: Factors<'_>, traffic: &Traffic<'o>) {
         let Some(tier) = self.tier else { return scalar::dequantize(run, factors) };
-        if let Some(kernel) = kernels::dequantize(tier, run.from.dtype(), run.to.dtype()) {
+        let types @ [from, to] = [run.from.dtype(), run.to.dtype()];
+        let plain = blocks::values(tier, types, factors.group).filter(|_| factors.zeros.is_none());
+        if let Some(kernel) = plain.or_else(|| kernels::dequantize(tier, from, to)) {
             return kernel(run, &factors, Encoding::BLOCKS, traffic);
         }
-        let kernel = kernels::dequantize(tier, DType::F32, run.to.dtype()).expect("every tier can multiply");
+        let kernel = kernels::dequantize(tier, DType::F32, to).expect("every tier can multiply");
         self.staged((kernel, None), run, factors, Encoding::BLOCKS, traffic);
     }
 
@@ -117,36 +159,6 @@ impl Backend {
             let run = Run { src, from: WIDE, dst: Output::new(tile), to: WIDE, count };
             kernel(run, &factors, encoding, &traffic.with_cached_output());
             narrow.apply(self, Run { src: tile, from: WIDE, dst, to, count }, &Traffic::cached());
-        }
-    }
-
-    /// The stored scale for each largest magnitude, of f32, f16 or bf16. `tensor_scale` is 1 where there is none.
-    pub fn block_scales(
-        self,
-        amaxes: &[u8],
-        dtype: DType,
-        mut dst: Output<'_>,
-        mut scheme: Scheme,
-        tensor_scale: f32,
-    ) {
-        const BATCH: usize = 256;
-        let Some(tier) = self.tier else {
-            return scalar::block_scales(amaxes, dtype, dst, scheme, tensor_scale);
-        };
-        if self.has(Fault::ScaleRule) && scheme.scale_rule == ScaleRule::Floor {
-            scheme.scale_rule = ScaleRule::Even;
-        }
-        let [from, to] = [dtype, scheme.scale_dtype].map(Storage::onnx);
-        let (widen, narrow) = (conversion(dtype, DType::F32), conversion(DType::F32, scheme.scale_dtype));
-        let mut batch = [0f32; BATCH];
-        for src in amaxes.chunks(from.bytes(BATCH)) {
-            let count = src.len() / from.size();
-            let values = &mut batch[..count];
-            let widened = Output::new(bytemuck::cast_slice_mut(values));
-            widen.apply(self, Run { src, from, dst: widened, to: WIDE, count }, &Traffic::cached());
-            kernels::apply_scale_rule(tier, values, scheme, tensor_scale);
-            let (src, dst) = (bytemuck::cast_slice(values), dst.take_front(to.bytes(count)));
-            narrow.apply(self, Run { src, from: WIDE, dst, to, count }, &Traffic::cached());
         }
     }
 }

@@ -11,6 +11,7 @@
 
 mod codes;
 mod encode;
+mod groups;
 mod kernels;
 mod order;
 mod quantize;
@@ -19,6 +20,7 @@ mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
+pub use groups::{dequantize_groups, largest_magnitude, quantize_groups};
 pub use kernels::{
     cast, copy_rows, deinterleave, is_inf, is_nan, max_all, max_columns, max_rows, stats, to_f64,
 };

@@ -34,17 +34,19 @@ fn operands(
 
 /// Divides elements by their scales, and encodes the quotients.
 pub fn quantize(Run { src, from, dst, to, count }: Run<'_, '_>, factors: Factors<'_>, encoding: Encoding) {
-    let codes = operands(src, from, count, factors).map(|(x, scale, zero)| {
-        let quotient = to_f32(from_f32(x / scale, encoding.precision, false), encoding.precision);
-        match to.dtype() {
-            _ if quotient.is_nan() && encoding.nan_is_zero => 0,
-            to if to.is_float() => {
-                from_f32(zero.map_or(quotient, |zero| quotient + zero), to, encoding.saturate)
-            }
-            to => integer_code(quotient, zero.unwrap_or(0.0) as i64, to),
-        }
-    });
+    let codes = operands(src, from, count, factors)
+        .map(|(x, scale, zero)| code_of(x, scale, zero, to.dtype(), encoding));
     write_codes(codes, to, dst);
+}
+
+#[inline(always)]
+pub fn code_of(x: f32, scale: f32, zero: Option<f32>, to: DType, encoding: Encoding) -> u64 {
+    let quotient = to_f32(from_f32(x / scale, encoding.precision, false), encoding.precision);
+    match to {
+        _ if quotient.is_nan() && encoding.nan_is_zero => 0,
+        to if to.is_float() => from_f32(zero.map_or(quotient, |zero| quotient + zero), to, encoding.saturate),
+        to => integer_code(quotient, zero.unwrap_or(0.0) as i64, to),
+    }
 }
 
 fn integer_code(quotient: f32, zero: i64, to: DType) -> u64 {

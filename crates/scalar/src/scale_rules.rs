@@ -2,15 +2,19 @@
 
 use narrowcast_types::{DType, FloatFormat, Kind, Output, ScaleRule, Scheme, Storage};
 
-use crate::codes::{read_code, write_codes};
+use crate::codes::write_codes;
 use crate::quantize::{PLAIN_NAN, from_f32, to_f32};
 use crate::value::{Magnitude, Value};
 
-/// The stored scale for each of `amaxes`, which are of `dtype`. `tensor_scale` is 1 where the rule has none.
-pub fn block_scales(amaxes: &[u8], dtype: DType, dst: Output<'_>, scheme: Scheme, tensor_scale: f32) {
-    let from = Storage::onnx(dtype);
-    let amaxes = (0..amaxes.len() / from.size()).map(|index| to_f32(read_code(amaxes, from, index), dtype));
-    let codes = amaxes.map(|amax| match scheme.scale_rule {
+/// The stored scale for each largest magnitude. `tensor_scale` is 1 where the rule has none.
+pub fn block_scales(amaxes: &[f32], dst: Output<'_>, scheme: Scheme, tensor_scale: f32) {
+    let codes = amaxes.iter().map(|&amax| scale_code(amax, scheme, tensor_scale));
+    write_codes(codes, Storage::onnx(scheme.scale_dtype), dst);
+}
+
+/// The stored scale of one block.
+pub fn scale_code(amax: f32, scheme: Scheme, tensor_scale: f32) -> u64 {
+    match scheme.scale_rule {
         _ if !amax.is_finite() => from_f32(PLAIN_NAN, scheme.scale_dtype, true),
         ScaleRule::Ratio | ScaleRule::TwoLevel => {
             let smallest = match scheme.scale_dtype {
@@ -21,8 +25,7 @@ pub fn block_scales(amaxes: &[u8], dtype: DType, dst: Output<'_>, scheme: Scheme
         }
         _ if amax == 0.0 => 0,
         rule => (shared_exponent(amax, scheme.element, rule) + 127).clamp(0, 254) as u64,
-    });
-    write_codes(codes, Storage::onnx(scheme.scale_dtype), dst);
+    }
 }
 
 /// The two-level rule's scale for a tensor whose largest finite magnitude is `amax`.

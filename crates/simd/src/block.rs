@@ -50,10 +50,14 @@ impl<S: Isa, T: Lane> Block<S, T> {
     /// Applies the lanewise `step` to each register and its counterpart in `other`.
     #[inline(always)]
     pub fn zip(self, other: Self, step: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T>) -> Self {
-        Self::from_fn(
+        // Blocks that are mixed alike can stay so.
+        let (a, b) =
+            if self.sources == other.sources { (self, other) } else { (self.in_order(), other.in_order()) };
+        let vectors = T::array(
             #[inline(always)]
-            |index| step(self.get(index), other.get(index)),
-        )
+            |index| step(a.vectors[index], b.vectors[index]),
+        );
+        Self { vectors, sources: a.sources }
     }
 
     /// Turns each two registers into one that is in order. `U` is half as wide as `T`.
@@ -188,6 +192,14 @@ impl<S: Isa> Block<S, u32> {
             },
         );
         Block { sources: if S::ROAMING_LANE <= 2 { 1 } else { 2 }, ..joined }
+    }
+}
+
+impl<S: Isa> Block<S, u8> {
+    /// The register as it is, and how many sources it is mixed from.
+    #[inline(always)]
+    pub fn mixed(self) -> (Vector<S, u8>, usize) {
+        (self.vectors[0], self.sources)
     }
 }
 

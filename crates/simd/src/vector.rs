@@ -298,6 +298,14 @@ impl<S: Isa> Vector<S, u16> {
     }
 }
 
+impl<S: Isa> Vector<S, f32> {
+    /// [`Isa::round_f32_to_i32`]
+    #[inline(always)]
+    pub fn round_to_int(self) -> Vector<S, i32> {
+        Vector::new(self.isa, self.isa.round_f32_to_i32(self.reg))
+    }
+}
+
 impl<S: Isa, T: Lane> Mask<S, T> {
     #[inline(always)]
     pub fn new(isa: S, bits: S::Mask) -> Self {

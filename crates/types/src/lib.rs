@@ -39,7 +39,7 @@ pub use output::{Output, Sink};
 pub use per_type::PerType;
 pub use ranking::{Extremum, Ranking};
 pub use run::Run;
-pub use scaling::{Encoding, Factors, VALUE_TYPES, value_type_index};
+pub use scaling::{Encoding, Factors, Grouping, VALUE_TYPES, value_type_index};
 pub use scheme::{BlockShape, ScaleRule, Scheme};
 pub use stats::Stats;
 pub use storage::Storage;

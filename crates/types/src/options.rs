@@ -112,6 +112,9 @@ options! {
         /// For the two-level rule, the largest magnitude that the tensor's scale should cover. Giving it saves
         /// a pass, and lets tensors share that scale. Default: the tensor's own largest finite magnitude.
         tensor_amax: Option<f32> = None,
+        /// For the two-level rule, the tensor's scale itself, as a checkpoint stores it. It is used as it is, where
+        /// going through `tensor_amax` could change its last bit. Give at most one of the two.
+        tensor_scale: Option<f32> = None,
     }
 }
 

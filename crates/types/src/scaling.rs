@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use crate::DType;
+use crate::{DType, Scheme};
 
 /// The scales and zero points of a run of elements.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,17 @@ impl Factors<'_> {
     }
 }
 
+/// Block quantization of a run whose blocks are groups of neighbouring elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Grouping {
+    /// Its shape of block does not matter here.
+    pub scheme: Scheme,
+    /// 1 where the rule has none.
+    pub tensor_scale: f32,
+    /// Elements in a group, whose codes are whole bytes. The last group of a run may be partial.
+    pub group: usize,
+}
+
 /// How a quotient becomes a code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Encoding {
@@ -39,11 +50,15 @@ pub struct Encoding {
     pub saturate: bool,
     /// Whether NaN gives the code of zero. Otherwise it gives NaN, or an integer type's minimum.
     pub nan_is_zero: bool,
+    /// Whether a scale rule found the scales from these values. Under a finite scale they are then finite, and
+    /// their quotients are near the range of integer codes.
+    pub is_bounded: bool,
 }
 
 impl Encoding {
     /// That of block quantization, where a NaN scale marks a block that is not finite.
-    pub const BLOCKS: Self = Self { precision: DType::F32, saturate: true, nan_is_zero: true };
+    pub const BLOCKS: Self =
+        Self { precision: DType::F32, saturate: true, nan_is_zero: true, is_bounded: true };
 }
 
 /// The types that codes are made from, and turned back into.

@@ -55,6 +55,12 @@ impl Storage {
         count / 8 * self.bits() + (count % 8 * self.bits()).div_ceil(8)
     }
 
+    /// Whether `count` elements end on a byte.
+    #[inline]
+    pub const fn is_whole(self, count: usize) -> bool {
+        (count % 8 * self.bits()).is_multiple_of(8)
+    }
+
     /// Whether `count` elements take exactly `bytes`.
     #[inline]
     pub const fn holds(self, count: usize, bytes: usize) -> bool {

@@ -116,6 +116,12 @@ impl ScopedContext<'_> {
         self.checked
     }
 
+    /// The same, with no threads.
+    pub(crate) fn serial(&self) -> Context {
+        let Self { backend, checked, multiplier, .. } = *self;
+        Context { backend, checked, multiplier, threads: Threads::default() }
+    }
+
     /// Whether a call on `count` elements needs none of what `run` and the engine provide.
     #[inline(always)]
     pub(crate) fn can_run_directly(&self, count: usize) -> bool {

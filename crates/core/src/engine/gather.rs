@@ -18,12 +18,13 @@ pub struct Axis {
     pub stride: isize,
 }
 
-/// A tensor that is not empty or packed, as a grid of contiguous runs. No gap lies in a run.
+/// A tensor that is not empty, as a grid of contiguous runs of whole bytes. No gap lies in a run.
 pub struct Strided<'a> {
     input: Input<'a>,
     start: usize,
-    /// Bytes in an element, and in a run.
-    size: usize,
+    /// Bits in an element.
+    bits: usize,
+    /// Bytes in a run.
     run: usize,
     /// From run to run, innermost first. There are at least two, of which the last may have length 1.
     axes: Axes<Axis>,
@@ -32,8 +33,23 @@ pub struct Strided<'a> {
 impl<'a> Strided<'a> {
     #[inline]
     pub fn of(x: &TensorView<'a>) -> Self {
+        if x.is_packed() {
+            return Self::of_packed(x);
+        }
         // SAFETY: these are the tensor's own axes.
         unsafe { Self::new(x.input(), x.offset() * x.storage.size(), x.storage.size(), axes_of(x)) }
+    }
+
+    /// The runs of a packed tensor that is not contiguous are whole bytes, so it is read as a tensor of bytes.
+    fn of_packed(x: &TensorView<'a>) -> Self {
+        let (storage, (outer, run)) = (x.storage, x.layout().runs());
+        let axes = x.shape()[..outer]
+            .iter()
+            .zip(x.strides())
+            .map(|(&len, &stride)| Axis { len, stride: storage.bytes(stride.unsigned_abs()) as isize });
+        let axes = axes.chain([Axis { len: storage.bytes(run), stride: 1 }]);
+        // SAFETY: these are the tensor's own axes, counted in bytes. Slicing gives no negative stride.
+        Self { bits: storage.bits(), ..unsafe { Self::new(x.input(), storage.bytes(x.offset()), 1, axes) } }
     }
 
     /// Only the `indices` along one axis, of which there is at least one.
@@ -60,7 +76,7 @@ impl<'a> Strided<'a> {
         size: usize,
         axes: impl DoubleEndedIterator<Item = Axis>,
     ) -> Self {
-        let mut strided = Self { input, start, size, run: size, axes: Axes::new() };
+        let mut strided = Self { input, start, bits: 8 * size, run: size, axes: Axes::new() };
         for axis in axes.rev().filter(|axis| axis.len > 1) {
             match strided.axes.last_mut() {
                 None if axis.stride == strided.run as isize => strided.run *= axis.len,
@@ -76,14 +92,20 @@ impl<'a> Strided<'a> {
 
     /// Elements in a run.
     pub fn run_len(&self) -> usize {
-        self.run / self.size
+        self.elements_in(self.run)
     }
 
-    /// The bytes from element `index` to the end of its run.
-    pub fn rest_of_run(&self, index: usize) -> &'a [u8] {
-        let start = self.start_of_run(index / self.run_len());
+    fn elements_in(&self, bytes: usize) -> usize {
+        (8 * bytes as u64 / self.bits as u64) as usize
+    }
+
+    /// The elements from `index`, which starts a byte, to the end of its run; and their number.
+    pub fn rest_of_run(&self, index: usize) -> (&'a [u8], usize) {
+        let run_len = self.run_len();
+        let (start, skipped) = (self.start_of_run(index / run_len), index % run_len);
+        let first = (skipped as u64 * self.bits as u64 / 8) as usize;
         // SAFETY: it lies in one run.
-        unsafe { self.input.elements(start + index % self.run_len() * self.size..start + self.run) }
+        (unsafe { self.input.elements(start + first..start + self.run) }, run_len - skipped)
     }
 
     /// All runs as rows, if they are evenly spaced.
@@ -103,7 +125,7 @@ impl<'a> Strided<'a> {
         while !range.is_empty() {
             let (run, whole_runs) = (range.start / run_len, range.len() / run_len);
             let piece: Matrices<'_> = if !range.start.is_multiple_of(run_len) || whole_runs == 0 {
-                let rest = self.rest_of_run(range.start);
+                let (rest, _) = self.rest_of_run(range.start);
                 Rows::one(&rest[..rest.len().min(out.len())]).into()
             } else if run % down.len != 0 || whole_runs < down.len {
                 self.runs(run, whole_runs.min(down.len - run % down.len), 1)
@@ -113,7 +135,7 @@ impl<'a> Strided<'a> {
             };
             let len = piece.count() * piece.rows().count * piece.rows().width;
             backend.copy_rows(&piece, out.take_front(len), traffic);
-            range.start += len / self.size;
+            range.start += self.elements_in(len);
         }
     }
 
@@ -121,7 +143,7 @@ impl<'a> Strided<'a> {
     pub fn is_transposed(&self) -> bool {
         let [down, across] = [self.axes[0], self.axes[1]];
         let is_far = down.stride.unsigned_abs() >= LINE && down.len >= LONG_ROW;
-        self.run == self.size && is_far && across.stride.unsigned_abs() == self.size
+        self.run_len() == 1 && is_far && across.stride.unsigned_abs() == self.run
     }
 
     /// The start of `range` in a transpose, as a matrix for each row: as many whole rows as share cache lines,
@@ -130,7 +152,7 @@ impl<'a> Strided<'a> {
         let [down, across] = [self.axes[0], self.axes[1]];
         let len = range.len().min(down.len - range.start % down.len);
         let whole_rows = if len == down.len { range.len() / len } else { 1 };
-        let count = whole_rows.min(LINE / self.size).min(across.len - range.start / down.len % across.len);
+        let count = whole_rows.min(LINE / self.run).min(across.len - range.start / down.len % across.len);
         self.runs(range.start, len, count)
     }
 

@@ -13,7 +13,7 @@ use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut};
 
 /// Runs this long are worth a kernel call each. Shorter ones are gathered into a tile first.
-const DIRECT_RUN: usize = 256;
+pub const DIRECT_RUN: usize = 256;
 
 /// An elementwise operator on a tensor of numbers.
 pub struct Map<'a> {
@@ -32,7 +32,7 @@ unsafe impl Job for Map<'_> {
         let ([out], Self { op, x }) = (outs, self) else { panic!("it has one output") };
         let (out, to) = output_of(op, x.len(), out);
         let volume = engine.volume_of(x, out.len());
-        share(engine, volume, x.len(), (out, to), &|range, out, traffic| {
+        share(engine, (volume, op), x.len(), (out, to), &|range, out, traffic| {
             map_range(engine.backend, op, x, range, (out, to), traffic);
         });
         Ok(())
@@ -67,10 +67,16 @@ unsafe impl Job for MapSlice<'_> {
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let ([out], &Self { ref op, src, from, count }) = (outs, self) else { panic!("it has one output") };
         let (out, to) = output_of(op, count, out);
-        share(engine, engine.volume(src.len() + out.len()), count, (out, to), &|range, dst, traffic| {
-            let src = &src[from.bytes(range.start)..from.bytes(range.end)];
-            apply(engine.backend, op, Run { src, from, dst, to, count: range.len() }, traffic);
-        });
+        share(
+            engine,
+            (engine.volume(src.len() + out.len()), op),
+            count,
+            (out, to),
+            &|range, dst, traffic| {
+                let src = &src[from.bytes(range.start)..from.bytes(range.end)];
+                apply(engine.backend, op, Run { src, from, dst, to, count: range.len() }, traffic);
+            },
+        );
         Ok(())
     }
 }
@@ -92,13 +98,13 @@ type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + Sync
 /// Calls `work` on stretches that together are all `count` elements, on several threads if that pays.
 fn share(
     engine: Engine<'_>,
-    volume: Volume,
+    (volume, op): (Volume, &Elementwise),
     count: usize,
     (out, to): (Output<'_>, Storage),
     work: &Stretch<'_>,
 ) {
     let run = |(range, out)| Traffic::scope(volume, |traffic| work(range, out, traffic));
-    match engine.workers(volume) {
+    match engine.workers(volume.or_work(count, op.cost())) {
         Some(workers) => workers.share(stretches(count, workers.stretch_len(count), out, to), run),
         None => run((0..count, out)),
     }
@@ -145,25 +151,24 @@ pub fn map_strided<'o>(
     }
     // Each call ends in a line half written, and streaming around many of those costs more than it saves.
     let cached = traffic.with_cached_output();
-    let per_call = if x.run_len() >= DIRECT_RUN { x.run_len() } else { TILE / from.size() };
+    let (per_tile, runs_are_long) = (TILE / from.size().max(1), x.run_len() >= DIRECT_RUN);
+    let per_call = if runs_are_long { x.run_len() } else { per_tile };
     let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
     let mut tile = Tile::new();
     while !range.is_empty() {
-        let in_place = x.rest_of_run(range.start);
-        let available = range.len().min(in_place.len() / from.size());
+        let (in_place, available) = x.rest_of_run(range.start);
+        let available = available.min(range.len());
         let (src, count) = if available >= DIRECT_RUN {
-            // A packed output must be left on a byte boundary.
-            (in_place, if to.is_packed() { available & !7 } else { available })
+            // A packed side must be left on a byte boundary.
+            (in_place, if from.is_packed() || to.is_packed() { available & !7 } else { available })
         } else {
             // Where runs are long, gather only as far as needed to get into the next one.
-            let wanted =
-                if x.run_len() >= DIRECT_RUN { available.next_multiple_of(8) } else { TILE / from.size() };
-            let count = range.len().min(wanted);
-            let gathered = Output::new(&mut tile.0[..count * from.size()]);
+            let count = range.len().min(if runs_are_long { available.next_multiple_of(8) } else { per_tile });
+            let gathered = Output::new(&mut tile.0[..from.bytes(count)]);
             x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output());
             (&tile.0[..], count)
         };
-        let (src, dst) = (&src[..count * from.size()], out.take_front(to.bytes(count)));
+        let (src, dst) = (&src[..from.bytes(count)], out.take_front(to.bytes(count)));
         apply(backend, op, Run { src, from, dst, to, count }, traffic);
         range.start += count;
     }

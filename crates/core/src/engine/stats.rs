@@ -12,14 +12,15 @@ pub fn stats(engine: Engine<'_>, x: &TensorView<'_>) -> Result<Stats> {
     let (backend, volume, scratch_len) =
         (engine.backend, engine.volume_of(x, 0), Window::scratch_len(x, x.storage));
     let of_range = |scratch: &mut [u8], mut range: Range<usize>| {
-        let (mut window, mut stats) =
-            (Window::new(backend, x, Elementwise::COPY, x.storage, scratch), Stats::default());
         let traffic = if x.is_contiguous() { Traffic::reading(volume) } else { Traffic::cached() };
-        while !range.is_empty() {
-            let (src, count) = window.show(range.clone());
-            stats.merge(backend.stats(src, x.storage, count, &traffic), range.start);
-            range.start += count;
-        }
+        let mut stats = Stats::default();
+        Window::open(backend, x, (Elementwise::COPY, x.storage), scratch, |window| {
+            while !range.is_empty() {
+                let (src, count) = window.show(range.clone());
+                stats.merge(backend.stats(src, x.storage, count, &traffic), range.start);
+                range.start += count;
+            }
+        });
         stats
     };
     let Some(workers) = engine.workers(volume) else {

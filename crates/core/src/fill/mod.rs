@@ -41,6 +41,12 @@ impl ScopedContext<'_> {
         })
     }
 
+    /// Like `run`, for a job so short that calling it would show.
+    #[inline(always)]
+    fn run_in_line(&self, job: &impl Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        if self.can_run_directly(0) { job.run(self.engine(), outs) } else { self.run(job, outs) }
+    }
+
     /// Like `run`, for a job with one output.
     #[inline]
     pub(crate) fn run_into(&self, job: &dyn Job, out: &mut TensorViewMut<'_>) -> Result<()> {

@@ -78,6 +78,32 @@ impl ScopedContext<'_> {
         Ok(unsafe { assume_written(slots) })
     }
 
+    /// Like `run_into_slots`, for a short job.
+    #[inline(always)]
+    pub(crate) fn run_in_line_into_slots<'a, S: Slot>(
+        &self,
+        job: &impl Job,
+        slots: &'a mut [S],
+        storage: Storage,
+    ) -> Result<&'a mut [S::Element]> {
+        self.run_in_line(job, &mut [view_of(slots, storage)])?;
+        // SAFETY: the job has succeeded.
+        Ok(unsafe { assume_written(slots) })
+    }
+
+    /// Like `run_in_line_into_slots`, for a job with two outputs.
+    #[inline(always)]
+    #[expect(clippy::type_complexity, reason = "it is the two outputs")]
+    pub(crate) fn run_into_pair<'a, 'b, A: Slot, B: Slot>(
+        &self,
+        job: &impl Job,
+        ((a, a_storage), (b, b_storage)): ((&'a mut [A], Storage), (&'b mut [B], Storage)),
+    ) -> Result<(&'a mut [A::Element], &'b mut [B::Element])> {
+        self.run_in_line(job, &mut [view_of(a, a_storage), view_of(b, b_storage)])?;
+        // SAFETY: the job has succeeded.
+        Ok(unsafe { (assume_written(a), assume_written(b)) })
+    }
+
     /// Like `run_into_slots`. In line and with constant types, a short call comes down to calling its kernel.
     #[inline(always)]
     pub(crate) fn map_slice<'a, S: Slot>(

@@ -42,7 +42,12 @@ impl Linear {
         let precision = options.precision.unwrap_or(if is_value(scale.0) { scale.0 } else { DType::F32 });
         require(is_value(precision), NAME, precision, "a precision of float32, float16 or bfloat16")?;
         check_zero_point(zero, output, scale.1)?;
-        let op = Scaling::Quantize(Encoding { precision, saturate: options.saturate, nan_is_zero: false });
+        let op = Scaling::Quantize(Encoding {
+            precision,
+            saturate: options.saturate,
+            nan_is_zero: false,
+            is_bounded: false,
+        });
         Ok(Self { op, grid: grid(x.1, scale.1, options.axis, options.block_size)?, output })
     }
 

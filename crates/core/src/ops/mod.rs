@@ -6,6 +6,8 @@ pub mod cast;
 pub mod linear;
 #[cfg(feature = "cast")]
 mod pack;
+#[cfg(feature = "quantize")]
+pub mod plan;
 #[cfg(feature = "predicates")]
 pub mod predicates;
 #[cfg(feature = "quantize")]

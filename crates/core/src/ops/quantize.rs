@@ -2,13 +2,14 @@
 
 use alloc::format;
 use alloc::string::ToString;
+use core::ops::Range;
 
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::Storage;
 
 use super::{Described, expect_dtype, expect_scale_shape, is_value, require};
 use crate::engine::scale::{BlockQuantize, Grid, Scale, Scaling, Stored};
-use crate::tensor::layout::{PerAxis, element_count, per_axis};
+use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
 use crate::{
     BlockShape, DType, Error, QuantizeOptions, Quantized, QuantizedView, Result, ScaleRule, Scheme,
     ScopedContext, Tensor, TensorView, TensorViewMut,
@@ -18,7 +19,7 @@ const VALUES: &str = "float32, float16 or bfloat16";
 
 /// A scheme's blocks on a tensor of some shape.
 pub struct Blocking {
-    grid: Grid,
+    pub(super) grid: Grid,
     pub scale_shape: PerAxis<usize>,
 }
 
@@ -97,8 +98,8 @@ impl ScopedContext<'_> {
         options: QuantizeOptions,
     ) -> Result<Quantized> {
         let Blocking { grid, scale_shape } = Blocking::new("Quantize", x.dtype(), x.shape(), scheme)?;
-        check_tensor_amax(scheme, options)?;
-        let tensor_scale = self.tensor_scale(x, scheme, options)?;
+        let given = given_tensor_scale(scheme, options)?;
+        let tensor_scale = self.tensor_scale(x, scheme, given)?;
         let specs = [
             (Storage::onnx(scheme.scale_dtype), &scale_shape[..]),
             (Storage::onnx(scheme.element), x.shape()),
@@ -120,10 +121,10 @@ impl ScopedContext<'_> {
         scales: &mut TensorViewMut<'_>,
     ) -> Result<Option<f32>> {
         let Blocking { grid, scale_shape } = Blocking::new("Quantize", x.dtype(), x.shape(), scheme)?;
-        check_tensor_amax(scheme, options)?;
+        let given = given_tensor_scale(scheme, options)?;
         codes.expect(scheme.element, x.shape())?;
         scales.expect(scheme.scale_dtype, &scale_shape)?;
-        let tensor_scale = self.tensor_scale(x, scheme, options)?;
+        let tensor_scale = self.tensor_scale(x, scheme, given)?;
         self.run(
             &BlockQuantize { x, scheme, grid, tensor_scale },
             &mut [scales.reborrow(), codes.reborrow()],
@@ -131,24 +132,14 @@ impl ScopedContext<'_> {
         Ok(tensor_scale)
     }
 
-    /// The scale of the two-level rule, from `tensor_amax` or else from the largest finite magnitude of `x`.
-    fn tensor_scale(
-        &self,
-        x: &TensorView<'_>,
-        scheme: Scheme,
-        options: QuantizeOptions,
-    ) -> Result<Option<f32>> {
-        if scheme.scale_rule != ScaleRule::TwoLevel {
-            return Ok(None);
+    /// The scale of the two-level rule: the one `given`, or else that of the largest finite magnitude of `x`.
+    fn tensor_scale(&self, x: &TensorView<'_>, scheme: Scheme, given: Option<f32>) -> Result<Option<f32>> {
+        if given.is_some() || scheme.scale_rule != ScaleRule::TwoLevel {
+            return Ok(given);
         }
         with_default_float_env(|| {
-            let amax = match options.tensor_amax {
-                Some(amax) => amax,
-                None => {
-                    let stats = self.stats(x)?;
-                    stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.max(-min) as f32)
-                }
-            };
+            let stats = self.stats(x)?;
+            let amax = stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.max(-min) as f32);
             Ok(Some(narrowcast_scalar::tensor_scale(scheme, amax)))
         })
     }
@@ -166,20 +157,27 @@ impl ScopedContext<'_> {
     }
 }
 
-pub(super) fn check_tensor_amax(
-    scheme: Scheme,
-    QuantizeOptions { tensor_amax, .. }: QuantizeOptions,
-) -> Result<()> {
-    if tensor_amax
-        .is_some_and(|amax| scheme.scale_rule != ScaleRule::TwoLevel || !(0.0..=f32::MAX).contains(&amax))
-    {
-        return Err(invalid(
+/// The tensor's scale, if the options settle it.
+pub(super) fn given_tensor_scale(scheme: Scheme, options: QuantizeOptions) -> Result<Option<f32>> {
+    let (QuantizeOptions { tensor_amax, tensor_scale, .. }, fits) =
+        (options, scheme.scale_rule == ScaleRule::TwoLevel);
+    match (tensor_amax, tensor_scale) {
+        (None, None) => Ok(None),
+        (Some(amax), None) if fits && (0.0..=f32::MAX).contains(&amax) => {
+            Ok(Some(with_default_float_env(|| narrowcast_scalar::tensor_scale(scheme, amax))))
+        }
+        (Some(_), None) => Err(invalid(
             "tensor_amax",
             tensor_amax,
             "a finite magnitude, and only for the two-level rule of nvfp4",
-        ));
+        )),
+        (None, Some(scale)) if fits && scale.is_normal() && scale > 0.0 => Ok(tensor_scale),
+        _ => Err(invalid(
+            "tensor_scale",
+            tensor_scale,
+            "a positive normal number, only for the two-level rule of nvfp4, and not together with tensor_amax",
+        )),
     }
-    Ok(())
 }
 
 pub(super) fn check_tensor_scale(scheme: Scheme, tensor_scale: Option<f32>) -> Result<()> {
@@ -193,10 +191,38 @@ pub(super) fn check_tensor_scale(scheme: Scheme, tensor_scale: Option<f32>) -> R
     Ok(())
 }
 
-fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<Scale<'a>> {
+pub(super) fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<Scale<'a>> {
     let &QuantizedView { scheme, ref codes, ref scales, tensor_scale } = q;
     let Blocking { grid, .. } = Blocking::of_parts(codes.describe(), scales.describe(), scheme, to)?;
     check_tensor_scale(scheme, tensor_scale)?;
     let stored = Stored { scales, zeros: None, first: 0, precision: DType::F32, tensor_scale };
     Ok(Scale { operator: "Dequantize", op: Scaling::Dequantize, x: codes, grid, stored })
+}
+
+/// The blocks along `axis` that hold the indices `range`. There are none if all indices share their scales.
+pub fn blocks_of_range(
+    q: &QuantizedView<'_>,
+    axis: i64,
+    range: &Range<usize>,
+) -> Result<Option<Range<usize>>> {
+    Blocking::of_parts(q.codes.describe(), q.scales.describe(), q.scheme, DType::F32)?;
+    let rank = q.codes.shape().len();
+    let len = match (q.scheme.block, rank - resolve_axis(axis, rank)?) {
+        (BlockShape::Tensor, _) | (BlockShape::Row, 1) => return Ok(None),
+        (BlockShape::Group(len) | BlockShape::Tile(_, len), 1) | (BlockShape::Tile(len, _), 2) => len,
+        _ => 1,
+    };
+    let first = range.start / len;
+    if range.is_empty() {
+        return Ok(Some(first..first));
+    }
+    let blocks = first..range.end.div_ceil(len);
+    if blocks.len() > 1 && !range.start.is_multiple_of(len) {
+        return Err(Error::InvalidSetting {
+            name: "the range",
+            value: format!("{range:?} among blocks of {len}"),
+            expected: "one that starts where a block does, or lies within one block",
+        });
+    }
+    Ok(Some(blocks))
 }

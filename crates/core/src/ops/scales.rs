@@ -3,8 +3,8 @@
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::{Output, Storage};
 
-use super::quantize::{check_tensor_amax, check_tensor_scale, invalid};
-use crate::{DType, QuantizeOptions, Result, Scheme};
+use super::quantize::{check_tensor_scale, given_tensor_scale, invalid};
+use crate::{QuantizeOptions, Result, Scheme};
 
 /// The scale that [`quantize`](crate::quantize) gives a tensor whose largest finite magnitude is `amax`, under
 /// the two-level rule of NVFP4.
@@ -19,8 +19,8 @@ use crate::{DType, QuantizeOptions, Result, Scheme};
 /// If the scheme is invalid or has another rule, or `amax` is negative or not finite.
 pub fn tensor_scale(amax: f32, scheme: Scheme) -> Result<f32> {
     scheme.validate()?;
-    check_tensor_amax(scheme, QuantizeOptions::new().tensor_amax(Some(amax)))?;
-    Ok(with_default_float_env(|| narrowcast_scalar::tensor_scale(scheme, amax)))
+    let scale = given_tensor_scale(scheme, QuantizeOptions::new().tensor_amax(Some(amax)))?;
+    Ok(scale.expect("a magnitude settles it"))
 }
 
 /// The scale that [`quantize`](crate::quantize) stores for a block whose largest magnitude is `amax`.
@@ -48,13 +48,7 @@ pub fn block_scale(amax: f32, scheme: Scheme, tensor_scale: Option<f32>) -> Resu
         }
         let mut code = [0; 8];
         let out = Output::new(&mut code[..Storage::onnx(scheme.scale_dtype).size()]);
-        narrowcast_scalar::block_scales(
-            &amax.to_le_bytes(),
-            DType::F32,
-            out,
-            scheme,
-            tensor_scale.unwrap_or(1.0),
-        );
+        narrowcast_scalar::block_scales(&[amax], out, scheme, tensor_scale.unwrap_or(1.0));
         Ok(narrowcast_scalar::to_f64(u64::from_le_bytes(code), scheme.scale_dtype) as f32)
     })
 }

@@ -108,13 +108,29 @@ impl Layout {
     /// Whether the elements lie end to end in row-major order.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        let mut expected = 1;
-        let in_order = self.shape.iter().zip(&self.strides).rev().all(|(&len, &stride)| {
-            let fits = len == 1 || stride == expected;
-            expected *= len as isize;
-            fits
-        });
-        in_order || self.len() == 0
+        self.runs().0 == 0 || self.len() == 0
+    }
+
+    /// How many axes lie outside a run of elements that lie end to end, and how long such a run is.
+    #[inline]
+    pub fn runs(&self) -> (usize, usize) {
+        let (mut outer, mut run) = (self.shape.len(), 1);
+        for (&len, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            if len != 1 && stride != run as isize {
+                break;
+            }
+            (outer, run) = (outer - 1, run * len);
+        }
+        (outer, run)
+    }
+
+    /// Whether each run starts on a byte of `storage`, and ends on one unless it is the only run.
+    pub fn keeps_to_bytes(&self, storage: Storage) -> bool {
+        let (outer, run) = self.runs();
+        let mut steps = self.shape[..outer].iter().zip(&self.strides).filter(|&(&len, _)| len > 1);
+        storage.is_whole(self.offset)
+            && (outer == 0 || storage.is_whole(run))
+            && steps.all(|(_, stride)| storage.is_whole(stride.unsigned_abs()))
     }
 
     /// Whether the elements of a tensor that is not empty leave no gap in a buffer of `len`.

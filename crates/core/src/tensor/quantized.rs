@@ -49,4 +49,30 @@ impl<'a> QuantizedView<'a> {
     pub fn with_tensor_scale(self, tensor_scale: Option<f32>) -> Self {
         Self { tensor_scale, ..self }
     }
+
+    /// A view of the indices `range` along `axis`, with the scales that belong to them. Nothing is copied.
+    ///
+    /// ```
+    /// use narrowcast::{DType, QuantizeOptions, Scheme, TensorView};
+    ///
+    /// let keys: Vec<f32> = (0..2 * 8 * 64).map(|index| (index / 64) as f32).collect();
+    /// let cache = narrowcast::quantize(&TensorView::new(&keys, &[2, 8, 64])?, Scheme::MXFP4, QuantizeOptions::new())?;
+    /// let tokens = cache.view().slice_axis(1, 3..5)?;
+    /// assert_eq!(tokens.scales.shape(), [2, 2, 2]);
+    /// assert_eq!(narrowcast::dequantize(&tokens, DType::F32)?.as_slice::<f32>()?[63..65], [3.0, 4.0]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the parts do not fit together, or as for [`TensorView::slice_axis`]. The range must start where a block
+    /// does, or else lie within one block.
+    #[cfg(feature = "quantize")]
+    pub fn slice_axis(&self, axis: i64, range: core::ops::Range<usize>) -> crate::Result<Self> {
+        let blocks = crate::ops::quantize::blocks_of_range(self, axis, &range)?;
+        let codes = self.codes.slice_axis(axis, range)?;
+        let scales =
+            blocks.map_or_else(|| self.scales.try_clone(), |blocks| self.scales.slice_axis(axis, blocks))?;
+        Ok(Self { codes, scales, ..*self })
+    }
 }

@@ -1,5 +1,6 @@
 //! A borrowed input.
 
+use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -168,6 +169,38 @@ impl<'a> TensorView<'a> {
         Ok(Self { layout: self.layout.try_clone()?, ..*self })
     }
 
+    /// A view of the indices `range` along `axis`. Nothing is copied.
+    ///
+    /// ```
+    /// use narrowcast::{DType, I4, TensorView};
+    ///
+    /// let codes = TensorView::from_bytes(DType::I4, &[0x10, 0x32, 0x54, 0x76], &[2, 4])?;
+    /// assert_eq!(format!("{:?}", codes.slice_axis(0, 1..2)?.to_vec::<I4>()?), "[4, 5, 6, 7]");
+    /// assert_eq!(format!("{:?}", codes.slice_axis(-1, 2..4)?.to_vec::<I4>()?), "[2, 3, 6, 7]");
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the tensor lacks the axis or the range. A view of a packed tensor must start on a byte, and if it is not
+    /// contiguous, each of its contiguous pieces must start and end on one.
+    pub fn slice_axis(&self, axis: i64, range: Range<usize>) -> Result<Self> {
+        let axis = resolve_axis(axis, self.shape().len())?;
+        let len = self.shape()[axis];
+        if range.start > range.end || range.end > len {
+            return Err(Error::InvalidSetting {
+                name: "the range",
+                value: format!("{range:?} on an axis of length {len}"),
+                expected: "one that does not end before it starts, or after the axis",
+            });
+        }
+        let view = self.narrowed(axis, range, false)?;
+        if !view.is_empty() && !view.layout.keeps_to_bytes(view.storage) {
+            return Err(self.unusable("this range of a packed tensor would cut a byte; unpack it first"));
+        }
+        Ok(view)
+    }
+
     /// Only the indices `range` along `axis`. With `drops_axis` that is a single one, and the axis goes.
     pub(crate) fn narrowed(&self, axis: usize, range: Range<usize>, drops_axis: bool) -> Result<Self> {
         let mut layout = self.layout.try_clone()?;
@@ -314,6 +347,10 @@ impl<'a> TensorView<'a> {
         self.input
     }
 
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
     pub(crate) fn describe(&self) -> (DType, &[usize]) {
         (self.dtype(), self.shape())
     }
@@ -329,7 +366,9 @@ impl<'a> TensorView<'a> {
 
     fn refuse_packed(&self) -> Result<()> {
         if self.is_packed() {
-            return Err(self.unusable("a packed tensor is always contiguous; unpack it to give it strides"));
+            return Err(
+                self.unusable("a packed tensor can only be sliced; unpack it to give it other strides")
+            );
         }
         Ok(())
     }

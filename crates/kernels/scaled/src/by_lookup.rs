@@ -7,13 +7,11 @@ use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::formats::{BF16, Format};
 use narrowcast_simd::codecs::width::{Bits, InputOf};
-use narrowcast_simd::driver::{PlacedRun, Traffic, enter};
+use narrowcast_simd::driver::{Groups, PlacedRun, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
-use narrowcast_types::{Run, Specials};
-
-use crate::groups::Groups;
+use narrowcast_types::{DType, Run, Specials};
 
 /// The low bytes of 256 tables, and their high bytes.
 pub type Planes = [[[u8; 16]; 256]; 2];
@@ -25,7 +23,7 @@ pub struct Keys<'a> {
     pub planes: &'a Planes,
     /// Which of them each group takes.
     pub keys: &'a [u8],
-    /// Elements in a group. With more than one key, it is a power of two from 16 up.
+    /// Elements in a group. With more than one key, it is a power of two from [`shortest_group`] up.
     pub group: usize,
 }
 
@@ -33,6 +31,12 @@ pub struct Keys<'a> {
 ///
 /// [moderate]: crate::is_moderate
 pub type LookupKernel = for<'o> fn(Run<'_, 'o>, &Keys<'_>, &Traffic<'o>);
+
+/// Elements in the shortest group of such codes that can be looked up. Only those of four bits come in 16s.
+#[inline(always)]
+pub const fn shortest_group(codes: DType) -> usize {
+    if codes.bits() == 4 { 16 } else { 32 }
+}
 
 pub fn dequantize<'o, S: Isa, F: Format>(
     run: Run<'_, 'o>,
@@ -42,17 +46,18 @@ pub fn dequantize<'o, S: Isa, F: Format>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            let keys = Groups::new(keys, group, run.count);
-            PlacedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map(
+            PlacedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map_groups(
+                [Groups::new(keys, group)],
                 #[inline(always)]
-                |codes: Block<S, u8>, place| {
+                |codes: Block<S, u8>, [keys]| {
+                    let grain = shortest_group(F::DTYPE);
                     // A shuffle looks each 16 bytes up in a table of their own, so each can have another scale.
                     let tables = u16::array(
                         #[inline(always)]
                         |plane| {
                             isa.join_16s(
                                 #[inline(always)]
-                                |piece| &planes[plane][usize::from(keys.of(place, 16 * piece))],
+                                |piece| &planes[plane][usize::from(keys.of(16 * piece / grain * grain))],
                             )
                         },
                     );
@@ -76,7 +81,7 @@ fn products<S: Isa, F: Format>(code: Vector<S, u8>, [low, high]: [S::Reg; 2]) ->
     let sign = (code << (8 - F::BITS)) & 0x80;
     let (mut low, mut high, mut rest) =
         (entry.lookup_in(low), entry.lookup_in(high) ^ sign, magnitude - entry);
-    if format.specials == Specials::TopIsNan {
+    if format.specials == Specials::TopIsNan && !magnitude.signed().lt(format.nan() as i8).all() {
         let is_nan = magnitude.eq(format.nan() as u8);
         let [nan_low, nan_high] = (BF16::FLOAT.nan() as u16).to_le_bytes();
         (low, high, rest) =

@@ -1,5 +1,5 @@
-//! The one list of scaled kernels. A pair of types is here if the others need it as a stage, or if the named
-//! schemes or common ONNX models use it. The baseline has only the stages.
+//! The list of the general kernels. A pair of types is here if the others need it as a stage, or if common ONNX
+//! models use it. The baseline has only the stages.
 
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::formats::{BF16, Format};
@@ -10,11 +10,10 @@ use narrowcast_simd::isa::{Isa, Tier};
 use narrowcast_simd::{format_of, static_by_tier};
 use narrowcast_types::DType::{self, F4E2M1, F6E2M3, F6E3M2, F8E4M3Fn, F8E5M2, F16, F32};
 use narrowcast_types::DType::{I2, I4, I8, I16, U2, U4, U8, U16};
-use narrowcast_types::{Encoding, Factors, Scheme};
 
 use crate::general::run_scaled;
 use crate::steps::{Dequantize, Divide, QuantizeToFloat, QuantizeToInt, ScaledStep, Unchanged};
-use crate::{LookupKernel, ScaledKernel, by_exponent, by_lookup, rules};
+use crate::{LookupKernel, ScaledKernel, by_lookup};
 
 /// The kernels that `$entry` gives on each tier.
 macro_rules! compiled {
@@ -52,7 +51,6 @@ pub fn quantize(tier: Tier, from: DType, to: DType) -> Option<ScaledKernel> {
         (_, F8E4M3Fn) => from_any!(QuantizeToFloat, format_of!(F8E4M3Fn), fused),
         (_, F4E2M1) => from_any!(QuantizeToFloat, format_of!(F4E2M1), fused),
         (F32, F8E5M2) => compiled!(fused, QuantizeToFloat<Unchanged, format_of!(F8E5M2)>),
-        (F32, F6E2M3) => compiled!(fused, QuantizeToFloat<Unchanged, format_of!(F6E2M3)>),
         _ => return None,
     };
     *kernels.get(tier)
@@ -83,27 +81,6 @@ pub fn dequantize(tier: Tier, from: DType, to: DType) -> Option<ScaledKernel> {
     *kernels.get(tier)
 }
 
-/// The kernel that quantizes under powers of two without dividing, if it takes these types and factors.
-pub fn quantize_by_exponent(
-    tier: Tier,
-    [from, to]: [DType; 2],
-    factors: &Factors<'_>,
-    encoding: Encoding,
-) -> Option<ScaledKernel> {
-    const fn entry<S: Isa, F: Format>() -> Option<ScaledKernel> {
-        if S::IS_BASELINE { None } else { Some(by_exponent::quantize::<S::Parent, F>) }
-    }
-    let kernels = match (from, to) {
-        (DType::BF16, F8E4M3Fn) => compiled!(entry, format_of!(F8E4M3Fn)),
-        (DType::BF16, F8E5M2) => compiled!(entry, format_of!(F8E5M2)),
-        (DType::BF16, F6E2M3) => compiled!(entry, format_of!(F6E2M3)),
-        (DType::BF16, F6E3M2) => compiled!(entry, format_of!(F6E3M2)),
-        (DType::BF16, F4E2M1) => compiled!(entry, format_of!(F4E2M1)),
-        _ => return None,
-    };
-    kernels.get(tier).filter(|_| by_exponent::suits(factors, encoding))
-}
-
 /// The kernel that dequantizes by lookup tables, if there is one for these types.
 pub fn dequantize_by_lookup(tier: Tier, from: DType, to: DType) -> Option<LookupKernel> {
     const fn entry<S: Isa, F: Format>() -> Option<LookupKernel> {
@@ -121,13 +98,4 @@ pub fn dequantize_by_lookup(tier: Tier, from: DType, to: DType) -> Option<Lookup
         _ => return None,
     };
     *kernels.get(tier)
-}
-
-/// Replaces largest magnitudes by values whose saturating casts are the scheme's scales.
-pub fn apply_scale_rule(tier: Tier, values: &mut [f32], scheme: Scheme, tensor_scale: f32) {
-    type Kernel = fn(&mut [f32], Scheme, f32);
-    const fn entry<S: Isa>() -> Kernel {
-        rules::apply_scale_rule::<S::Parent>
-    }
-    static_by_tier!(Kernel, entry::<_>()).get(tier)(values, scheme, tensor_scale);
 }

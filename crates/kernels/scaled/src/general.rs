@@ -2,12 +2,11 @@
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::width::{InputOf, OutputOf};
-use narrowcast_simd::driver::{Place, PlacedRun, Traffic, enter, load_tail};
+use narrowcast_simd::driver::{Groups, Place, PlacedRun, Traffic, enter, load_tail};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Encoding, Factors, Run};
 
-use crate::groups::Groups;
 use crate::steps::{Operands, ScaledStep};
 
 pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
@@ -16,12 +15,11 @@ pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
     encoding: Encoding,
     traffic: &Traffic<'o>,
 ) {
-    let (to, count) = (run.to, run.count);
+    let to = run.to;
     enter(
         #[inline(always)]
         move |isa: S| {
-            let (scales, zeros) =
-                (Groups::new(scales, group, count), zeros.map(|zeros| Groups::new(zeros, group, count)));
+            let (scales, zeros) = (Groups::new(scales, group), zeros.map(|zeros| Groups::new(zeros, group)));
             PlacedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic).map_in_halves(
                 #[inline(always)]
                 |x, place| {
@@ -41,13 +39,12 @@ pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
 /// Gives each lane of a block its factor.
 #[inline(always)]
 fn spread<S: Isa>(isa: S, factors: Groups<'_, f32>, place: Place) -> Block<S, f32> {
-    if factors.are_single_elements() {
-        let rest = &factors.values[place.start..];
+    if let Some(rest) = factors.of_single_elements(place.start) {
         return load_tail(isa, bytemuck::cast_slice(if place.is_whole { &rest[..S::BYTES] } else { rest }));
     }
     Block::from_fn(
         // Narrow registers that share 16 elements also share the lookup.
         #[inline(always)]
-        |register| Vector::splat(isa, factors.of(place, (register * S::BYTES / 4) & !15)),
+        |register| Vector::splat(isa, factors.of(place.start + ((register * S::BYTES / 4) & !15))),
     )
 }

@@ -50,7 +50,7 @@ fn widen<S: Isa, K: Step>(x: Block<S, K::In>) -> Block<S, f32> {
 }
 
 #[inline(always)]
-fn replace_nan<S: Isa>(x: Block<S, f32>, stand_in: f32) -> Block<S, f32> {
+pub fn replace_nan<S: Isa>(x: Block<S, f32>, stand_in: f32) -> Block<S, f32> {
     // The sum is NaN if any lane is. A branch on it is cheaper than four blends, and nothing waits for it.
     let sum = (x.get(0) + x.get(1)) + (x.get(2) + x.get(3));
     if sum.eq(sum).all() {

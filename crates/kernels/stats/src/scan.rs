@@ -45,7 +45,7 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
                     for index in 0..per_stretch {
                         // Prefetches among the loads read a tenth faster on Zen 5 than a burst before them.
                         if prefetch && (index * W::Lane::BYTES * S::BYTES).is_multiple_of(LINE) {
-                            stretch.read_ahead(0, index);
+                            stretch.read_ahead(index);
                         }
                         let codes = stretch.get(index).map(
                             #[inline(always)]

@@ -119,8 +119,9 @@ const fn tables<const N: usize>(from: DType, to: FloatFormat, rotation: u8, mask
     planes
 }
 
-/// The code in `to` of one small float or sub-byte integer.
-const fn widened(code: u64, from: DType, to: FloatFormat) -> u64 {
+/// The code in `to` of one narrower float or sub-byte integer. A NaN loses its payload.
+#[inline]
+pub const fn widened(code: u64, from: DType, to: FloatFormat) -> u64 {
     let top_bit = 1 << (from.bits() - 1);
     let sign = if code & top_bit == 0 { 0 } else { to.sign() };
     match Kind::of(from) {
@@ -144,6 +145,7 @@ const fn widened(code: u64, from: DType, to: FloatFormat) -> u64 {
 }
 
 /// The code of `units` × 2^`exponent`, which `to` holds exactly.
+#[inline]
 const fn exactly(mut units: u64, exponent: i32, to: FloatFormat) -> u64 {
     if units == 0 {
         return 0;

@@ -3,6 +3,7 @@
 use core::marker::PhantomData;
 
 use super::Step;
+use super::formats::Format;
 use crate::lane::Lane;
 
 /// Codes of `BITS` bits, each held in a lane.
@@ -27,6 +28,14 @@ pub struct OutputOf<K>(PhantomData<K>);
 impl<K: Step> Width for OutputOf<K> {
     type Lane = K::Out;
     const BITS: u32 = K::OUT_BITS;
+}
+
+/// The codes of `F`, which has a byte or less.
+pub struct CodesOf<F>(PhantomData<F>);
+
+impl<F: Format> Width for CodesOf<F> {
+    type Lane = u8;
+    const BITS: u32 = F::BITS;
 }
 
 /// Any other width, for a kernel that is no [`Step`].

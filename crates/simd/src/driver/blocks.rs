@@ -2,7 +2,7 @@
 
 use narrowcast_types::Storage;
 
-use super::read_ahead_by;
+use super::read_ahead;
 use super::side::{Side, load_tail};
 use crate::block::Block;
 use crate::codecs::width::Width;
@@ -12,9 +12,9 @@ use crate::lane::Lane;
 pub struct Blocks<'a, S, W> {
     isa: S,
     /// Exactly `count` elements.
-    bytes: &'a [u8],
-    side: Side<W>,
-    count: usize,
+    pub(super) bytes: &'a [u8],
+    pub(super) side: Side<W>,
+    pub(super) count: usize,
 }
 
 impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {
@@ -54,11 +54,11 @@ impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {
         self.side.decode(unsafe { self.side.load(self.isa, self.bytes.as_ptr().add(index * self.step())) })
     }
 
-    /// Prefetches for a loop that has come to the block `index`, as [`read_ahead_by`] does.
+    /// Prefetches for a loop that has come to the block `index`, as [`read_ahead`] does.
     #[inline(always)]
-    pub fn read_ahead(&self, distance: usize, index: usize) {
+    pub fn read_ahead(&self, index: usize) {
         // Packed or not, bytes take one line, which keeps the number of prefetches a constant.
-        read_ahead_by(distance, self.bytes.as_ptr().wrapping_add(index * self.step()), T::BYTES * S::BYTES);
+        read_ahead(self.bytes.as_ptr().wrapping_add(index * self.step()), T::BYTES * S::BYTES);
     }
 
     /// The elements after the whole blocks, if there are any, and their number.

@@ -82,8 +82,8 @@ impl<T: Lane, W: Width<Lane = T>> Side<W> {
         if const { W::BITS >= 8 } {
             return block;
         }
-        let codes = block.get(0).cast::<u8>();
-        Block::from(if self.packed { pack::<S, W>(codes) } else { codes & W::LOW_BITS }).cast()
+        let codes = block.cast::<u8>();
+        Block::from(if self.packed { pack::<S, W>(codes) } else { codes.get(0) & W::LOW_BITS }).cast()
     }
 
     /// Like `encode`, for the first `len` elements. The padding's codes would become the last byte's spare bits.

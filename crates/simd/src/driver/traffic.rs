@@ -25,6 +25,13 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// The volume that takes as long as this operation does, if it is limited by the arithmetic on `count` elements.
+    /// Each takes as long as moving `cost` bytes within the cache, which is about 64 a nanosecond.
+    #[inline]
+    pub fn or_work(self, count: usize, cost: usize) -> Self {
+        Self { bytes: self.bytes.max(count.saturating_mul(cost)), ..self }
+    }
+
     /// The size to compare with a threshold.
     #[inline]
     pub fn weight(self) -> usize {
@@ -138,9 +145,10 @@ impl<'o> Traffic<'o> {
         self.stream
     }
 
+    /// How far ahead a scaled kernel prefetches.
     #[inline(always)]
     pub(super) fn lead(&self) -> usize {
-        self.lead.get()
+        if self.prefetch { self.lead.get() + AHEAD } else { 0 }
     }
 
     #[inline(always)]

@@ -442,6 +442,21 @@ impl Isa for Avx2 {
         self.join(load_16(piece(0)), load_16(piece(1)))
     }
 
+    /// Packing the two halves together takes fewer cycles than any permute across them does on AMD.
+    #[inline(always)]
+    fn pack_nibbles(self, a: __m256i, sources: usize) -> __m256i {
+        let [low, high] = self.halves(self.join_fields::<u16>(self.and(a, self.splat(0x0Fu8)), 4));
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            let packed = _mm_packus_epi16(low, high);
+            _mm256_zextsi128_si256(match sources {
+                1 => packed,
+                2 => _mm_shuffle_epi32::<0b11_01_10_00>(packed),
+                _ => _mm_shuffle_epi8(packed, cast([0u8, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15])),
+            })
+        }
+    }
+
     /// A multiply-add of neighbours, by 1 and 2^`bits`.
     #[inline(always)]
     fn join_fields<T: Lane>(self, a: __m256i, bits: u32) -> __m256i {
@@ -462,6 +477,12 @@ impl Isa for Avx2 {
     fn f32_to_i32(self, a: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm256_cvttps_epi32(cast(a)) }
+    }
+
+    #[inline(always)]
+    fn round_f32_to_i32(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_cvtps_epi32(cast(a)) }
     }
 
     #[inline(always)]
@@ -516,12 +537,9 @@ impl Isa for Avx2 {
     /// Whatever does not fit converts to the top bit alone, whose low bits are the zeros that we want.
     #[inline(always)]
     fn round_low_bits<F: Lane>(self, a: __m256i) -> __m256i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match F::TYPE {
-                F32 => _mm256_cvtps_epi32(cast(a)),
-                _ => portable::round_low_bits(Vector::<Self, F>::new(self, a)).reg,
-            }
+        match F::TYPE {
+            F32 => self.round_f32_to_i32(a),
+            _ => portable::round_low_bits(Vector::<Self, F>::new(self, a)).reg,
         }
     }
 

@@ -210,7 +210,6 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         }
     }
 
-    /// A constant count compiles to the immediate form.
     /// `vrange` orders the zeros, which `vmax` does not. Both lose NaNs, so those lanes are masked off.
     #[inline(always)]
     fn maximum<F: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
@@ -230,6 +229,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         }
     }
 
+    /// A constant count compiles to the immediate form.
     #[inline(always)]
     fn shl<T: Lane>(self, a: __m512i, count: u32) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
@@ -534,6 +534,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn round_f32_to_i32(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_cvtps_epi32(cast(a)) }
+    }
+
+    #[inline(always)]
     fn f32_to_f64(self, a: __m512i) -> [__m512i; 2] {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
@@ -612,7 +618,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
             match F::TYPE {
-                F32 => _mm512_cvtps_epi32(cast(a)),
+                F32 => self.round_f32_to_i32(a),
                 _ => _mm512_cvtpd_epi64(cast(a)),
             }
         }

@@ -293,6 +293,11 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    fn round_f32_to_i32(self, a: u8x16) -> u8x16 {
+        typed!(f32x4, |a| a.fast_round_int())
+    }
+
+    #[inline(always)]
     fn trunc_f64(self, a: u8x16) -> u8x16 {
         typed!(f64x2, |a| a.trunc())
     }

@@ -28,7 +28,7 @@ pub use cache::{
 pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
-pub use portable::unzip_all;
+pub use portable::{copy_in_line, unzip_all};
 pub use tier::{ALL_TIER_NAMES, ByTier, Tier};
 
 use crate::lane::Lane;
@@ -245,11 +245,13 @@ pub trait Isa: Copy + 'static {
         portable::load_channels::<Self, T, N>(self, bytes)
     }
 
-    /// The low four bits of each byte, two to a byte, in the first half of the result.
+    /// The low four bits of each byte, two to a byte, in the first half of the result. `a` is mixed from `sources`.
     #[inline(always)]
-    fn pack_nibbles(self, a: Self::Reg) -> Self::Reg {
+    fn pack_nibbles(self, a: Self::Reg, sources: usize) -> Self::Reg {
+        // One permute can undo two narrowings, but not three.
+        let (a, sources) = if sources > 2 { (self.unmix(a, sources), 1) } else { (a, sources) };
         let pairs = self.join_fields::<u16>(self.and(a, self.splat(0x0Fu8)), 4);
-        self.unmix(self.narrow_mixed::<u8>(pairs, pairs), 2)
+        self.unmix(self.narrow_mixed::<u8>(pairs, pairs), 2 * sources)
     }
 
     /// In each 16- or 32-bit `T`, moves the upper half's field down against the lower half's.
@@ -266,6 +268,8 @@ pub trait Isa: Copy + 'static {
     fn i32_to_f32(self, a: Self::Reg) -> Self::Reg;
     /// Truncates lanes below 2^31. Those below the range give `i32::MIN`.
     fn f32_to_i32(self, a: Self::Reg) -> Self::Reg;
+    /// Rounds lanes below 2^31. Those below the range, and NaNs, give zero or less.
+    fn round_f32_to_i32(self, a: Self::Reg) -> Self::Reg;
     /// Drops the fraction of f64 lanes.
     fn trunc_f64(self, a: Self::Reg) -> Self::Reg;
 

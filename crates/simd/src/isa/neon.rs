@@ -114,7 +114,6 @@ impl Isa for Neon {
             I16 => vmaxq_s16, U16 => vmaxq_u16, I32 => vmaxq_s32, _ => vmaxq_u32)
     }
 
-    /// A constant count compiles to the immediate form.
     /// `fmax` is IEEE's `maximum`.
     #[inline(always)]
     fn maximum<F: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
@@ -258,7 +257,7 @@ impl Isa for Neon {
 
     /// Each code is doubled within its byte. A narrowing shift then takes the middle of each two bytes.
     #[inline(always)]
-    fn pack_nibbles(self, a: uint8x16_t) -> uint8x16_t {
+    fn pack_nibbles(self, a: uint8x16_t, _: usize) -> uint8x16_t {
         // SAFETY: the target has NEON, and these intrinsics touch only registers.
         unsafe { vcombine_u8(vshrn_n_u16::<4>(cast(vsliq_n_u8::<4>(a, a))), vdup_n_u8(0)) }
     }
@@ -289,6 +288,11 @@ impl Isa for Neon {
     #[inline(always)]
     fn f32_to_i32(self, a: uint8x16_t) -> uint8x16_t {
         neon!(vcvtq_s32_f32(a))
+    }
+
+    #[inline(always)]
+    fn round_f32_to_i32(self, a: uint8x16_t) -> uint8x16_t {
+        neon!(vcvtnq_s32_f32(a))
     }
 
     #[inline(always)]

@@ -6,16 +6,22 @@ use super::Isa;
 use crate::lane::{Lane, mantissa_bits, pow2};
 use crate::vector::Vector;
 
-/// Copies up to 64 bytes to the start of `out` as two overlapping moves, which beats a general `memcpy`.
-/// It serves only tails, so one copy of it is enough.
+/// [`copy_in_line`] for the tails of kernels, where one copy of its code is enough.
 #[inline(never)]
-pub fn copy_short(bytes: &[u8], mut out: Output<'_>) {
+pub fn copy_short(bytes: &[u8], out: Output<'_>) {
+    copy_in_line(bytes, out);
+}
+
+/// Copies `bytes` to the start of `out`. Up to 64 take two overlapping moves, which beats a general `memcpy`.
+#[inline(always)]
+pub fn copy_in_line(bytes: &[u8], mut out: Output<'_>) {
     #[inline(always)]
     fn both_ends<const N: usize>(bytes: &[u8], mut out: Output<'_>) {
         out.write(0, &bytes[..N]);
         out.write(bytes.len() - N, &bytes[bytes.len() - N..]);
     }
     match bytes.len() {
+        65.. => out.write(0, bytes),
         32.. => both_ends::<32>(bytes, out),
         16.. => both_ends::<16>(bytes, out),
         8.. => both_ends::<8>(bytes, out),

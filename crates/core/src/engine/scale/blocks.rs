@@ -1,19 +1,19 @@
 //! Block quantization that finds its own scales.
 //!
-//! It goes a stripe of blocks at a time: their largest magnitudes, their scales, and then their codes while
-//! the stripe is still in cache. The codes are computed from the scales as they were stored.
+//! Blocks that lie end to end go straight to the kernels. Tiles, and blocks too short or odd for that, go a stripe at
+//! a time: their largest magnitudes, their scales, and then their codes while the stripe is still in cache.
 
 use core::ops::Range;
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::{Backend, Ranker, Traffic};
-use narrowcast_types::{Encoding, Extremum, Output, Rows, Sink, Storage, VALUE_TYPES, value_type_index};
+use narrowcast_dispatch::{Backend, GroupQuantizer, Ranker, Traffic};
+use narrowcast_types::{Encoding, Extremum, Factors, Output, Run, Storage, VALUE_TYPES, value_type_index};
 
 use super::factors::HELD;
-use super::{Grid, Scale, Scaling, Stored, Walker};
+use super::{DIRECT_RUN, Grid, Scale, Scaling, Stored, Walker, streams_well};
+use crate::engine::Engine;
 use crate::engine::reduce::Reduce;
 use crate::engine::window::Window;
-use crate::engine::{Engine, Tile};
 use crate::fill::Job;
 use crate::{DType, Result, Scheme, TensorView, TensorViewMut, allocate};
 
@@ -32,7 +32,8 @@ pub struct BlockQuantize<'a> {
 }
 
 // SAFETY: the outputs hold a scale for each block and a code for each element, and are not bool, which is asserted.
-// The stripes of a grid are all of its blocks and all of its elements, and `run_stripes` fills both for each.
+// The stripes of a grid are all of its blocks and all of its elements, and `run_groups` or `run_stripes` fills both
+// for each.
 unsafe impl Job for BlockQuantize<'_> {
     fn call(&self) -> Call {
         Call { operator: "Quantize", input: self.x.dtype() }
@@ -51,22 +52,29 @@ unsafe impl Job for BlockQuantize<'_> {
         if x.is_empty() {
             // Rows of no elements still have a scale each.
             while !scales.is_empty() {
-                self.store_scales(backend, &[0; 4][..x.storage.size()], scales.take_front(size));
+                self.store_scales(backend, &[0.0], scales.take_front(size));
             }
             return Ok(());
         }
-        if grid.blocks() == 1 {
+        if grid.blocks() == 1 && engine.volume(x.len()).weight() > STRIPE {
             return self.run_one_block(engine, (codes, to), scales);
         }
         let (all, volume) = (0..grid.blocks(), engine.volume_of(x, codes.len()));
         let run = |scratch: &mut [u8], (blocks, codes, scales)| {
-            let walker = &mut Walker::new(backend, QUANTIZE, (x, scratch), grid, to);
-            Traffic::scope(volume, |traffic| {
-                self.run_stripes(engine, walker, blocks, codes, scales, traffic)
+            QUANTIZE.look_at(backend, x, scratch, |window| {
+                Traffic::scope(volume, |traffic| match self.quantizer(backend, window, to) {
+                    Some(quantizer) => {
+                        self.run_groups(&quantizer, window, blocks, (codes, to), scales, traffic)
+                    }
+                    None => {
+                        let walker = &mut Walker::new(backend, QUANTIZE, window, grid, to);
+                        self.run_stripes(walker, blocks, codes, scales, traffic);
+                    }
+                });
             });
         };
         let scratch_len = Window::scratch_len(x, x.storage);
-        let Some(workers) = engine.workers(volume) else {
+        let Some(workers) = engine.workers(volume.or_work(x.len(), QUANTIZE.cost())) else {
             run(&mut allocate::repeat(0, scratch_len)?, (all, codes, scales));
             return Ok(());
         };
@@ -87,9 +95,11 @@ impl BlockQuantize<'_> {
         mut scales: Output<'_>,
     ) -> Result<()> {
         let Self { x, grid, .. } = self;
-        let (amax, scale) = (&mut [0; 4][..x.storage.size()], &mut [0; 4][..scales.len()]);
-        Reduce { ranker: self.magnitudes(), x, axes: u64::MAX }.fill(engine, Output::new(amax))?;
-        self.store_scales(engine.backend, amax, Output::new(scale));
+        let (mut code, mut amax, scale) = ([0; 4], [0.0], &mut [0; 4][..scales.len()]);
+        let code = &mut code[..x.storage.size()];
+        Reduce { ranker: self.magnitudes(), x, axes: u64::MAX }.fill(engine, Output::new(code))?;
+        engine.backend.merge_maxima(code, x.storage, 1, &mut amax);
+        self.store_scales(engine.backend, &amax, Output::new(scale));
         let stored = TensorView::flat(scale, self.scale_storage(), 1);
         Scale { operator: "Quantize", op: QUANTIZE, x, grid, stored: self.stored(&stored, 0) }
             .fill(engine, codes, to)?;
@@ -98,17 +108,53 @@ impl BlockQuantize<'_> {
         Ok(())
     }
 
+    /// There is none if its calls would be too short, or if `x` would cut the groups.
+    fn quantizer(self, backend: Backend, x: &Window<'_>, to: Storage) -> Option<GroupQuantizer> {
+        let Grid { cols, block_cols: group, .. } = self.grid;
+        let per_call = if group > 1 && Factors::can_group(group) { cols } else { group };
+        let is_worth_it = per_call >= DIRECT_RUN.min(self.x.len()) && x.shows_whole(self.grid.period());
+        let grouping = self.grid.grouping(self.scheme, self.tensor_scale, to).filter(|_| is_worth_it)?;
+        Some(GroupQuantizer::new(backend, self.x.dtype(), grouping))
+    }
+
+    fn run_groups<'o>(
+        self,
+        quantizer: &GroupQuantizer,
+        x: &mut Window<'_>,
+        blocks: Range<usize>,
+        (mut codes, to): (Output<'o>, Storage),
+        mut scales: Output<'_>,
+        traffic: &Traffic<'o>,
+    ) {
+        let (Grid { cols, block_cols: group, .. }, from) = (self.grid, self.x.storage);
+        let (mut elements, cached) = (self.elements(&blocks), traffic.with_cached_output());
+        while !elements.is_empty() {
+            let wanted = elements.len().min(cols - elements.start % cols);
+            let (src, shown) = x.show(elements.start..elements.start + wanted);
+            let count = if shown == wanted { shown } else { shown - shown % group };
+            let run = Run {
+                src: &src[..from.bytes(count)],
+                from,
+                dst: codes.take_front(to.bytes(count)),
+                to,
+                count,
+            };
+            let traffic = if streams_well(&run) { traffic } else { &cached };
+            quantizer.run(run, scales.take_front(self.scale_storage().bytes(count.div_ceil(group))), traffic);
+            elements.start += count;
+        }
+    }
+
     fn run_stripes<'o>(
         self,
-        engine: Engine<'_>,
-        walker: &mut Walker<'_>,
+        walker: &mut Walker<'_, '_>,
         blocks: Range<usize>,
         mut codes: Output<'o>,
         mut scales: Output<'_>,
         traffic: &Traffic<'o>,
     ) {
         let (from, storage) = (self.x.storage, self.scale_storage());
-        let (backend, mut amaxes) = (engine.backend, Tile::new());
+        let (backend, mut amaxes) = (walker.backend, [0.0; HELD]);
         for stripe in self.grid.stripes(blocks, STRIPE) {
             let elements = self.elements(&stripe);
             let (bytes, stored) = (
@@ -116,14 +162,8 @@ impl BlockQuantize<'_> {
                 scales.take_front(storage.bytes(stripe.len())).into_zeroed(),
             );
             for (first, out) in stripe.clone().step_by(HELD).zip(stored.chunks_mut(storage.bytes(HELD))) {
-                let amaxes = &mut amaxes.0[..out.len() / storage.size() * from.size()];
-                self.find_amaxes(
-                    backend,
-                    &mut walker.x,
-                    first,
-                    amaxes,
-                    &Traffic::reading(engine.volume(bytes)),
-                );
+                let amaxes = &mut amaxes[..out.len() / storage.size()];
+                self.find_amaxes(backend, walker.x, first, amaxes);
                 self.store_scales(backend, amaxes, Output::new(out));
             }
             let stored = TensorView::flat(stored, storage, stripe.len());
@@ -134,35 +174,32 @@ impl BlockQuantize<'_> {
     }
 
     /// Fills `amaxes` for the blocks from `block` on, a row of a band at a time.
-    fn find_amaxes(
-        self,
-        backend: Backend,
-        x: &mut Window<'_>,
-        mut block: usize,
-        mut amaxes: &mut [u8],
-        traffic: &Traffic<'_>,
-    ) {
-        let Grid { cols, block_cols, across, .. } = self.grid;
-        let (magnitudes, size) = (self.magnitudes(), self.x.storage.size());
-        amaxes.fill(0);
+    fn find_amaxes(self, backend: Backend, x: &mut Window<'_>, mut block: usize, mut amaxes: &mut [f32]) {
+        let (Grid { cols, block_cols, across, .. }, from) = (self.grid, self.x.storage);
+        amaxes.fill(0.0);
         while !amaxes.is_empty() {
-            let (left, blocks) =
-                (block % across * block_cols, (across - block % across).min(amaxes.len() / size));
+            let (left, blocks) = (block % across * block_cols, (across - block % across).min(amaxes.len()));
             let len = (blocks * block_cols).min(cols - left);
             for start in self.grid.band(block).map(|row| row * cols + left) {
                 let mut done = 0;
                 while done < len {
-                    // As many whole blocks as are shown, or else part of one.
+                    // All that is shown, or else the rest of a block that was cut.
                     let (src, shown) = x.show(start + done..start + len);
-                    let width = shown.min(block_cols - done % block_cols);
-                    let count = if width == block_cols { shown / width } else { 1 };
-                    let results = &mut amaxes[done / block_cols * size..][..count * size];
-                    let rows = Rows::dense(&src[..count * width * size], width * size);
-                    magnitudes.rows(backend, rows, Sink::Merge(results), traffic);
-                    done += count * width;
+                    let count = if done % block_cols == 0 {
+                        shown
+                    } else {
+                        shown.min(block_cols - done % block_cols)
+                    };
+                    backend.merge_maxima(
+                        &src[..from.bytes(count)],
+                        from,
+                        block_cols,
+                        &mut amaxes[done / block_cols..blocks],
+                    );
+                    done += count;
                 }
             }
-            (block, amaxes) = (block + blocks, &mut amaxes[blocks * size..]);
+            (block, amaxes) = (block + blocks, &mut amaxes[blocks..]);
         }
     }
 
@@ -175,8 +212,8 @@ impl BlockQuantize<'_> {
         &RANKERS[value_type_index(self.x.dtype()).expect("the type was checked")]
     }
 
-    fn store_scales(self, backend: Backend, amaxes: &[u8], out: Output<'_>) {
-        backend.block_scales(amaxes, self.x.dtype(), out, self.scheme, self.tensor_scale.unwrap_or(1.0));
+    fn store_scales(self, backend: Backend, amaxes: &[f32], out: Output<'_>) {
+        backend.block_scales(amaxes, out, self.scheme, self.tensor_scale.unwrap_or(1.0));
     }
 
     fn stored<'a>(self, scales: &'a TensorView<'a>, first: usize) -> Stored<'a> {

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use narrowcast_types::{Grouping, Scheme, Storage};
+
 /// Matrices that lie end to end, cut into blocks. Blocks are numbered in row-major order, as scales are stored.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {
@@ -52,6 +54,18 @@ impl Grid {
     /// Elements in a whole block.
     pub fn block_len(&self) -> usize {
         self.block_rows * self.block_cols
+    }
+
+    /// Elements after which the pattern of blocks repeats along a row: a row if its last block is partial, and
+    /// otherwise a block.
+    pub fn period(&self) -> usize {
+        if self.cols.is_multiple_of(self.block_cols) { self.block_cols } else { self.cols }
+    }
+
+    /// The blocks as groups, if each lies in one piece whose `codes` are whole bytes.
+    pub fn grouping(&self, scheme: Scheme, tensor_scale: Option<f32>, codes: Storage) -> Option<Grouping> {
+        let fits = self.block_rows == 1 && codes.is_whole(self.block_cols) && codes.is_whole(self.cols);
+        fits.then_some(Grouping { scheme, tensor_scale: tensor_scale.unwrap_or(1.0), group: self.block_cols })
     }
 
     pub fn place(&self, element: usize) -> Place {

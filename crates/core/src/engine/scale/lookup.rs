@@ -29,10 +29,10 @@ impl Lookup {
         let storage = stored.scales.storage;
         let scales_are_keys = storage.bits() == 8 && stored.zeros.is_none() && stored.scales.is_contiguous();
         let is_repaid = scales_are_keys || grid.block_len() >= PAYBACK;
-        if !is_repaid || len < PAYBACK * LookupTables::LEN || grid.block_cols < 16 {
+        if !is_repaid || len < PAYBACK * LookupTables::LEN {
             return None;
         }
-        let mut tables = LookupTables::new(backend, types)?;
+        let mut tables = LookupTables::new(backend, types, grid.block_cols)?;
         if scales_are_keys {
             let scales = &TensorView::flat(LookupTables::KEYS, storage, LookupTables::LEN);
             tables.fill(Decoded::new(backend).get(

@@ -4,6 +4,7 @@ mod blocks;
 mod factors;
 mod grid;
 mod lookup;
+mod planned;
 
 use core::ops::Range;
 
@@ -17,6 +18,7 @@ use self::factors::{Decoded, Expanded, HELD};
 pub use self::grid::Grid;
 use self::grid::Place;
 use self::lookup::Lookup;
+pub use self::planned::{PlannedDequantize, PlannedQuantize, RowKernels};
 use super::Engine;
 use super::parallel::stretches;
 use super::window::Window;
@@ -44,6 +46,24 @@ impl Scaling {
             }
             _ => x.storage,
         }
+    }
+
+    /// Has `work` look at `x` as the kernels take it.
+    fn look_at(
+        self,
+        backend: Backend,
+        x: &TensorView<'_>,
+        scratch: &mut [u8],
+        work: impl FnOnce(&mut Window<'_>),
+    ) {
+        let from = self.storage_for(x);
+        Window::open(backend, x, (conversion(x.dtype(), from.dtype()), from), scratch, work);
+    }
+
+    /// What an element costs, for [`Volume::or_work`](narrowcast_dispatch::Volume::or_work). A core quantizes 5 to
+    /// 7 elements a nanosecond, and dequantizes about 10.
+    fn cost(self) -> usize {
+        if matches!(self, Self::Dequantize) { 6 } else { 12 }
     }
 }
 
@@ -81,11 +101,13 @@ impl Scale<'_> {
                 }
                 Scaling::Quantize(_) => None,
             };
-            let mut walker = Walker::new(backend, op, (x, scratch), grid, to);
-            Traffic::scope(volume, |traffic| walker.run(range, stored, lookup.as_mut(), out, traffic));
+            op.look_at(backend, x, scratch, |window| {
+                let mut walker = Walker::new(backend, op, window, grid, to);
+                Traffic::scope(volume, |traffic| walker.run(range, stored, lookup.as_mut(), out, traffic));
+            });
         };
         let scratch_len = Window::scratch_len(x, op.storage_for(x));
-        match engine.workers(volume) {
+        match engine.workers(volume.or_work(x.len(), op.cost())) {
             Some(workers) => {
                 workers.share_with_scratch(
                     scratch_len,
@@ -99,6 +121,11 @@ impl Scale<'_> {
     }
 }
 
+/// A short run that ends in a line half written would cost more streamed than it saves.
+fn streams_well(run: &Run<'_, '_>) -> bool {
+    run.dst.len() >= super::TILE / 2 || run.count.is_multiple_of(64)
+}
+
 /// What a run is scaled by.
 enum Under<'a> {
     Factors(Factors<'a>),
@@ -106,27 +133,19 @@ enum Under<'a> {
 }
 
 /// Cuts stretches of a tensor into the runs that kernels take.
-struct Walker<'a> {
+struct Walker<'a, 'x> {
     backend: Backend,
     op: Scaling,
-    x: Window<'a>,
+    x: &'a mut Window<'x>,
     grid: Grid,
     to: Storage,
     decoded: Decoded,
     expanded: Option<Expanded>,
 }
 
-impl<'a> Walker<'a> {
+impl<'a, 'x> Walker<'a, 'x> {
     #[inline]
-    fn new(
-        backend: Backend,
-        op: Scaling,
-        (x, scratch): (&'a TensorView<'a>, &'a mut [u8]),
-        grid: Grid,
-        to: Storage,
-    ) -> Self {
-        let from = op.storage_for(x);
-        let x = Window::new(backend, x, conversion(x.dtype(), from.dtype()), from, scratch);
+    fn new(backend: Backend, op: Scaling, x: &'a mut Window<'x>, grid: Grid, to: Storage) -> Self {
         Self { backend, op, x, grid, to, decoded: Decoded::new(backend), expanded: None }
     }
 
@@ -172,9 +191,7 @@ impl<'a> Walker<'a> {
             };
             let (src, count) = self.x.show(range.start..range.start + count);
             let run = Run { src, from, dst: out.take_front(to.bytes(count)), to, count };
-            // A short run that ends in a line half written would cost more streamed than it saves.
-            let traffic =
-                if run.dst.len() >= super::TILE / 2 || count.is_multiple_of(64) { traffic } else { &cached };
+            let traffic = if streams_well(&run) { traffic } else { &cached };
             match (under, self.op) {
                 (Under::Tables(tables, keys), _) => tables.dequantize(run, keys, width, traffic),
                 (Under::Factors(factors), Scaling::Dequantize) => {

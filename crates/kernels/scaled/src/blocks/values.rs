@@ -1,0 +1,85 @@
+//! From codes and their scales back to values, for groups with no zero points.
+
+use narrowcast_simd::block::Block;
+use narrowcast_simd::codecs::decode::widened;
+use narrowcast_simd::codecs::width::{InputOf, OutputOf};
+use narrowcast_simd::codecs::{Attributes, Step};
+use narrowcast_simd::driver::{Groups, PlacedRun, Scratch, Traffic, enter};
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::pow2;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::{DType, Encoding, Factors, Kind, Run, Specials};
+
+use super::SINGLE;
+use crate::steps::{PLAIN_NAN, replace_nan};
+
+/// Widens codes by `W`, multiplies, and rounds by `N`. It is a [`ScaledKernel`](crate::ScaledKernel) for groups of
+/// 16 or more.
+pub fn decode<'o, S: Isa, W: Step, N: Step>(
+    mut run: Run<'_, 'o>,
+    factors: &Factors<'_>,
+    _: Encoding,
+    traffic: &Traffic<'o>,
+) {
+    enter(
+        #[inline(always)]
+        |isa: S| {
+            let (Factors { scales, group, .. }, run) = (*factors, run.take());
+            let has_nan_codes = matches!(Kind::of(run.from.dtype()), Kind::Float(format) if format.specials != Specials::AllFinite);
+            let may_give_nan =
+                has_nan_codes || !scales.iter().fold(true, |all, scale| all & scale.is_finite());
+            PlacedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups(
+                [Groups::new(scales, group)],
+                #[inline(always)]
+                |codes, [scales]| {
+                    let codes = W::apply(codes, Attributes::default()).cast::<f32>();
+                    let mut values = Block::from_fn(
+                        #[inline(always)]
+                        |register| {
+                            codes.get(register) * Vector::splat(isa, scales.of(register * S::BYTES / 4))
+                        },
+                    );
+                    if may_give_nan {
+                        values = replace_nan(values, PLAIN_NAN);
+                    }
+                    N::apply(values.cast(), Attributes::default())
+                },
+            );
+        },
+    );
+}
+
+/// The first of some stored scales as f32, as many as fit. Those of E4M3FN are multiplied by `tensor_scale`.
+///
+/// It takes one at a time, because a short call has too few to fill a register.
+#[inline(always)]
+pub fn widen_scales<'s>(
+    stored: &[u8],
+    dtype: DType,
+    tensor_scale: f32,
+    scratch: &'s mut Scratch,
+) -> &'s [f32] {
+    static E4M3FN: [f32; 256] = {
+        let (mut values, mut code) = ([0.0; 256], 0);
+        while code < values.len() {
+            values[code] = f32::from_bits(widened(code as u64, DType::F8E4M3Fn, SINGLE) as u32);
+            code += 1;
+        }
+        values
+    };
+    let halves = stored.as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes));
+    match dtype {
+        DType::F8E8M0 => scratch.collect(stored.iter().map(|&code| match code {
+            0 => pow2(-127) as f32,
+            0xFF => PLAIN_NAN,
+            field => f32::from_bits(u32::from(field) << SINGLE.mantissa_bits),
+        })),
+        DType::F8E4M3Fn => {
+            scratch.collect(stored.iter().map(|&code| E4M3FN[usize::from(code)] * tensor_scale))
+        }
+        DType::BF16 => scratch.collect(halves.map(|code| f32::from_bits(u32::from(code) << 16))),
+        DType::F16 => scratch
+            .collect(halves.map(|code| f32::from_bits(widened(code.into(), DType::F16, SINGLE) as u32))),
+        _ => scratch.collect(stored.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))),
+    }
+}
