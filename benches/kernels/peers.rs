@@ -35,7 +35,10 @@ pub fn cast(from: DType, to: DType) -> Option<Peer> {
         (BF16, F16) => each("half", |x: bf16| f16::from_f32(x.to_f32())),
         (F64, F32) => each("std", |x: f64| x as f32),
         (F32, I8) => each("std", |x: f32| x as i8),
+        (I32, BF16) => each("half", |x: i32| bf16::from_f64(x.into())),
+        (DType::U8, F32) => each("std", |x: u8| f32::from(x)),
         (I64, I32) => each("std", |x: i64| x as i32),
+        (F32, DType::F8E5M2) => each("float8", |x| F8E5M2::from_f32(x).to_bits()),
         (F32, F8E4M3Fn) => each("float8", |x| F8E4M3::from_f32(x).to_bits()),
         (BF16, F8E4M3Fn) => each("float8", |x: bf16| F8E4M3::from_f32(x.to_f32()).to_bits()),
         (F8E4M3Fn, F32) => each("float8", |code| F8E4M3::from_bits(code).to_f32()),
@@ -65,6 +68,11 @@ pub fn reduce_max(dtype: DType, shape: &[usize], axis: usize) -> Option<Peer> {
         DType::F16 => fold(shape, f16::NEG_INFINITY, f16::max),
         DType::BF16 => fold(shape, bf16::NEG_INFINITY, bf16::max),
         DType::I8 => fold(shape, i8::MIN, i8::max),
+        DType::I16 => fold(shape, i16::MIN, i16::max),
+        DType::I32 => fold(shape, i32::MIN, i32::max),
+        DType::I64 => fold(shape, i64::MIN, i64::max),
+        DType::U8 | DType::Bool => fold(shape, u8::MIN, u8::max),
+        DType::U32 => fold(shape, u32::MIN, u32::max),
         _ => None,
     }
 }
@@ -97,5 +105,10 @@ pub fn split(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
             }
         })
     }
-    if dtype == DType::F32 { copy::<f32>(parts, every) } else { copy::<u8>(parts, every) }
+    match dtype.bits() {
+        8 => copy::<u8>(parts, every),
+        16 => copy::<u16>(parts, every),
+        32 => copy::<u32>(parts, every),
+        _ => None,
+    }
 }

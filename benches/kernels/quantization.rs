@@ -11,6 +11,9 @@ use narrowcast::{
 
 use crate::case::Case;
 
+pub const SCHEMES: [&str; 9] =
+    ["fp8-tensor", "fp8-row", "fp8-block", "int8-row", "int4-group", "mxfp8", "mxfp6", "mxfp4", "nvfp4"];
+
 pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
     let (shape, scale) = (&[count / 4096, 4096], TensorView::new(&[0.3f32], &[]).unwrap());
     let case = |family, name: &str, from, to| {
@@ -24,7 +27,7 @@ pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
             context.dequantize_linear_into(x, &scale, None, DequantizeLinearOptions::new(), &mut outs[0])
         });
     }
-    for name in ["fp8-row", "fp8-block", "int4-group", "mxfp8", "mxfp4", "nvfp4"] {
+    for name in SCHEMES {
         let scheme: Scheme = name.parse().unwrap();
         let (_, spec) = infer::quantize(BF16, shape, scheme).unwrap();
         case("quantize", name, BF16, scheme.element).and_output(spec.clone()).bench(

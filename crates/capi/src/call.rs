@@ -92,6 +92,6 @@ pub(crate) fn refuse_overlap(operands: Operands<'_>, name: impl Fn(usize) -> Str
     }
 }
 
-fn overlap(first: &str, second: &str) -> Failure {
+pub(crate) fn overlap(first: &str, second: &str) -> Failure {
     Failure(NARROWCAST_OVERLAP, format!("{first} and {second} overlap in memory"))
 }

@@ -9,6 +9,7 @@ mod context;
 mod infer;
 mod operators;
 mod options;
+mod plan;
 mod pointers;
 mod quantize;
 mod scheme;
@@ -19,6 +20,6 @@ mod strings;
 mod tensor;
 
 pub use self::{
-    context::*, infer::*, operators::*, options::*, quantize::*, scheme::*, split::*, stats::*, status::*,
-    strings::*, tensor::*,
+    context::*, infer::*, operators::*, options::*, plan::*, quantize::*, scheme::*, split::*, stats::*,
+    status::*, strings::*, tensor::*,
 };

@@ -1,5 +1,7 @@
 //! The operators' attributes. Each struct starts with its own size, so that fields can be added at its end.
 
+use std::mem::{MaybeUninit, offset_of};
+
 use narrowcast::{
     CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
     ReduceOptions, RoundMode, Split, SplitOptions,
@@ -104,11 +106,17 @@ pub struct narrowcast_quantize_options {
     pub has_tensor_amax: i64,
     /// For NVFP4, the largest magnitude that the tensor's scale should cover, in place of the tensor's own.
     pub tensor_amax: f64,
+    /// Whether `tensor_scale` counts. At most one of the two does.
+    pub has_tensor_scale: i64,
+    /// For NVFP4, the tensor's scale itself, as a checkpoint stores it.
+    pub tensor_scale: f64,
 }
 
-/// A C struct that starts with its size, and stands for Rust options.
+/// A C struct of numbers that starts with its size, and stands for Rust options.
 pub(crate) trait Options: Sized {
     type Rust;
+    /// Its size in the first release. The fields that came later default to 0.
+    const FIRST_SIZE: usize = size_of::<Self>();
 
     fn convert(&self) -> Result<Self::Rust>;
 
@@ -131,12 +139,16 @@ pub(crate) trait Options: Sized {
 
     /// # Safety
     /// As for `read`.
-    unsafe fn sized<'a>(name: &str, pointer: *const Self) -> Result<&'a Self> {
-        // SAFETY: the size comes first, and the rest is read only if that says it is there.
+    unsafe fn sized(name: &str, pointer: *const Self) -> Result<Self> {
+        // SAFETY: the size comes first, and the rest is read only if that says it is there. Zero suits every field.
         unsafe {
-            // Each struct has had one size so far. When one grows, its earlier sizes must stay accepted.
             match *pointers::one(name, pointer.cast::<usize>())? {
-                size if size == size_of::<Self>() => pointers::one(name, pointer),
+                size if size == size_of::<Self>() || size == Self::FIRST_SIZE => {
+                    pointers::check(name, pointer, 1)?;
+                    let mut whole = MaybeUninit::<Self>::zeroed();
+                    whole.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(pointer.cast(), size);
+                    Ok(whole.assume_init())
+                }
                 size => Err(Failure(
                     NARROWCAST_BAD_ARGUMENT,
                     format!(
@@ -223,9 +235,12 @@ impl Options for narrowcast_dequantize_linear_options {
 
 impl Options for narrowcast_quantize_options {
     type Rust = QuantizeOptions;
+    const FIRST_SIZE: usize = offset_of!(Self, has_tensor_scale);
 
     fn convert(&self) -> Result<QuantizeOptions> {
-        Ok(QuantizeOptions::new().tensor_amax((self.has_tensor_amax != 0).then_some(self.tensor_amax as f32)))
+        Ok(QuantizeOptions::new()
+            .tensor_amax((self.has_tensor_amax != 0).then_some(self.tensor_amax as f32))
+            .tensor_scale((self.has_tensor_scale != 0).then_some(self.tensor_scale as f32)))
     }
 }
 

@@ -63,7 +63,7 @@ pub struct narrowcast_tensor {
     /// The length of each axis.
     pub shape: *const i64,
     /// The step along each axis, in elements; it may be negative or 0. Null means contiguous and
-    /// row-major, as a packed tensor must be.
+    /// row-major. In a packed tensor the last is 1, and rows and the other steps are whole bytes, and not negative.
     pub strides: *const i64,
 }
 

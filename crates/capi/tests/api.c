@@ -215,6 +215,41 @@ static void other_reductions_and_tests(const narrowcast_context *context) {
     CHECK(stats.first_non_finite == -1 && isnan(stats.min));
 }
 
+static void plans(const narrowcast_context *context) {
+    narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
+    narrowcast_quantize_options options = NARROWCAST_QUANTIZE_OPTIONS_INIT;
+    narrowcast_quantize_plan *plan = NULL;
+    OK(narrowcast_scheme_named("nvfp4", &scheme));
+    FAILS(narrowcast_quantize_plan_new(context, &scheme, NARROWCAST_FLOAT, 32, NULL, &plan), NARROWCAST_BAD_ARGUMENT,
+          "tensor_scale");
+    options.has_tensor_scale = 1;
+    options.tensor_scale = 0.5;
+    OK(narrowcast_quantize_plan_new(context, &scheme, NARROWCAST_FLOAT, 32, &options, &plan));
+
+    float x[64], back[64];
+    uint8_t codes[32], scales[4];
+    size_t codes_size, scales_size;
+    for (int index = 0; index < 64; index++) x[index] = (float)(3 << (index / 16));
+    OK(narrowcast_quantize_plan_sizes(plan, 2, &codes_size, &scales_size));
+    CHECK(codes_size == sizeof codes && scales_size == sizeof scales);
+    OK(narrowcast_quantize_rows(plan, x, sizeof x, codes, sizeof codes, scales, sizeof scales));
+    CHECK(codes[31] == 0x77 && scales[0] == 0x38 && scales[3] == 0x50);
+    OK(narrowcast_dequantize_rows(plan, codes, sizeof codes, scales, sizeof scales, back, sizeof back));
+    CHECK(memcmp(x, back, sizeof x) == 0);
+    FAILS(narrowcast_quantize_rows(plan, x, sizeof x, codes, 31, scales, 4), NARROWCAST_BAD_SHAPE, "31");
+    FAILS(narrowcast_quantize_rows(plan, x, sizeof x, codes, 32, codes, 4), NARROWCAST_OVERLAP, "`scales`");
+    FAILS(narrowcast_dequantize_rows(NULL, codes, 32, scales, 4, back, sizeof back), NARROWCAST_BAD_POINTER, "`plan`");
+    narrowcast_quantize_plan_free(plan);
+
+    // The second block of each row, where it lies.
+    narrowcast_tensor some_codes = IN(codes + 8, NARROWCAST_FLOAT4E2M1, 2, 16);
+    narrowcast_tensor some_scales = IN(scales + 1, NARROWCAST_FLOAT8E4M3FN, 2, 1);
+    some_codes.strides = (const int64_t[]){32, 1};
+    some_scales.strides = (const int64_t[]){2, 1};
+    OK(narrowcast_dequantize(context, &scheme, &some_codes, &some_scales, 0.5f, &OUT(back, NARROWCAST_FLOAT, 2, 16)));
+    CHECK(back[15] == 6 && back[16] == 24);
+}
+
 static void quantization(const narrowcast_context *context) {
     const float values[] = {1.1f, -3, 12, 0, 336, -672}, steps[] = {0.5f, 100};
     const int8_t zeros[] = {1, -1};
@@ -363,6 +398,7 @@ int main(void) {
             operators(context);
             other_reductions_and_tests(context);
             quantization(context);
+            plans(context);
         }
         host_float_settings(context);
     }

@@ -94,7 +94,7 @@ impl<'a> Operands<'a> {
             for (output, filled) in self.outputs.iter().zip(&temporaries.outputs) {
                 if self.needs_temporary(output) {
                     // SAFETY: `new` was promised the output, the inputs are done with, and `filled` is its temporary.
-                    unsafe { output.copy_from(filled) };
+                    unsafe { output.copy_from(filled) }?;
                 }
             }
         }

@@ -7,8 +7,8 @@ use std::slice;
 
 use narrowcast::{DType, Error, Result, TensorSpec, TensorView, TensorViewMut};
 
-use crate::memory;
 use crate::scatter::scatter;
+use crate::{PerAxis, memory};
 
 /// Where a tensor lies in foreign memory. Making one checks the arithmetic, and touches nothing.
 #[derive(Debug)]
@@ -68,8 +68,10 @@ impl RawTensor {
         let (len, strides, offset) = match strides.filter(|strides| !is_row_major(shape, strides)) {
             None if packed => (spec.byte_len(), None, 0),
             None => (count * size, None, 0),
-            Some(_) if packed => {
-                return Err(Error::InvalidLayout { dtype, reason: "a packed tensor is always contiguous" });
+            Some(strides) if packed => {
+                let (byte_shape, byte_strides) = as_bytes(dtype, shape, strides)?;
+                let (_, len) = reach(&byte_shape, &byte_strides, 1)?;
+                (len, Some(memory::collect(strides.iter().copied())?), 0)
             }
             Some(strides) => {
                 let (offset, len) = reach(shape, strides, size)?;
@@ -136,6 +138,9 @@ impl RawTensor {
             match &self.strides {
                 None if self.packed => TensorView::from_bytes(self.dtype(), &*extent, self.shape()),
                 None => TensorView::from_unpacked_bytes(self.dtype(), &*extent, self.shape()),
+                Some(strides) if self.packed => {
+                    TensorView::from_raw_packed(self.dtype(), extent, self.shape(), strides)
+                }
                 Some(strides) => {
                     TensorView::from_raw_strided(self.dtype(), extent, self.shape(), strides, self.offset)
                 }
@@ -171,7 +176,7 @@ impl RawTensor {
 
     /// The bytes that its elements would take with no gaps.
     pub(crate) fn dense_len(&self) -> usize {
-        if self.packed { self.len } else { self.count * self.dtype().bits().div_ceil(8) }
+        if self.packed { self.spec.byte_len() } else { self.count * self.dtype().bits().div_ceil(8) }
     }
 
     /// A contiguous tensor of the same type and shape at `start`.
@@ -184,18 +189,39 @@ impl RawTensor {
     /// # Safety
     /// Its elements are writable, and nothing else touches them. `dense` came from its `dense_at`, is readable,
     /// and lies apart from it.
-    pub(crate) unsafe fn copy_from(&self, dense: &Self) {
+    pub(crate) unsafe fn copy_from(&self, dense: &Self) -> Result<()> {
         let size = self.dtype().bits().div_ceil(8);
         // SAFETY: as the caller promises. `new` checked that the strides stay in the extent.
         unsafe {
             match &self.strides {
                 None => self.start.copy_from_nonoverlapping(dense.start, self.len),
+                Some(strides) if self.packed => {
+                    let (shape, strides) = as_bytes(self.dtype(), self.shape(), strides)?;
+                    scatter(dense.start, self.start, &shape, &strides, 1);
+                }
                 Some(strides) => {
                     scatter(dense.start, self.start.add(self.offset * size), self.shape(), strides, size)
                 }
             }
         }
+        Ok(())
     }
+}
+
+/// The shape and strides of the bytes of a packed tensor that is not contiguous.
+fn as_bytes(dtype: DType, shape: &[usize], strides: &[isize]) -> Result<(PerAxis<usize>, PerAxis<isize>)> {
+    let reason = "a packed tensor that is not contiguous needs rows of whole bytes, and strides of whole bytes forwards";
+    let bytes = |count: isize| match count % 8 * dtype.bits() as isize % 8 {
+        0 if count >= 0 => Ok(count / 8 * dtype.bits() as isize + count % 8 * dtype.bits() as isize / 8),
+        _ => Err(Error::InvalidLayout { dtype, reason }),
+    };
+    let ([outer @ .., row], [outer_strides @ .., 1]) = (shape, strides) else {
+        return Err(Error::InvalidLayout { dtype, reason });
+    };
+    let steps =
+        outer.iter().zip(outer_strides).map(|(&len, &stride)| if len > 1 { bytes(stride) } else { Ok(0) });
+    let row = bytes(*row as isize)? as usize;
+    Ok((memory::collect(outer.iter().copied().chain([row]))?, memory::try_collect(steps.chain([Ok(1)]))?))
 }
 
 /// The elements below the first one, and the bytes from the lowest to just past the highest.

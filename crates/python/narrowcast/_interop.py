@@ -9,6 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from ._native import from_dlpack
+from ._slices import packed_bytes as packed_bytes  # for the extension
 
 Array = npt.NDArray[Any]
 

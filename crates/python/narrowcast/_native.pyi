@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Sequence
+from types import EllipsisType
 from typing import Any, Literal, SupportsIndex, TypeAlias, final
 
 import numpy as np
@@ -56,6 +57,7 @@ class Packed:
     def dtype(self) -> np.dtype[Any]: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
+    def __getitem__(self, key: slice | EllipsisType | tuple[slice | EllipsisType, ...], /) -> Packed: ...
 
 @final
 class Scheme:
@@ -145,7 +147,7 @@ def dequantize_linear(
     out: _Tensor | None = None,
 ) -> _Tensor: ...
 def quantize(
-    x: _Tensor, scheme: Scheme | str, tensor_amax: float | None, packed: bool, out: tuple[_Tensor, _Tensor] | None
+    x: _Tensor, scheme: Scheme | str, tensor_amax: float | None, tensor_scale: float | None, packed: bool, out: tuple[_Tensor, _Tensor] | None
 ) -> tuple[_Tensor, _Tensor, float | None]: ...
 def dequantize(
     scheme: Scheme | str, codes: _Tensor, scales: _Tensor, tensor_scale: float | None, to: _DType, out: _Tensor | None

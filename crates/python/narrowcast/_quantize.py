@@ -1,10 +1,11 @@
 """Block quantization, with its parts in one value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from . import _native
 from ._native import Scheme
+from ._slices import Key, blocks_of, ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,13 @@ class Quantized:
     tensor_scale: float | None = None
     """For NVFP4, the factor of all the scales."""
 
+    def __getitem__(self, key: Key) -> "Quantized":
+        """A view of a range along each axis, which starts where a block does or lies within one block."""
+        block, shape = Scheme(self.scheme).block, tuple(self.codes.shape)
+        cuts = ranges(key, shape)
+        scales = self.scales if block == "tensor" else self.scales[blocks_of(cuts, shape, block)]
+        return replace(self, codes=self.codes[tuple(slice(cut.start, cut.stop) for cut in cuts)], scales=scales)
+
 
 def quantize(
     x: Any,
@@ -26,6 +34,7 @@ def quantize(
     scale_dtype: Any = None,
     scale_rule: str | None = None,
     tensor_amax: float | None = None,
+    tensor_scale: float | None = None,
     packed: bool = True,
     out: Quantized | None = None,
 ) -> Quantized:
@@ -33,14 +42,15 @@ def quantize(
 
     `x` is float32, float16 or bfloat16. `scheme` is a `Scheme`, or fp8-tensor, fp8-row, fp8-block, int8-row,
     int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; the next three arguments replace its parts.
-    For NVFP4, `tensor_amax` stands for the largest magnitude of `x`. Sub-byte codes come as a `Packed` unless
-    `packed` is False. With `out`, the result is written to, and shares, its codes and scales.
+    For NVFP4, `tensor_amax` stands for the largest magnitude of `x`, or else `tensor_scale` is the tensor's scale
+    itself. Sub-byte codes come as a `Packed` unless `packed` is False. With `out`, the result is written to, and
+    shares, its codes and scales.
 
     A block with a NaN or an infinity gets a NaN scale and zero codes.
     """
     scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule)
     parts = None if out is None else _parts(out, "out")
-    return Quantized(scheme, *_native.quantize(x, scheme, tensor_amax, packed, parts))
+    return Quantized(scheme, *_native.quantize(x, scheme, tensor_amax, tensor_scale, packed, parts))
 
 
 def dequantize(q: Quantized, to: Any, *, out: Any = None) -> Any:

@@ -119,9 +119,12 @@ fn locate_strided(array: &Array<'_>, dtype: DType, order: Option<&AxisOrder>) ->
 /// The packed tensor in `bytes`. Python code can reshape or resize an array, so this is checked at each use.
 /// It runs no Python code unless it fails.
 pub fn locate_packed(bytes: &Array<'_>, element: DType, shape: &[usize]) -> PyResult<RawTensor> {
-    let tensor = RawTensor::new(fields(bytes).data.cast(), element, true, shape, None).or_raise()?;
-    let needed = tensor.extent().len();
-    if !bytes.is_c_contiguous() || dtype(bytes)? != DType::U8 || bytes.len() != needed {
+    let strides = packed_strides(bytes, element, shape)?;
+    let tensor =
+        RawTensor::new(fields(bytes).data.cast(), element, true, shape, strides.as_deref()).or_raise()?;
+    let needed = element.byte_len(tensor.count()).unwrap_or(usize::MAX);
+    if !(bytes.is_c_contiguous() || strides.is_some()) || dtype(bytes)? != DType::U8 || bytes.len() != needed
+    {
         let (found, count) = (bytes.dtype(), bytes.len());
         let message = format!(
             "{element} {shape:?} packs into {needed} contiguous uint8, but the data is {count} of {found}"
@@ -130,6 +133,25 @@ pub fn locate_packed(bytes: &Array<'_>, element: DType, shape: &[usize]) -> PyRe
     }
     owner::check(bytes, tensor.extent())?;
     Ok(tensor)
+}
+
+/// The strides of the elements, if `bytes` are the rows of a packed tensor with gaps between them.
+fn packed_strides(bytes: &Array<'_>, element: DType, shape: &[usize]) -> PyResult<Option<PerAxis<isize>>> {
+    let bits = element.bits() as isize;
+    let ([outer @ .., _], [byte_outer @ .., row], [steps @ .., last]) =
+        (shape, bytes.shape(), bytes.strides())
+    else {
+        return Ok(None);
+    };
+    let is_whole = |step: &isize| step.checked_mul(8).is_some_and(|step| step % bits == 0);
+    if bytes.is_c_contiguous()
+        || outer != byte_outer
+        || (*last != 1 && *row > 1)
+        || !steps.iter().all(is_whole)
+    {
+        return Ok(None);
+    }
+    memory::collect(steps.iter().map(|step| 8 * step / bits).chain([1])).map(Some).or_raise()
 }
 
 /// An order in which to take the axes of an array. It names each of them once.

@@ -15,7 +15,7 @@ use crate::settings;
 
 /// Below this many elements a call takes microseconds, and getting the GIL back could take far longer.
 const RELEASE_GIL_FROM: usize = 1 << 16;
-/// Fewer elements, at 16 bytes each, cannot move the 4 MiB that threads need. Fetching the pool takes a system call.
+/// Fewer elements never cost as much as threads need, which is moving 4 MiB. Fetching the pool takes a system call.
 const POOL_FROM: usize = 1 << 18;
 
 /// Has `kernel` fill `outputs`, one for each of `specs`, from `inputs`. The axes of all are taken in `order`.

@@ -15,6 +15,7 @@ pub fn quantize<'py>(
     x: &Object<'py>,
     scheme: &Object<'py>,
     tensor_amax: Option<f32>,
+    tensor_scale: Option<f32>,
     packed: Flag,
     out: Option<(Object<'py>, Object<'py>)>,
 ) -> PyResult<(Object<'py>, Object<'py>, Option<f32>)> {
@@ -23,9 +24,10 @@ pub fn quantize<'py>(
     let (codes, scales) = (Destination::new(codes, packed)?, Destination::new(scales, false)?);
     let specs: [_; 2] = describe(&inputs, |xs| infer::quantize(xs[0].0, xs[0].1, scheme))?.into();
     let places = [codes.place(py, &specs[0], None)?, scales.place(py, &specs[1], None)?];
+    let options = QuantizeOptions::new().tensor_amax(tensor_amax).tensor_scale(tensor_scale);
     let tensor_scale = execute::fill(py, &inputs, (&places, &specs), None, |context, xs, ys| {
         let [codes, scales] = ys else { unreachable!("there are two outputs") };
-        context.quantize_into(&xs[0], scheme, QuantizeOptions::new().tensor_amax(tensor_amax), codes, scales)
+        context.quantize_into(&xs[0], scheme, options, codes, scales)
     })?;
     let [codes_place, scales_place] = places;
     Ok((codes.into_result(codes_place, &inputs)?, scales.into_result(scales_place, &inputs)?, tensor_scale))

@@ -155,3 +155,11 @@ def test_reductions_and_statistics_equal_numpy(dtype, each_backend):
 def test_statistics_of_packed_and_of_nothing_finite():
     assert nc.stats(nc.cast([0.5, -3, 2], "float4_e2m1fn", packed=True)) == nc.Stats(0, 0, 0, None, -3, 2)
     assert nc.stats([np.inf, -np.inf, -np.inf]) == nc.Stats(0, 1, 2, 0, None, None)
+
+
+def test_a_given_tensor_scale_is_used_as_it_is():
+    scale = float(np.float32(0.000372))
+    q = nc.quantize(np.float32([6 * scale]), "nvfp4", tensor_scale=scale)
+    assert (q.tensor_scale, q.scales.tolist(), nc.unpack(q.codes).tolist()) == (scale, [1], [6])
+    with pytest.raises(ValueError, match="tensor_scale"):
+        nc.quantize(np.float32([1]), "nvfp4", tensor_scale=scale, tensor_amax=1)

@@ -126,6 +126,27 @@ impl<'a> TensorView<'a> {
         Ok(Self { input, strings: Strings::Owned(&[]), storage, layout })
     }
 
+    /// Like [`from_raw_strided`](Self::from_raw_strided), for packed elements that start at the start of `buffer`.
+    ///
+    /// Strides count elements, and must be such as [`slice_axis`](Self::slice_axis) can give.
+    ///
+    /// # Safety
+    /// As for `from_raw_strided`.
+    pub unsafe fn from_raw_packed(
+        dtype: DType,
+        buffer: *const [u8],
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Result<Self> {
+        let storage = Storage::onnx(dtype);
+        byte_len(storage, &[])?;
+        let room = usize::try_from(8 * buffer.len() as u128 / storage.bits() as u128).unwrap_or(usize::MAX);
+        let layout = Layout::strided(shape, strides, 0, room)?;
+        // SAFETY: as the caller promises.
+        let input = if layout.len() == 0 { Input::new(&[]) } else { unsafe { Input::with_gaps(buffer) } };
+        Self { input, strings: Strings::Owned(&[]), storage, layout }.on_whole_bytes()
+    }
+
     /// Views strings in row-major order.
     pub fn from_strings(strings: &'a [String], shape: &[usize]) -> Result<Self> {
         Self::from_text(Strings::Owned(strings), shape)
@@ -194,11 +215,14 @@ impl<'a> TensorView<'a> {
                 expected: "one that does not end before it starts, or after the axis",
             });
         }
-        let view = self.narrowed(axis, range, false)?;
-        if !view.is_empty() && !view.layout.keeps_to_bytes(view.storage) {
-            return Err(self.unusable("this range of a packed tensor would cut a byte; unpack it first"));
+        self.narrowed(axis, range, false)?.on_whole_bytes()
+    }
+
+    fn on_whole_bytes(self) -> Result<Self> {
+        if !self.is_empty() && !self.layout.keeps_to_bytes(self.storage) {
+            return Err(self.unusable("a view of packed elements must not cut a byte; unpack them first"));
         }
-        Ok(view)
+        Ok(self)
     }
 
     /// Only the indices `range` along `axis`. With `drops_axis` that is a single one, and the axis goes.

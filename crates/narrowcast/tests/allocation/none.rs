@@ -67,3 +67,80 @@ fn dequantizing_by_lookup_tables_allocates_nothing() -> Result<()> {
     assert_eq!((REQUESTS.get(), back[0].to_f32()), (before, 3.0));
     Ok(())
 }
+
+const SCHEMES: [Scheme; 9] = [
+    Scheme::FP8_TENSOR,
+    Scheme::FP8_ROW,
+    Scheme::FP8_BLOCK,
+    Scheme::INT8_ROW,
+    Scheme::INT4_GROUP,
+    Scheme::MXFP8,
+    Scheme::MXFP6,
+    Scheme::MXFP4,
+    Scheme::NVFP4,
+];
+
+/// Ranges of a KV cache along each axis: a few long runs, many short ones, and rows that end within a block.
+#[test]
+fn rows_that_lie_far_apart_allocate_nothing() -> Result<()> {
+    const SHAPE: [usize; 3] = [4, 300, 512];
+    let values = vec![1.5f32; SHAPE.iter().product()];
+    let (mut a, mut b) = (vec![0u8; 4 * values.len()], vec![0u8; values.len()]);
+    let (whole, scale) = (TensorView::new(&values, &SHAPE)?, TensorView::new(&[f16::ONE], &[])?);
+    let quantized = SCHEMES.map(|scheme| quantize(&whole, scheme, QuantizeOptions::new()).unwrap());
+    fn place<'a>(bytes: &'a mut [u8], spec: &TensorSpec) -> TensorViewMut<'a> {
+        TensorViewMut::from_bytes(spec.dtype(), &mut bytes[..spec.byte_len()], spec.shape()).unwrap()
+    }
+    let before = REQUESTS.get();
+    for context in Backend::available().skip(1).map(Context::from) {
+        for (axis, range) in [(1, 128..256), (1, 7..8), (2, 128..256), (2, 0..300)] {
+            let x = whole.slice_axis(axis, range.clone())?;
+            let like = |dtype| TensorSpec::new(dtype, x.shape()).unwrap();
+            for q in &quantized {
+                let (codes, scales) = infer::quantize(x.dtype(), x.shape(), q.scheme)?;
+                let (codes, scales) = (&mut place(&mut a, &codes), &mut place(&mut b, &scales));
+                context.quantize_into(&x, q.scheme, QuantizeOptions::new(), codes, scales)?;
+                let part = q.view().slice_axis(axis, range.clone())?;
+                context.dequantize_into(&part, &mut place(&mut a, &like(DType::BF16)))?;
+                context.cast_into(&part.codes, CastOptions::new(), &mut place(&mut a, &like(DType::F16)))?;
+                let out = &mut place(&mut a, &like(DType::F16));
+                context.dequantize_linear_into(
+                    &part.codes,
+                    &scale,
+                    None,
+                    DequantizeLinearOptions::new(),
+                    out,
+                )?;
+            }
+            // The values are rounded to the scale's type first.
+            let out = &mut place(&mut a, &like(DType::I8));
+            context.quantize_linear_into(&x, &scale, None, QuantizeLinearOptions::new(), out)?;
+            context.is_nan_into(&x, &mut place(&mut a, &like(DType::Bool)))?;
+            let maxima = infer::reduce_max(x.dtype(), x.shape(), &[1], ReduceOptions::new())?;
+            context.reduce_max_into(&x, &[1], ReduceOptions::new(), &mut place(&mut a, &maxima))?;
+            context.stats(&x)?;
+            assert_eq!(REQUESTS.get(), before, "{context:?}: {x:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn plans_allocate_nothing() -> Result<()> {
+    let (mut values, mut codes, mut scales) =
+        (vec![bf16::PI; 1 << 16], vec![0u8; 1 << 16], vec![0u8; 1 << 12]);
+    let before = REQUESTS.get();
+    for context in Backend::available().map(Context::from) {
+        for scheme in SCHEMES {
+            let options = QuantizeOptions::new().tensor_scale((scheme == Scheme::NVFP4).then_some(0.5));
+            for [rows, row_len] in [[1, 128], [3, 33], [512, 128]] {
+                let plan = context.plan_quantize(scheme, DType::BF16, row_len, options)?;
+                let (lens, values) = (plan.byte_lens(rows)?, &mut values[..rows * row_len]);
+                let (codes, scales) = plan.quantize(values, &mut codes[..lens.0], &mut scales[..lens.1])?;
+                plan.dequantize(codes, scales, values)?;
+            }
+        }
+    }
+    assert_eq!(REQUESTS.get(), before);
+    Ok(())
+}

@@ -72,6 +72,28 @@ fn the_two_levels_of_nvfp4() {
 }
 
 #[test]
+fn a_given_tensor_scale_is_used_as_it_is() {
+    // No magnitude need give this scale: going there and back changes its last bit.
+    let round_trip = |scale: f32| narrowcast::tensor_scale(scale * 2688.0, Scheme::NVFP4).unwrap();
+    let scale = (0x3A00_0000..).map(f32::from_bits).find(|&scale| round_trip(scale) != scale).unwrap();
+    let q = quantized(&[6.0 * scale], &[1], Scheme::NVFP4, DEFAULT.tensor_scale(Some(scale)));
+    assert_eq!(
+        (q.tensor_scale, q.scales.as_bytes(), q.codes.as_bytes()),
+        (Some(scale), &[0x38][..], &[7][..])
+    );
+
+    let refuses = |scheme, options| {
+        let error = narrowcast::quantize(&[1f32][..].into(), scheme, options).unwrap_err();
+        assert!(error.to_string().contains("tensor_scale"), "{error}");
+    };
+    for scale in [0.0, -1.0, 1e-40, f32::INFINITY, f32::NAN] {
+        refuses(Scheme::NVFP4, DEFAULT.tensor_scale(Some(scale)));
+    }
+    refuses(Scheme::MXFP4, DEFAULT.tensor_scale(Some(1.0)));
+    refuses(Scheme::NVFP4, DEFAULT.tensor_scale(Some(1.0)).tensor_amax(Some(1.0)));
+}
+
+#[test]
 fn the_scale_rules_alone_give_the_scales_of_quantize() {
     let schemes =
         [Scheme::FP8_ROW, Scheme::INT4_GROUP.scale_dtype(F16), Scheme::MXFP4.scale_rule(Even), Scheme::NVFP4];

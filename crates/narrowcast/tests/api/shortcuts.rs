@@ -1,4 +1,4 @@
-//! The shortcuts of quantization, by exponent and by lookup tables, on both sides of the limits of each.
+//! QuantizeLinear under powers of two, and dequantizing by lookup tables, on both sides of the limits of each.
 
 use narrowcast::BlockShape::{Group, Row, Tensor as Whole, Tile};
 use narrowcast::DType::*;

@@ -158,6 +158,17 @@ fn small_inputs_stay_on_the_calling_thread() {
 }
 
 #[test]
+fn costly_work_uses_threads_from_fewer_bytes() {
+    let executor = Arc::new(Spawn { threads: 2, ..Spawn::default() });
+    let context = Context::from(Backend::best()).with_executor(executor.clone());
+    let x = vec![narrowcast::bf16::PI; 1 << 19];
+    context.reduce_max_slice(&x).unwrap();
+    assert_eq!(executor.loops.load(Relaxed), 0);
+    context.quantize(&x[..].into(), narrowcast::Scheme::NVFP4, narrowcast::QuantizeOptions::new()).unwrap();
+    assert_eq!(executor.loops.load(Relaxed), 1);
+}
+
+#[test]
 #[cfg(feature = "rayon")]
 fn the_own_pool_serves_several_callers_at_once() {
     let context = Context::from(Backend::best()).with_threads(3).unwrap();
