@@ -51,7 +51,9 @@ def race_nodes(count: int, threads: int, pattern: str) -> dict[str, dict[str, fl
         try:
             (stock, _), (ours, _) = runner(case, x, threads), runner(case, x, threads, plugin=True)
             stock()
-        except Exception:  # the runtime lacks the type, or its own provider lacks the kernel
+        except Exception as error:
+            if not runners.is_refusal(error):
+                raise
             continue
         found[case.group][case.name] = speedup(ours, [stock])
     return found

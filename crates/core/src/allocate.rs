@@ -38,9 +38,11 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec
 
 /// A copy of `items`, which needs no allocation if they are at most `N`.
 #[inline]
-pub fn small_copy<T: Copy, const N: usize>(items: &[T]) -> Result<SmallVec<[T; N]>> {
+pub fn small_copy<T: Copy + Default, const N: usize>(items: &[T]) -> Result<SmallVec<[T; N]>> {
     if items.len() <= N {
-        return Ok(SmallVec::from_slice(items));
+        // A copy of a variable length would be a call, and moving its result would wait for its narrow stores.
+        let padded = core::array::from_fn(|index| items.get(index).copied().unwrap_or_default());
+        return Ok(SmallVec::from_buf_and_len(padded, items.len()));
     }
     let mut copy = reserve(items.len())?;
     copy.extend_from_slice(items);

@@ -119,9 +119,11 @@ impl Backend {
     }
 
     /// The other way, and from i32.
-    pub fn dequantize<'o>(self, run: Run<'_, 'o>, factors: Factors<'_>, traffic: &Traffic<'o>) {
+    pub fn dequantize<'o>(self, run: Run<'_, 'o>, mut factors: Factors<'_>, traffic: &Traffic<'o>) {
         let Some(tier) = self.tier else { return scalar::dequantize(run, factors) };
         let types @ [from, to] = [run.from.dtype(), run.to.dtype()];
+        // Models give float codes a zero point that is 0, only to name their type. Subtracting it changes nothing.
+        factors.zeros.take_if(|zeros| zeros.iter().all(|zero| zero.to_bits() == 0));
         let plain = blocks::values(tier, types, factors.group).filter(|_| factors.zeros.is_none());
         if let Some(kernel) = plain.or_else(|| kernels::dequantize(tier, from, to)) {
             return kernel(run, &factors, Encoding::BLOCKS, traffic);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ffi::c_int;
 use std::ops::Range;
-use std::ptr::null_mut;
+use std::ptr::{null_mut, slice_from_raw_parts_mut};
 
 use narrowcast::{DType, MAX_RANK};
 use narrowcast_foreign::{PerAxis, RawTensor, memory};
@@ -83,6 +83,17 @@ pub fn owns(array: &Array<'_>, addresses: &Range<usize>) -> Option<bool> {
 
 pub fn is_writable(array: &Array<'_>) -> bool {
     fields(array).flags & NPY_ARRAY_WRITEABLE != 0
+}
+
+/// The type and the bytes of a C-contiguous array of numbers that is not empty. It runs no Python code unless it fails.
+#[inline(always)]
+pub fn dense_bytes(array: &Array<'_>) -> PyResult<Option<(DType, *mut [u8])>> {
+    let (dtype, extent) = (dtype(array)?, dense_extent(array));
+    if !array.is_c_contiguous() || dtype == DType::String || extent.is_empty() {
+        return Ok(None);
+    }
+    let bytes = slice_from_raw_parts_mut(fields(array).data.cast(), extent.len());
+    owner::check(array, extent).map(|()| Some((dtype, bytes)))
 }
 
 /// Where `array` lies, with its axes in `order` if one is given. It runs no Python code unless it fails.

@@ -1,13 +1,15 @@
 //! Runs a kernel on Python's memory: the one place that borrows it, and that releases the GIL.
 
+use std::mem::MaybeUninit;
 use std::slice;
 
-use narrowcast::{Context, TensorSpec, TensorView, TensorViewMut};
+use narrowcast::{Context, DType, TensorSpec, TensorView, TensorViewMut};
 use narrowcast_foreign::memory::List;
 use narrowcast_foreign::{Operands, PerOperand, RawTensor, overlap_among};
+use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
-use crate::array::AxisOrder;
+use crate::array::{self, AxisOrder};
 use crate::error::OrRaise;
 use crate::objects::{self, interop};
 use crate::operand::Operand;
@@ -34,6 +36,14 @@ pub fn fill<R: Send>(
     if let ([input], [output], [spec]) = (inputs, outputs, specs) {
         // Building the lists below would be a tenth of what a small call costs.
         output.check_output(spec)?;
+        if let (None, None, None) = (order, &input.packed, &output.packed)
+            && let Some(y) = array::dense_bytes(&output.array)?
+            && let Some(x) = array::dense_bytes(&input.array)?
+            && (x.1.addr() + x.1.len() <= y.1.addr() || y.1.addr() + y.1.len() <= x.1.addr())
+        {
+            // SAFETY: both were found just now and lie apart, the output is writable, and the operands keep them alive.
+            return unsafe { lend_dense(py, (x, input.array.shape()), (y, spec.shape()), kernel) };
+        }
         let (y, x) = (output.locate(order)?, input.locate(order)?);
         // SAFETY: both were located just now, the output is writable, and the operands keep them alive.
         return unsafe { lend(py, slice::from_ref(&x), slice::from_ref(&y), kernel) };
@@ -62,13 +72,47 @@ unsafe fn lend<R: Send>(
     kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
 ) -> PyResult<R> {
     let largest = |tensors: &[RawTensor]| tensors.iter().map(RawTensor::count).fold(0, usize::max);
-    let elements = largest(inputs).max(largest(outputs));
-    let context = settings::context(elements >= POOL_FROM)?;
     // SAFETY: as the caller promises; and `kernel` is `Send`, so it holds no Python object by which to change an
     // array. As with NumPy's own functions, other threads must leave the memory alone meanwhile.
     let operands = unsafe { Operands::new(inputs, outputs) }.or_raise()?;
-    let run = || operands.run(|xs, ys| kernel(&context, xs, ys));
-    if elements >= RELEASE_GIL_FROM { py.detach(run) } else { run() }.or_raise()
+    with_context(py, largest(inputs).max(largest(outputs)), |context| {
+        operands.run(|xs, ys| kernel(context, xs, ys))
+    })
+}
+
+/// Like `lend`, for the types, bytes and shapes of two plain arrays. Describing those as `RawTensor`s would be a
+/// quarter of what a small call costs.
+///
+/// # Safety
+/// As for `lend`, and the two lie apart.
+#[inline(always)]
+unsafe fn lend_dense<R: Send>(
+    py: Python<'_>,
+    ((from, src), src_shape): ((DType, *mut [u8]), &[usize]),
+    ((to, dst), dst_shape): ((DType, *mut [u8]), &[usize]),
+    kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
+    // SAFETY: as for `lend`. The output may be uninitialised.
+    let (src, dst) = unsafe { (&*src, &mut *(dst as *mut [MaybeUninit<u8>])) };
+    // The views stay in their `Result`s, since each move of one is a measurable part of the call.
+    let x = TensorView::from_unpacked_bytes(from, src, src_shape);
+    match (&x, &mut TensorViewMut::from_unpacked_bytes(to, dst, dst_shape)) {
+        (Ok(x), Ok(y)) => with_context(py, x.len().max(dst_shape.iter().product()), |context| {
+            kernel(context, slice::from_ref(x), slice::from_mut(y))
+        }),
+        (&Err(ref error), _) | (_, &mut Err(ref error)) => Err(error.clone()).or_raise(),
+    }
+}
+
+/// Runs a call on so many `elements`.
+#[inline(always)]
+fn with_context<R: Send>(
+    py: Python<'_>,
+    elements: usize,
+    run: impl FnOnce(&Context) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
+    let context = settings::context(elements >= POOL_FROM)?;
+    if elements >= RELEASE_GIL_FROM { py.detach(|| run(&context)) } else { run(&context) }.or_raise()
 }
 
 /// Calls `kernel` on a view of `x`.

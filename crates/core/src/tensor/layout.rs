@@ -12,7 +12,7 @@ pub type PerAxis<T> = SmallVec<[T; 8]>;
 
 /// A copy of something for each axis.
 #[inline]
-pub fn per_axis<T: Copy>(items: &[T]) -> Result<PerAxis<T>> {
+pub fn per_axis<T: Copy + Default>(items: &[T]) -> Result<PerAxis<T>> {
     allocate::small_copy(items)
 }
 

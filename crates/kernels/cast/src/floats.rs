@@ -3,7 +3,7 @@
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::encode::Encode;
 use narrowcast_simd::codecs::formats::{BF16, F16};
-use narrowcast_simd::codecs::numeric::{IntToFloat, IntToOdd};
+use narrowcast_simd::codecs::numeric::{IntToFloat, IntToOdd, OddF32};
 use narrowcast_simd::codecs::power_of_two::{Bf16ToE8M0, E8M0ToBf16};
 use narrowcast_simd::codecs::wide_float::*;
 use narrowcast_simd::driver::MapKernel;
@@ -30,6 +30,7 @@ pub const fn fused(from: DType, to: DType) -> Option<&'static MapKernel> {
     Some(match (from, to) {
         (F64, F32) => map_kernel!(F64ToF32),
         (F32, F64) => map_kernel!(F32ToF64),
+        (F64, DType::F16) => map_kernel!(without_baseline((F64ToOdd, F64ToF32), F32ToF16)),
         (F32, DType::F16) => map_kernel!(F32ToF16),
         (DType::F16, F32) => map_kernel!(F16ToF32),
         (F32, DType::BF16) => map_kernel!(F32ToBf16),
@@ -62,8 +63,8 @@ pub const fn to_odd_f32(from: DType) -> Option<&'static MapKernel> {
         F64 => map_kernel!(FromF64),
         I64 => map_kernel!(((IntToOdd<i64>, IntToFloat<i64, f64>), FromF64)),
         U64 => map_kernel!(((IntToOdd<u64>, IntToFloat<u64, f64>), FromF64)),
-        I32 => map_kernel!((IntToOdd<i32>, IntToFloat<i32, f32>)),
-        U32 => map_kernel!((IntToOdd<u32>, IntToFloat<u32, f32>)),
+        I32 => map_kernel!(OddF32<i32>),
+        U32 => map_kernel!(OddF32<u32>),
         _ => return None,
     })
 }

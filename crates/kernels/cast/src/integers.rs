@@ -4,9 +4,9 @@ use narrowcast_kernels_copy::normalize;
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::formats::{BF16, F16};
 use narrowcast_simd::codecs::integer::{Codes, Extend, Resize, Truth};
-use narrowcast_simd::codecs::numeric::{FloatToInt, FloatToLowBits, IntToFloat, LongToF32};
+use narrowcast_simd::codecs::numeric::{FloatToInt, FloatToLowBits, IntToFloat, LongToF32, OddF32};
 use narrowcast_simd::codecs::to_bool::{AlwaysTrue, NonZero};
-use narrowcast_simd::codecs::wide_float::{Bf16ToF32, F32ToF64};
+use narrowcast_simd::codecs::wide_float::{Bf16ToF32, F32ToBf16, F32ToF64};
 use narrowcast_simd::driver::MapKernel;
 use narrowcast_simd::{format_of, map_kernel};
 use narrowcast_types::DType::{self, Bool, F32, F64, I2, I4, I8, I16, I32, I64, U2, U4, U8, U16, U32, U64};
@@ -61,6 +61,10 @@ const fn to_float(from: DType, to: DType) -> Kernel {
         (U32, F32) => map_kernel!(IntToFloat<u32, f32>),
         (I64, F32) => map_kernel!(LongToF32<i64>),
         (U64, F32) => map_kernel!(LongToF32<u64>),
+        (I16, DType::BF16) => map_kernel!(without_baseline(IntToFloat<i16, f32>, F32ToBf16<false>)),
+        (U16, DType::BF16) => map_kernel!(without_baseline(IntToFloat<u16, f32>, F32ToBf16<false>)),
+        (I32, DType::BF16) => map_kernel!(without_baseline(OddF32<i32>, F32ToBf16<false>)),
+        (U32, DType::BF16) => map_kernel!(without_baseline(OddF32<u32>, F32ToBf16<false>)),
         (I8, F64) => map_kernel!(IntToFloat<i8, f64>),
         (U8, F64) => map_kernel!(without_baseline IntToFloat<u8, f64>),
         (I16, F64) => map_kernel!(without_baseline IntToFloat<i16, f64>),
@@ -137,6 +141,7 @@ const fn from_bool(to: DType) -> Kernel {
         I8 | U8 => return normalize(Bool),
         F32 => map_kernel!((Truth, IntToFloat<u8, f32>)),
         I16 | U16 => map_kernel!(without_baseline(Truth, Resize<u8, u16>)),
+        I32 | U32 => map_kernel!(without_baseline(Truth, Resize<u8, u32>)),
         I4 | U4 => map_kernel!(without_baseline(Truth, Codes<4>)),
         I2 | U2 => map_kernel!(without_baseline(Truth, Codes<2>)),
         _ => return None,

@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{STREAMS, TURN, Traffic, Windows, enter, read_ahead_by};
+use narrowcast_simd::driver::{Prefetcher, STREAMS, TURN, Traffic, Windows, enter};
 use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -94,6 +94,12 @@ pub fn max_columns<S: Isa, O: Order>(
                 _ if width > room => room,
                 _ => matrices.stride().unsigned_abs(),
             };
+            // Only these are prefetched in the order of memory, from one matrix to the next.
+            let is_dense = !spreads
+                && stride == width as isize
+                && width < PAGE.min(room)
+                && (matrices.count() == 1 || matrices.stride() == (count * width) as isize);
+            let prefetcher = traffic.prefetcher(ahead, is_dense);
             let mut tile = Tile::<S, O>([0; _], PhantomData);
             for index in 0..matrices.count() {
                 let matrix = matrices.matrix(index);
@@ -102,7 +108,7 @@ pub fn max_columns<S: Isa, O: Order>(
                     let column = column.min(width.saturating_sub(S::BYTES));
                     let len = room.min(width - column);
                     let rows = matrix.columns(column..column + len);
-                    fold_rows(isa, order, &rows, (joined, band), &mut tile, prefetch.then_some(ahead));
+                    fold_rows(isa, order, &rows, (joined, band), &mut tile, prefetcher);
                     let start = index * width + column;
                     for done in (0..len).step_by(S::BYTES) {
                         let keys = order.finish(tile.get(isa, done));
@@ -151,7 +157,7 @@ fn fold_rows<S: Isa, O: Order>(
     rows: &Rows<'_>,
     (joined, band): (usize, Band),
     tile: &mut Tile<S, O>,
-    ahead: Option<usize>,
+    prefetcher: Option<Prefetcher>,
 ) {
     let mut width = joined * rows.width;
     // The last part is the longest, and the others run on into their successors for as long as it lasts.
@@ -166,7 +172,7 @@ fn fold_rows<S: Isa, O: Order>(
             Band::Adjacent(count) => (count.min(left), 1, count.min(left)),
             Band::Spread(gap) => (STREAMS, gap, 1),
         };
-        fold_band(isa, order, &rows.every(first, gap * joined, count, joined), tile, done > 0, ahead);
+        fold_band(isa, order, &rows.every(first, gap * joined, count, joined), tile, done > 0, prefetcher);
         done = first + advance * joined;
     }
     while width > rows.width {
@@ -184,12 +190,12 @@ fn fold_band<S: Isa, O: Order>(
     band: &Rows<'_>,
     tile: &mut Tile<S, O>,
     merge: bool,
-    ahead: Option<usize>,
+    prefetcher: Option<Prefetcher>,
 ) {
     let whole_strips = band.width - band.width % (STRIP * S::BYTES);
     for column in (0..whole_strips).step_by(STRIP * S::BYTES) {
         for (index, best) in
-            fold_strip::<S, O, STRIP>(isa, order, band, column, ahead).into_iter().enumerate()
+            fold_strip::<S, O, STRIP>(isa, order, band, column, prefetcher).into_iter().enumerate()
         {
             tile.put(column + index * S::BYTES, best, merge);
         }
@@ -197,7 +203,7 @@ fn fold_band<S: Isa, O: Order>(
     for column in (whole_strips..band.width).step_by(S::BYTES) {
         // The last register overlaps the one before it, if there is one.
         let column = column.min(band.width.saturating_sub(S::BYTES));
-        let [best] = fold_strip::<S, O, 1>(isa, order, band, column, ahead);
+        let [best] = fold_strip::<S, O, 1>(isa, order, band, column, prefetcher);
         tile.put(column, best, merge);
     }
 }
@@ -208,7 +214,7 @@ fn fold_strip<S: Isa, O: Order, const REGISTERS: usize>(
     order: O,
     band: &Rows<'_>,
     column: usize,
-    ahead: Option<usize>,
+    prefetcher: Option<Prefetcher>,
 ) -> [Accumulators<S, O::Key>; REGISTERS] {
     let (len, step) = (REGISTERS * S::BYTES, band.stride as usize);
     let strips = Windows::from_start_of(&band.columns(column..band.width), band.count, step, len);
@@ -219,12 +225,8 @@ fn fold_strip<S: Isa, O: Order, const REGISTERS: usize>(
     strips.for_each(
         #[inline(always)]
         |row, strip| {
-            if let Some(distance) = ahead {
-                read_ahead_by(
-                    distance,
-                    band.address(0).wrapping_add(first_hint + row * hint_step),
-                    strip.len(),
-                );
+            if let Some(prefetcher) = prefetcher {
+                prefetcher.fetch(band.address(0).wrapping_add(first_hint + row * hint_step), strip.len());
             }
             for (index, best) in best.iter_mut().enumerate() {
                 *best = O::merge(*best, load(isa, order, strip, index * S::BYTES));

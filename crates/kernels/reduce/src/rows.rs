@@ -4,7 +4,7 @@
 //! brought into registers of keys, a power of two of bytes to a row, and then neighbouring registers
 //! are folded together until each row has one lane. Every step is full, and costs three instructions.
 
-use narrowcast_simd::driver::{Traffic, Windows, enter, read_ahead};
+use narrowcast_simd::driver::{Prefetcher, Traffic, Windows, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES, span};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::{Vector, for_each_piece};
@@ -24,11 +24,11 @@ pub fn max_rows<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, prefetch) = (O::new(constants), traffic.reads_ahead());
+    let (order, prefetcher) = (O::new(constants), traffic.prefetcher(0, rows.is_dense()));
     enter(
         #[inline(always)]
         move |isa: S| {
-            if short_rows::try_max(isa, order, rows, sink, prefetch) {
+            if short_rows::try_max(isa, order, rows, sink, prefetcher) {
                 return;
             }
             let pitch = pitch::<S, O::Key>(rows);
@@ -38,7 +38,7 @@ pub fn max_rows<S: Isa, O: Order>(
             for first in (0..rows.count).step_by(BATCH * per_register) {
                 let batch = rows.window(first, BATCH * per_register);
                 let mut live = batch.count.div_ceil(per_register).min(BATCH);
-                load_keys(order, &batch, pitch, spread, &mut keys[..live], prefetch);
+                load_keys(order, &batch, pitch, spread, &mut keys[..live], prefetcher);
                 for_each_piece::<S, O::Key>(
                     #[inline(always)]
                     |piece| {
@@ -68,9 +68,21 @@ pub fn max_rows<S: Isa, O: Order>(
 /// The bytes that a row takes in a register of keys: all of them, unless several rows can share it.
 #[inline(always)]
 fn pitch<S: Isa, T: Lane>(rows: &Rows<'_>) -> usize {
+    if takes_halves::<S>(rows) {
+        return 16;
+    }
     let reach = rows.width.max(rows.stride as usize);
     let can_spread = S::FAST_SHUFFLES && reach <= span::<S, T>();
     if reach < S::BYTES && (can_spread || is_spread(rows)) { reach.next_power_of_two() } else { S::BYTES }
+}
+
+/// Whether each row is loaded as its first and its last 16 bytes. Two rows that would each take a register of 32
+/// bytes then share one, and need no mask. Wider registers can spread such rows with a single permute.
+#[inline(always)]
+fn takes_halves<S: Isa>(rows: &Rows<'_>) -> bool {
+    S::BYTES == 32
+        && (17..32).contains(&rows.width)
+        && (rows.width..=MAX_BYTES).contains(&(rows.stride as usize))
 }
 
 /// Whether the rows already lie a power of two apart, with nothing between them.
@@ -96,23 +108,36 @@ fn load_keys<S: Isa, O: Order>(
     pitch: usize,
     spread: Vector<S, u8>,
     keys: &mut [Vector<S, O::Key>],
-    prefetch: bool,
+    prefetcher: Option<Prefetcher>,
 ) {
     let (isa, width, stride) = (spread.isa, rows.width, rows.stride as usize);
-    let windows = Windows::from_start_of(rows, keys.len(), S::BYTES / pitch * stride, S::BYTES);
-    if width > 4 * S::BYTES {
+    let len = if takes_halves::<S>(rows) { stride + width } else { S::BYTES };
+    let windows = Windows::from_start_of(rows, keys.len(), S::BYTES / pitch * stride, len);
+    if takes_halves::<S>(rows) {
+        fill(
+            keys,
+            windows,
+            prefetcher,
+            #[inline(always)]
+            |window| {
+                let [front, back] =
+                    [isa.load_16s(window, stride), isa.load_16s(&window[width - 16..], stride)];
+                O::max(order.key(Vector::new(isa, front)), order.key(Vector::new(isa, back)))
+            },
+        );
+    } else if width > 4 * S::BYTES {
         fill(
             keys,
             Windows::of_rows(rows),
-            false,
+            None,
             #[inline(always)]
-            |row| fold_run(isa, order, row, prefetch),
+            |row| fold_run(isa, order, row, prefetcher),
         );
     } else if width > 2 * S::BYTES {
         fill(
             keys,
             Windows::of_rows(rows),
-            prefetch,
+            prefetcher,
             #[inline(always)]
             |row| order.finish(merge_four(isa, order, row)),
         );
@@ -120,7 +145,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             Windows::of_rows(rows),
-            prefetch,
+            prefetcher,
             #[inline(always)]
             |row| {
                 O::max(
@@ -133,7 +158,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetch,
+            prefetcher,
             #[inline(always)]
             |window| order.key(Vector::load(isa, window, 0)),
         );
@@ -141,7 +166,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetch,
+            prefetcher,
             #[inline(always)]
             |window| first_keys(order, Vector::load(isa, window, 0), width),
         );
@@ -151,7 +176,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetch,
+            prefetcher,
             #[inline(always)]
             |window| {
                 let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
@@ -162,12 +187,12 @@ fn load_keys<S: Isa, O: Order>(
 }
 
 #[inline(always)]
-fn fill<V>(keys: &mut [V], windows: Windows<'_>, prefetch: bool, load: impl Fn(&[u8]) -> V) {
+fn fill<V>(keys: &mut [V], windows: Windows<'_>, prefetcher: Option<Prefetcher>, load: impl Fn(&[u8]) -> V) {
     windows.for_each(
         #[inline(always)]
         |index, window| {
-            if prefetch {
-                read_ahead(window.as_ptr(), window.len());
+            if let Some(prefetcher) = prefetcher {
+                prefetcher.fetch(window.as_ptr(), window.len());
             }
             keys[index] = load(window);
         },

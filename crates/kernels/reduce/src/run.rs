@@ -1,6 +1,6 @@
 //! The maximum of one contiguous run.
 
-use narrowcast_simd::driver::{TURN, Traffic, by_turns, enter, read_ahead};
+use narrowcast_simd::driver::{Prefetcher, TURN, Traffic, by_turns, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -11,7 +11,8 @@ use crate::order::{Accumulators, Constants, Order};
 const GROUP: usize = 8;
 
 pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-    let (order, prefetch, takes_turns) = (O::new(constants), traffic.reads_ahead(), traffic.takes_turns());
+    let (order, prefetcher, takes_turns) =
+        (O::new(constants), traffic.reads_ahead().then_some(Prefetcher::IN_ORDER), traffic.takes_turns());
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -20,7 +21,7 @@ pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Tr
                 for piece in by_turns(run.len(), TURN, takes_turns) {
                     // A short rest borrows from the piece before it.
                     let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
-                    keys = O::max(keys, fold_run(isa, order, piece, prefetch));
+                    keys = O::max(keys, fold_run(isa, order, piece, prefetcher));
                 }
                 keys
             } else {
@@ -45,12 +46,17 @@ pub fn first_keys<S: Isa, O: Order>(order: O, codes: Vector<S, O::Key>, len: usi
 
 /// Keys whose maximum is that of `run`, which fills at least one register.
 #[inline(always)]
-pub fn fold_run<S: Isa, O: Order>(isa: S, order: O, run: &[u8], prefetch: bool) -> Vector<S, O::Key> {
+pub fn fold_run<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    run: &[u8],
+    prefetcher: Option<Prefetcher>,
+) -> Vector<S, O::Key> {
     // Memory is touched in order, or the hardware would lose the stream.
     let mut best = load(isa, order, run, 0);
     let mut rest = &run[S::BYTES..];
-    if prefetch {
-        read_ahead(run.as_ptr(), S::BYTES);
+    if let Some(prefetcher) = prefetcher {
+        prefetcher.fetch(run.as_ptr(), S::BYTES);
     }
     if run.len() >= TURN {
         // The first load lets all the others start on a boundary, if the elements themselves do.
@@ -59,22 +65,22 @@ pub fn fold_run<S: Isa, O: Order>(isa: S, order: O, run: &[u8], prefetch: bool) 
     }
     let mut groups = rest.chunks_exact(GROUP * S::BYTES);
     for group in &mut groups {
-        if prefetch {
-            read_ahead(group.as_ptr(), group.len());
+        if let Some(prefetcher) = prefetcher {
+            prefetcher.fetch(group.as_ptr(), group.len());
         }
         let (front, back) = group.split_at(GROUP / 2 * S::BYTES);
         best = O::merge(best, O::merge(merge_four(isa, order, front), merge_four(isa, order, back)));
     }
     for single in groups.remainder().chunks_exact(S::BYTES) {
-        if prefetch {
-            read_ahead(single.as_ptr(), S::BYTES);
+        if let Some(prefetcher) = prefetcher {
+            prefetcher.fetch(single.as_ptr(), S::BYTES);
         }
         best = O::merge(best, load(isa, order, single, 0));
     }
     // The last register covers whatever the loops left over.
     let last = &run[run.len() - S::BYTES..];
-    if prefetch {
-        read_ahead(last.as_ptr(), S::BYTES);
+    if let Some(prefetcher) = prefetcher {
+        prefetcher.fetch(last.as_ptr(), S::BYTES);
     }
     order.finish(O::merge(best, load(isa, order, last, 0)))
 }

@@ -47,9 +47,9 @@ pub fn dequantize<'o, S: Isa, F: Format>(
         #[inline(always)]
         move |isa: S| {
             PlacedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map_groups(
-                [Groups::new(keys, group)],
+                Groups::new([keys], group),
                 #[inline(always)]
-                |codes: Block<S, u8>, [keys]| {
+                |codes: Block<S, u8>, keys| {
                     let grain = shortest_group(F::DTYPE);
                     // A shuffle looks each 16 bytes up in a table of their own, so each can have another scale.
                     let tables = u16::array(
@@ -57,7 +57,7 @@ pub fn dequantize<'o, S: Isa, F: Format>(
                         |plane| {
                             isa.join_16s(
                                 #[inline(always)]
-                                |piece| &planes[plane][usize::from(keys.of(16 * piece / grain * grain))],
+                                |piece| &planes[plane][usize::from(keys.of(0, 16 * piece / grain * grain))],
                             )
                         },
                     );

@@ -49,7 +49,7 @@ pub fn quantize(tier: Tier, from: DType, to: DType) -> Option<ScaledKernel> {
         (_, I8 | U8) => from_any!(QuantizeToInt, Codes<8>, stage),
         (_, I4 | U4) => from_any!(QuantizeToInt, Codes<4>, stage),
         (_, F8E4M3Fn) => from_any!(QuantizeToFloat, format_of!(F8E4M3Fn), fused),
-        (_, F4E2M1) => from_any!(QuantizeToFloat, format_of!(F4E2M1), fused),
+        (F32, F4E2M1) => compiled!(fused, QuantizeToFloat<Unchanged, format_of!(F4E2M1)>),
         (F32, F8E5M2) => compiled!(fused, QuantizeToFloat<Unchanged, format_of!(F8E5M2)>),
         _ => return None,
     };
@@ -75,7 +75,6 @@ pub fn dequantize(tier: Tier, from: DType, to: DType) -> Option<ScaledKernel> {
         I4 => to_any!(fused, Decode<format_of!(I4), BF16, u32>),
         U4 => to_any!(fused, Decode<format_of!(U4), BF16, u32>),
         F8E4M3Fn => to_any!(fused, Decode<format_of!(F8E4M3Fn), BF16, u32>),
-        F4E2M1 => to_any!(fused, Decode<format_of!(F4E2M1), BF16, u32>),
         _ => return None,
     };
     *kernels.get(tier)

@@ -2,49 +2,80 @@
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::width::{InputOf, OutputOf};
-use narrowcast_simd::driver::{Groups, Place, PlacedRun, Traffic, enter, load_tail};
-use narrowcast_simd::isa::Isa;
+use narrowcast_simd::driver::{Groups, PlacedRun, Traffic, enter};
+use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Encoding, Factors, Run};
 
 use crate::steps::{Operands, ScaledStep};
 
+/// The scales and the zero points of a last, partial block whose elements each have their own.
+type LastFactors = [[f32; MAX_BYTES]; 2];
+
 pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
-    run: Run<'_, 'o>,
-    &Factors { scales, zeros, group }: &Factors<'_>,
+    mut run: Run<'_, 'o>,
+    factors: &Factors<'_>,
     encoding: Encoding,
     traffic: &Traffic<'o>,
 ) {
-    let to = run.to;
     enter(
         #[inline(always)]
-        move |isa: S| {
-            let (scales, zeros) = (Groups::new(scales, group), zeros.map(|zeros| Groups::new(zeros, group)));
+        |isa: S| {
+            let (Factors { scales, zeros, group }, run) = (*factors, run.take());
+            let (to, planes, mut last) = (run.to.dtype(), [scales, zeros.unwrap_or(scales)], None);
+            let single =
+                (group == 1).then(|| (planes, pad_last(planes, run.count - run.count % S::BYTES, &mut last)));
+            let groups = Groups::new(planes, group);
             PlacedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic).map_in_halves(
                 #[inline(always)]
-                |x, place| {
+                |x, start| {
                     let zeros = zeros.map(
                         #[inline(always)]
-                        |zeros| spread(isa, zeros, place),
+                        |_| spread(isa, (groups, single), 1, start),
                     );
-                    K::scale(x, Operands { scales: spread(isa, scales, place), zeros }, encoding.precision)
+                    K::scale(
+                        x,
+                        Operands { scales: spread(isa, (groups, single), 0, start), zeros },
+                        encoding.precision,
+                    )
                 },
                 #[inline(always)]
-                |y| K::finish(y, encoding, to.dtype()),
+                |y| K::finish(y, encoding, to),
             );
         },
     );
 }
 
-/// Gives each lane of a block its factor.
+/// The factors from the element `start` on, as far as a block goes.
+#[inline(never)]
+fn pad_last<'a>(planes: [&[f32]; 2], start: usize, room: &'a mut Option<LastFactors>) -> &'a LastFactors {
+    let last = room.insert([[0.0; _]; _]);
+    for (padded, plane) in last.iter_mut().zip(planes) {
+        padded.iter_mut().zip(&plane[start..]).for_each(|(to, &from)| *to = from);
+    }
+    last
+}
+
+/// Gives each lane of the block at `start` its factor from `plane`. There are `single` ones if each element has its own.
 #[inline(always)]
-fn spread<S: Isa>(isa: S, factors: Groups<'_, f32>, place: Place) -> Block<S, f32> {
-    if let Some(rest) = factors.of_single_elements(place.start) {
-        return load_tail(isa, bytemuck::cast_slice(if place.is_whole { &rest[..S::BYTES] } else { rest }));
+fn spread<S: Isa>(
+    isa: S,
+    (groups, single): (Groups<'_, f32, 2>, Option<([&[f32]; 2], &LastFactors)>),
+    plane: usize,
+    start: usize,
+) -> Block<S, f32> {
+    if let Some((planes, last)) = single {
+        let own = bytemuck::cast_slice(
+            planes[plane].get(start..start + S::BYTES).unwrap_or(&last[plane][..S::BYTES]),
+        );
+        return Block::from_fn(
+            #[inline(always)]
+            |register| Vector::load(isa, own, register * S::BYTES),
+        );
     }
     Block::from_fn(
         // Narrow registers that share 16 elements also share the lookup.
         #[inline(always)]
-        |register| Vector::splat(isa, factors.of(place.start + ((register * S::BYTES / 4) & !15))),
+        |register| Vector::splat(isa, groups.of(plane, start + ((register * S::BYTES / 4) & !15))),
     )
 }

@@ -49,6 +49,33 @@ impl<I: Lane> Step for IntToOdd<I> {
     }
 }
 
+/// From the 32-bit integer `I` to an f32 that rounds to every narrower float as the integer does.
+pub struct OddF32<I>(PhantomData<I>);
+
+impl<I: Lane> Step for OddF32<I> {
+    type In = I;
+    type Out = f32;
+
+    #[inline(always)]
+    fn apply<S: Isa>(x: Block<S, I>, attributes: Attributes) -> Block<S, f32> {
+        // These are exact, and convert as signed whatever `I` is.
+        if all_below(x, I::from_bits(u64::from(I::SIGNED) << 24), 24 + u32::from(I::SIGNED)) {
+            return IntToFloat::<i32, f32>::apply(x.cast(), attributes);
+        }
+        <(IntToOdd<I>, IntToFloat<I, f32>)>::apply(x, attributes)
+    }
+}
+
+/// Whether each lane plus `offset` is from 0 up to 2^`bits`. Most integers are counts or indices, and so are small.
+#[inline(always)]
+fn all_below<S: Isa, I: Lane>(x: Block<S, I>, offset: I, bits: u32) -> bool {
+    let mut spill = x.get(0) + offset;
+    for register in 1..I::BYTES {
+        spill = spill | (x.get(register) + offset);
+    }
+    (spill >> bits).eq(I::from_bits(0)).all()
+}
+
 /// From the 64-bit integer `I` to f32.
 pub struct LongToF32<I>(PhantomData<I>);
 
@@ -58,13 +85,9 @@ impl<I: Lane> Step for LongToF32<I> {
 
     #[inline(always)]
     fn apply<S: Isa>(x: Block<S, I>, attributes: Attributes) -> Block<S, f32> {
-        // Most are counts or indices. Where a whole block fits i32, that converts in a fifth of the instructions.
+        // Where a whole block fits i32, that converts in a fifth of the instructions.
         let offset = I::from_bits(u64::from(I::SIGNED) << 31);
-        let mut spill = x.get(0) + offset;
-        for register in 1..I::BYTES {
-            spill = spill | (x.get(register) + offset);
-        }
-        if (spill >> (31 + u32::from(I::SIGNED))).eq(I::from_bits(0)).all() {
+        if all_below(x, offset, 31 + u32::from(I::SIGNED)) {
             return IntToFloat::<i32, f32>::apply(x.resize(), attributes);
         }
         <((IntToOdd<I>, IntToFloat<I, f64>), F64ToF32)>::apply(x, attributes)

@@ -12,9 +12,9 @@ use crate::lane::Lane;
 pub struct Blocks<'a, S, W> {
     isa: S,
     /// Exactly `count` elements.
-    pub(super) bytes: &'a [u8],
-    pub(super) side: Side<W>,
-    pub(super) count: usize,
+    bytes: &'a [u8],
+    side: Side<W>,
+    count: usize,
 }
 
 impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {

@@ -1,35 +1,30 @@
 //! The loops for kernels whose work depends on where a block lies in the run.
 //!
-//! Their arithmetic takes long enough to hide a few predictable branches, so each has one loop for all modes.
+//! Their arithmetic takes long enough to hide a few predictable branches, so each has one loop for all modes. A last,
+//! partial block is padded and goes round that loop too, because a second copy of the kernel would double its size.
+
+use core::ops::Range;
 
 use narrowcast_types::{Output, Run};
 
-use super::side::{Side, store_tail};
+use super::side::Side;
 use super::tail::Padded;
-use super::{Blocks, Groups, Shared, Traffic};
+use super::{Groups, Prefetcher, Shared, Traffic};
 use crate::block::Block;
 use crate::codecs::width::Width;
-use crate::isa::{Isa, LINE, prefetch};
+use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
 use crate::vector::Vector;
-
-/// Where a block lies.
-#[derive(Clone, Copy)]
-pub struct Place {
-    /// The index of its first element.
-    pub start: usize,
-    /// A constant. Only the last block of a run can be partial.
-    pub is_whole: bool,
-}
 
 /// A run of elements of the width `From`, and the room for as many of the width `To`.
 pub struct PlacedRun<'a, S, From, To> {
     isa: S,
-    blocks: Blocks<'a, S, From>,
+    input: Side<From>,
     output: Side<To>,
+    src: &'a [u8],
     dst: Output<'a>,
-    /// How far ahead to prefetch. Asking for the lines that are being read costs less than a branch.
-    lead: usize,
+    count: usize,
+    prefetcher: Prefetcher,
     store: Store,
 }
 
@@ -41,6 +36,15 @@ enum Store {
     StreamedIn16s,
 }
 
+/// Reads and writes whole blocks, one after another.
+struct Cursor<S, From, To> {
+    isa: S,
+    input: (Side<From>, *const u8),
+    output: (Side<To>, *mut u8),
+    prefetcher: Prefetcher,
+    store: Store,
+}
+
 impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
     PlacedRun<'a, S, From, To>
 {
@@ -49,122 +53,128 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
     #[inline(always)]
     pub fn new<'o: 'a>(isa: S, run: Run<'a, 'o>, traffic: &'a Traffic<'o>) -> Self {
         let Run { src, from, mut dst, to, count } = run;
-        Self {
-            isa,
-            blocks: Blocks::new(isa, src, from, count),
-            output: Side::holding(to, count, dst.len()),
-            lead: traffic.lead(),
-            store: match dst.as_mut_ptr().addr() {
-                address if !traffic.streams() || !address.is_multiple_of(16) => Store::Cached,
-                address if address.is_multiple_of(LINE) => Store::Streamed,
-                _ => Store::StreamedIn16s,
-            },
-            dst,
-        }
+        let (input, output) = (Side::holding(from, count, src.len()), Side::holding(to, count, dst.len()));
+        let store = match dst.as_mut_ptr().addr() {
+            address if !traffic.streams() || !address.is_multiple_of(16) => Store::Cached,
+            address if address.is_multiple_of(LINE) => Store::Streamed,
+            _ => Store::StreamedIn16s,
+        };
+        // These loops are limited by their instructions. Asking for the lines that are being read costs less than a
+        // branch, and fetching by turns costs more than it saves.
+        let prefetcher = Prefetcher::in_order(traffic.lead());
+        Self { isa, input, output, src, dst, count, prefetcher, store }
     }
 
     /// Gives `kernel` each block, and what its groups share. Those have 16 elements or more.
-    ///
-    /// It is compiled once: a last, partial block is padded, and goes round the same loop.
     #[inline(always)]
     pub fn map_groups<V: Copy, const N: usize>(
-        mut self,
-        groups: [Groups<'_, V>; N],
-        kernel: impl Fn(Block<S, In>, [Shared<'_, V>; N]) -> Block<S, Out>,
+        self,
+        groups: Groups<'_, V, N>,
+        kernel: impl Fn(Block<S, In>, Shared<'_, V, N>) -> Block<S, Out>,
     ) {
-        let (input, output, whole) = (self.blocks.side, self.output, self.blocks.whole() * S::BYTES);
-        assert!(groups.iter().all(|plane| plane.cover(self.blocks.count, &groups[0])));
-        let (mut src, mut dst, mut store) = (self.blocks.bytes.as_ptr(), self.dst.as_mut_ptr(), self.store);
-        let (mut start, mut end, mut steps, mut padded) =
-            (0, whole, groups[0].steps(S::BYTES), Padded::new());
-        loop {
-            while start < end {
-                prefetch_block::<S, In>(src, self.lead);
-                // SAFETY: `new` checked that both sides hold every whole block, and `padded` holds one. The groups
-                // were checked above.
-                unsafe {
-                    let mut shared = [groups[0].of_block(start, steps); N];
-                    for plane in 1..N {
-                        shared[plane] = groups[plane].of_block(start, steps);
+        assert!(groups.cover(self.count));
+        self.in_stretches(
+            #[inline(always)]
+            |mut cursor, Range { mut start, end }| {
+                let steps = groups.steps((end - start).min(S::BYTES));
+                while start < end {
+                    // SAFETY: the cursor has a block for each turn, and the groups cover its elements.
+                    unsafe {
+                        let block = kernel(cursor.read(), groups.of_block(start, steps));
+                        cursor.write(block);
                     }
-                    write(output, kernel(input.decode(input.load(self.isa, src)), shared), dst, store);
-                    (src, dst) = (src.add(input.bytes(S::BYTES)), dst.add(output.bytes(S::BYTES)));
+                    start += S::BYTES;
                 }
-                start += S::BYTES;
-            }
-            if end >= self.blocks.count {
-                break;
-            }
-            (src, dst) = pad(&mut padded, &self.blocks.bytes[input.bytes(whole)..]);
-            (end, steps, store) = (end + S::BYTES, groups[0].steps(self.blocks.count - whole), Store::Cached);
-        }
-        if end > whole {
-            let (rest, bits) = (output.bytes(whole)..self.dst.len(), output.bytes(8));
-            // SAFETY: the last round wrote a block.
-            unsafe { deliver(&padded, self.dst.slice(rest), (self.blocks.count - whole) * bits) };
-        }
+            },
+        );
     }
 
-    /// Runs the second half of each block beside the first half of the next. In one long chain, instructions
+    /// Gives `first` each block and the index of its first element, and `second` what that made of it.
+    ///
+    /// It runs the second half of each block beside the first half of the next. In one long chain, instructions
     /// would wait in the CPU's scheduler for so long that it could not overlap the blocks.
     #[inline(always)]
     pub fn map_in_halves<Between: Lane>(
-        mut self,
-        first: impl Fn(Block<S, In>, Place) -> Block<S, Between>,
+        self,
+        first: impl Fn(Block<S, In>, usize) -> Block<S, Between>,
         second: impl Fn(Block<S, Between>) -> Block<S, Out>,
     ) {
-        let mut between = Block::from_fn(|_| Vector::splat(self.isa, Between::MIN));
-        for index in 0..self.blocks.whole() + 1 {
-            let last = between;
-            if index < self.blocks.whole() {
-                let start = index * S::BYTES;
-                prefetch_block::<S, In>(
-                    self.blocks.bytes.as_ptr().wrapping_add(index * self.blocks.step()),
-                    self.lead,
-                );
-                between = first(self.blocks.get(index), Place { start, is_whole: true }).in_order();
-            }
-            if index > 0 {
-                // SAFETY: `new` checked the room for every whole block.
-                unsafe {
-                    let to = self.dst.as_mut_ptr().add((index - 1) * self.output.bytes(S::BYTES));
-                    write(self.output, second(last), to, self.store);
+        self.in_stretches(
+            #[inline(always)]
+            |mut cursor, elements| {
+                let (isa, blocks) = (cursor.isa, elements.len().div_ceil(S::BYTES));
+                let mut between = Block::from_fn(|_| Vector::splat(isa, Between::MIN));
+                for index in 0..blocks + 1 {
+                    let last = between;
+                    if index < blocks {
+                        // SAFETY: the cursor has so many blocks.
+                        between =
+                            first(unsafe { cursor.read() }, elements.start + index * S::BYTES).in_order();
+                    }
+                    if index > 0 {
+                        // SAFETY: as for reading.
+                        unsafe { cursor.write(second(last)) };
+                    }
                 }
+            },
+        );
+    }
+
+    /// Calls `work` on the elements in whole blocks, and then on the rest. It must write every block of its cursor.
+    #[inline(always)]
+    fn in_stretches(mut self, work: impl Fn(Cursor<S, From, To>, Range<usize>)) {
+        let Self { isa, input, output, count, prefetcher, mut store, .. } = self;
+        let (whole, mut padded) = (count - count % S::BYTES, Padded::new());
+        let (mut src, mut dst, mut elements) = (self.src.as_ptr(), self.dst.as_mut_ptr(), 0..whole);
+        loop {
+            if !elements.is_empty() {
+                work(
+                    Cursor { isa, input: (input, src), output: (output, dst), prefetcher, store },
+                    elements.clone(),
+                );
             }
+            if elements.end == count {
+                break;
+            }
+            (src, dst) = pad(&mut padded, &self.src[input.bytes(whole)..]);
+            (elements, store) = (whole..count, Store::Cached);
         }
-        if let Some((tail, len)) = self.blocks.tail() {
-            let start = self.blocks.whole() * S::BYTES;
-            let block = self.output.encode_tail(second(first(tail, Place { start, is_whole: false })), len);
-            store_tail(block, self.dst.slice(self.output.bytes(start)..self.dst.len()));
+        if whole < count {
+            let rest = self.dst.slice(output.bytes(whole)..self.dst.len());
+            // SAFETY: the last stretch wrote a block. Eight elements take as many bytes as one takes bits.
+            unsafe { deliver(&padded, rest, (count - whole) * output.bytes(8)) };
         }
     }
 }
 
-/// Packed or not, bytes take one line, which keeps the number of prefetches a constant.
-#[inline(always)]
-fn prefetch_block<S: Isa, T: Lane>(block: *const u8, lead: usize) {
-    for line in 0..(T::BYTES * S::BYTES).div_ceil(LINE) {
-        prefetch(block.wrapping_add(lead + line * LINE));
+impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>> Cursor<S, From, To> {
+    /// # Safety
+    /// There is a block left to read.
+    #[inline(always)]
+    unsafe fn read(&mut self) -> Block<S, In> {
+        let (side, src) = self.input;
+        // Packed or not, bytes take one line, which keeps the number of prefetches a constant.
+        self.prefetcher.fetch(src, In::BYTES * S::BYTES);
+        self.input.1 = src.wrapping_add(side.bytes(S::BYTES));
+        // SAFETY: as the caller promises.
+        side.decode(unsafe { side.load(self.isa, src) })
     }
-}
 
-/// # Safety
-/// `to` has room for the block. Unless it is cached, it is a whole number of blocks into the output of a
-/// [`PlacedRun`], which stays borrowed until the traffic has fenced.
-#[inline(always)]
-unsafe fn write<S: Isa, T: Lane>(
-    side: Side<impl Width<Lane = T>>,
-    block: Block<S, T>,
-    to: *mut u8,
-    store: Store,
-) {
-    let block = side.encode(block).in_order();
-    // SAFETY: as the caller promises. The lengths that are streamed are multiples of 16.
-    unsafe {
-        if store == Store::StreamedIn16s {
-            side.stream_in_16s(block, to);
-        } else {
-            side.store(block, to, store == Store::Streamed);
+    /// # Safety
+    /// There is room left for a block.
+    #[inline(always)]
+    unsafe fn write(&mut self, block: Block<S, Out>) {
+        let (side, dst) = self.output;
+        let block = side.encode(block).in_order();
+        self.output.1 = dst.wrapping_add(side.bytes(S::BYTES));
+        // SAFETY: the caller promises the room. The lengths that are streamed are multiples of 16, from a start that
+        // `PlacedRun::new` checked. The output stays borrowed until the traffic, which outlives the run, has fenced.
+        unsafe {
+            if self.store == Store::StreamedIn16s {
+                side.stream_in_16s(block, dst);
+            } else {
+                side.store(block, dst, self.store == Store::Streamed);
+            }
         }
     }
 }

@@ -19,26 +19,39 @@ impl Scratch {
         Self([MaybeUninit::uninit(); Self::LEN])
     }
 
-    /// Writes a register to each of `planes` until `next` has no more, and returns all that each was given. It
+    /// Writes a register to each of two scratches until `next` has no more, and returns all that each was given. It
     /// panics if that does not fit.
     #[inline(always)]
-    pub fn fill<S: Isa, const N: usize>(
-        planes: &mut [Self; N],
-        mut next: impl FnMut() -> Option<[Vector<S, u32>; N]>,
-    ) -> [&mut [u32]; N] {
-        let (lanes, mut written) = (S::BYTES / 4, 0);
-        while let Some(registers) = next() {
-            for (plane, register) in planes.iter_mut().zip(&registers) {
-                plane.0[written..][..lanes]
-                    .write_copy_of_slice(bytemuck::cast_slice(slice::from_ref(&register.reg)));
-            }
-            written += lanes;
+    pub fn fill_both<S: Isa>(
+        [first, second]: &mut [Self; 2],
+        mut next: impl FnMut() -> Option<[Vector<S, u32>; 2]>,
+    ) -> [&[u32]; 2] {
+        let mut written = 0;
+        while let Some([a, b]) = next() {
+            first.put(written, a);
+            written = second.put(written, b);
         }
-        let mut planes = planes.iter_mut();
         // SAFETY: these have just been written.
-        core::array::from_fn(|_| unsafe {
-            planes.next().expect("there are `N`").0[..written].assume_init_mut()
-        })
+        unsafe { [first.0[..written].assume_init_ref(), second.0[..written].assume_init_ref()] }
+    }
+
+    /// Like `fill_both`, for one.
+    #[inline(always)]
+    pub fn fill<S: Isa>(&mut self, mut next: impl FnMut() -> Option<Vector<S, u32>>) -> &mut [u32] {
+        let mut written = 0;
+        while let Some(register) = next() {
+            written = self.put(written, register);
+        }
+        // SAFETY: these have just been written.
+        unsafe { self.0[..written].assume_init_mut() }
+    }
+
+    /// Returns the index after the lanes that it wrote.
+    #[inline(always)]
+    fn put<S: Isa>(&mut self, index: usize, register: Vector<S, u32>) -> usize {
+        let lanes = bytemuck::cast_slice(slice::from_ref(&register.reg));
+        self.0[index..][..lanes.len()].write_copy_of_slice(lanes);
+        index + lanes.len()
     }
 
     /// Writes as many of `values` as fit, and returns those.

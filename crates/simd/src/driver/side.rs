@@ -196,7 +196,7 @@ unsafe fn store_each<S: Isa, T: Lane>(block: Block<S, T>, dst: *mut u8, len: usi
 }
 
 #[inline(always)]
-pub fn load_tail<S: Isa, T: Lane>(isa: S, src: &[u8]) -> Block<S, T> {
+pub(super) fn load_tail<S: Isa, T: Lane>(isa: S, src: &[u8]) -> Block<S, T> {
     Block::from_fn(
         #[inline(always)]
         |index| match src.get(index * S::BYTES..) {
@@ -207,7 +207,7 @@ pub fn load_tail<S: Isa, T: Lane>(isa: S, src: &[u8]) -> Block<S, T> {
 }
 
 #[inline(always)]
-pub fn store_tail<S: Isa, T: Lane>(block: Block<S, T>, mut dst: Output<'_>) {
+pub(super) fn store_tail<S: Isa, T: Lane>(block: Block<S, T>, mut dst: Output<'_>) {
     for index in 0..T::BYTES {
         if dst.is_empty() {
             break;

@@ -4,16 +4,14 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ops::Range;
 
-use crate::isa::{self, LINE};
+use super::prefetcher::{AHEAD, Prefetcher};
+use crate::isa;
 
 /// Past a core's own caches, asking for lines early hides their latency.
 const PREFETCH_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
 /// Streaming stores then save reading each output line before it is written.
 const STREAM_FROM: usize = 16 << 20;
-/// Bandwidth times latency is 2 to 4 KiB for one core, which a long run shares among its `STREAMS`. Further
-/// ahead than this, a prefetch disturbs AMD's own.
-const AHEAD: usize = 1024;
 
 /// How many bytes an operation reads and writes in all.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +44,8 @@ impl Volume {
 #[derive(Debug)]
 pub struct Traffic<'o> {
     prefetch: bool,
+    /// Whether the input is expected to come from memory, and not from the last cache.
+    is_far: bool,
     stream: bool,
     multiplier: usize,
     /// See `prefetch_next_stripe`.
@@ -68,6 +68,7 @@ impl<'o> Traffic<'o> {
     pub fn reading(volume: Volume) -> Self {
         Self {
             prefetch: volume.weight() >= PREFETCH_FROM,
+            is_far: volume.weight() >= STREAM_FROM,
             stream: false,
             multiplier: volume.multiplier,
             lead: Cell::new(0),
@@ -96,9 +97,10 @@ impl<'o> Traffic<'o> {
     /// The same, with ordinary stores.
     #[inline]
     pub fn with_cached_output<'any>(&self) -> Traffic<'any> {
-        let Self { prefetch, multiplier, .. } = *self;
+        let Self { prefetch, is_far, multiplier, .. } = *self;
         Traffic {
             prefetch,
+            is_far,
             multiplier,
             lead: self.lead.clone(),
             share: self.share.clone(),
@@ -116,6 +118,18 @@ impl<'o> Traffic<'o> {
     #[inline]
     pub fn takes_turns(&self) -> bool {
         self.prefetch && !isa::prefers_one_stream()
+    }
+
+    /// How to prefetch, if at all, for a loop that reads in order and whose next lines are at least `distance` away.
+    /// It `is_dense` if it skips no bytes.
+    #[inline(always)]
+    pub fn prefetcher(&self, distance: usize, is_dense: bool) -> Option<Prefetcher> {
+        let distance = distance.max(AHEAD);
+        match self.prefetch {
+            false => None,
+            true if is_dense && self.is_far && self.takes_turns() => Some(Prefetcher::by_turns(distance)),
+            true => Some(Prefetcher::in_order(distance)),
+        }
     }
 
     /// [`Volume::weight`] of some part of the operation.
@@ -154,20 +168,6 @@ impl<'o> Traffic<'o> {
     #[inline(always)]
     pub(super) fn share(&self) -> Option<*const u8> {
         self.share.get()
-    }
-}
-
-/// Prefetches for a loop that walks forward and is about to read `len` bytes at `address`.
-#[inline(always)]
-pub fn read_ahead(address: *const u8, len: usize) {
-    read_ahead_by(AHEAD, address, len);
-}
-
-/// Like [`read_ahead`], for a loop whose next lines are at least `distance` away.
-#[inline(always)]
-pub fn read_ahead_by(distance: usize, address: *const u8, len: usize) {
-    for line in 0..len.div_ceil(LINE) {
-        isa::prefetch(address.wrapping_add(distance.max(AHEAD)).wrapping_add(line * LINE));
     }
 }
 

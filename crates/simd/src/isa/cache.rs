@@ -72,7 +72,7 @@ pub fn finish_streaming() {
     }
 }
 
-/// Copies `out.len()` bytes, at least 16, among which another thread may be writing some. Those get any value.
+/// Copies `out.len()` bytes, at least a line, among which another thread may be writing some. Those get any value.
 ///
 /// A plain load of such bytes would be a data race. Assembly has no such rule: to the compiler it reads the
 /// bytes that are ours, and makes up the rest. Returns false, having done nothing, where there is none for it.
@@ -81,34 +81,42 @@ pub fn finish_streaming() {
 /// The bytes at `src` are mapped for reading.
 #[inline]
 pub unsafe fn copy_with_gaps(src: *const u8, out: &mut [u8]) -> bool {
-    let copy = |offset: usize, to: &mut [u8; 16]| {
-        let (from, to) = (src.wrapping_add(offset), to.as_mut_ptr());
-        // SAFETY: it moves 16 bytes that the caller promises to 16 that are borrowed.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            core::arch::asm!(
-                "movups {bytes}, [{from}]", "movups [{to}], {bytes}",
-                from = in(reg) from, to = in(reg) to, bytes = out(xmm_reg) _, options(nostack, preserves_flags),
-            );
-        }
-        // SAFETY: as above.
-        #[cfg(target_arch = "aarch64")]
-        unsafe {
-            core::arch::asm!(
-                "ldp {low}, {high}, [{from}]", "stp {low}, {high}, [{to}]",
-                from = in(reg) from, to = in(reg) to, low = out(reg) _, high = out(reg) _,
-                options(nostack, preserves_flags),
-            );
-        }
-        let _ = (from, to);
-    };
-    // Eight moves to a turn of the loop, because counting each one would take longer than the move.
-    let (len, (groups, rest)) = (out.len(), out.as_chunks_mut::<16>().0.as_chunks_mut::<8>());
-    let copy_all = |offset: usize, parts: &mut [[u8; 16]]| {
-        parts.iter_mut().enumerate().for_each(|(index, to)| copy(offset + 16 * index, to));
-    };
-    groups.iter_mut().enumerate().for_each(|(index, group)| copy_all(128 * index, group));
-    copy_all(len / 128 * 128, rest);
-    copy(len - 16, out.last_chunk_mut().expect("there are at least 16 bytes"));
+    assert!(out.len() >= LINE);
+    let (len, to) = (out.len(), out.as_mut_ptr());
+    // SAFETY: each line lies within the bytes that the caller promises, and within those that are borrowed.
+    unsafe {
+        (0..len / LINE).for_each(|line| copy_line(src.add(line * LINE), to.add(line * LINE)));
+        copy_line(src.add(len - LINE), to.add(len - LINE));
+    }
     cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
+}
+
+/// # Safety
+/// A line at `from` is mapped for reading, and one at `to` can be written.
+#[inline(always)]
+unsafe fn copy_line(from: *const u8, to: *mut u8) {
+    // SAFETY: as the caller promises.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        core::arch::asm!(
+            ".irp offset, 0, 16, 32, 48",
+            r"movups {bytes}, [{from} + \offset]",
+            r"movups [{to} + \offset], {bytes}",
+            ".endr",
+            from = in(reg) from, to = in(reg) to, bytes = out(xmm_reg) _, options(nostack, preserves_flags),
+        );
+    }
+    // SAFETY: as the caller promises.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        core::arch::asm!(
+            ".irp offset, 0, 16, 32, 48",
+            r"ldp {low}, {high}, [{from}, \offset]",
+            r"stp {low}, {high}, [{to}, \offset]",
+            ".endr",
+            from = in(reg) from, to = in(reg) to, low = out(reg) _, high = out(reg) _,
+            options(nostack, preserves_flags),
+        );
+    }
+    let _ = (from, to);
 }

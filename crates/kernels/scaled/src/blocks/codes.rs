@@ -64,17 +64,17 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
             // There is only one float of four bits, and its constants save instructions.
             let format =
                 FloatFormat::of(if !M::IS_FLOAT || F::BITS == 4 { DType::F4E2M1 } else { run.to.dtype() });
-            let (Factors { scales, group, .. }, mut scratch) = (*factors, [const { Scratch::new() }; PLANES]);
-            let Some(planes) = prepare::<S, T, M>(isa, scales, format, &mut scratch) else { return false };
+            let (Factors { scales, group, .. }, mut scratch) = (*factors, [Scratch::new(), Scratch::new()]);
+            let Some([divisors, normals]) = prepare::<S, T, M>(isa, scales, format, &mut scratch) else {
+                return false;
+            };
             // Formats of under a byte have no NaN. For the others, LLVM would work this out again for each block.
             let largest = match F::BITS {
                 8 => Vector::splat(isa, format.max_finite() as u8).opaque(),
                 bits => Vector::splat(isa, u8::MAX >> (9 - bits)),
             };
             PlacedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic).map_groups(
-                core::array::from_fn::<_, PLANES, _>(|plane| {
-                    Groups::new(&planes[plane][..scales.len()], group)
-                }),
+                Groups::new([&divisors[..scales.len()], &normals[..scales.len()]], group),
                 #[inline(always)]
                 |x, shared| {
                     let x = W::apply(x, Attributes::default()).cast::<T>();
@@ -89,7 +89,7 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
     )
 }
 
-/// What the lanes of one register are scaled by. Each field is worked out once for each scale, into a *plane*.
+/// What the lanes of one register are scaled by. Each field is worked out once for each scale, into a plane.
 #[derive(Clone, Copy)]
 struct Operands<S: Isa> {
     /// The scale times the step of the format. By exponent, it is what to add to a value to divide it by that.
@@ -101,21 +101,19 @@ struct Operands<S: Isa> {
     normal: Vector<S, u32>,
 }
 
-const PLANES: usize = 2;
-
 /// The planes of the [`Operands`], if all scales suit.
 #[inline(always)]
 fn prepare<'s, S: Isa, T: Lane, M: Method>(
     isa: S,
     scales: &[f32],
     format: FloatFormat,
-    scratch: &'s mut [Scratch; PLANES],
-) -> Option<[&'s mut [u32]; PLANES]> {
+    scratch: &'s mut [Scratch; 2],
+) -> Option<[&'s [u32]; 2]> {
     let exponent = |power: i32| (power << SINGLE.mantissa_bits) as u32;
     let (normal, step) = (exponent(1 - format.bias), exponent(1 - format.bias - format.mantissa_bits as i32));
     let (mut registers, zero) = (bytemuck::cast_slice(scales).chunks(S::BYTES), Vector::splat(isa, 0u32));
     let (mut farthest, mut all_bits) = (zero, zero);
-    let planes = Scratch::fill(
+    let planes = Scratch::fill_both(
         scratch,
         #[inline(always)]
         || {
@@ -158,10 +156,10 @@ fn in_each_lane<S: Isa, T: Lane>(words: Vector<S, u32>) -> Vector<S, u32> {
 impl<S: Isa> Operands<S> {
     /// For the register `index` of a block of `T`.
     #[inline(always)]
-    fn of<T: Lane, M: Method>(isa: S, [divisor, normal]: [Shared<'_, u32>; PLANES], index: usize) -> Self {
+    fn of<T: Lane, M: Method>(isa: S, planes: Shared<'_, u32, 2>, index: usize) -> Self {
         Self {
-            divisor: spread::<S, T, M>(isa, divisor, index),
-            normal: spread::<S, T, M>(isa, normal, index),
+            divisor: spread::<S, T, M>(isa, planes, 0, index),
+            normal: spread::<S, T, M>(isa, planes, 1, index),
         }
     }
 
@@ -187,21 +185,26 @@ impl<S: Isa> Operands<S> {
 
 /// Gives each 32 bits of the register `index` the word of their group.
 #[inline(always)]
-fn spread<S: Isa, T: Lane, M: Method>(isa: S, words: Shared<'_, u32>, index: usize) -> Vector<S, u32> {
+fn spread<S: Isa, T: Lane, M: Method>(
+    isa: S,
+    words: Shared<'_, u32, 2>,
+    plane: usize,
+    index: usize,
+) -> Vector<S, u32> {
     let lanes = S::BYTES / T::BYTES;
-    let first = Vector::splat(isa, words.of(index * lanes / M::GRAIN * M::GRAIN));
+    let first = Vector::splat(isa, words.of(plane, index * lanes / M::GRAIN * M::GRAIN));
     if lanes <= M::GRAIN {
         return first;
     }
     // Each 32 bits of the byte indices, as a number, lie on the same side of the middle as its four bytes do.
     let in_first_half = Vector::iota(isa).cast::<u32>().lt(0x0101_0101 * (S::BYTES as u32 / 2));
-    in_first_half.select(first, Vector::splat(isa, words.of(index * lanes + M::GRAIN)))
+    in_first_half.select(first, Vector::splat(isa, words.of(plane, index * lanes + M::GRAIN)))
 }
 
 #[inline(always)]
 fn integers<S: Isa, T: Lane, M: Method, F: Format>(
     x: Block<S, T>,
-    shared: [Shared<'_, u32>; PLANES],
+    shared: Shared<'_, u32, 2>,
 ) -> Block<S, u8> {
     let steps = Block::from_fn(
         #[inline(always)]
@@ -217,7 +220,7 @@ fn integers<S: Isa, T: Lane, M: Method, F: Format>(
 #[inline(always)]
 fn floats<S: Isa, T: Lane, M: Method, F: Format>(
     x: Block<S, T>,
-    shared: [Shared<'_, u32>; PLANES],
+    shared: Shared<'_, u32, 2>,
     mantissa_bits: u32,
     largest: Vector<S, u8>,
 ) -> Block<S, u8> {

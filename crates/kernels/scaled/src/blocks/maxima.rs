@@ -25,18 +25,17 @@ pub fn maxima<'s, S: Isa, T: Lane, F: Format>(
         move |isa: S| {
             let (width, mut rest) = (group.saturating_mul(T::BYTES), src);
             let per_register = width.saturating_mul(S::BYTES / 4);
-            let [maxima] = Scratch::fill(
-                core::array::from_mut(scratch),
+            let maxima = scratch.fill(
                 #[inline(always)]
                 || {
                     let groups =
                         rest.split_off(..per_register.min(rest.len())).filter(|groups| !groups.is_empty())?;
                     // The groups of NVFP4 and MX are so short that a loop over each would cost more than its loads.
-                    Some([widen::<S, T, F>(match (group, groups.len() == per_register) {
+                    Some(widen::<S, T, F>(match (group, groups.len() == per_register) {
                         (16, true) => of_length::<S, T, 16>(isa, groups),
                         (32, true) => of_length::<S, T, 32>(isa, groups),
                         _ => of_any_length(isa, groups, width),
-                    })])
+                    }))
                 },
             );
             bytemuck::cast_slice_mut(maxima)

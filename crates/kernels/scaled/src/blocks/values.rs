@@ -29,14 +29,14 @@ pub fn decode<'o, S: Isa, W: Step, N: Step>(
             let may_give_nan =
                 has_nan_codes || !scales.iter().fold(true, |all, scale| all & scale.is_finite());
             PlacedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups(
-                [Groups::new(scales, group)],
+                Groups::new([scales], group),
                 #[inline(always)]
-                |codes, [scales]| {
+                |codes, scales| {
                     let codes = W::apply(codes, Attributes::default()).cast::<f32>();
                     let mut values = Block::from_fn(
                         #[inline(always)]
                         |register| {
-                            codes.get(register) * Vector::splat(isa, scales.of(register * S::BYTES / 4))
+                            codes.get(register) * Vector::splat(isa, scales.of(0, register * S::BYTES / 4))
                         },
                     );
                     if may_give_nan {

@@ -62,7 +62,9 @@ fn pick_rows<'o, S: Isa>(pick: Pick, rows: &Rows<'_>, mut dst: Output<'o>, traff
 #[inline(never)]
 fn pick_among_gaps<S: Isa>(pick: Pick, rows: &Rows<'_>, mut dst: Output<'_>) {
     // The spare bytes let the last register of a full tile be loaded in place.
-    let (mut tile, step) = ([0; TILE + 2 * LINE], rows.stride.unsigned_abs());
+    #[repr(align(64))]
+    struct Tile([u8; TILE + 2 * LINE]);
+    let (Tile(tile), step) = (&mut Tile([0; _]), rows.stride.unsigned_abs());
     let per_tile = TILE / step / LINE * LINE;
     for first in (0..rows.count).step_by(per_tile) {
         let rows = rows.window(first, per_tile);
@@ -72,7 +74,7 @@ fn pick_among_gaps<S: Isa>(pick: Pick, rows: &Rows<'_>, mut dst: Output<'_>) {
             // SAFETY: the bytes from the lowest row to the end of the highest lie in one buffer, which is mapped.
             && unsafe { copy_with_gaps(rows.address(lowest), &mut tile[..reach + rows.width]) }
         {
-            pick_rows::<S>(pick, &Rows::new(&tile, start, *rows), dst, &Traffic::cached());
+            pick_rows::<S>(pick, &Rows::new(tile, start, *rows), dst, &Traffic::cached());
         } else {
             gather::<S>(&rows.into(), dst, false);
         }
