@@ -34,7 +34,9 @@ class ScaledCase(Case):
         if self.op.startswith("de"):
             return read + scales.nbytes, written
         # A scale for the whole tensor takes a read of its own.
-        return read * (2 if self.args in ({"scheme": "fp8-tensor"}, {"scheme": "nvfp4"}) else 1), written + scales.nbytes
+        return read * (
+            2 if self.args in ({"scheme": "fp8-tensor"}, {"scheme": "nvfp4"}) else 1
+        ), written + scales.nbytes
 
     @property
     def scale(self) -> np.ndarray:
@@ -155,7 +157,9 @@ def compiled(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
     return compile_into(lambda a: [(a / scale).clamp(-448, 448)], [out], src), lambda: [data]
 
 
-def _torchao_pair(name: str, shape: tuple[int, ...], tensor_amax: float | None) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _torchao_pair(
+    name: str, shape: tuple[int, ...], tensor_amax: float | None
+) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """From values to a tuple of tensors, and back to bfloat16."""
     import torch
     from torchao.prototype.mx_formats import mx_tensor, nvfp4_tensor

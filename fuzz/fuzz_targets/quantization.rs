@@ -49,7 +49,16 @@ fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
             None => linear(x, scale, None, options),
         });
     }
-    Case::Blocks { element, block: (kind, rows, cols), rule, scale_dtype, tensor_amax, tensor_scale, to, part } => {
+    Case::Blocks {
+        element,
+        block: (kind, rows, cols),
+        rule,
+        scale_dtype,
+        tensor_amax,
+        tensor_scale,
+        to,
+        part,
+    } => {
         let [rows, cols] = [rows, cols].map(|len| len.get() as usize);
         let block =
             [BlockShape::Tensor, BlockShape::Row, BlockShape::Group(cols), BlockShape::Tile(rows, cols)]
@@ -60,7 +69,13 @@ fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
             [Ratio, Floor, Even, Ceil, RCeil, TwoLevel][usize::from(rule) % 6],
         );
         scheme.scale_dtype = scale_dtype.map_or(scheme.scale_dtype, Type::get);
-        blocks(x, scheme, QuantizeOptions::new().tensor_amax(tensor_amax).tensor_scale(tensor_scale), to.get(), part.map(Number::get));
+        blocks(
+            x,
+            scheme,
+            QuantizeOptions::new().tensor_amax(tensor_amax).tensor_scale(tensor_scale),
+            to.get(),
+            part.map(Number::get),
+        );
     }
 }));
 
@@ -97,7 +112,13 @@ fn linear(
     assert_eq!(values.map(spec), infer::dequantize_linear(inputs.0, inputs.1, inputs.2, options));
 }
 
-fn blocks(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions, to: DType, [axis, start, end]: [i64; 3]) {
+fn blocks(
+    x: &TensorView<'_>,
+    scheme: Scheme,
+    options: QuantizeOptions,
+    to: DType,
+    [axis, start, end]: [i64; 3],
+) {
     // An empty input can have any number of scales.
     if infer::quantize(x.dtype(), x.shape(), scheme).is_ok_and(|(_, scales)| scales.len() > MAX_ELEMENTS) {
         return;
@@ -111,9 +132,12 @@ fn blocks(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions, to: DTyp
     let range = start as usize..end as usize;
     if let Ok(part) = q.view().slice_axis(axis, range.clone()) {
         let expected = cast(&values.view().slice_axis(axis, range).unwrap(), to, CastOptions::new()).unwrap();
-        assert_eq!(on_every_backend(|context| context.dequantize(&part, to)).unwrap().as_bytes(), expected.as_bytes());
+        assert_eq!(
+            on_every_backend(|context| context.dequantize(&part, to)).unwrap().as_bytes(),
+            expected.as_bytes()
+        );
     }
-    if let ([_, row_len @ 1..], Ok(bytes)) = (x.shape(), x.as_bytes()) {
+    if let ([_, row_len @ (1..)], Ok(bytes)) = (x.shape(), x.as_bytes()) {
         planned(bytes, x.dtype(), *row_len, &q);
     }
 }
@@ -123,7 +147,9 @@ fn planned(values: &[u8], dtype: DType, row_len: usize, q: &Quantized) {
     for context in Backend::available().map(Context::from) {
         let options = QuantizeOptions::new().tensor_scale(q.tensor_scale);
         // An empty matrix can have rows of any length.
-        let Ok(plan) = context.plan_quantize(q.scheme, dtype, row_len, options) else { return assert!(values.is_empty()) };
+        let Ok(plan) = context.plan_quantize(q.scheme, dtype, row_len, options) else {
+            return assert!(values.is_empty());
+        };
         let [mut codes, mut scales, mut back] =
             [q.codes.as_bytes(), q.scales.as_bytes(), values].map(|bytes| vec![0xA5u8; bytes.len()]);
         plan.quantize(values, &mut codes, &mut scales).unwrap();

@@ -20,7 +20,7 @@
 #define NARROWCAST_SPLIT_OPTIONS_INIT {sizeof(narrowcast_split_options), 0, 1}
 #define NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_quantize_linear_options), 1, 0, 0, 0, 1}
 #define NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_dequantize_linear_options), 1, 0, 0}
-#define NARROWCAST_QUANTIZE_OPTIONS_INIT {sizeof(narrowcast_quantize_options), 0, 0}
+#define NARROWCAST_QUANTIZE_OPTIONS_INIT {sizeof(narrowcast_quantize_options), 0, 0, 0, 0}
 #define NARROWCAST_SCHEME_INIT {sizeof(narrowcast_scheme), NARROWCAST_FLOAT8E4M3FN, 0, 0, 0, NARROWCAST_FLOAT, 0}
 
 // The most axes that a tensor can have.
@@ -130,6 +130,11 @@ typedef enum narrowcast_scale_rule {
 // one context at once, but not while a setter changes it.
 typedef struct narrowcast_context narrowcast_context;
 
+// A scheme, prepared for rows of one length and one type of value. A call on it gives the bytes that
+// `narrowcast_quantize` or `narrowcast_dequantize` gives for its rows as a matrix. It runs on the calling thread,
+// and allocates nothing unless the context was checked. Any number of threads can share a plan.
+typedef struct narrowcast_quantize_plan narrowcast_quantize_plan;
+
 // One job of a parallel loop.
 typedef void (*narrowcast_job)(void *job_data, size_t index);
 
@@ -151,7 +156,7 @@ typedef struct narrowcast_tensor {
   // The length of each axis.
   const int64_t *shape;
   // The step along each axis, in elements; it may be negative or 0. Null means contiguous and
-  // row-major, as a packed tensor must be.
+  // row-major. In a packed tensor the last is 1, and rows and the other steps are whole bytes, and not negative.
   const int64_t *strides;
 } narrowcast_tensor;
 
@@ -279,6 +284,10 @@ typedef struct narrowcast_quantize_options {
   int64_t has_tensor_amax;
   // For NVFP4, the largest magnitude that the tensor's scale should cover, in place of the tensor's own.
   double tensor_amax;
+  // Whether `tensor_scale` counts. At most one of the two does.
+  int64_t has_tensor_scale;
+  // For NVFP4, the tensor's scale itself, as a checkpoint stores it.
+  double tensor_scale;
 } narrowcast_quantize_options;
 
 // The NaNs, the infinities and the finite range of a float tensor.
@@ -482,6 +491,43 @@ enum narrowcast_status narrowcast_reduce_max_abs(const struct narrowcast_context
                                                  size_t axis_count,
                                                  const struct narrowcast_reduce_options *options,
                                                  const struct narrowcast_output *out);
+
+// Prepares `scheme` for rows of `row_len` values, whose `narrowcast_dtype` is `values`. For NVFP4, `options` must
+// give the tensor's scale or its largest magnitude. The plan does not refer to `context` afterwards.
+enum narrowcast_status narrowcast_quantize_plan_new(const struct narrowcast_context *context,
+                                                    const struct narrowcast_scheme *scheme,
+                                                    int32_t values,
+                                                    size_t row_len,
+                                                    const struct narrowcast_quantize_options *options,
+                                                    struct narrowcast_quantize_plan **plan);
+
+// Frees a plan. Null is allowed.
+void narrowcast_quantize_plan_free(struct narrowcast_quantize_plan *plan);
+
+// The bytes that the codes of so many rows take, and those that their scales take.
+enum narrowcast_status narrowcast_quantize_plan_sizes(const struct narrowcast_quantize_plan *plan,
+                                                      size_t rows,
+                                                      size_t *codes_size,
+                                                      size_t *scales_size);
+
+// Quantizes whole rows. Each size is the exact number of bytes in its buffer, which needs no alignment.
+// Codes of under a byte are packed.
+enum narrowcast_status narrowcast_quantize_rows(const struct narrowcast_quantize_plan *plan,
+                                                const void *values,
+                                                size_t values_size,
+                                                void *codes,
+                                                size_t codes_size,
+                                                void *scales,
+                                                size_t scales_size);
+
+// The inverse of `narrowcast_quantize_rows`.
+enum narrowcast_status narrowcast_dequantize_rows(const struct narrowcast_quantize_plan *plan,
+                                                  const void *codes,
+                                                  size_t codes_size,
+                                                  const void *scales,
+                                                  size_t scales_size,
+                                                  void *values,
+                                                  size_t values_size);
 
 // QuantizeLinear: `out` has the shape of `x`. `zero_point` may be null.
 enum narrowcast_status narrowcast_quantize_linear(const struct narrowcast_context *context,

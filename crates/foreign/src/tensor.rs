@@ -19,9 +19,8 @@ pub struct RawTensor {
     spec: TensorSpec,
     count: usize,
     packed: bool,
-    /// Its strides, unless it is contiguous. They are on the heap, because moving this struct is much of what
-    /// a small call costs.
-    strides: Option<Vec<isize>>,
+    /// Its strides, unless it is contiguous.
+    strides: Option<PerAxis<isize>>,
     /// The index of its first element from `start`.
     offset: usize,
 }

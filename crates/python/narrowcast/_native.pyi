@@ -147,7 +147,12 @@ def dequantize_linear(
     out: _Tensor | None = None,
 ) -> _Tensor: ...
 def quantize(
-    x: _Tensor, scheme: Scheme | str, tensor_amax: float | None, tensor_scale: float | None, packed: bool, out: tuple[_Tensor, _Tensor] | None
+    x: _Tensor,
+    scheme: Scheme | str,
+    tensor_amax: float | None,
+    tensor_scale: float | None,
+    packed: bool,
+    out: tuple[_Tensor, _Tensor] | None,
 ) -> tuple[_Tensor, _Tensor, float | None]: ...
 def dequantize(
     scheme: Scheme | str, codes: _Tensor, scales: _Tensor, tensor_scale: float | None, to: _DType, out: _Tensor | None

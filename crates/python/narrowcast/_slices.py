@@ -58,5 +58,7 @@ def packed_bytes(data: Bytes, layout: tuple[int, tuple[int, ...]], key: Key) -> 
     start, stop, row = (bits * index for index in (cuts[-1].start, cuts[-1].stop, shape[-1]))
     if start % 8 or stop % 8 or row % 8:
         raise ValueError(f"{key!r} would cut a byte of a packed tensor of shape {tuple(shape)}; unpack it first")
-    view = data.reshape(*shape[:-1], row // 8)[(*(slice(cut.start, cut.stop) for cut in cuts[:-1]), slice(start // 8, stop // 8))]
+    view = data.reshape(*shape[:-1], row // 8)[
+        (*(slice(cut.start, cut.stop) for cut in cuts[:-1]), slice(start // 8, stop // 8))
+    ]
     return view.reshape(-1) if view.flags.c_contiguous else view, lengths

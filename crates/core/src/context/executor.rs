@@ -6,7 +6,7 @@ use super::ScopedContext;
 
 /// A pool of threads that a runtime lends to a [`Context`](crate::Context).
 ///
-/// Results are the same bits on any number of threads, and calls that move under 4 MiB use none.
+/// Results are the same bits on any number of threads, and calls that take under about 60 µs use none.
 ///
 /// ```
 /// use std::sync::Arc;

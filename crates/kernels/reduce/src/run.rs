@@ -11,8 +11,7 @@ use crate::order::{Accumulators, Constants, Order};
 const GROUP: usize = 8;
 
 pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-    let (order, prefetcher, takes_turns) =
-        (O::new(constants), traffic.reads_ahead().then_some(Prefetcher::IN_ORDER), traffic.takes_turns());
+    let (order, prefetch, takes_turns) = (O::new(constants), traffic.reads_ahead(), traffic.takes_turns());
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -21,7 +20,8 @@ pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Tr
                 for piece in by_turns(run.len(), TURN, takes_turns) {
                     // A short rest borrows from the piece before it.
                     let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
-                    keys = O::max(keys, fold_run(isa, order, piece, prefetcher));
+                    keys =
+                        O::max(keys, fold_run(isa, order, piece, prefetch.then_some(Prefetcher::IN_ORDER)));
                 }
                 keys
             } else {

@@ -12,6 +12,13 @@ use crate::steps::{Operands, ScaledStep};
 /// The scales and the zero points of a last, partial block whose elements each have their own.
 type LastFactors = [[f32; MAX_BYTES]; 2];
 
+/// The scales and the zero points of a run, in that order.
+#[derive(Clone, Copy)]
+enum Planes<'a> {
+    Grouped(Groups<'a, f32, 2>),
+    Single([&'a [f32]; 2], &'a LastFactors),
+}
+
 pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
     mut run: Run<'_, 'o>,
     factors: &Factors<'_>,
@@ -23,21 +30,18 @@ pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
         |isa: S| {
             let (Factors { scales, zeros, group }, run) = (*factors, run.take());
             let (to, planes, mut last) = (run.to.dtype(), [scales, zeros.unwrap_or(scales)], None);
-            let single =
-                (group == 1).then(|| (planes, pad_last(planes, run.count - run.count % S::BYTES, &mut last)));
-            let groups = Groups::new(planes, group);
+            let planes = match group {
+                1 => Planes::Single(planes, pad_last(planes, run.count - run.count % S::BYTES, &mut last)),
+                _ => Planes::Grouped(Groups::new(planes, group)),
+            };
             PlacedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic).map_in_halves(
                 #[inline(always)]
                 |x, start| {
                     let zeros = zeros.map(
                         #[inline(always)]
-                        |_| spread(isa, (groups, single), 1, start),
+                        |_| planes.spread(isa, 1, start),
                     );
-                    K::scale(
-                        x,
-                        Operands { scales: spread(isa, (groups, single), 0, start), zeros },
-                        encoding.precision,
-                    )
+                    K::scale(x, Operands { scales: planes.spread(isa, 0, start), zeros }, encoding.precision)
                 },
                 #[inline(always)]
                 |y| K::finish(y, encoding, to),
@@ -56,26 +60,23 @@ fn pad_last<'a>(planes: [&[f32]; 2], start: usize, room: &'a mut Option<LastFact
     last
 }
 
-/// Gives each lane of the block at `start` its factor from `plane`. There are `single` ones if each element has its own.
-#[inline(always)]
-fn spread<S: Isa>(
-    isa: S,
-    (groups, single): (Groups<'_, f32, 2>, Option<([&[f32]; 2], &LastFactors)>),
-    plane: usize,
-    start: usize,
-) -> Block<S, f32> {
-    if let Some((planes, last)) = single {
-        let own = bytemuck::cast_slice(
-            planes[plane].get(start..start + S::BYTES).unwrap_or(&last[plane][..S::BYTES]),
-        );
-        return Block::from_fn(
-            #[inline(always)]
-            |register| Vector::load(isa, own, register * S::BYTES),
-        );
+impl Planes<'_> {
+    /// Gives each lane of the block at `start` its factor from `plane`.
+    #[inline(always)]
+    fn spread<S: Isa>(self, isa: S, plane: usize, start: usize) -> Block<S, f32> {
+        match self {
+            Self::Grouped(groups) => Block::from_fn(
+                // Narrow registers that share 16 elements also share the lookup.
+                #[inline(always)]
+                |register| Vector::splat(isa, groups.of(plane, start + ((register * S::BYTES / 4) & !15))),
+            ),
+            Self::Single(planes, last) => {
+                let own = planes[plane].get(start..start + S::BYTES).unwrap_or(&last[plane][..S::BYTES]);
+                Block::from_fn(
+                    #[inline(always)]
+                    |register| Vector::load(isa, bytemuck::cast_slice(own), register * S::BYTES),
+                )
+            }
+        }
     }
-    Block::from_fn(
-        // Narrow registers that share 16 elements also share the lookup.
-        #[inline(always)]
-        |register| Vector::splat(isa, groups.of(plane, start + ((register * S::BYTES / 4) & !15))),
-    )
 }

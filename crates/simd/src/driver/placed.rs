@@ -59,9 +59,10 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
             address if address.is_multiple_of(LINE) => Store::Streamed,
             _ => Store::StreamedIn16s,
         };
-        // These loops are limited by their instructions. Asking for the lines that are being read costs less than a
-        // branch, and fetching by turns costs more than it saves.
-        let prefetcher = Prefetcher::in_order(traffic.lead());
+        // Asking for the lines that are being read costs less than a branch. Only f32 leaves these loops waiting for
+        // memory; for narrower inputs, the arithmetic of fetching by turns costs more than it saves.
+        let by_turns = traffic.prefetcher(traffic.lead(), true).filter(|_| In::BYTES == 4);
+        let prefetcher = by_turns.unwrap_or(Prefetcher::in_order(traffic.lead()));
         Self { isa, input, output, src, dst, count, prefetcher, store }
     }
 
