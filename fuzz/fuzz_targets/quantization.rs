@@ -146,9 +146,9 @@ fn planned(values: &[u8], dtype: DType, row_len: usize, q: &Quantized) {
     let expected = dequantize(&q.view(), dtype).unwrap();
     for context in Backend::available().map(Context::from) {
         let options = QuantizeOptions::new().tensor_scale(q.tensor_scale);
-        // An empty matrix can have rows of any length.
+        // A plan takes only rows of whole bytes, and an empty matrix can have rows of any length.
         let Ok(plan) = context.plan_quantize(q.scheme, dtype, row_len, options) else {
-            return assert!(values.is_empty());
+            return assert!(values.is_empty() || !(row_len * q.scheme.element.bits()).is_multiple_of(8));
         };
         let [mut codes, mut scales, mut back] =
             [q.codes.as_bytes(), q.scales.as_bytes(), values].map(|bytes| vec![0xA5u8; bytes.len()]);

@@ -35,7 +35,7 @@ enum Kernels {
 }
 
 impl Elementwise {
-    /// The bytes as they are, for any type that is not packed.
+    /// The bytes as they are, for any type that is stored alike on both sides.
     pub const COPY: Self = Self { operator: Operator::Copy, kernels: Kernels::Copy(&COPY_ROWS) };
 
     /// The cast of a type to itself. It packs or unpacks sub-byte codes, and makes bools 0 or 1.

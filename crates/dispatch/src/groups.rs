@@ -134,14 +134,15 @@ impl GroupDequantizer {
 impl Backend {
     /// Raises each of `amaxes` to the largest magnitude of its `group` of values, which are f32, f16 or bf16.
     pub fn merge_maxima(self, src: &[u8], from: Storage, group: usize, amaxes: &mut [f32]) {
+        let width = group.saturating_mul(from.size());
         // Magnitudes rank as their bits do, with NaN on top.
         let raise = |amax: &mut f32, found: f32| *amax = f32::from_bits(amax.to_bits().max(found.to_bits()));
         let Some(tier) = self.tier else {
-            let found = src.chunks(from.bytes(group)).map(|group| scalar::largest_magnitude(group, from));
+            let found = src.chunks(width).map(|group| scalar::largest_magnitude(group, from));
             return amaxes.iter_mut().zip(found).for_each(|(amax, found)| raise(amax, found));
         };
         let (maxima, mut scratch) = (blocks::maxima(tier, from.dtype()), Scratch::new());
-        let batches = src.chunks(from.bytes(group).saturating_mul(Scratch::LEN));
+        let batches = src.chunks(width.saturating_mul(Scratch::LEN));
         for (amaxes, src) in amaxes.chunks_mut(Scratch::LEN).zip(batches) {
             amaxes
                 .iter_mut()

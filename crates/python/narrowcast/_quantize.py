@@ -1,6 +1,6 @@
 """Block quantization, with its parts in one value."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from . import _native
@@ -22,8 +22,28 @@ class Quantized:
         """A view of a range along each axis, which starts where a block does or lies within one block."""
         block, shape = Scheme(self.scheme).block, tuple(self.codes.shape)
         cuts = ranges(key, shape)
-        scales = self.scales if block == "tensor" else self.scales[blocks_of(cuts, shape, block)]
-        return replace(self, codes=self.codes[tuple(slice(cut.start, cut.stop) for cut in cuts)], scales=scales)
+        blocks, owns_blocks = blocks_of(cuts, shape, block)
+        codes = self.codes[tuple(slice(cut.start, cut.stop) for cut in cuts)]
+        scales = self.scales if block == "tensor" else self.scales[blocks]
+        return _Range(self.scheme, codes, scales, self.tensor_scale, owns_blocks and getattr(self, "owns_blocks", True))
+
+
+@dataclass(frozen=True, eq=False)
+class _Range(Quantized):
+    """A view, which shares the tensor's scale with the rest of the tensor, and may share some blocks' scales."""
+
+    owns_blocks: bool = True
+
+    def __reduce__(self) -> tuple[type[Quantized], tuple[Any, ...]]:
+        return Quantized, (self.scheme, self.codes, self.scales, self.tensor_scale)
+
+    def scale_to_fill_with(self, tensor_amax: float | None, tensor_scale: float | None) -> float | None:
+        """Refuses what would change the values of elements outside the view, or give wrong ones inside it."""
+        if not self.owns_blocks:
+            raise ValueError("out covers only part of a block, whose other elements need the scale that it has")
+        if self.tensor_scale is not None and (tensor_amax is not None or tensor_scale not in (None, self.tensor_scale)):
+            raise ValueError(f"out is part of a tensor whose tensor_scale is {self.tensor_scale}; give no other")
+        return tensor_scale if self.tensor_scale is None else self.tensor_scale
 
 
 def quantize(
@@ -44,11 +64,13 @@ def quantize(
     int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; the next three arguments replace its parts.
     For NVFP4, `tensor_amax` stands for the largest magnitude of `x`, or else `tensor_scale` is the tensor's scale
     itself. Sub-byte codes come as a `Packed` unless `packed` is False. With `out`, the result is written to, and
-    shares, its codes and scales.
+    shares, its codes and scales. A slice of a `Quantized` must then cover whole blocks, and keeps its tensor_scale.
 
     A block with a NaN or an infinity gets a NaN scale and zero codes.
     """
     scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule)
+    if isinstance(out, _Range):
+        tensor_scale = out.scale_to_fill_with(tensor_amax, tensor_scale)
     parts = None if out is None else _parts(out, "out")
     return Quantized(scheme, *_native.quantize(x, scheme, tensor_amax, tensor_scale, packed, parts))
 

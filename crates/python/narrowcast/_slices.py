@@ -25,18 +25,27 @@ def ranges(key: Key, shape: Sequence[int]) -> list[range]:
     return [range(cut.start, max(cut.start, cut.stop)) for cut in found]
 
 
-def blocks_of(cuts: list[range], shape: Sequence[int], block: str | int | tuple[int, int]) -> tuple[slice, ...]:
-    """The scales that belong to `cuts`, under blocks that are rows, groups or tiles."""
-    lengths = [] if block == "row" else list(block) if isinstance(block, tuple) else [int(block)]
-    outer = cuts[: len(shape) - max(len(lengths), 1)]
-    found = [slice(cut.start, cut.stop) for cut in outer]
-    for cut, length in zip(cuts[len(outer) :], lengths, strict=False):
+def blocks_of(
+    cuts: list[range], shape: Sequence[int], block: str | int | tuple[int, int]
+) -> tuple[tuple[slice, ...], bool]:
+    """The scales that belong to `cuts`, and whether those cover all of their blocks."""
+    if isinstance(block, str):
+        inner = [max(length, 1) for length in (shape if block == "tensor" else shape[-1:])]
+    else:
+        inner = list(block) if isinstance(block, tuple) else [block]
+    found, are_whole = [], True
+    for cut, size, length in zip(cuts, shape, [1] * (len(shape) - len(inner)) + inner, strict=True):
         first = cut.start // length
         end = (cut.stop - 1) // length + 1 if cut else first
         if cut.start % length and end - first > 1:
             raise ValueError(f"{cut} must start where a block of {length} does, or lie within one block")
         found.append(slice(first, end))
-    return tuple(found)
+        are_whole &= cut.start % length == 0 and (cut.stop % length == 0 or cut.stop == size)
+    if isinstance(block, str) and found:
+        # Even a row or a tensor of no elements has a scale.
+        found[-1] = slice(None)
+        are_whole &= all(cuts[len(shape) - len(inner) :])
+    return tuple(found), are_whole
 
 
 def packed_bytes(data: Bytes, layout: tuple[int, tuple[int, ...]], key: Key) -> tuple[Bytes, list[int]]:
@@ -57,7 +66,7 @@ def packed_bytes(data: Bytes, layout: tuple[int, tuple[int, ...]], key: Key) -> 
             return data[start // 8 : -(-stop // 8)], lengths
     start, stop, row = (bits * index for index in (cuts[-1].start, cuts[-1].stop, shape[-1]))
     if start % 8 or stop % 8 or row % 8:
-        raise ValueError(f"{key!r} would cut a byte of a packed tensor of shape {tuple(shape)}; unpack it first")
+        raise ValueError(f"{key!r} would cut a byte, or rows that are not whole bytes, in the shape {tuple(shape)}")
     view = data.reshape(*shape[:-1], row // 8)[
         (*(slice(cut.start, cut.stop) for cut in cuts[:-1]), slice(start // 8, stop // 8))
     ]

@@ -43,6 +43,35 @@ def test_a_token_is_quantized_into_its_place_in_a_cache():
     assert_same_bits(nc.dequantize(cache, "float32"), expected)
 
 
+def test_a_range_of_nvfp4_is_filled_under_the_scale_of_the_whole_tensor():
+    cache = nc.quantize(X, "nvfp4")
+    nc.quantize(X[:, 7:8] / 8, "nvfp4", out=cache[:, 7:8])
+    assert_same_bits(nc.dequantize(cache, "float32")[:, 7], nc.dequantize(nc.quantize(X, "nvfp4"), "float32")[:, 7] / 8)
+    for other in ({"tensor_amax": 1.0}, {"tensor_scale": 1.0}):
+        with pytest.raises(ValueError, match="give no other"):
+            nc.quantize(X[:, 7:8], "nvfp4", out=cache[:, 7:8], **other)
+    assert type(pickle.loads(pickle.dumps(cache[1:]))) is nc.Quantized
+
+
+@pytest.mark.parametrize(
+    ("scheme", "key"),
+    [
+        ("fp8-tensor", s_[1:]),
+        ("fp8-block", s_[:, 7:8]),
+        ("int8-row", s_[..., :32]),
+        ("int8-row", s_[..., :0]),
+        ("mxfp4", s_[..., :16]),
+    ],
+)
+def test_part_of_a_block_is_no_place_for_a_result(scheme, key):
+    q = nc.quantize(X, scheme)
+    before = nc.dequantize(q, "float32")
+    for out in (q[key], q[key][...]):
+        with pytest.raises(ValueError, match="part of a block"):
+            nc.quantize(X[key] * 9, scheme, out=out)
+    assert_same_bits(nc.dequantize(q, "float32"), before)
+
+
 def test_a_range_may_cut_neither_a_byte_nor_a_block():
     odd = nc.cast(np.arange(9).reshape(3, 3), "uint4", packed=True)
     assert nc.unpack(odd[2:]).tolist() == [[6, 7, 8]]

@@ -128,7 +128,7 @@ impl<S: Isa, T: Lane> Block<S, T> {
     }
 
     /// Like `resize`, for values that `U` can hold. Saturating packs are then exact, and cheaper.
-    /// From i32 to i16, i8 and u8, any other value saturates.
+    /// From i32 or i16 to i16, i8 and u8, any other value saturates.
     #[inline(always)]
     pub fn resize_in_range<U: Lane>(self) -> Block<S, U> {
         if const { T::BYTES == 8 && U::BYTES < 8 } {

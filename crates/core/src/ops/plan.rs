@@ -1,5 +1,7 @@
 //! Block quantization that is checked and prepared once, for calls so short that doing so each time would show.
 
+use alloc::string::ToString;
+
 use narrowcast_types::{Grouping, Storage};
 
 use super::expect_dtype;
@@ -19,6 +21,8 @@ const LONG_CALL: usize = 32768;
 /// A call takes any number of contiguous rows, and gives the bytes that [`quantize`](crate::quantize) or
 /// [`dequantize`](crate::dequantize) gives for them as a matrix. It runs on the calling thread, and allocates
 /// nothing unless the context was checked. Any number of threads can share a plan.
+///
+/// Where blocks are rows or groups, the results of several calls can be laid end to end and read by one.
 ///
 /// Each buffer is a slice of its own element type, or a slice of `u8` that holds its bytes at any alignment. Codes
 /// of under a byte are always packed, in `u8`. An output may be uninitialised.
@@ -52,8 +56,9 @@ impl ScopedContext<'_> {
     ///
     /// # Errors
     ///
-    /// If the scheme, the type or the options are invalid, or `row_len` is 0. The two-level rule needs `tensor_scale`
-    /// or `tensor_amax` among the options, since a plan never sees the whole tensor.
+    /// If the scheme, the type or the options are invalid, or the codes of a row are not a whole, positive number of
+    /// bytes. The two-level rule needs `tensor_scale` or `tensor_amax` among the options, since a plan never sees the
+    /// whole tensor.
     pub fn plan_quantize(
         &self,
         scheme: Scheme,
@@ -64,8 +69,10 @@ impl ScopedContext<'_> {
         let Blocking { grid, .. } = Blocking::new("Quantize", values, &[1, row_len], scheme)?;
         let tensor_scale = given_tensor_scale(scheme, options)?;
         check_tensor_scale(scheme, tensor_scale)?;
-        if row_len == 0 {
-            return Err(Error::InvalidSetting { name: "row_len", value: "0".into(), expected: "1 or more" });
+        // Otherwise the codes of rows that were quantized apart could not be laid end to end.
+        if row_len == 0 || !Storage::onnx(scheme.element).is_whole(row_len) {
+            let expected = "a positive length whose codes are whole bytes";
+            return Err(Error::InvalidSetting { name: "row_len", value: row_len.to_string(), expected });
         }
         let bytes = |dtype: DType, len| {
             dtype.byte_len(len).ok_or_else(|| Error::SizeOverflow { shape: [len].into() })
@@ -188,7 +195,7 @@ impl QuantizePlan {
             _ => rows,
         };
         check_len("bytes of values in whole rows", rows * self.row_bytes[0], bytes[0])?;
-        check_len("bytes of codes", Storage::onnx(element).bytes(rows * self.row_len), bytes[1])?;
+        check_len("bytes of codes", rows * self.row_bytes[1], bytes[1])?;
         check_len("bytes of scales", bands.saturating_mul(self.row_bytes[2]), bytes[2])?;
         Ok(rows * self.row_len)
     }

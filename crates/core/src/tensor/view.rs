@@ -128,7 +128,7 @@ impl<'a> TensorView<'a> {
 
     /// Like [`from_raw_strided`](Self::from_raw_strided), for packed elements that start at the start of `buffer`.
     ///
-    /// Strides count elements, and must be such as [`slice_axis`](Self::slice_axis) can give.
+    /// Strides count elements, and are not negative. They must keep to bytes as [`slice_axis`](Self::slice_axis) does.
     ///
     /// # Safety
     /// As for `from_raw_strided`.
@@ -204,7 +204,8 @@ impl<'a> TensorView<'a> {
     /// # Errors
     ///
     /// If the tensor lacks the axis or the range. A view of a packed tensor must start on a byte, and if it is not
-    /// contiguous, each of its contiguous pieces must start and end on one.
+    /// contiguous, each of its contiguous pieces must start and end on one. The spare bits of its last byte are
+    /// those of the tensor's next elements.
     pub fn slice_axis(&self, axis: i64, range: Range<usize>) -> Result<Self> {
         let axis = resolve_axis(axis, self.shape().len())?;
         let len = self.shape()[axis];

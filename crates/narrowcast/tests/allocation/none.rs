@@ -133,7 +133,7 @@ fn plans_allocate_nothing() -> Result<()> {
     for context in Backend::available().map(Context::from) {
         for scheme in SCHEMES {
             let options = QuantizeOptions::new().tensor_scale((scheme == Scheme::NVFP4).then_some(0.5));
-            for [rows, row_len] in [[1, 128], [3, 33], [512, 128]] {
+            for [rows, row_len] in [[1, 128], [3, 36], [512, 128]] {
                 let plan = context.plan_quantize(scheme, DType::BF16, row_len, options)?;
                 let (lens, values) = (plan.byte_lens(rows)?, &mut values[..rows * row_len]);
                 let (codes, scales) = plan.quantize(values, &mut codes[..lens.0], &mut scales[..lens.1])?;

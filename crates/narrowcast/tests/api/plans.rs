@@ -24,7 +24,7 @@ fn plans_give_the_bytes_of_ordinary_calls() {
     for scheme in named.split(' ').map(|name| name.parse().unwrap()).chain(others) {
         let options = DEFAULT.tensor_scale((scheme.scale_rule == ScaleRule::TwoLevel).then_some(0.07));
         for (index, shape) in
-            [[1, 128], [3, 80], [5, 33], [0, 64], [70, 96], [9, 4096], [2, 1]].iter().enumerate()
+            [[1, 128], [3, 80], [5, 36], [0, 64], [70, 96], [9, 4096], [2, 4]].iter().enumerate()
         {
             let dtype = [BF16, F32, F16][index % 3];
             let values = random_values(rng, dtype, shape[0] * shape[1]);
@@ -75,8 +75,9 @@ fn what_does_not_fit_is_named_and_nothing_is_written() {
         (plan.dequantize(&codes, &scales[..3], &mut [0f32; 128]).map(drop), "bytes of scales"),
         (plan_quantize(Scheme::NVFP4, F32, 64, DEFAULT).map(drop), "tensor_scale"),
         (plan_quantize(Scheme::MXFP4, F32, 0, DEFAULT).map(drop), "row_len"),
+        (plan_quantize(Scheme::MXFP6, F32, 129, DEFAULT).map(drop), "whole bytes"),
         (plan_quantize(Scheme::MXFP4, F64, 64, DEFAULT).map(drop), "float64"),
-        (plan_quantize(Scheme::MXFP4, F32, usize::MAX / 2, DEFAULT).map(drop), "shape"),
+        (plan_quantize(Scheme::MXFP4, F32, usize::MAX / 2 - 1, DEFAULT).map(drop), "shape"),
         (plan.byte_lens(usize::MAX).map(drop), "shape"),
     ] {
         let found = found.map_err(message).unwrap_err();
