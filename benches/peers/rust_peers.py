@@ -1,4 +1,8 @@
-"""The crates that a Rust program would use, as contenders in the forms of `runners`."""
+"""The crates that a Rust program would use, as contenders in the forms of `runners`.
+
+They are called through ctypes, which checks no argument. So they are compared with narrowcast's Rust API behind the
+same call, where the other peers are compared with its Python API.
+"""
 
 import ctypes
 import os
@@ -13,22 +17,32 @@ from cases import Case, Lacks, Run, aligned, packed
 OPERATORS = ["cast", "is_inf", "reduce_max", "split"]
 
 
+# For each contender, its arguments to Cargo, and its environment. The crates are built for Rust's default target and
+# for this CPU, since either can be the faster. narrowcast gets what a user's plain release build gives it.
+BUILDS: dict[str, tuple[list[str], dict[str, str]]] = {
+    "rust": ([], {"RUSTFLAGS": "", "CARGO_PROFILE_RELEASE_LTO": "true"}),
+    "rust native": ([], {"RUSTFLAGS": "-C target-cpu=native", "CARGO_PROFILE_RELEASE_LTO": "true"}),
+    "from Rust": (["--features", "ours"], {"RUSTFLAGS": ""}),
+}
+PEERS = ["rust", "rust native"]
+
+
 @cache
-def library(native: bool) -> ctypes.CDLL:
-    """They are built for Rust's default target, or with `native` for this CPU. Either can be the faster."""
+def library(build: str) -> ctypes.CDLL:
     root = Path(__file__).resolve().parents[2]
-    target = root / "target" / "peers" / ("native" if native else "default")
-    command = ["cargo", "build", "--quiet", "--release", "--package", "narrowcast-rust-peers", "--target-dir", target]
-    settings = {"RUSTFLAGS": "-C target-cpu=native" if native else "", "CARGO_PROFILE_RELEASE_LTO": "true"}
-    subprocess.run(command, cwd=root, env=os.environ | settings, check=True)
+    target, (arguments, settings) = root / "target" / "peers" / build.replace(" ", "-"), BUILDS[build]
+    command = ["cargo", "build", "--quiet", "--release", "--package", "narrowcast-rust-peers", *arguments]
+    subprocess.run([*command, "--target-dir", str(target)], cwd=root, env=os.environ | settings, check=True)
     built = ctypes.CDLL(str(next(path for path in (target / "release").glob("*_peers.*") if path.suffix != ".d")))
     built.find_peer.restype = ctypes.c_size_t
     return built
 
 
-def rust(case: Case, x: np.ndarray, threads: int, native: bool = False) -> Run:
+def rust(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     from onnx import helper
 
+    if threads > 1:
+        raise Lacks("threads")
     first, *others = case.args.get("axes", [case.args.get("axis", 0)])
     if others:
         raise Lacks("several axes")
@@ -36,10 +50,10 @@ def rust(case: Case, x: np.ndarray, threads: int, native: bool = False) -> Run:
     parts = case.args.get("parts", 1)
     lengths = (outer, parts, along // parts * inner) if case.op == "split" else (outer, along, inner)
     types = (helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in (case.src, case.dst))
-    peer = library(native).find_peer(OPERATORS.index(case.op), *types, (ctypes.c_size_t * 3)(*lengths))
+    peer = library(build).find_peer(OPERATORS.index(case.op), *types, (ctypes.c_size_t * 3)(*lengths))
     if not peer:
         raise Lacks("no crate has it")
     src, dst = packed(x), aligned(case.traffic[1])
     call = (ctypes.c_size_t * 5)(peer, src.ctypes.data, src.size, dst.ctypes.data, dst.size)
-    run = library(native).run_peer
+    run = library(build).run_peer
     return lambda _keep=(src, dst): run(call), lambda: np.split(dst, parts)

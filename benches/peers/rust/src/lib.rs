@@ -8,10 +8,17 @@ extern crate narrowcast_types as narrowcast;
 #[path = "../../../kernels/peers.rs"]
 mod peers;
 
+#[cfg(feature = "ours")]
+mod narrowcast_itself;
+
 use std::slice;
 
 use narrowcast::DType;
 
+#[cfg(feature = "ours")]
+use self::narrowcast_itself as contender;
+#[cfg(not(feature = "ours"))]
+use self::peers as contender;
 use self::peers::Peer;
 
 /// The peer for Cast (0), IsInf (1), ReduceMax (2) or a split (3), on types with ONNX's numbers; null if none has it.
@@ -20,10 +27,10 @@ use self::peers::Peer;
 extern "C" fn find_peer(operator: u32, from: i32, to: i32, lengths: &[usize; 3]) -> Option<Box<Peer>> {
     let (from, to) = (DType::from_onnx(from).ok()?, DType::from_onnx(to).ok()?);
     let peer = match operator {
-        0 => peers::cast(from, to),
-        1 => peers::is_inf(from),
-        2 => peers::reduce_max(from, lengths, 1),
-        _ => peers::split(from, lengths[1], lengths[2]),
+        0 => contender::cast(from, to),
+        1 => contender::is_inf(from),
+        2 => contender::reduce_max(from, lengths, 1),
+        _ => contender::split(from, lengths[1], lengths[2]),
     };
     peer.map(Box::new)
 }
