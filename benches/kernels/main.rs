@@ -3,6 +3,7 @@
 //! `cargo bench -- cache/cast_float8` picks one family at one size.
 
 mod case;
+mod inference;
 mod peers;
 mod quantization;
 mod roofline;
@@ -46,6 +47,7 @@ fn main() {
         reduce_max(&mut criterion, size, count);
         other_tests_and_reductions(&mut criterion, size, count);
         split(&mut criterion, size, count);
+        inference::bench(&mut criterion, size, count);
         quantization::bench(&mut criterion, size, count);
     }
     small_calls::bench(&mut criterion);

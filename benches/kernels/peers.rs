@@ -1,5 +1,6 @@
 //! What a Rust program has without narrowcast, each used the fastest way that it offers.
 
+use argminmax::ArgMinMax;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use float8::{F8E4M3, F8E5M2};
 use half::slice::HalfFloatSliceExt;
@@ -96,19 +97,75 @@ fn fold<T: Pod>(shape: (usize, usize, usize), lowest: T, max: impl Fn(T, T) -> T
 }
 
 pub fn split(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
-    fn copy<T: Pod>(parts: usize, every: usize) -> Option<Peer> {
+    copy_parts::<true>(dtype, parts, every)
+}
+
+pub fn concat(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
+    copy_parts::<false>(dtype, parts, every)
+}
+
+/// Between a matrix and its `parts` of `every` columns, which lie end to end.
+fn copy_parts<const SPLITS: bool>(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
+    fn copy<T: Pod, const SPLITS: bool>(parts: usize, every: usize) -> Option<Peer> {
         slices("ndarray", move |src: &[T], dst: &mut [T]| {
             let rows = src.len() / (parts * every);
-            let x = ArrayView2::from_shape((rows, parts * every), src).unwrap();
-            for (part, out) in x.axis_chunks_iter(Axis(1), every).zip(dst.chunks_mut(rows * every)) {
-                ArrayViewMut2::from_shape((rows, every), out).unwrap().assign(&part);
+            if SPLITS {
+                let x = ArrayView2::from_shape((rows, parts * every), src).unwrap();
+                for (part, out) in x.axis_chunks_iter(Axis(1), every).zip(dst.chunks_mut(rows * every)) {
+                    ArrayViewMut2::from_shape((rows, every), out).unwrap().assign(&part);
+                }
+            } else {
+                let mut y = ArrayViewMut2::from_shape((rows, parts * every), dst).unwrap();
+                for (mut out, part) in y.axis_chunks_iter_mut(Axis(1), every).zip(src.chunks(rows * every)) {
+                    out.assign(&ArrayView2::from_shape((rows, every), part).unwrap());
+                }
             }
         })
     }
     match dtype.bits() {
-        8 => copy::<u8>(parts, every),
-        16 => copy::<u16>(parts, every),
-        32 => copy::<u32>(parts, every),
+        8 => copy::<u8, SPLITS>(parts, every),
+        16 => copy::<u16, SPLITS>(parts, every),
+        32 => copy::<u32, SPLITS>(parts, every),
+        _ => None,
+    }
+}
+
+/// Of the middle axis, as i64. These skip NaNs, which is less work than NumPy's rule.
+pub fn arg_max(dtype: DType, &[_, len, inner]: &[usize; 3]) -> Option<Peer> {
+    fn of_rows<T: Pod>(len: usize) -> Option<Peer>
+    where
+        for<'a> &'a [T]: ArgMinMax,
+    {
+        slices("argminmax", move |src: &[T], dst: &mut [i64]| {
+            dst.iter_mut().zip(src.chunks(len)).for_each(|(index, row)| *index = row.argmax() as i64);
+        })
+    }
+    /// The crate takes only contiguous rows. This walks the input in memory order, and the compiler vectorises it.
+    fn of_columns<T: Pod + PartialOrd>(len: usize, inner: usize) -> Option<Peer> {
+        const TILE: usize = 1024;
+        slices("std", move |src: &[T], dst: &mut [i64]| {
+            for (matrix, out) in src.chunks(len * inner).zip(dst.chunks_mut(inner)) {
+                for (start, out) in (0..inner).step_by(TILE).zip(out.chunks_mut(TILE)) {
+                    let (mut best, mut indices) = ([T::zeroed(); TILE], [0u32; TILE]);
+                    best[..out.len()].copy_from_slice(&matrix[start..][..out.len()]);
+                    for (row, place) in matrix.chunks(inner).zip(0..).skip(1) {
+                        for ((best, index), &x) in best.iter_mut().zip(&mut indices).zip(&row[start..]) {
+                            (*best, *index) = if x > *best { (x, place) } else { (*best, *index) };
+                        }
+                    }
+                    out.iter_mut().zip(indices).for_each(|(out, index)| *out = index.into());
+                }
+            }
+        })
+    }
+    match (dtype, inner) {
+        (DType::F32, 1) => of_rows::<f32>(len),
+        (DType::F16, 1) => of_rows::<f16>(len),
+        (DType::I8, 1) => of_rows::<i8>(len),
+        (DType::F32, _) => of_columns::<f32>(len, inner),
+        (DType::F16, _) => of_columns::<f16>(len, inner),
+        (DType::BF16, 2..) => of_columns::<bf16>(len, inner),
+        (DType::I8, _) => of_columns::<i8>(len, inner),
         _ => None,
     }
 }

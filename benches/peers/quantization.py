@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 from cases import SHORT, SUB_BYTE, Case, Lacks, Run, aligned, empty, nbytes, packed
-from runners import compile_into, onnx_run, torch_view
+from runners import by_reference, compile_into, onnx_run, torch_view
 
 import narrowcast as nc
 
@@ -46,12 +46,7 @@ class ScaledCase(Case):
         return np.asarray(np.random.default_rng(3).uniform(0.3, 0.4, shape), "float32")
 
     def expected(self, x: np.ndarray) -> list[np.ndarray]:
-        fastest = nc.backend()
-        nc.set_backend("scalar")
-        call, result = narrowcast(self, x, 1)
-        call()
-        nc.set_backend(fastest)
-        return result()
+        return by_reference(narrowcast, self, x)
 
     def input(self) -> np.ndarray:
         """For the inverse of a scheme, the values that are first quantized."""
@@ -124,7 +119,7 @@ def onnxruntime(case: ScaledCase, x: np.ndarray, threads: int, plugin: bool = Fa
     factors = {"scale": case.scale, "zero": zero} if forwards else {"scale": case.scale}
     node = helper.make_node("QuantizeLinear" if forwards else "DequantizeLinear", ["x", *factors], ["y0"], **case.args)
     constants = [numpy_helper.from_array(value, name) for name, value in factors.items()]
-    return onnx_run(case, x, threads, node, constants, [case.shape], plugin)
+    return onnx_run(case, x, threads, node, constants, plugin)
 
 
 def torch(case: ScaledCase, x: np.ndarray, threads: int) -> Run:

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from cases import Case, Lacks, Run, aligned, packed
 
-OPERATORS = ["cast", "is_inf", "reduce_max", "split"]
+OPERATORS = ["cast", "is_inf", "reduce_max", "split", "concat", "arg_max"]
 
 
 # For each contender, its arguments to Cargo, and its environment. The crates are built for Rust's default target and
@@ -41,19 +41,20 @@ def library(build: str) -> ctypes.CDLL:
 def rust(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     from onnx import helper
 
-    if threads > 1:
-        raise Lacks("threads")
+    if threads > 1 or case.op not in OPERATORS:
+        raise Lacks("threads, or the operator")
     first, *others = case.args.get("axes", [case.args.get("axis", 0)])
     if others:
         raise Lacks("several axes")
     outer, along, inner = prod(case.shape[:first]), case.shape[first], prod(case.shape[first + 1 :])
     parts = case.args.get("parts", 1)
-    lengths = (outer, parts, along // parts * inner) if case.op == "split" else (outer, along, inner)
+    lengths = (outer, parts, along // parts * inner) if "parts" in case.args else (outer, along, inner)
     types = (helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in (case.src, case.dst))
     peer = library(build).find_peer(OPERATORS.index(case.op), *types, (ctypes.c_size_t * 3)(*lengths))
     if not peer:
         raise Lacks("no crate has it")
-    src, dst = packed(x), aligned(case.traffic[1])
+    src, dst = aligned(case.traffic[0]), aligned(case.traffic[1])
+    np.concatenate(list(map(packed, case.operands(x))), out=src)
     call = (ctypes.c_size_t * 5)(peer, src.ctypes.data, src.size, dst.ctypes.data, dst.size)
     run = library(build).run_peer
-    return lambda _keep=(src, dst): run(call), lambda: np.split(dst, parts)
+    return lambda _keep=(src, dst): run(call), lambda: np.split(dst, len(case.outputs))

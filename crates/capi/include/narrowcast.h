@@ -17,11 +17,14 @@
 #define NARROWCAST_CAST_OPTIONS_INIT {sizeof(narrowcast_cast_options), 1, NARROWCAST_ROUND_UP}
 #define NARROWCAST_IS_INF_OPTIONS_INIT {sizeof(narrowcast_is_inf_options), 1, 1}
 #define NARROWCAST_REDUCE_OPTIONS_INIT {sizeof(narrowcast_reduce_options), 1, 0}
-#define NARROWCAST_SPLIT_OPTIONS_INIT {sizeof(narrowcast_split_options), 0, 1}
+#define NARROWCAST_ARG_OPTIONS_INIT {sizeof(narrowcast_arg_options), 0, 1, 0, 0}
+#define NARROWCAST_TOP_K_OPTIONS_INIT {sizeof(narrowcast_top_k_options), -1, 1, 0}
+#define NARROWCAST_CONCAT_OPTIONS_INIT {sizeof(narrowcast_concat_options), 0, 0}
+#define NARROWCAST_SPLIT_OPTIONS_INIT {sizeof(narrowcast_split_options), 0, 1, 0}
 #define NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_quantize_linear_options), 1, 0, 0, 0, 1}
 #define NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_dequantize_linear_options), 1, 0, 0}
 #define NARROWCAST_QUANTIZE_OPTIONS_INIT {sizeof(narrowcast_quantize_options), 0, 0, 0, 0}
-#define NARROWCAST_SCHEME_INIT {sizeof(narrowcast_scheme), NARROWCAST_FLOAT8E4M3FN, 0, 0, 0, NARROWCAST_FLOAT, 0}
+#define NARROWCAST_SCHEME_INIT {sizeof(narrowcast_scheme), NARROWCAST_FLOAT8E4M3FN, 0, 0, 0, NARROWCAST_FLOAT, 0, 0, 0}
 
 // The most axes that a tensor can have.
 #define NARROWCAST_MAX_RANK 64
@@ -29,6 +32,10 @@
 // A flag for a tensor of 6-, 4- or 2-bit elements: each has the low bits of its own byte, as in NumPy.
 // Without it they are packed as in ONNX. Other types ignore it.
 #define NARROWCAST_UNPACKED 1
+
+// A flag for an output: its `shape` has `2 * rank` entries, which are the lengths and then the strides. Those are as
+// for an input, but must not make elements overlap. The gaps between the elements are never read or written.
+#define NARROWCAST_STRIDED 2
 
 // What became of a call. Later versions may add failures, so compare with `NARROWCAST_OK`.
 typedef enum narrowcast_status {
@@ -102,9 +109,9 @@ typedef enum narrowcast_round_mode {
 typedef enum narrowcast_block {
   // All of them.
   NARROWCAST_BLOCK_TENSOR = 0,
-  // The whole last axis.
+  // The whole of the scheme's axis.
   NARROWCAST_BLOCK_ROW = 1,
-  // `block_cols` along the last axis.
+  // `block_cols` along the scheme's axis.
   NARROWCAST_BLOCK_GROUP = 2,
   // `block_rows` by `block_cols` of the last two axes.
   NARROWCAST_BLOCK_TILE = 3,
@@ -135,13 +142,6 @@ typedef struct narrowcast_context narrowcast_context;
 // and allocates nothing unless the context was checked. Any number of threads can share a plan.
 typedef struct narrowcast_quantize_plan narrowcast_quantize_plan;
 
-// One job of a parallel loop.
-typedef void (*narrowcast_job)(void *job_data, size_t index);
-
-// Calls `job(job_data, index)` for each index below `count`, on any threads, and returns when all those
-// calls have returned. It must not throw.
-typedef void (*narrowcast_parallel_for)(void *user_data, size_t count, narrowcast_job job, void *job_data);
-
 // An input. Its bytes need no alignment and no padding. All from its lowest element to its highest must be
 // readable, gaps included, and no output may lie among them.
 typedef struct narrowcast_tensor {
@@ -159,6 +159,39 @@ typedef struct narrowcast_tensor {
   // row-major. In a packed tensor the last is 1, and rows and the other steps are whole bytes, and not negative.
   const int64_t *strides;
 } narrowcast_tensor;
+
+// The attributes of Concat and ConcatFromSequence. Start from `NARROWCAST_CONCAT_OPTIONS_INIT`.
+typedef struct narrowcast_concat_options {
+  // The size of this struct in the caller's header.
+  size_t struct_size;
+  // The axis of the result along which the parts follow each other; a negative one counts from the end.
+  int64_t axis;
+  // Whether that axis is a new one, so that the parts are stacked.
+  int64_t new_axis;
+} narrowcast_concat_options;
+
+// The caller's buffer for a result, which is row-major unless it is `NARROWCAST_STRIDED`. It may be uninitialised.
+typedef struct narrowcast_output {
+  // The element whose indices are all 0.
+  void *data;
+  // Bytes at `data`: at least as many as reach past the highest element.
+  size_t capacity;
+  // A `narrowcast_dtype`.
+  int32_t dtype;
+  // 0, or any of `NARROWCAST_UNPACKED` and `NARROWCAST_STRIDED`.
+  uint32_t flags;
+  // The number of axes.
+  size_t rank;
+  // The length of each axis.
+  const int64_t *shape;
+} narrowcast_output;
+
+// One job of a parallel loop.
+typedef void (*narrowcast_job)(void *job_data, size_t index);
+
+// Calls `job(job_data, index)` for each index below `count`, on any threads, and returns when all those
+// calls have returned. It must not throw.
+typedef void (*narrowcast_parallel_for)(void *user_data, size_t count, narrowcast_job job, void *job_data);
 
 // The type and shape of a result.
 typedef struct narrowcast_spec {
@@ -183,6 +216,32 @@ typedef struct narrowcast_reduce_options {
   // Whether no axes copy the input instead of reducing all of it.
   int64_t noop_with_empty_axes;
 } narrowcast_reduce_options;
+
+// The attributes of ArgMax and ArgMin. Start from `NARROWCAST_ARG_OPTIONS_INIT`.
+typedef struct narrowcast_arg_options {
+  // The size of this struct in the caller's header.
+  size_t struct_size;
+  // The axis to search; a negative one counts from the end.
+  int64_t axis;
+  // Whether that axis stays in the shape, with length 1.
+  int64_t keepdims;
+  // Whether the last of equal values wins, and not the first.
+  int64_t select_last_index;
+  // The `narrowcast_dtype` of the indices, or 0 for that of the output, and in inference int64.
+  int64_t index_dtype;
+} narrowcast_arg_options;
+
+// The attributes of TopK. Start from `NARROWCAST_TOP_K_OPTIONS_INIT`.
+typedef struct narrowcast_top_k_options {
+  // The size of this struct in the caller's header.
+  size_t struct_size;
+  // The axis to search; a negative one counts from the end.
+  int64_t axis;
+  // Whether the largest values are wanted, and not the smallest.
+  int64_t largest;
+  // The `narrowcast_dtype` of the indices, or 0 for that of the output, and in inference int64.
+  int64_t index_dtype;
+} narrowcast_top_k_options;
 
 // The attributes of QuantizeLinear. Start from `NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT`.
 typedef struct narrowcast_quantize_linear_options {
@@ -228,9 +287,13 @@ typedef struct narrowcast_scheme {
   int64_t scale_dtype;
   // A `narrowcast_scale_rule`.
   int64_t scale_rule;
+  // Whether `axis` counts. Otherwise rows and groups run along the last axis.
+  int64_t has_axis;
+  // The axis along which rows and groups run; a negative one counts from the end.
+  int64_t axis;
 } narrowcast_scheme;
 
-// The attributes of SplitToSequence. Start from `NARROWCAST_SPLIT_OPTIONS_INIT`.
+// The attributes of Split and SplitToSequence. Start from `NARROWCAST_SPLIT_OPTIONS_INIT`.
 typedef struct narrowcast_split_options {
   // The size of this struct in the caller's header.
   size_t struct_size;
@@ -238,6 +301,8 @@ typedef struct narrowcast_split_options {
   int64_t axis;
   // Whether the axis stays in the parts when there is no `split`.
   int64_t keepdims;
+  // Split's number of parts, which takes the place of `split`; or 0.
+  int64_t num_outputs;
 } narrowcast_split_options;
 
 // The attributes of Cast and CastLike. Start from `NARROWCAST_CAST_OPTIONS_INIT`.
@@ -249,22 +314,6 @@ typedef struct narrowcast_cast_options {
   // A `narrowcast_round_mode`.
   int64_t round_mode;
 } narrowcast_cast_options;
-
-// The caller's buffer for a result, which is contiguous and row-major. It may be uninitialised.
-typedef struct narrowcast_output {
-  // The first byte.
-  void *data;
-  // Bytes at `data`: at least what the result takes.
-  size_t capacity;
-  // A `narrowcast_dtype`.
-  int32_t dtype;
-  // 0 or `NARROWCAST_UNPACKED`.
-  uint32_t flags;
-  // The number of axes.
-  size_t rank;
-  // The length of each axis.
-  const int64_t *shape;
-} narrowcast_output;
 
 // The attributes of IsInf. Start from `NARROWCAST_IS_INF_OPTIONS_INIT`.
 typedef struct narrowcast_is_inf_options {
@@ -322,6 +371,14 @@ typedef struct narrowcast_string {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Concat and ConcatFromSequence: copies the `count` parts into `out`, which is as inference gives it.
+// Of strings, it copies the `narrowcast_string`s and not their text.
+enum narrowcast_status narrowcast_concat(const struct narrowcast_context *context,
+                                         const struct narrowcast_tensor *parts,
+                                         size_t count,
+                                         const struct narrowcast_concat_options *options,
+                                         const struct narrowcast_output *out);
 
 // The library's version, such as "0.1.0".
 const char *narrowcast_version(void);
@@ -399,6 +456,24 @@ enum narrowcast_status narrowcast_infer_reduce_max_abs(const struct narrowcast_t
                                                        const struct narrowcast_reduce_options *options,
                                                        struct narrowcast_spec *result);
 
+// The result of ArgMax or ArgMin.
+enum narrowcast_status narrowcast_infer_arg_max(const struct narrowcast_tensor *x,
+                                                const struct narrowcast_arg_options *options,
+                                                struct narrowcast_spec *result);
+
+// The values and the indices of TopK.
+enum narrowcast_status narrowcast_infer_top_k(const struct narrowcast_tensor *x,
+                                              size_t k,
+                                              const struct narrowcast_top_k_options *options,
+                                              struct narrowcast_spec *values,
+                                              struct narrowcast_spec *indices);
+
+// The result of Concat or ConcatFromSequence on `count` parts.
+enum narrowcast_status narrowcast_infer_concat(const struct narrowcast_tensor *parts,
+                                               size_t count,
+                                               const struct narrowcast_concat_options *options,
+                                               struct narrowcast_spec *result);
+
 // The result of QuantizeLinear. `zero_point` may be null.
 enum narrowcast_status narrowcast_infer_quantize_linear(const struct narrowcast_tensor *x,
                                                         const struct narrowcast_tensor *scale,
@@ -419,7 +494,7 @@ enum narrowcast_status narrowcast_infer_quantize(const struct narrowcast_tensor 
                                                  struct narrowcast_spec *codes,
                                                  struct narrowcast_spec *scales);
 
-// Sets `count` to the number of parts of SplitToSequence, and describes the first `capacity` of them.
+// Sets `count` to the number of parts of a split, and describes the first `capacity` of them.
 // With a capacity of 0 it only counts.
 enum narrowcast_status narrowcast_infer_split_to_sequence(const struct narrowcast_tensor *x,
                                                           const struct narrowcast_tensor *split,
@@ -433,6 +508,15 @@ enum narrowcast_status narrowcast_cast(const struct narrowcast_context *context,
                                        const struct narrowcast_tensor *x,
                                        const struct narrowcast_cast_options *options,
                                        const struct narrowcast_output *out);
+
+// Like `narrowcast_cast`, to a signed float of at most 16 bits, but it rounds stochastically. An element's random bits
+// follow from `seed`, and from `offset` plus its row-major index.
+enum narrowcast_status narrowcast_cast_stochastic(const struct narrowcast_context *context,
+                                                  const struct narrowcast_tensor *x,
+                                                  const struct narrowcast_cast_options *options,
+                                                  uint64_t seed,
+                                                  uint64_t offset,
+                                                  const struct narrowcast_output *out);
 
 // Packs `x`, which is `NARROWCAST_UNPACKED`, into ONNX's layout. `out` has its type and shape.
 enum narrowcast_status narrowcast_pack(const struct narrowcast_context *context,
@@ -545,6 +629,13 @@ enum narrowcast_status narrowcast_dequantize_linear(const struct narrowcast_cont
                                                     const struct narrowcast_dequantize_linear_options *options,
                                                     const struct narrowcast_output *out);
 
+// DynamicQuantizeLinear: `out` is `NARROWCAST_UINT8`, with the shape of `x`. It also sets `scale` and `zero_point`.
+enum narrowcast_status narrowcast_dynamic_quantize_linear(const struct narrowcast_context *context,
+                                                          const struct narrowcast_tensor *x,
+                                                          const struct narrowcast_output *out,
+                                                          float *scale,
+                                                          uint8_t *zero_point);
+
 // Finds a scale for each block of `x`, and the nearest code for each element. The outputs are as inference
 // gives them. `tensor_scale` gets NVFP4's factor of all the scales; for other schemes it gets 1, or may be null.
 enum narrowcast_status narrowcast_quantize(const struct narrowcast_context *context,
@@ -554,6 +645,17 @@ enum narrowcast_status narrowcast_quantize(const struct narrowcast_context *cont
                                            const struct narrowcast_output *codes,
                                            const struct narrowcast_output *scales,
                                            float *tensor_scale);
+
+// Like `narrowcast_quantize`, with the same scales, but it rounds as `narrowcast_cast_stochastic` does.
+enum narrowcast_status narrowcast_quantize_stochastic(const struct narrowcast_context *context,
+                                                      const struct narrowcast_tensor *x,
+                                                      const struct narrowcast_scheme *scheme,
+                                                      const struct narrowcast_quantize_options *options,
+                                                      uint64_t seed,
+                                                      uint64_t offset,
+                                                      const struct narrowcast_output *codes,
+                                                      const struct narrowcast_output *scales,
+                                                      float *tensor_scale);
 
 // The values of what `narrowcast_quantize` gave, in the type of `out`, which has the shape of `codes`.
 // `tensor_scale` is 1 for a scheme that has none.
@@ -568,7 +670,27 @@ enum narrowcast_status narrowcast_dequantize(const struct narrowcast_context *co
 // int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4.
 enum narrowcast_status narrowcast_scheme_named(const char *name, struct narrowcast_scheme *scheme);
 
-// SplitToSequence without copying: fills `parts` with views into `x`.
+// ArgMax: `out` is as inference gives it. Its type is any integer of 8 to 64 bits that holds the indices.
+enum narrowcast_status narrowcast_arg_max(const struct narrowcast_context *context,
+                                          const struct narrowcast_tensor *x,
+                                          const struct narrowcast_arg_options *options,
+                                          const struct narrowcast_output *out);
+
+// ArgMin, with the arguments of ArgMax.
+enum narrowcast_status narrowcast_arg_min(const struct narrowcast_context *context,
+                                          const struct narrowcast_tensor *x,
+                                          const struct narrowcast_arg_options *options,
+                                          const struct narrowcast_output *out);
+
+// TopK, always sorted: both outputs have the shape of `x`, with `k` along the axis.
+enum narrowcast_status narrowcast_top_k(const struct narrowcast_context *context,
+                                        const struct narrowcast_tensor *x,
+                                        size_t k,
+                                        const struct narrowcast_top_k_options *options,
+                                        const struct narrowcast_output *values,
+                                        const struct narrowcast_output *indices);
+
+// Split or SplitToSequence without copying: fills `parts` with views into `x`. Packed parts must keep to whole bytes.
 //
 // `split` is ONNX's input: null, or a scalar or list of int32 or int64. `count` is the number of parts, as
 // inference gives it. Their shapes and strides are kept in `dims`, which needs `2 * x->rank * count` entries.
@@ -580,7 +702,7 @@ enum narrowcast_status narrowcast_split_to_sequence_views(const struct narrowcas
                                                           int64_t *dims,
                                                           size_t dims_capacity);
 
-// SplitToSequence: copies the parts into the `count` outputs, which are as inference gives them.
+// Split or SplitToSequence: copies the parts into the `count` outputs, which are as inference gives them.
 //
 // `split` is ONNX's input: null, or a scalar or list of int32 or int64.
 enum narrowcast_status narrowcast_split_to_sequence_into(const struct narrowcast_context *context,

@@ -2,6 +2,8 @@
 
 use narrowcast::{DType, ReduceOptions, TensorSpec, infer};
 
+use narrowcast_foreign::{PerOperand, memory};
+
 use crate::options::{Options, SplitInput};
 use crate::status::{Result, guard};
 use crate::*;
@@ -50,6 +52,24 @@ unsafe fn infer_one(
         pointers::room("result", result, 1)?[0].write((&spec).into());
         Ok(())
     })
+}
+
+/// # Safety
+/// As for `infer_one`.
+unsafe fn infer_two(
+    x: *const narrowcast_tensor,
+    [first, second]: [(&str, *mut narrowcast_spec); 2],
+    infer: impl FnOnce(DType, &[usize]) -> Result<(TensorSpec, TensorSpec)>,
+) -> narrowcast_status {
+    // SAFETY: as the caller promises. The inputs are done with before the results are borrowed.
+    unsafe {
+        infer_one(x, first.1, |dtype, shape| {
+            let specs = infer(dtype, shape)?;
+            pointers::check(first.0, first.1, 1)?;
+            pointers::room(second.0, second.1, 1)?[0].write((&specs.1).into());
+            Ok(specs.0)
+        })
+    }
 }
 
 /// The result of Cast or CastLike. Inference never looks at the `data` or `strides` of `x`.
@@ -139,6 +159,53 @@ pub unsafe extern "C" fn narrowcast_infer_reduce_max_abs(
     unsafe { infer_reduction(infer::reduce_max_abs, x, (axes, axis_count), options, result) }
 }
 
+/// The result of ArgMax or ArgMin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_arg_max(
+    x: *const narrowcast_tensor,
+    options: *const narrowcast_arg_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_one(x, result, |dtype, shape| Ok(infer::arg_max(dtype, shape, Options::read(options)?)?)) }
+}
+
+/// The values and the indices of TopK.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_top_k(
+    x: *const narrowcast_tensor,
+    k: usize,
+    options: *const narrowcast_top_k_options,
+    values: *mut narrowcast_spec,
+    indices: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe {
+        infer_two(x, [("values", values), ("indices", indices)], |dtype, shape| {
+            Ok(infer::top_k(dtype, shape, k, Options::read(options)?)?)
+        })
+    }
+}
+
+/// The result of Concat or ConcatFromSequence on `count` parts.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_concat(
+    parts: *const narrowcast_tensor,
+    count: usize,
+    options: *const narrowcast_concat_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say. The inputs are done with before the result is borrowed.
+    guard(|| unsafe {
+        let parts: PerOperand<_> =
+            memory::try_collect(concat::parts(parts, count)?.iter().map(|part| part.describe()))?;
+        let parts: PerOperand<_> = memory::collect(parts.iter().map(|(dtype, shape)| (*dtype, &shape[..])))?;
+        let spec = infer::concat(&parts, Options::read(options)?)?;
+        pointers::room("result", result, 1)?[0].write((&spec).into());
+        Ok(())
+    })
+}
+
 /// A tensor's type and shape.
 type Described<'a> = (DType, &'a [usize]);
 
@@ -204,18 +271,15 @@ pub unsafe extern "C" fn narrowcast_infer_quantize(
     codes: *mut narrowcast_spec,
     scales: *mut narrowcast_spec,
 ) -> narrowcast_status {
-    // SAFETY: the caller's pointers are what they say. The inputs are done with before the results are borrowed.
+    // SAFETY: the caller's pointers are what they say.
     unsafe {
-        infer_one(x, codes, |dtype, shape| {
-            let specs = infer::quantize(dtype, shape, Options::require("scheme", scheme)?)?;
-            pointers::check("codes", codes, 1)?;
-            pointers::room("scales", scales, 1)?[0].write((&specs.1).into());
-            Ok(specs.0)
+        infer_two(x, [("codes", codes), ("scales", scales)], |dtype, shape| {
+            Ok(infer::quantize(dtype, shape, Options::require("scheme", scheme)?)?)
         })
     }
 }
 
-/// Sets `count` to the number of parts of SplitToSequence, and describes the first `capacity` of them.
+/// Sets `count` to the number of parts of a split, and describes the first `capacity` of them.
 /// With a capacity of 0 it only counts.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_infer_split_to_sequence(
@@ -229,8 +293,8 @@ pub unsafe extern "C" fn narrowcast_infer_split_to_sequence(
     // SAFETY: the caller's pointers are what they say. The inputs are done with before the results are borrowed.
     guard(|| unsafe {
         let (dtype, shape) = pointers::one("x", x)?.describe()?;
-        let specs =
-            infer::split_to_sequence(dtype, &shape, SplitInput::read(split)?.get(), Options::read(options)?)?;
+        let split = SplitInput::read(split, options)?;
+        let specs = infer::split_to_sequence(dtype, &shape, split.get(), split.options)?;
         let (parts, count) = (pointers::room("parts", parts, capacity)?, pointers::room("count", count, 1)?);
         count[0].write(specs.len());
         for (part, spec) in parts.iter_mut().zip(&specs) {

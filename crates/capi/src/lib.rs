@@ -5,6 +5,7 @@
 #![expect(clippy::missing_safety_doc, reason = "all share the header's one rule: pointers are what they say")]
 
 mod call;
+mod concat;
 mod context;
 mod infer;
 mod operators;
@@ -13,6 +14,7 @@ mod plan;
 mod pointers;
 mod quantize;
 mod scheme;
+mod select;
 mod split;
 mod stats;
 mod status;
@@ -20,6 +22,6 @@ mod strings;
 mod tensor;
 
 pub use self::{
-    context::*, infer::*, operators::*, options::*, plan::*, quantize::*, scheme::*, split::*, stats::*,
-    status::*, strings::*, tensor::*,
+    concat::*, context::*, infer::*, operators::*, options::*, plan::*, quantize::*, scheme::*, select::*,
+    split::*, stats::*, status::*, strings::*, tensor::*,
 };

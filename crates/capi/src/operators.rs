@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use narrowcast::{CastOptions, Context, DType, Error, ReduceOptions, TensorView, TensorViewMut};
+use narrowcast::{CastOptions, Context, DType, Error, RandomBits, ReduceOptions, TensorView, TensorViewMut};
 use narrowcast_foreign::{Operands, PerAxis, RawTensor, memory};
 
 use crate::call::{locate_numbers, refuse_overlap, run_unary};
@@ -27,6 +27,24 @@ pub unsafe extern "C" fn narrowcast_cast(
     })
 }
 
+/// Like `narrowcast_cast`, to a signed float of at most 16 bits, but it rounds stochastically. An element's random bits
+/// follow from `seed`, and from `offset` plus its row-major index.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_cast_stochastic(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    options: *const narrowcast_cast_options,
+    seed: u64,
+    offset: u64,
+    out: *const narrowcast_output,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    guard(|| unsafe {
+        let (options, bits) = (Options::read(options)?, RandomBits::new(seed).skip(offset));
+        run_unary(context, x, out, |context, x, out| context.cast_stochastic_into(x, options, bits, out))
+    })
+}
+
 /// # Safety
 /// The pointers are null, or what their types say.
 unsafe fn repack(
@@ -38,7 +56,7 @@ unsafe fn repack(
 ) -> narrowcast_status {
     // SAFETY: as the caller promises.
     guard(|| unsafe {
-        let found = [pointers::one("x", x)?.flags, pointers::one("out", out)?.flags];
+        let found = [pointers::one("x", x)?.flags, pointers::one("out", out)?.flags & !NARROWCAST_STRIDED];
         if found != flags {
             let message =
                 format!("{operation} needs the flags of `x` and `out` to be {flags:?}, not {found:?}");

@@ -3,8 +3,8 @@
 use std::mem::{MaybeUninit, offset_of};
 
 use narrowcast::{
-    CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
-    ReduceOptions, RoundMode, Split, SplitOptions,
+    ArgOptions, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, IsInfOptions,
+    QuantizeLinearOptions, QuantizeOptions, ReduceOptions, RoundMode, Split, SplitOptions, TopKOptions,
 };
 use narrowcast_foreign::memory;
 
@@ -56,7 +56,46 @@ pub struct narrowcast_reduce_options {
     pub noop_with_empty_axes: i64,
 }
 
-/// The attributes of SplitToSequence. Start from `NARROWCAST_SPLIT_OPTIONS_INIT`.
+/// The attributes of ArgMax and ArgMin. Start from `NARROWCAST_ARG_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_arg_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The axis to search; a negative one counts from the end.
+    pub axis: i64,
+    /// Whether that axis stays in the shape, with length 1.
+    pub keepdims: i64,
+    /// Whether the last of equal values wins, and not the first.
+    pub select_last_index: i64,
+    /// The `narrowcast_dtype` of the indices, or 0 for that of the output, and in inference int64.
+    pub index_dtype: i64,
+}
+
+/// The attributes of TopK. Start from `NARROWCAST_TOP_K_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_top_k_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The axis to search; a negative one counts from the end.
+    pub axis: i64,
+    /// Whether the largest values are wanted, and not the smallest.
+    pub largest: i64,
+    /// The `narrowcast_dtype` of the indices, or 0 for that of the output, and in inference int64.
+    pub index_dtype: i64,
+}
+
+/// The attributes of Concat and ConcatFromSequence. Start from `NARROWCAST_CONCAT_OPTIONS_INIT`.
+#[repr(C)]
+pub struct narrowcast_concat_options {
+    /// The size of this struct in the caller's header.
+    pub struct_size: usize,
+    /// The axis of the result along which the parts follow each other; a negative one counts from the end.
+    pub axis: i64,
+    /// Whether that axis is a new one, so that the parts are stacked.
+    pub new_axis: i64,
+}
+
+/// The attributes of Split and SplitToSequence. Start from `NARROWCAST_SPLIT_OPTIONS_INIT`.
 #[repr(C)]
 pub struct narrowcast_split_options {
     /// The size of this struct in the caller's header.
@@ -65,6 +104,8 @@ pub struct narrowcast_split_options {
     pub axis: i64,
     /// Whether the axis stays in the parts when there is no `split`.
     pub keepdims: i64,
+    /// Split's number of parts, which takes the place of `split`; or 0.
+    pub num_outputs: i64,
 }
 
 /// The attributes of QuantizeLinear. Start from `NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT`.
@@ -201,11 +242,44 @@ impl Options for narrowcast_reduce_options {
     }
 }
 
-impl Options for narrowcast_split_options {
-    type Rust = SplitOptions;
+impl Options for narrowcast_arg_options {
+    type Rust = ArgOptions;
 
-    fn convert(&self) -> Result<SplitOptions> {
-        Ok(SplitOptions::new().axis(self.axis).keepdims(self.keepdims != 0))
+    fn convert(&self) -> Result<ArgOptions> {
+        Ok(ArgOptions::new()
+            .axis(self.axis)
+            .keepdims(self.keepdims != 0)
+            .select_last_index(self.select_last_index != 0)
+            .index_dtype(optional_dtype(self.index_dtype)?))
+    }
+}
+
+impl Options for narrowcast_top_k_options {
+    type Rust = TopKOptions;
+
+    fn convert(&self) -> Result<TopKOptions> {
+        Ok(TopKOptions::new()
+            .axis(self.axis)
+            .largest(self.largest != 0)
+            .index_dtype(optional_dtype(self.index_dtype)?))
+    }
+}
+
+impl Options for narrowcast_concat_options {
+    type Rust = ConcatOptions;
+
+    fn convert(&self) -> Result<ConcatOptions> {
+        Ok(ConcatOptions::new().axis(self.axis).new_axis(self.new_axis != 0))
+    }
+}
+
+impl Options for narrowcast_split_options {
+    /// With the number of parts.
+    type Rust = (SplitOptions, i64);
+    const FIRST_SIZE: usize = offset_of!(Self, num_outputs);
+
+    fn convert(&self) -> Result<Self::Rust> {
+        Ok((SplitOptions::new().axis(self.axis).keepdims(self.keepdims != 0), self.num_outputs))
     }
 }
 
@@ -253,18 +327,32 @@ fn optional_dtype(number: i64) -> Result<Option<DType>> {
     (number != 0).then(|| dtype(number)).transpose()
 }
 
-/// ONNX's `split` input, copied so that it cannot alias an output.
+/// The arguments of a split. ONNX's `split` input is copied, so that it cannot alias an output.
 pub(crate) struct SplitInput {
+    pub options: SplitOptions,
+    /// It is 0 if it is not given.
+    num_outputs: usize,
     rank: Option<usize>,
     lengths: Vec<i64>,
 }
 
 impl SplitInput {
     /// # Safety
-    /// `split` is null, or a readable tensor.
-    pub(crate) unsafe fn read(split: *const narrowcast_tensor) -> Result<Self> {
+    /// The pointers are null, or what their types say.
+    pub(crate) unsafe fn read(
+        split: *const narrowcast_tensor,
+        options: *const narrowcast_split_options,
+    ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let (options, number) = unsafe { Options::read(options) }?;
+        let Some(num_outputs) = usize::try_from(number).ok().filter(|&count| count == 0 || split.is_null())
+        else {
+            let message =
+                format!("`num_outputs` is {number}; expected 0, or a positive number and a null `split`");
+            return Err(Failure(NARROWCAST_BAD_ARGUMENT, message));
+        };
         if split.is_null() {
-            return Ok(Self { rank: None, lengths: Vec::new() });
+            return Ok(Self { options, num_outputs, rank: None, lengths: Vec::new() });
         }
         // SAFETY: as the caller promises.
         let (split, view) = unsafe { (pointers::one("split", split)?, (*split).locate()?.view()?) };
@@ -284,11 +372,12 @@ impl SplitInput {
             &mut out,
         )?;
         drop(out);
-        Ok(Self { rank: Some(split.rank), lengths })
+        Ok(Self { options, num_outputs, rank: Some(split.rank), lengths })
     }
 
     pub(crate) fn get(&self) -> Split<'_> {
         match self.rank {
+            None if self.num_outputs > 0 => Split::Parts(self.num_outputs),
             None => Split::Ones,
             Some(0) => Split::Every(self.lengths[0]),
             Some(_) => Split::Lengths(&self.lengths),

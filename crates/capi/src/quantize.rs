@@ -1,6 +1,8 @@
 //! Quantizing and dequantizing.
 
-use narrowcast::{QuantizedView, ScaleRule};
+use narrowcast::{
+    Context, QuantizeOptions, QuantizedView, RandomBits, ScaleRule, Scheme, TensorView, TensorViewMut,
+};
 use narrowcast_foreign::PerOperand;
 
 use crate::call::{Named, run};
@@ -46,6 +48,28 @@ pub unsafe extern "C" fn narrowcast_dequantize_linear(
     })
 }
 
+/// DynamicQuantizeLinear: `out` is `NARROWCAST_UINT8`, with the shape of `x`. It also sets `scale` and `zero_point`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_dynamic_quantize_linear(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    out: *const narrowcast_output,
+    scale: *mut f32,
+    zero_point: *mut u8,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say. The tensors are done with before the factors are written.
+    guard(|| unsafe {
+        pointers::check("scale", scale, 1)?;
+        pointers::check("zero_point", zero_point, 1)?;
+        let found = run(context, &[("x", x)], &[("out", out)], |context, xs, ys| {
+            context.dynamic_quantize_linear_into(&xs[0], &mut ys[0])
+        })?;
+        scale.write(found.0);
+        zero_point.write(found.1);
+        Ok(())
+    })
+}
+
 fn linear_inputs(
     x: *const narrowcast_tensor,
     scale: *const narrowcast_tensor,
@@ -69,7 +93,55 @@ pub unsafe extern "C" fn narrowcast_quantize(
     scales: *const narrowcast_output,
     tensor_scale: *mut f32,
 ) -> narrowcast_status {
-    // SAFETY: the caller's pointers are what they say. The tensors are done with before `tensor_scale` is written.
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { quantize(context, x, (scheme, options), (codes, scales, tensor_scale), Context::quantize_into) }
+}
+
+/// Like `narrowcast_quantize`, with the same scales, but it rounds as `narrowcast_cast_stochastic` does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_quantize_stochastic(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    scheme: *const narrowcast_scheme,
+    options: *const narrowcast_quantize_options,
+    seed: u64,
+    offset: u64,
+    codes: *const narrowcast_output,
+    scales: *const narrowcast_output,
+    tensor_scale: *mut f32,
+) -> narrowcast_status {
+    let bits = RandomBits::new(seed).skip(offset);
+    // SAFETY: the caller's pointers are what they say.
+    unsafe {
+        quantize(
+            context,
+            x,
+            (scheme, options),
+            (codes, scales, tensor_scale),
+            |context, x, scheme, options, codes, scales| {
+                context.quantize_stochastic_into(x, scheme, options, bits, codes, scales)
+            },
+        )
+    }
+}
+
+/// # Safety
+/// The pointers are null, or what their types say.
+unsafe fn quantize(
+    context: *const narrowcast_context,
+    x: *const narrowcast_tensor,
+    (scheme, options): (*const narrowcast_scheme, *const narrowcast_quantize_options),
+    (codes, scales, tensor_scale): (*const narrowcast_output, *const narrowcast_output, *mut f32),
+    operator: impl FnOnce(
+        &Context,
+        &TensorView<'_>,
+        Scheme,
+        QuantizeOptions,
+        &mut TensorViewMut<'_>,
+        &mut TensorViewMut<'_>,
+    ) -> narrowcast::Result<Option<f32>>,
+) -> narrowcast_status {
+    // SAFETY: as the caller promises. The tensors are done with before `tensor_scale` is written.
     guard(|| unsafe {
         let (scheme, options) = (Options::require("scheme", scheme)?, Options::read(options)?);
         if scheme.scale_rule == ScaleRule::TwoLevel || !tensor_scale.is_null() {
@@ -77,7 +149,7 @@ pub unsafe extern "C" fn narrowcast_quantize(
         }
         let found = run(context, &[("x", x)], &[("codes", codes), ("scales", scales)], |context, xs, ys| {
             let [codes, scales] = ys else { unreachable!("there are two outputs") };
-            context.quantize_into(&xs[0], scheme, options, codes, scales)
+            operator(context, &xs[0], scheme, options, codes, scales)
         })?;
         if !tensor_scale.is_null() {
             tensor_scale.write(found.unwrap_or(1.0));

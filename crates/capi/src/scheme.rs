@@ -1,6 +1,7 @@
 //! Block quantization schemes.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
 use narrowcast::{BlockShape, ScaleRule, Scheme};
 
@@ -15,9 +16,9 @@ use crate::{narrowcast_status, pointers};
 pub enum narrowcast_block {
     /// All of them.
     NARROWCAST_BLOCK_TENSOR = 0,
-    /// The whole last axis.
+    /// The whole of the scheme's axis.
     NARROWCAST_BLOCK_ROW = 1,
-    /// `block_cols` along the last axis.
+    /// `block_cols` along the scheme's axis.
     NARROWCAST_BLOCK_GROUP = 2,
     /// `block_rows` by `block_cols` of the last two axes.
     NARROWCAST_BLOCK_TILE = 3,
@@ -67,10 +68,15 @@ pub struct narrowcast_scheme {
     pub scale_dtype: i64,
     /// A `narrowcast_scale_rule`.
     pub scale_rule: i64,
+    /// Whether `axis` counts. Otherwise rows and groups run along the last axis.
+    pub has_axis: i64,
+    /// The axis along which rows and groups run; a negative one counts from the end.
+    pub axis: i64,
 }
 
 impl Options for narrowcast_scheme {
     type Rust = Scheme;
+    const FIRST_SIZE: usize = offset_of!(Self, has_axis);
 
     fn convert(&self) -> Result<Scheme> {
         let bad = |name, value, expected| {
@@ -86,7 +92,8 @@ impl Options for narrowcast_scheme {
         };
         let rule = usize::try_from(self.scale_rule).ok().and_then(|index| RULES.get(index));
         let rule = rule.ok_or_else(|| bad("scale_rule", self.scale_rule, "0 to 5"))?;
-        Ok(Scheme::new(dtype(self.element)?, block, *rule).scale_dtype(dtype(self.scale_dtype)?))
+        let scheme = Scheme::new(dtype(self.element)?, block, *rule).scale_dtype(dtype(self.scale_dtype)?);
+        Ok(if self.has_axis == 0 { scheme } else { scheme.axis(self.axis) })
     }
 }
 
@@ -106,7 +113,7 @@ pub unsafe extern "C" fn narrowcast_scheme_named(
             BlockShape::Tile(rows, cols) => (NARROWCAST_BLOCK_TILE, rows, cols),
             _ => (NARROWCAST_BLOCK_TENSOR, 0, 0),
         };
-        *scheme = narrowcast_scheme {
+        let whole = narrowcast_scheme {
             struct_size: narrowcast_scheme::sized("scheme", scheme)?.struct_size,
             element: named.element.to_onnx().into(),
             block: block as i64,
@@ -114,7 +121,11 @@ pub unsafe extern "C" fn narrowcast_scheme_named(
             block_cols: cols as i64,
             scale_dtype: named.scale_dtype.to_onnx().into(),
             scale_rule: RULES.iter().take_while(|&&rule| rule != named.scale_rule).count() as i64,
+            has_axis: 0,
+            axis: 0,
         };
+        // The caller's header may know fewer fields.
+        scheme.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), whole.struct_size);
         Ok(())
     })
 }

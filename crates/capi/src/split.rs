@@ -1,15 +1,15 @@
-//! SplitToSequence.
+//! Split and SplitToSequence.
 
 use narrowcast::{Context, DType, Error};
 use narrowcast_foreign::{Operands, PerOperand, memory};
 
 use crate::call::refuse_overlap;
 use crate::context::or_default;
-use crate::options::{Options, SplitInput};
+use crate::options::SplitInput;
 use crate::status::guard;
 use crate::*;
 
-/// SplitToSequence without copying: fills `parts` with views into `x`.
+/// Split or SplitToSequence without copying: fills `parts` with views into `x`. Packed parts must keep to whole bytes.
 ///
 /// `split` is ONNX's input: null, or a scalar or list of int32 or int64. `count` is the number of parts, as
 /// inference gives it. Their shapes and strides are kept in `dims`, which needs `2 * x->rank * count` entries.
@@ -25,13 +25,12 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say. The inputs are done with before the results are borrowed.
     guard(|| unsafe {
-        let (x, split, options) =
-            (*pointers::one("x", x)?, SplitInput::read(split)?, Options::read(options)?);
+        let (x, split) = (*pointers::one("x", x)?, SplitInput::read(split, options)?);
         let input = x.locate()?;
         let views = Context::from(narrowcast::Backend::SCALAR).split_to_sequence(
             &input.view()?,
             split.get(),
-            options,
+            split.options,
         )?;
         if views.len() != count {
             return Err(Error::LengthMismatch { what: "parts", expected: views.len(), actual: count }.into());
@@ -60,7 +59,7 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_views(
     })
 }
 
-/// SplitToSequence: copies the parts into the `count` outputs, which are as inference gives them.
+/// Split or SplitToSequence: copies the parts into the `count` outputs, which are as inference gives them.
 ///
 /// `split` is ONNX's input: null, or a scalar or list of int32 or int64.
 #[unsafe(no_mangle)]
@@ -75,7 +74,7 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
     // SAFETY: the caller's pointers are what they say, and `split` is copied before an output is borrowed.
     guard(|| unsafe {
         let (context, x) = (or_default(context)?, pointers::one("x", x)?);
-        let (inputs, split, options) = ([x.locate()?], SplitInput::read(split)?, Options::read(options)?);
+        let (inputs, split) = ([x.locate()?], SplitInput::read(split, options)?);
         let locate =
             |out: &narrowcast_output| match (DType::from_onnx(x.dtype)?, DType::from_onnx(out.dtype)?) {
                 (expected, actual) if expected != actual => {
@@ -87,6 +86,6 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
             memory::try_collect(pointers::many("outs", outs, count)?.iter().map(locate))?;
         let name = |index| if index == 0 { "`x`".into() } else { format!("output {}", index - 1) };
         let operands = refuse_overlap(Operands::new(&inputs, &outputs)?, name)?;
-        Ok(operands.run(|xs, ys| context.split_to_sequence_into(&xs[0], split.get(), options, ys))?)
+        Ok(operands.run(|xs, ys| context.split_to_sequence_into(&xs[0], split.get(), split.options, ys))?)
     })
 }

@@ -44,11 +44,18 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use Error::*;
         let status = match error {
-            UnknownDType { .. } | UnsupportedDType { .. } | DTypeMismatch { .. } => NARROWCAST_BAD_DTYPE,
+            UnknownDType { .. }
+            | UnsupportedDType { .. }
+            | DTypeMismatch { .. }
+            | IndexTypeTooNarrow { .. } => NARROWCAST_BAD_DTYPE,
             ShapeMismatch { .. } | LengthMismatch { .. } | InvalidLayout { .. } | OutOfBounds { .. } => {
                 NARROWCAST_BAD_SHAPE
             }
-            ScaleShapeMismatch { .. } | RankTooLarge { .. } | SizeOverflow { .. } => NARROWCAST_BAD_SHAPE,
+            ScaleShapeMismatch { .. }
+            | RankTooLarge { .. }
+            | SizeOverflow { .. }
+            | PartShapeMismatch { .. }
+            | EmptyAxis { .. } => NARROWCAST_BAD_SHAPE,
             NotANumber { .. } | NumberOutOfRange { .. } => NARROWCAST_BAD_STRING,
             UnknownBackend { .. } | UnsupportedBackend { .. } => NARROWCAST_BAD_BACKEND,
             OutOfMemory { .. } | ThreadsUnavailable { .. } => NARROWCAST_OUT_OF_RESOURCES,

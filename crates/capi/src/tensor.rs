@@ -47,6 +47,10 @@ pub enum narrowcast_dtype {
 /// Without it they are packed as in ONNX. Other types ignore it.
 pub const NARROWCAST_UNPACKED: u32 = 1;
 
+/// A flag for an output: its `shape` has `2 * rank` entries, which are the lengths and then the strides. Those are as
+/// for an input, but must not make elements overlap. The gaps between the elements are never read or written.
+pub const NARROWCAST_STRIDED: u32 = 2;
+
 /// An input. Its bytes need no alignment and no padding. All from its lowest element to its highest must be
 /// readable, gaps included, and no output may lie among them.
 #[repr(C)]
@@ -67,16 +71,16 @@ pub struct narrowcast_tensor {
     pub strides: *const i64,
 }
 
-/// The caller's buffer for a result, which is contiguous and row-major. It may be uninitialised.
+/// The caller's buffer for a result, which is row-major unless it is `NARROWCAST_STRIDED`. It may be uninitialised.
 #[repr(C)]
 pub struct narrowcast_output {
-    /// The first byte.
+    /// The element whose indices are all 0.
     pub data: *mut c_void,
-    /// Bytes at `data`: at least what the result takes.
+    /// Bytes at `data`: at least as many as reach past the highest element.
     pub capacity: usize,
     /// A `narrowcast_dtype`.
     pub dtype: i32,
-    /// 0 or `NARROWCAST_UNPACKED`.
+    /// 0, or any of `NARROWCAST_UNPACKED` and `NARROWCAST_STRIDED`.
     pub flags: u32,
     /// The number of axes.
     pub rank: usize,
@@ -130,14 +134,16 @@ impl narrowcast_tensor {
 
 impl narrowcast_output {
     /// # Safety
-    /// `shape` is null, or points to `rank` entries.
+    /// `shape` is null, or points to as many entries as `rank` and `flags` say.
     pub(crate) unsafe fn locate(&self) -> Result<RawTensor> {
         let Self { data, capacity, dtype, flags, rank, shape } = *self;
+        let strides =
+            if flags & NARROWCAST_STRIDED == 0 { std::ptr::null() } else { shape.wrapping_add(rank) };
+        let flags = flags & !NARROWCAST_STRIDED;
         // SAFETY: as the caller promises.
-        let tensor = unsafe {
-            narrowcast_tensor { data, dtype, flags, rank, shape, strides: std::ptr::null() }.locate()
-        }?;
-        pointers::check_capacity("data", tensor.extent().len(), capacity)?;
+        let tensor = unsafe { narrowcast_tensor { data, dtype, flags, rank, shape, strides }.locate() }?;
+        let needed = if tensor.count() == 0 { 0 } else { tensor.extent().end - data.addr() };
+        pointers::check_capacity("data", needed, capacity)?;
         Ok(tensor)
     }
 }

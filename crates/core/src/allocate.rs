@@ -2,7 +2,9 @@
 
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::mem::MaybeUninit;
 
+use narrowcast_types::Output;
 use smallvec::SmallVec;
 
 use crate::{Error, Result};
@@ -19,6 +21,19 @@ pub fn repeat<T: Clone>(item: T, len: usize) -> Result<Vec<T>> {
     let mut items = reserve(len)?;
     items.resize(len, item);
     Ok(items)
+}
+
+/// Has `work` use `len` zeroed bytes, which are on the stack if they are few.
+pub fn with_scratch<R>(len: usize, work: impl FnOnce(&mut [u8]) -> Result<R>) -> Result<R> {
+    let mut stack = [MaybeUninit::uninit(); 16 << 10];
+    let mut heap;
+    work(match stack.get_mut(..len) {
+        Some(stack) => Output::uninit(stack).into_zeroed(),
+        None => {
+            heap = repeat(0, len)?;
+            &mut heap
+        }
+    })
 }
 
 pub fn push<T>(items: &mut Vec<T>, item: T) -> Result<()> {

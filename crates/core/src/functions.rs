@@ -81,6 +81,52 @@ on_the_default_context! {
         -> ();
 }
 
+#[cfg(feature = "select")]
+on_the_default_context! {
+    /// The index of the first largest element of a slice.
+    fn arg_max_slice[T: Element](x: &[T]) -> usize;
+    /// The index of the largest element along an axis.
+    fn arg_max(x: &TensorView<'_>, options: ArgOptions) -> Tensor;
+    /// The index of the largest element along an axis, into `out`.
+    fn arg_max_into(x: &TensorView<'_>, options: ArgOptions, out: &mut TensorViewMut<'_>) -> ();
+
+    /// The index of the first smallest element of a slice.
+    fn arg_min_slice[T: Element](x: &[T]) -> usize;
+    /// The index of the smallest element along an axis.
+    fn arg_min(x: &TensorView<'_>, options: ArgOptions) -> Tensor;
+    /// The index of the smallest element along an axis, into `out`.
+    fn arg_min_into(x: &TensorView<'_>, options: ArgOptions, out: &mut TensorViewMut<'_>) -> ();
+
+    /// The `k` best elements along an axis, and their indices.
+    fn top_k(x: &TensorView<'_>, k: usize, options: TopKOptions) -> (Tensor, Tensor);
+    /// The `k` best elements along an axis, and their indices, into `values` and `indices`.
+    fn top_k_into(
+        x: &TensorView<'_>, k: usize, options: TopKOptions,
+        values: &mut TensorViewMut<'_>, indices: &mut TensorViewMut<'_>
+    ) -> ();
+}
+
+#[cfg(feature = "stochastic")]
+on_the_default_context! {
+    /// Casts a tensor to the type `to`, and rounds stochastically.
+    fn cast_stochastic(x: &TensorView<'_>, to: DType, options: CastOptions, bits: RandomBits) -> Tensor;
+    /// Casts a tensor to the type of `out`, into `out`, and rounds stochastically.
+    fn cast_stochastic_into(x: &TensorView<'_>, options: CastOptions, bits: RandomBits, out: &mut TensorViewMut<'_>)
+        -> ();
+}
+
+#[cfg(all(feature = "quantize", feature = "stochastic"))]
+on_the_default_context! {
+    /// Quantizes a tensor in blocks, and rounds stochastically.
+    fn quantize_stochastic(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions, bits: RandomBits)
+        -> Quantized;
+    /// Quantizes a tensor in blocks into `codes` and `scales`, and rounds stochastically.
+    fn quantize_stochastic_into(
+        x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions, bits: RandomBits,
+        codes: &mut TensorViewMut<'_>, scales: &mut TensorViewMut<'_>
+    ) -> Option<f32>;
+}
+
 #[cfg(feature = "predicates")]
 on_the_default_context! {
     /// Marks the infinities of a slice in an equally long one.
@@ -135,6 +181,10 @@ on_the_default_context! {
         x: &TensorView<'_>, scale: &TensorView<'_>, zero_point: Option<&TensorView<'_>>,
         options: DequantizeLinearOptions, out: &mut TensorViewMut<'_>
     ) -> ();
+    /// Quantizes a tensor to u8, and returns that with the scale and the zero point that it found.
+    fn dynamic_quantize_linear(x: &TensorView<'_>) -> (Tensor, f32, u8);
+    /// Quantizes a tensor to u8 into `out`, and returns the scale and the zero point that it found.
+    fn dynamic_quantize_linear_into(x: &TensorView<'_>, out: &mut TensorViewMut<'_>) -> (f32, u8);
 
     /// Quantizes a tensor in blocks, and finds their scales.
     fn quantize(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions) -> Quantized;
@@ -161,4 +211,9 @@ on_the_default_context! {
     fn split_to_sequence_into(
         x: &TensorView<'_>, split: Split<'_>, options: SplitOptions, outs: &mut [TensorViewMut<'_>]
     ) -> ();
+
+    /// Joins tensors along an axis.
+    fn concat(parts: &[TensorView<'_>], options: ConcatOptions) -> Tensor;
+    /// Joins tensors along an axis, into `out`.
+    fn concat_into(parts: &[TensorView<'_>], options: ConcatOptions, out: &mut TensorViewMut<'_>) -> ();
 }

@@ -16,6 +16,8 @@ use narrowcast_types::Extremum;
 
 #[cfg(feature = "reduce")]
 use crate::ops::reduce::Reduction;
+#[cfg(feature = "select")]
+use crate::ops::select::Selection;
 #[cfg(feature = "quantize")]
 use crate::ops::{linear::Linear, quantize::Blocking};
 use crate::*;
@@ -25,6 +27,13 @@ use crate::*;
 #[inline]
 pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
     ops::cast::check_types(dtype, to)?;
+    TensorSpec::new(to, shape)
+}
+
+/// The result of a stochastic cast.
+#[cfg(feature = "stochastic")]
+pub fn cast_stochastic(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
+    ops::stochastic::check_types(dtype, to)?;
     TensorSpec::new(to, shape)
 }
 
@@ -67,7 +76,39 @@ pub fn reduce_max_abs(
     TensorSpec::new(dtype, &Reduction::new(Extremum::MaxAbs.of(dtype), shape, axes, options)?.shape)
 }
 
-/// The parts that SplitToSequence gives.
+/// The result of ArgMax.
+#[cfg(feature = "select")]
+pub fn arg_max(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<TensorSpec> {
+    let selection = Selection::of_extremes(Extremum::Max, (dtype, shape), options)?;
+    TensorSpec::new(selection.index_dtype, &selection.shape)
+}
+
+/// The result of ArgMin.
+#[cfg(feature = "select")]
+pub fn arg_min(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<TensorSpec> {
+    let selection = Selection::of_extremes(Extremum::Min, (dtype, shape), options)?;
+    TensorSpec::new(selection.index_dtype, &selection.shape)
+}
+
+/// The values and the indices of TopK.
+#[cfg(feature = "select")]
+pub fn top_k(
+    dtype: DType,
+    shape: &[usize],
+    k: usize,
+    options: TopKOptions,
+) -> Result<(TensorSpec, TensorSpec)> {
+    let selection = Selection::of_top((dtype, shape), k, options)?;
+    Ok((TensorSpec::new(dtype, &selection.shape)?, TensorSpec::new(selection.index_dtype, &selection.shape)?))
+}
+
+/// The result of Concat or ConcatFromSequence. Each part is a type and a shape.
+#[cfg(feature = "split")]
+pub fn concat(parts: &[(DType, &[usize])], options: ConcatOptions) -> Result<TensorSpec> {
+    Ok(ops::concat::resolve(parts.iter().copied(), options)?.0)
+}
+
+/// The parts that Split or SplitToSequence gives.
 #[cfg(feature = "split")]
 pub fn split_to_sequence(
     dtype: DType,
@@ -75,7 +116,7 @@ pub fn split_to_sequence(
     split: Split<'_>,
     options: SplitOptions,
 ) -> Result<Vec<TensorSpec>> {
-    let cuts = ops::split::Cuts::new(dtype, shape, split, options)?;
+    let cuts = ops::split::Cuts::new(shape, split, options)?;
     allocate::collect(cuts.ranges().map(|range| TensorSpec::new(dtype, &cuts.part_shape(shape, range.len()))))
 }
 
@@ -99,6 +140,13 @@ pub fn dequantize_linear(
     options: DequantizeLinearOptions,
 ) -> Result<TensorSpec> {
     TensorSpec::new(Linear::dequantize(x, scale, zero_point, options)?.output, x.1)
+}
+
+/// The codes of DynamicQuantizeLinear.
+#[cfg(feature = "quantize")]
+pub fn dynamic_quantize_linear(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
+    ops::dynamic::check_type(dtype)?;
+    TensorSpec::new(DType::U8, shape)
 }
 
 /// The codes and the scales of block quantization.

@@ -9,16 +9,24 @@
 //! | `cast` | Cast, CastLike, packing and unpacking |
 //! | `predicates` | IsInf and IsNaN |
 //! | `reduce` | ReduceMax, ReduceMin and the largest magnitude |
-//! | `split` | SplitToSequence |
+//! | `select` | ArgMax, ArgMin and TopK; it turns on `cast` and `reduce` |
+//! | `split` | Split, SplitToSequence, Concat and ConcatFromSequence |
 //! | `stats` | one-pass statistics |
-//! | `quantize` | QuantizeLinear, DequantizeLinear and block quantization; it turns on `cast`, `reduce` and `stats` |
+//! | `stochastic` | stochastic rounding in casts, and with `quantize` in block quantization; it turns on `cast` |
+//! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear and block quantization; it turns on `cast`, `reduce` and `stats` |
 //!
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
 
 #![no_std]
 // Families share their helpers and imports, and the documentation links between them.
 #![cfg_attr(
-    not(all(feature = "predicates", feature = "quantize", feature = "split")),
+    not(all(
+        feature = "predicates",
+        feature = "quantize",
+        feature = "select",
+        feature = "split",
+        feature = "stochastic"
+    )),
     allow(dead_code, unused_imports, unused_macros, rustdoc::broken_intra_doc_links)
 )]
 
@@ -45,8 +53,9 @@ mod text;
 
 pub use half::{bf16, f16};
 pub use narrowcast_types::{
-    BlockShape, CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, Mismatch,
-    QuantizeLinearOptions, QuantizeOptions, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats,
+    ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, IsInfOptions,
+    Mismatch, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode, ScaleRule,
+    Scheme, SplitOptions, Stats, TopKOptions,
 };
 
 #[cfg(feature = "std")]

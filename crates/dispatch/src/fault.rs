@@ -9,6 +9,10 @@ pub enum Fault {
     IsInf,
     /// It skips the last element of each row.
     ReduceMax,
+    /// Of equal values in a row, it picks the one at the wrong end.
+    ArgMax,
+    /// It rounds stochastically with the bits of the next element.
+    Stochastic,
     /// It counts NaNs as +Inf.
     Stats,
     /// It ignores zero points when it quantizes.

@@ -22,14 +22,18 @@ mod lookup;
 mod reduce;
 #[cfg(feature = "quantize")]
 mod scaled;
+#[cfg(feature = "select")]
+mod select;
 mod self_test;
 #[cfg(feature = "split")]
 mod split;
 #[cfg(feature = "stats")]
 mod stats;
+#[cfg(feature = "stochastic")]
+mod stochastic;
 pub mod verify;
 
-pub use narrowcast_simd::driver::{Traffic, Volume, can_deinterleave};
+pub use narrowcast_simd::driver::{Traffic, Volume, are_channels};
 pub use narrowcast_simd::isa::{LINE, float_env_is_default, with_default_float_env};
 
 pub use self::backend::Backend;
@@ -37,6 +41,8 @@ pub use self::elementwise::Elementwise;
 pub use self::fault::Fault;
 #[cfg(feature = "reduce")]
 pub use self::reduce::{Ranker, RunRanker, SELF_CONTAINED_ROW};
+#[cfg(feature = "select")]
+pub use self::select::{ArgSearch, TopKSearch};
 pub use self::self_test::self_test;
 #[cfg(feature = "quantize")]
 pub use self::{

@@ -9,7 +9,7 @@ use crate::{Backend, Fault, Traffic};
 
 /// A ranking together with its kernels. Made in a `const`, it links no others.
 ///
-/// No input may be empty, and no stride negative.
+/// Sub-byte elements take a byte each. No input may be empty, and no stride negative.
 #[derive(Clone, Copy, Debug)]
 pub struct Ranker {
     /// The operator and the type.
@@ -34,7 +34,7 @@ impl Ranker {
 
     /// What ranks highest in each row.
     pub fn rows(&self, backend: Backend, mut rows: Rows<'_>, mut sink: Sink<'_>, traffic: &Traffic<'_>) {
-        let size = self.ranking.dtype.bits() / 8;
+        let size = self.ranking.dtype.bits().div_ceil(8);
         if backend.has(Fault::ReduceMax) && rows.width > size {
             rows = rows.columns(0..rows.width - size);
         }

@@ -68,7 +68,7 @@ impl Backend {
         // Floats saturate from any finite value, and a long run repays a look for the other values.
         let can_be_bounded = encoding.is_bounded || (to.is_float() && run.count >= BATCH / 4);
         let is_plain = factors.zeros.is_none() && encoding.precision == DType::F32 && encoding.saturate;
-        let fast = self.tier.filter(|_| can_be_bounded && is_plain).and_then(|tier| {
+        let fast = self.tier.filter(|_| can_be_bounded && is_plain && factors.group > 1).and_then(|tier| {
             let is_power =
                 |scale: &f32| u64::from(scale.to_bits()) & FloatFormat::of(DType::F32).mantissa() == 0;
             Some((tier, blocks::codes(tier, types, factors.group, factors.scales.iter().all(is_power))?))

@@ -8,8 +8,6 @@ pub mod memory;
 #[expect(unsafe_code, reason = "foreign memory")]
 mod operands;
 #[expect(unsafe_code, reason = "foreign memory")]
-mod scatter;
-#[expect(unsafe_code, reason = "foreign memory")]
 mod tensor;
 
 pub use self::boundary::{CJob, catch_panic, with_c_job};

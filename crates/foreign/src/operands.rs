@@ -10,8 +10,8 @@ use crate::{PerAxis, PerOperand, RawTensor};
 
 /// The inputs and outputs of one call, which may overlap in any way and have any strides.
 ///
-/// An operator needs outputs that are contiguous and that nothing else refers to. One that is not gets its
-/// result by way of a temporary. A binding that would rather refuse an overlap asks for [`overlap`](Self::overlap).
+/// An operator needs outputs that nothing else refers to. If any overlaps another tensor, they get their
+/// results by way of temporaries. A binding that would rather refuse an overlap asks for [`overlap`](Self::overlap).
 pub struct Operands<'a> {
     inputs: &'a [RawTensor],
     outputs: &'a [RawTensor],
@@ -52,7 +52,7 @@ impl<'a> Operands<'a> {
         self,
         operator: impl FnOnce(&[TensorView<'_>], &mut [TensorViewMut<'_>]) -> Result<R>,
     ) -> Result<R> {
-        // SAFETY: `new` was promised the memory, and these outputs are contiguous and apart from all else.
+        // SAFETY: `new` was promised the memory, and these outputs are apart from all else.
         // No view outlives the closure.
         self.with_separate_outputs(|inputs, outputs| unsafe {
             // Building the lists would be a good part of what a small call costs.
@@ -72,7 +72,9 @@ impl<'a> Operands<'a> {
     ) -> Result<R> {
         self.with_separate_outputs(|inputs, outputs| match (inputs, outputs) {
             // SAFETY: as in `run`.
-            ([input], [output]) => unsafe { operator(&input.view()?, output.bytes_mut()) },
+            ([input], [output]) if output.is_contiguous() => unsafe {
+                operator(&input.view()?, output.bytes_mut())
+            },
             _ => Err(Error::LengthMismatch {
                 what: "tensors",
                 expected: 2,
@@ -81,42 +83,32 @@ impl<'a> Operands<'a> {
         })
     }
 
-    /// Calls `fill` with the inputs, and with outputs that are contiguous and overlap nothing.
+    /// Calls `fill` with the inputs, and with outputs that overlap nothing.
     #[inline]
     fn with_separate_outputs<R>(
         self,
         fill: impl FnOnce(&[RawTensor], &[RawTensor]) -> Result<R>,
     ) -> Result<R> {
-        let is_direct = self.overlap.is_none() && self.outputs.iter().all(RawTensor::is_contiguous);
-        let temporaries = if is_direct { None } else { Some(self.temporaries()?) };
+        let temporaries = self.overlap.map(|_| self.temporaries()).transpose()?;
         let result = fill(self.inputs, temporaries.as_ref().map_or(self.outputs, |all| &all.outputs))?;
-        if let Some(temporaries) = &temporaries {
-            for (output, filled) in self.outputs.iter().zip(&temporaries.outputs) {
-                if self.needs_temporary(output) {
-                    // SAFETY: `new` was promised the output, the inputs are done with, and `filled` is its temporary.
-                    unsafe { output.copy_from(filled) }?;
-                }
-            }
+        for (output, filled) in self.outputs.iter().zip(temporaries.iter().flat_map(|all| &all.outputs)) {
+            // SAFETY: `new` was promised the output, the inputs are done with, and `filled` is its temporary.
+            unsafe { output.copy_from(filled) }?;
         }
         Ok(result)
     }
 
     /// Overlap is rare, so it is not worth finding out which outputs are free of it.
-    fn needs_temporary(&self, output: &RawTensor) -> bool {
-        self.overlap.is_some() || !output.is_contiguous()
-    }
-
     #[cold]
     fn temporaries(&self) -> Result<Temporaries> {
-        let lengths =
-            self.outputs.iter().filter(|output| self.needs_temporary(output)).map(RawTensor::dense_len);
+        for output in self.outputs.iter().filter(|output| !output.is_contiguous()) {
+            // SAFETY: a strided view borrows nothing until it is filled. Making one refuses bad strides in time.
+            unsafe { output.view_mut() }?;
+        }
         let mut buffer = Vec::<u8>::new();
-        buffer.make_room(lengths.fold(0, usize::saturating_add))?;
+        buffer.make_room(self.outputs.iter().map(RawTensor::dense_len).fold(0, usize::saturating_add))?;
         let mut next = buffer.as_mut_ptr();
         let outputs = memory::try_collect(self.outputs.iter().map(|output| {
-            if !self.needs_temporary(output) {
-                return output.dense_at(output.start());
-            }
             let start = next;
             next = next.wrapping_add(output.dense_len());
             output.dense_at(start)
@@ -125,7 +117,7 @@ impl<'a> Operands<'a> {
     }
 }
 
-/// A place for each output: the output itself, or a part of the buffer's spare capacity.
+/// A place for each output, in the buffer's spare capacity.
 struct Temporaries {
     outputs: Vec<RawTensor>,
     _buffer: Vec<u8>,

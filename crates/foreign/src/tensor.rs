@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use narrowcast::{DType, Error, Result, TensorSpec, TensorView, TensorViewMut};
+use narrowcast::{ConcatOptions, Context, DType, Error, Result, TensorSpec, TensorView, TensorViewMut};
 
-use crate::scatter::scatter;
 use crate::{PerAxis, memory};
 
 /// Where a tensor lies in foreign memory. Making one checks the arithmetic, and touches nothing.
@@ -123,7 +122,8 @@ impl RawTensor {
 
     /// The address of the first element of `part`, which is a view cut from this tensor's own.
     pub fn address_of(&self, part: &TensorView<'_>) -> *const u8 {
-        self.start.wrapping_add(part.offset() * (self.dtype().bits() / 8))
+        let bits = if self.packed { self.dtype().bits() } else { self.dtype().bits().next_multiple_of(8) };
+        self.start.wrapping_add((part.offset() as u128 * bits as u128 / 8) as usize)
     }
 
     /// # Safety
@@ -148,29 +148,28 @@ impl RawTensor {
     }
 
     /// # Safety
-    /// It is contiguous and writable, and nothing else touches it during `'a`.
+    /// Its elements are writable, and nothing else touches them during `'a`.
     #[inline]
     pub(crate) unsafe fn view_mut<'a>(&self) -> Result<TensorViewMut<'a>> {
-        // SAFETY: as the caller promises.
-        let bytes = unsafe { self.bytes_mut() };
-        if self.packed {
-            TensorViewMut::from_bytes(self.dtype(), bytes, self.shape())
-        } else {
-            TensorViewMut::from_unpacked_bytes(self.dtype(), bytes, self.shape())
+        let (dtype, shape, extent) =
+            (self.dtype(), self.shape(), ptr::slice_from_raw_parts_mut(self.start, self.len));
+        // SAFETY: as for `view`.
+        unsafe {
+            match &self.strides {
+                None if self.packed => TensorViewMut::from_bytes(dtype, self.bytes_mut(), shape),
+                None => TensorViewMut::from_unpacked_bytes(dtype, self.bytes_mut(), shape),
+                Some(strides) if self.packed => TensorViewMut::from_raw_packed(dtype, extent, shape, strides),
+                Some(strides) => TensorViewMut::from_raw_strided(dtype, extent, shape, strides, self.offset),
+            }
         }
     }
 
     /// # Safety
-    /// As for `view_mut`.
+    /// As for `view_mut`, and it is contiguous.
     #[inline]
     pub(crate) unsafe fn bytes_mut<'a>(&self) -> &'a mut [MaybeUninit<u8>] {
         // SAFETY: `new` checked the pointer and the length; the caller promises the rest.
         unsafe { slice::from_raw_parts_mut(self.start.cast(), self.len) }
-    }
-
-    /// Its lowest byte.
-    pub(crate) fn start(&self) -> *mut u8 {
-        self.start
     }
 
     /// The bytes that its elements would take with no gaps.
@@ -189,21 +188,19 @@ impl RawTensor {
     /// Its elements are writable, and nothing else touches them. `dense` came from its `dense_at`, is readable,
     /// and lies apart from it.
     pub(crate) unsafe fn copy_from(&self, dense: &Self) -> Result<()> {
-        let size = self.dtype().bits().div_ceil(8);
-        // SAFETY: as the caller promises. `new` checked that the strides stay in the extent.
+        // SAFETY: as the caller promises.
         unsafe {
-            match &self.strides {
-                None => self.start.copy_from_nonoverlapping(dense.start, self.len),
-                Some(strides) if self.packed => {
-                    let (shape, strides) = as_bytes(self.dtype(), self.shape(), strides)?;
-                    scatter(dense.start, self.start, &shape, &strides, 1);
-                }
-                Some(strides) => {
-                    scatter(dense.start, self.start.add(self.offset * size), self.shape(), strides, size)
-                }
+            if self.is_contiguous() {
+                self.start.copy_from_nonoverlapping(dense.start, self.len);
+                return Ok(());
             }
+            // Joining one part copies any type.
+            Context::without_environment().concat_into(
+                &[dense.view()?],
+                ConcatOptions::new(),
+                &mut self.view_mut()?,
+            )
         }
-        Ok(())
     }
 }
 

@@ -5,8 +5,8 @@
 use std::ffi::CStr;
 
 use narrowcast::{
-    CastOptions, DType, DequantizeLinearOptions, Error, IsInfOptions, QuantizeLinearOptions, ReduceOptions,
-    SplitOptions,
+    ArgOptions, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, IsInfOptions,
+    QuantizeLinearOptions, ReduceOptions, SplitOptions, TopKOptions,
 };
 
 /// The last opset whose definitions are known.
@@ -30,7 +30,10 @@ pub trait Attributes {
 /// A node's operator, with its attributes.
 #[expect(missing_docs, reason = "ONNX's own names")]
 pub enum Operator {
-    Cast { to: Option<DType>, options: CastOptions },
+    Cast {
+        to: Option<DType>,
+        options: CastOptions,
+    },
     CastLike(CastOptions),
     ReduceMax(Reduction),
     ReduceMin(Reduction),
@@ -38,7 +41,22 @@ pub enum Operator {
     IsNan,
     QuantizeLinear(QuantizeLinearOptions),
     DequantizeLinear(DequantizeLinearOptions),
+    DynamicQuantizeLinear,
+    ArgMax(ArgOptions),
+    ArgMin(ArgOptions),
+    /// `k` is an attribute up to opset 9, and an input since. The result is sorted whatever `sorted` says.
+    TopK {
+        k: Option<i64>,
+        options: TopKOptions,
+    },
     SplitToSequence(SplitOptions),
+    /// The lengths are an attribute up to opset 12, and an input since. Without them, there is a part for each output.
+    Split {
+        lengths: Option<Vec<i64>>,
+        options: SplitOptions,
+    },
+    /// Concat, or ConcatFromSequence.
+    Concat(ConcatOptions),
 }
 
 /// The attributes of a reduction.
@@ -64,6 +82,12 @@ impl Operator {
             "QuantizeLinear" => Self::QuantizeLinear(quantize_linear(node, opset)?),
             "DequantizeLinear" => Self::DequantizeLinear(dequantize_linear(node)?),
             "SplitToSequence" => Self::SplitToSequence(split(node)?),
+            "Split" => Self::Split { lengths: node.ints(c"split")?, options: split(node)? },
+            "Concat" | "ConcatFromSequence" => Self::Concat(concat(node)?),
+            "DynamicQuantizeLinear" => Self::DynamicQuantizeLinear,
+            "ArgMax" => Self::ArgMax(arg(node)?),
+            "ArgMin" => Self::ArgMin(arg(node)?),
+            "TopK" => Self::TopK { k: node.int(c"k")?, options: top_k(node)? },
             _ => return Ok(None),
         }))
     }
@@ -129,6 +153,28 @@ fn split<A: Attributes>(node: &A) -> Result<SplitOptions, A::Error> {
         node,
         c"keepdims",
         defaults.keepdims,
+    )?))
+}
+
+fn concat<A: Attributes>(node: &A) -> Result<ConcatOptions, A::Error> {
+    // Only the first opsets let the axis be left out, and there it is 1.
+    Ok(ConcatOptions::new().axis(node.int(c"axis")?.unwrap_or(1)).new_axis(flag(node, c"new_axis", false)?))
+}
+
+fn arg<A: Attributes>(node: &A) -> Result<ArgOptions, A::Error> {
+    let defaults = ArgOptions::new();
+    Ok(defaults
+        .axis(node.int(c"axis")?.unwrap_or(defaults.axis))
+        .keepdims(flag(node, c"keepdims", defaults.keepdims)?)
+        .select_last_index(flag(node, c"select_last_index", defaults.select_last_index)?))
+}
+
+fn top_k<A: Attributes>(node: &A) -> Result<TopKOptions, A::Error> {
+    let defaults = TopKOptions::new();
+    Ok(defaults.axis(node.int(c"axis")?.unwrap_or(defaults.axis)).largest(flag(
+        node,
+        c"largest",
+        defaults.largest,
     )?))
 }
 

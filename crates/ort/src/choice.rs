@@ -20,7 +20,9 @@ pub fn takes(node: Node<'_>) -> Result<bool> {
         "Cast" => {
             narrowcast::infer::cast(from, &[], to).is_ok() && !is_fused_cast(input, output, [from, to])?
         }
-        "ReduceMax" | "ReduceMin" => {
+        // The runtime searches the codes themselves, and drops the DequantizeLinear.
+        "ArgMax" | "ArgMin" if is_from(input, &["DequantizeLinear"])? => false,
+        "ReduceMax" | "ReduceMin" | "ArgMax" | "ArgMin" | "TopK" => {
             !(is_quantized_group(node)? || (from == DType::F16 && any(input.producer()?, is_widened)?))
         }
         // Integer codes have too many fusions to list. Floats have two: with a clamp before them, and in groups.
@@ -30,8 +32,24 @@ pub fn takes(node: Node<'_>) -> Result<bool> {
                 && !any(input.producer()?, is_quantized_group)?
         }
         "DequantizeLinear" => is_float_code(from) && !any(output.consumers()?, is_quantized_group)?,
+        // It fuses with a MatMulInteger that has its codes to itself.
+        "DynamicQuantizeLinear" => output.consumers()?.len() != 1 || !goes_to(output, &["MatMulInteger"])?,
+        "Concat" => has_narrow_parts(output, &inputs, to)? && !is_quantized_group(node)?,
+        "Split" => has_narrow_parts(input, &outputs, to)? && !is_quantized_group(node)?,
         _ => true,
     })
+}
+
+/// Whether the graph shows that `parts` are a few columns each of the matrix `whole`. Wider ones the runtime copies as
+/// fast as we do, and its changes of layout and its fusions of attention go through those.
+fn has_narrow_parts(whole: Value<'_>, parts: &[Option<Value<'_>>], dtype: DType) -> Result<bool> {
+    const NARROW_BITS: i64 = 8 * 32;
+    let (&[_, .., columns], 8..) = (&whole.shape()?[..], dtype.bits()) else { return Ok(false) };
+    let is_wide = |part: &Option<Value<'_>>| {
+        let own = part.map(Value::shape).transpose()?.and_then(|shape| shape.last().copied());
+        Ok(!own.is_some_and(|own| (1..columns).contains(&own) && own <= NARROW_BITS / dtype.bits() as i64))
+    };
+    Ok(!any(parts, is_wide)?)
 }
 
 fn is_float_code(dtype: DType) -> bool {

@@ -2,7 +2,9 @@
 
 use std::ffi::CStr;
 
-use narrowcast::{DType, ReduceOptions, ScopedContext, TensorSpec, TensorView, TensorViewMut, infer};
+use narrowcast::{
+    CastOptions, DType, ReduceOptions, ScopedContext, Split, TensorSpec, TensorView, TensorViewMut, infer,
+};
 use narrowcast_foreign::memory;
 use narrowcast_onnx::{Operator, Reduction};
 
@@ -10,8 +12,21 @@ use crate::Result;
 use crate::runtime::call::Call;
 
 /// The operators that the plugin registers.
-pub const NAMES: &[&CStr] =
-    &[c"Cast", c"ReduceMax", c"ReduceMin", c"IsInf", c"IsNaN", c"QuantizeLinear", c"DequantizeLinear"];
+pub const NAMES: &[&CStr] = &[
+    c"Cast",
+    c"ReduceMax",
+    c"ReduceMin",
+    c"IsInf",
+    c"IsNaN",
+    c"QuantizeLinear",
+    c"DequantizeLinear",
+    c"DynamicQuantizeLinear",
+    c"ArgMax",
+    c"ArgMin",
+    c"TopK",
+    c"Split",
+    c"Concat",
+];
 
 pub fn run(operator: &Operator, context: &ScopedContext<'_>, call: &Call<'_>) -> Result<()> {
     let same_shape = TensorSpec::new;
@@ -36,11 +51,77 @@ pub fn run(operator: &Operator, context: &ScopedContext<'_>, call: &Call<'_>) ->
         Operator::DequantizeLinear(options) => call.run(2..=3, same_shape, |xs, y| {
             context.dequantize_linear_into(&xs[0], &xs[1], xs.get(2), options, y)
         }),
+        Operator::DynamicQuantizeLinear => dynamic_quantize_linear(context, call),
+        Operator::ArgMax(options) => call.run(
+            1..=1,
+            |dtype, shape| infer::arg_max(dtype, shape, options),
+            |xs, y| context.arg_max_into(&xs[0], options, y),
+        ),
+        Operator::ArgMin(options) => call.run(
+            1..=1,
+            |dtype, shape| infer::arg_min(dtype, shape, options),
+            |xs, y| context.arg_min_into(&xs[0], options, y),
+        ),
+        Operator::TopK { k, options } => {
+            let k = match call.integers(1)?.as_deref().unwrap_or(k.as_slice()) {
+                &[k] => usize::try_from(k).map_err(|_| format!("k is {k}; expected 0 or more"))?,
+                other => return Err(format!("k has {} elements; expected one", other.len()).into()),
+            };
+            call.run_many(
+                1,
+                |xs| infer::top_k(xs[0].0, xs[0].1, k, options).map(<[_; 2]>::from),
+                |xs, ys| {
+                    let [values, indices] = ys else { unreachable!("there are two outputs") };
+                    context.top_k_into(&xs[0], k, options, values, indices)
+                },
+            )
+        }
+        Operator::Split { ref lengths, options } => {
+            let given = call.integers(1)?;
+            let split = match given.as_ref().or(lengths.as_ref()) {
+                Some(lengths) if !lengths.is_empty() => Split::Lengths(lengths),
+                _ => Split::Parts(call.counts()?[1]),
+            };
+            if let (Split::Lengths(lengths), [_, outputs]) = (split, call.counts()?)
+                && lengths.len() != outputs
+            {
+                return Err(format!(
+                    "split has {} lengths, but the node has {outputs} outputs",
+                    lengths.len()
+                )
+                .into());
+            }
+            call.run_many(
+                1,
+                |xs| infer::split_to_sequence(xs[0].0, xs[0].1, split, options),
+                |xs, ys| context.split_to_sequence_into(&xs[0], split, options, ys),
+            )
+        }
+        Operator::Concat(options) => call.run_many(
+            call.counts()?[0],
+            |xs| Ok([infer::concat(xs, options)?]),
+            |xs, ys| context.concat_into(xs, options, &mut ys[0]),
+        ),
         // The runtime turns CastLike into Cast, and gives a plugin no way to return a sequence.
         Operator::CastLike(_) | Operator::SplitToSequence(_) => {
             Err("the plugin does not run this operator".into())
         }
     }
+}
+
+fn dynamic_quantize_linear(context: &ScopedContext<'_>, call: &Call<'_>) -> Result<()> {
+    call.run_many(
+        1,
+        |xs| {
+            let codes = infer::dynamic_quantize_linear(xs[0].0, xs[0].1)?;
+            Ok([codes, TensorSpec::new(DType::F32, &[])?, TensorSpec::new(DType::U8, &[])?])
+        },
+        |xs, ys| {
+            let (scale, zero_point) = context.dynamic_quantize_linear_into(&xs[0], &mut ys[0])?;
+            context.cast_into(&TensorView::new(&[scale], &[])?, CastOptions::new(), &mut ys[1])?;
+            context.cast_into(&TensorView::new(&[zero_point], &[])?, CastOptions::new(), &mut ys[2])
+        },
+    )
 }
 
 type Infer = fn(DType, &[usize], &[i64], ReduceOptions) -> narrowcast::Result<TensorSpec>;

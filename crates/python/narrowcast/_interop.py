@@ -100,6 +100,14 @@ def string_array(strings: Sequence[str], shape: list[int]) -> Array:
     return np.array(strings, object).reshape(shape)
 
 
+def join_strings(parts: list[Array], axis: int) -> Array:
+    return np.concatenate(parts, axis, dtype=object)
+
+
+def stack_strings(parts: list[Array], axis: int) -> Array:
+    return np.stack(parts, axis, dtype=object)
+
+
 def copy_strings(parts: list[Array], outs: list[Array]) -> None:
     for part, out in zip(parts, outs, strict=True):
         if out.dtype.kind in "SU" and out.dtype != part.dtype:

@@ -10,19 +10,23 @@ _Tensor: TypeAlias = Any
 # A NumPy, ml_dtypes or torch dtype, its name, or ONNX's name or number.
 _DType: TypeAlias = Any
 _Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
-_RoundMode: TypeAlias = Literal["up", "down", "nearest"]
+_RoundMode: TypeAlias = Literal["up", "down", "nearest", "stochastic"]
 
 __all__ = [
     "MismatchError",
     "Packed",
     "Scheme",
     "__version__",
+    "arg_max",
+    "arg_min",
     "backend",
     "backends",
     "cast",
     "cast_like",
+    "concat",
     "dequantize",
     "dequantize_linear",
+    "dynamic_quantize_linear",
     "from_dlpack",
     "is_checked",
     "is_inf",
@@ -39,8 +43,10 @@ __all__ = [
     "set_backend",
     "set_checked",
     "set_num_threads",
+    "split",
     "split_to_sequence",
     "stats",
+    "top_k",
     "unpack",
 ]
 
@@ -68,6 +74,7 @@ class Scheme:
         block: str | int | tuple[int, int] | None = None,
         scale_dtype: _DType | None = None,
         scale_rule: str | None = None,
+        axis: SupportsIndex | None = None,
     ) -> Scheme: ...
     def __eq__(self, other: object, /) -> bool: ...
     def __hash__(self) -> int: ...
@@ -79,6 +86,8 @@ class Scheme:
     def scale_dtype(self) -> np.dtype[Any]: ...
     @property
     def scale_rule(self) -> str: ...
+    @property
+    def axis(self) -> int: ...
 
 def cast(
     x: _Tensor,
@@ -86,6 +95,8 @@ def cast(
     *,
     saturate: bool = True,
     round_mode: _RoundMode = "up",
+    seed: int | None = None,
+    offset: int = 0,
     packed: bool = False,
     out: _Tensor | None = None,
 ) -> _Tensor: ...
@@ -95,6 +106,8 @@ def cast_like(
     *,
     saturate: bool = True,
     round_mode: _RoundMode = "up",
+    seed: int | None = None,
+    offset: int = 0,
     packed: bool = False,
     out: _Tensor | None = None,
 ) -> _Tensor: ...
@@ -122,6 +135,33 @@ def reduce_max_abs(
     noop_with_empty_axes: bool = False,
     out: _Tensor | None = None,
 ) -> _Tensor: ...
+def arg_max(
+    x: _Tensor,
+    axis: SupportsIndex = 0,
+    *,
+    keepdims: bool = True,
+    select_last_index: bool = False,
+    dtype: _DType | None = None,
+    out: _Tensor | None = None,
+) -> _Tensor: ...
+def arg_min(
+    x: _Tensor,
+    axis: SupportsIndex = 0,
+    *,
+    keepdims: bool = True,
+    select_last_index: bool = False,
+    dtype: _DType | None = None,
+    out: _Tensor | None = None,
+) -> _Tensor: ...
+def top_k(
+    x: _Tensor,
+    k: SupportsIndex,
+    axis: SupportsIndex = -1,
+    *,
+    largest: bool = True,
+    dtype: _DType | None = None,
+    out: tuple[_Tensor, _Tensor] | None = None,
+) -> tuple[_Tensor, _Tensor]: ...
 def stats(x: _Tensor) -> tuple[int, int, int, int | None, float | None, float | None]: ...
 def quantize_linear(
     x: _Tensor,
@@ -146,11 +186,12 @@ def dequantize_linear(
     output_dtype: _DType | None = None,
     out: _Tensor | None = None,
 ) -> _Tensor: ...
+def dynamic_quantize_linear(x: _Tensor, *, out: _Tensor | None = None) -> tuple[_Tensor, float, int]: ...
 def quantize(
     x: _Tensor,
     scheme: Scheme | str,
-    tensor_amax: float | None,
-    tensor_scale: float | None,
+    tensor_factors: tuple[float | None, float | None],
+    rounding: tuple[str, int | None, int],
     packed: bool,
     out: tuple[_Tensor, _Tensor] | None,
 ) -> tuple[_Tensor, _Tensor, float | None]: ...
@@ -169,6 +210,17 @@ def split_to_sequence(
     keepdims: bool = True,
     out: Sequence[_Tensor] | None = None,
 ) -> list[_Tensor]: ...
+def split(
+    x: _Tensor,
+    split: Iterable[SupportsIndex] | None = None,
+    *,
+    num_outputs: SupportsIndex | None = None,
+    axis: SupportsIndex = 0,
+    out: Sequence[_Tensor] | None = None,
+) -> list[_Tensor]: ...
+def concat(
+    parts: Iterable[_Tensor], axis: SupportsIndex = 0, *, new_axis: bool = False, out: _Tensor | None = None
+) -> _Tensor: ...
 def pack(x: _Tensor) -> Packed: ...
 def unpack(packed: Packed) -> npt.NDArray[Any]: ...
 def backends() -> list[str]: ...

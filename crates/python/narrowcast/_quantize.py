@@ -1,7 +1,7 @@
 """Block quantization, with its parts in one value."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from . import _native
 from ._native import Scheme
@@ -20,11 +20,11 @@ class Quantized:
 
     def __getitem__(self, key: Key) -> "Quantized":
         """A view of a range along each axis, which starts where a block does or lies within one block."""
-        block, shape = Scheme(self.scheme).block, tuple(self.codes.shape)
+        scheme, shape = Scheme(self.scheme), tuple(self.codes.shape)
         cuts = ranges(key, shape)
-        blocks, owns_blocks = blocks_of(cuts, shape, block)
+        blocks, owns_blocks = blocks_of(cuts, shape, scheme.block, scheme.axis)
         codes = self.codes[tuple(slice(cut.start, cut.stop) for cut in cuts)]
-        scales = self.scales if block == "tensor" else self.scales[blocks]
+        scales = self.scales if scheme.block == "tensor" else self.scales[blocks]
         return _Range(self.scheme, codes, scales, self.tensor_scale, owns_blocks and getattr(self, "owns_blocks", True))
 
 
@@ -53,26 +53,35 @@ def quantize(
     block: str | int | tuple[int, int] | None = None,
     scale_dtype: Any = None,
     scale_rule: str | None = None,
+    axis: int | None = None,
     tensor_amax: float | None = None,
     tensor_scale: float | None = None,
+    round_mode: Literal["nearest", "stochastic"] = "nearest",
+    seed: int | None = None,
+    offset: int = 0,
     packed: bool = True,
     out: Quantized | None = None,
 ) -> Quantized:
     """Finds a scale for each block of `x`, and the nearest code for each element under that scale.
 
     `x` is float32, float16 or bfloat16. `scheme` is a `Scheme`, or fp8-tensor, fp8-row, fp8-block, int8-row,
-    int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; the next three arguments replace its parts.
+    int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; the next four arguments replace its parts.
+    Rows and groups run along `axis`, which is the last in all of those.
     For NVFP4, `tensor_amax` stands for the largest magnitude of `x`, or else `tensor_scale` is the tensor's scale
     itself. Sub-byte codes come as a `Packed` unless `packed` is False. With `out`, the result is written to, and
     shares, its codes and scales. A slice of a `Quantized` must then cover whole blocks, and keeps its tensor_scale.
 
-    A block with a NaN or an infinity gets a NaN scale and zero codes.
+    A block with a NaN or an infinity gets a NaN scale and zero codes. `round_mode`, `seed` and `offset` can ask for
+    stochastic rounding, as in `cast`. The scales are then the same.
     """
-    scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule)
+    if round_mode not in ("nearest", "stochastic"):
+        raise ValueError(f"round_mode is {round_mode!r}; expected 'nearest' or 'stochastic'")
+    scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule, axis=axis)
     if isinstance(out, _Range):
         tensor_scale = out.scale_to_fill_with(tensor_amax, tensor_scale)
     parts = None if out is None else _parts(out, "out")
-    return Quantized(scheme, *_native.quantize(x, scheme, tensor_amax, tensor_scale, packed, parts))
+    factors, rounding = (tensor_amax, tensor_scale), (round_mode, seed, offset)
+    return Quantized(scheme, *_native.quantize(x, scheme, factors, rounding, packed, parts))
 
 
 def dequantize(q: Quantized, to: Any, *, out: Any = None) -> Any:

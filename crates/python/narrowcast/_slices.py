@@ -26,25 +26,28 @@ def ranges(key: Key, shape: Sequence[int]) -> list[range]:
 
 
 def blocks_of(
-    cuts: list[range], shape: Sequence[int], block: str | int | tuple[int, int]
+    cuts: list[range], shape: Sequence[int], block: str | int | tuple[int, int], axis: int
 ) -> tuple[tuple[slice, ...], bool]:
     """The scales that belong to `cuts`, and whether those cover all of their blocks."""
-    if isinstance(block, str):
-        inner = [max(length, 1) for length in (shape if block == "tensor" else shape[-1:])]
-    else:
-        inner = list(block) if isinstance(block, tuple) else [block]
+    # None stands for a block that spans its axis.
+    lengths: list[int | None] = [None if block == "tensor" else 1] * len(shape)
+    if isinstance(block, tuple):
+        lengths[-2:] = block
+    elif block != "tensor":
+        lengths[axis] = None if isinstance(block, str) else block
     found, are_whole = [], True
-    for cut, size, length in zip(cuts, shape, [1] * (len(shape) - len(inner)) + inner, strict=True):
+    for cut, size, length in zip(cuts, shape, lengths, strict=True):
+        if length is None:
+            # Even a row or a tensor of no elements has a scale.
+            found.append(slice(None))
+            are_whole &= 0 < len(cut) == size
+            continue
         first = cut.start // length
         end = (cut.stop - 1) // length + 1 if cut else first
         if cut.start % length and end - first > 1:
             raise ValueError(f"{cut} must start where a block of {length} does, or lie within one block")
         found.append(slice(first, end))
         are_whole &= cut.start % length == 0 and (cut.stop % length == 0 or cut.stop == size)
-    if isinstance(block, str) and found:
-        # Even a row or a tensor of no elements has a scale.
-        found[-1] = slice(None)
-        are_whole &= all(cuts[len(shape) - len(inner) :])
     return tuple(found), are_whole
 
 

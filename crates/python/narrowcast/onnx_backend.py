@@ -1,9 +1,10 @@
-"""An `onnx.backend` for graphs of narrowcast's operators, and of Constant.
+"""An `onnx.backend` for graphs of narrowcast's operators, and of Constant and SequenceConstruct.
 
 This module is itself the backend: pass it to `onnx.backend.test.BackendTest`, or call `prepare`.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,23 @@ _DEFAULT_DOMAINS = ("", "ai.onnx")
 _NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
 
-def _split_to_sequence(x: Any, split: Any = None, **keywords: Any) -> Any:
+def _copied(split: Callable[..., list[Any]], x: Any, *arguments: Any, **keywords: Any) -> list[Any]:
     # Views would let a change to an output reach the caller's input, or the model's initializers.
-    parts = nc.split_to_sequence(x, split, **keywords)
-    return nc.split_to_sequence(x, split, out=[np.empty(part.shape, part.dtype) for part in parts], **keywords)
+    parts = split(x, *arguments, **keywords)
+    return split(x, *arguments, out=[np.empty(part.shape, part.dtype) for part in parts], **keywords)
+
+
+def _split(x: Any, split: Any = None, *, outputs: int, **keywords: Any) -> tuple[Any, ...]:
+    return tuple(_copied(nc.split, x, split, num_outputs=outputs if split is None else None, **keywords))
+
+
+def _top_k(x: Any, k: Any, **keywords: Any) -> tuple[Any, Any]:
+    return nc.top_k(x, np.asarray(k).item(), **keywords)
+
+
+def _dynamic_quantize_linear(x: Any) -> tuple[Any, ...]:
+    codes, scale, zero_point = nc.dynamic_quantize_linear(x)
+    return codes, np.array(scale, np.float32), np.array(zero_point, np.uint8)
 
 
 def _constant(**attributes: Any) -> Any:
@@ -37,6 +51,7 @@ def _constant(**attributes: Any) -> Any:
 
 
 # Each takes a node's inputs in order, and the keywords that the extension makes of its attributes.
+# It returns a tuple for several outputs, and a list for a sequence.
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "Cast": nc.cast,
     "CastLike": nc.cast_like,
@@ -46,7 +61,15 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "IsNaN": nc.is_nan,
     "QuantizeLinear": nc.quantize_linear,
     "DequantizeLinear": nc.dequantize_linear,
-    "SplitToSequence": _split_to_sequence,
+    "DynamicQuantizeLinear": _dynamic_quantize_linear,
+    "ArgMax": nc.arg_max,
+    "ArgMin": nc.arg_min,
+    "TopK": _top_k,
+    "Split": _split,
+    "SplitToSequence": partial(_copied, nc.split_to_sequence),
+    "Concat": lambda *parts, **keywords: nc.concat(parts, **keywords),
+    "ConcatFromSequence": nc.concat,
+    "SequenceConstruct": lambda *parts: [np.array(part) for part in parts],
     "Constant": _constant,
 }
 
@@ -69,8 +92,8 @@ def _as_array(value: Any) -> Any:
     return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
-def _bind(inputs: Inputs, names: Sequence[str], required: Sequence[str]) -> dict[str, Any]:
-    """Names the inputs. A sequence gives either the required ones or all of them."""
+def _bind(inputs: Inputs, names: Sequence[str], required: Sequence[str], sequences: Container[str]) -> dict[str, Any]:
+    """Names the inputs. A list gives either the required ones or all of them. Those in `sequences` are lists."""
     if not isinstance(inputs, Mapping):
         values = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
         if len(values) not in (len(required), len(names)):
@@ -78,7 +101,9 @@ def _bind(inputs: Inputs, names: Sequence[str], required: Sequence[str]) -> dict
         inputs = dict(zip(required if len(values) == len(required) else names, values, strict=True))
     if not set(required) <= inputs.keys() <= set(names):
         raise ValueError(f"expected the inputs {list(required)}, got {list(inputs)}")
-    return {name: _as_array(value) for name, value in inputs.items()}
+    return {
+        name: list(map(_as_array, value)) if name in sequences else _as_array(value) for name, value in inputs.items()
+    }
 
 
 def _run(
@@ -86,10 +111,14 @@ def _run(
 ) -> tuple[Any, ...]:
     for node in nodes:
         attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-        keywords = attributes if node.op_type == "Constant" else onnx_keywords(node.op_type, opset, attributes)
+        is_plain = node.op_type in ("Constant", "SequenceConstruct")
+        keywords = attributes if is_plain else onnx_keywords(node.op_type, opset, attributes)
+        if node.op_type == "Split":
+            keywords["outputs"] = len(node.output)
         # An empty name leaves out an optional input.
         inputs = [values[name] if name else None for name in node.input]
-        values[node.output[0]] = _OPERATORS[node.op_type](*inputs, **keywords)
+        results = _OPERATORS[node.op_type](*inputs, **keywords)
+        values.update(zip(node.output, results if isinstance(results, tuple) else [results], strict=True))
     return namedtupledict("Outputs", outputs)(*(values[name] for name in outputs))
 
 
@@ -102,12 +131,16 @@ class PreparedModel(BackendRep):
 
     def run(self, inputs: Inputs, **kwargs: Any) -> tuple[Any, ...]:
         """Takes inputs in order or by name. The outputs can be indexed both ways too."""
-        types = {value.name: value.type.tensor_type.elem_type for value in self._graph.input}
-        given = _bind(inputs, list(types), [name for name in types if name not in self._initializers])
+        types = {value.name: value.type for value in self._graph.input}
+        sequences = {
+            name: kind.sequence_type.elem_type for name, kind in types.items() if kind.HasField("sequence_type")
+        }
+        given = _bind(inputs, list(types), [name for name in types if name not in self._initializers], sequences)
         for name, value in given.items():
-            expected = helper.tensor_dtype_to_np_dtype(types[name])
-            if value.dtype != expected and not (expected.kind == "O" and value.dtype.kind in "STU"):
-                raise TypeError(f"input {name!r} is {value.dtype}, but the model takes {expected}")
+            expected = helper.tensor_dtype_to_np_dtype(sequences.get(name, types[name]).tensor_type.elem_type)
+            for dtype in (tensor.dtype for tensor in (value if name in sequences else [value])):
+                if dtype != expected and not (expected.kind == "O" and dtype.kind in "STU"):
+                    raise TypeError(f"input {name!r} is {dtype}, but the model takes {expected}")
         outputs = [value.name for value in self._graph.output]
         return _run(self._graph.node, self._opset, self._initializers | given, outputs)
 
@@ -139,7 +172,8 @@ class NarrowcastBackend(Backend):
             kwargs.setdefault("opset_version", 13)  # the last to have that attribute
         super().run_node(node, inputs, device, outputs_info, **kwargs)
         names = [name for name in node.input if name]
-        return _run([node], kwargs.get("opset_version", _NEWEST_OPSET), _bind(inputs, names, names), list(node.output))
+        values = _bind(inputs, names, names, names if node.op_type == "ConcatFromSequence" else ())
+        return _run([node], kwargs.get("opset_version", _NEWEST_OPSET), values, list(node.output))
 
     @classmethod
     def supports_device(cls, device: str) -> bool:

@@ -1,6 +1,6 @@
 //! Small arguments, in the forms that NumPy and ONNX users write them.
 
-use narrowcast::MAX_PARTS;
+use narrowcast::{MAX_PARTS, RandomBits};
 use narrowcast_foreign::{PerAxis, memory};
 use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::prelude::*;
@@ -43,6 +43,23 @@ impl FromPyObject<'_, '_> for Integers {
             return Ok(Self { values: [integer(&object)?].into_iter().collect(), is_scalar: true });
         };
         Ok(Self { values: values?, is_scalar: false })
+    }
+}
+
+/// One integer. It is a `ValueError` if it is negative.
+pub fn count(name: &str, object: &Object<'_>) -> PyResult<usize> {
+    let value = integer(object)?;
+    usize::try_from(value)
+        .map_err(|_| PyValueError::new_err(format!("{name} is {value}; expected 0 or more")))
+}
+
+/// The random bits, if `round_mode` asks for them.
+pub fn random_bits(round_mode: &str, seed: Option<u64>, offset: u64) -> PyResult<Option<RandomBits>> {
+    match (round_mode == "stochastic", seed, offset) {
+        (true, Some(seed), _) => Ok(Some(RandomBits::new(seed).skip(offset))),
+        (true, None, _) => Err(PyValueError::new_err("round_mode='stochastic' needs a seed")),
+        (false, None, 0) => Ok(None),
+        (false, ..) => Err(PyValueError::new_err("seed and offset are only for round_mode='stochastic'")),
     }
 }
 

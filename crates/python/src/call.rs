@@ -28,14 +28,21 @@ impl<'py> Destination<'py> {
         Ok(Self { given, packed })
     }
 
+    /// For an operator that keeps the type of `x`. A new result is packed if that is.
+    #[inline]
+    pub fn like(x: &Operand<'py>, out: Option<Object<'py>>) -> PyResult<Self> {
+        let packed = x.packed.is_some() && out.is_none();
+        Self::new(out, packed)
+    }
+
     /// The caller's `out`, if there is one.
     pub fn given(&self) -> Option<&Operand<'py>> {
         self.given.as_ref().map(|(_, operand)| operand)
     }
 
-    /// The type that the caller's `out` has at this moment.
-    pub fn dtype(&self) -> PyResult<Option<DType>> {
-        self.given().map(Operand::dtype).transpose()
+    /// The type that the caller has `named`, or else the one that its `out` has at this moment.
+    pub fn dtype_or(&self, named: Option<DType>) -> PyResult<Option<DType>> {
+        if named.is_some() { Ok(named) } else { self.given().map(Operand::dtype).transpose() }
     }
 
     /// A place for `spec`. A new one has its axes in `order`.
@@ -74,6 +81,25 @@ pub fn run<'py>(
     kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()> + Send,
 ) -> PyResult<Object<'py>> {
     run_in_order(inputs, out, &describe(inputs, infer)?, None, kernel)
+}
+
+/// Like `run`, for an operator with one input and two outputs. It also returns what `kernel` does.
+pub fn run_into_two<'py, R: Send>(
+    x: &Operand<'py>,
+    [first, second]: [Destination<'py>; 2],
+    infer: impl FnOnce(DType, &[usize]) -> Result<(TensorSpec, TensorSpec)> + Send,
+    kernel: impl FnOnce(&Context, &TensorView<'_>, &mut TensorViewMut<'_>, &mut TensorViewMut<'_>) -> Result<R>
+    + Send,
+) -> PyResult<(Object<'py>, Object<'py>, R)> {
+    let (py, inputs) = (x.array.py(), slice::from_ref(x));
+    let specs: [_; 2] = describe(inputs, |xs| infer(xs[0].0, xs[0].1))?.into();
+    let places = [first.place(py, &specs[0], None)?, second.place(py, &specs[1], None)?];
+    let result = execute::fill(py, inputs, (&places, &specs), None, |context, xs, ys| {
+        let [first, second] = ys else { unreachable!("there are two outputs") };
+        kernel(context, &xs[0], first, second)
+    })?;
+    let [first_place, second_place] = places;
+    Ok((first.into_result(first_place, inputs)?, second.into_result(second_place, inputs)?, result))
 }
 
 /// Like `run`, for an operator that takes each element of `x` on its own.

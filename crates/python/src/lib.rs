@@ -7,6 +7,7 @@ mod arguments;
 #[expect(unsafe_code, reason = "NumPy's memory")]
 mod array;
 mod call;
+mod concat;
 #[expect(unsafe_code, reason = "DLPack's memory")]
 mod dlpack;
 mod dtype;
@@ -24,6 +25,7 @@ mod packed;
 mod quantize;
 mod reduce;
 mod scheme;
+mod select;
 mod settings;
 mod split;
 mod strings;
@@ -38,19 +40,21 @@ mod native {
 
     #[pymodule_export]
     use crate::{
+        concat::concat,
         dlpack::from_dlpack,
         elementwise::{cast, cast_like, is_inf, is_nan, pack, unpack},
         error::MismatchError,
-        linear::{dequantize_linear, quantize_linear},
+        linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear},
         onnx::onnx_keywords,
         packed::Packed,
         quantize::{dequantize, quantize},
         reduce::{reduce_max, reduce_max_abs, reduce_min, stats},
         scheme::Scheme,
+        select::{arg_max, arg_min, top_k},
         settings::{
             backend, backends, is_checked, num_threads, self_test, set_backend, set_checked, set_num_threads,
         },
-        split::split_to_sequence,
+        split::{split, split_to_sequence},
     };
 
     #[pymodule_init]

@@ -1,4 +1,4 @@
-//! QuantizeLinear and DequantizeLinear.
+//! QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 
 use narrowcast::{DType, DequantizeLinearOptions, QuantizeLinearOptions, infer};
 use narrowcast_foreign::PerOperand;
@@ -41,12 +41,12 @@ pub fn quantize_linear<'py>(
     let (named, precision) =
         (output_dtype.map(dtype::parse).transpose()?, precision.map(dtype::parse).transpose()?);
     let out = Destination::new(out, packed.0)?;
-    let codes = output_type(named, &out)?.unwrap_or(DType::U8);
+    let codes = out.dtype_or(named)?.unwrap_or(DType::U8);
     let inputs = inputs(Operand::input_or(x, DType::F32)?, scale, zero_point, codes)?;
     let options = QuantizeLinearOptions::new()
         .axis(axis)
         .block_size(block_size)
-        .output_dtype(output_type(named, &out)?)
+        .output_dtype(out.dtype_or(named)?)
         .saturate(saturate.0)
         .precision(precision);
     call::run(
@@ -75,10 +75,8 @@ pub fn dequantize_linear<'py>(
     let codes = x.dtype()?;
     let inputs = inputs(x, scale, zero_point, codes)?;
     let (named, out) = (output_dtype.map(dtype::parse).transpose()?, Destination::new(out, false)?);
-    let options = DequantizeLinearOptions::new()
-        .axis(axis)
-        .block_size(block_size)
-        .output_dtype(output_type(named, &out)?);
+    let options =
+        DequantizeLinearOptions::new().axis(axis).block_size(block_size).output_dtype(out.dtype_or(named)?);
     call::run(
         &inputs,
         out,
@@ -87,8 +85,21 @@ pub fn dequantize_linear<'py>(
     )
 }
 
-fn output_type(named: Option<DType>, out: &Destination<'_>) -> PyResult<Option<DType>> {
-    if named.is_some() { Ok(named) } else { out.dtype() }
+/// Quantizes `x` to uint8 over its own range, as ONNX's DynamicQuantizeLinear does.
+///
+/// Returns the codes, which are `out` if it is given, and the scale and the zero point as Python's own numbers.
+#[pyfunction]
+#[pyo3(signature = (x, *, out = None))]
+pub fn dynamic_quantize_linear<'py>(
+    x: &Object<'py>,
+    out: Option<Object<'py>>,
+) -> PyResult<(Object<'py>, f32, u8)> {
+    let (x, out, mut factors) = (Operand::input_or(x, DType::F32)?, Destination::new(out, false)?, (1.0, 0));
+    let codes = call::map(&x, out, infer::dynamic_quantize_linear, |context, x, y| {
+        factors = context.dynamic_quantize_linear_into(x, y)?;
+        Ok(())
+    })?;
+    Ok((codes, factors.0, factors.1))
 }
 
 /// `codes` is the type of a zero point that is given as Python's own numbers.

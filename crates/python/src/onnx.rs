@@ -61,12 +61,7 @@ pub fn onnx_keywords<'py>(
         Operator::CastLike(options) => set_cast_options(&keywords, options)?,
         Operator::ReduceMax(Reduction { axes, options })
         | Operator::ReduceMin(Reduction { axes, options }) => {
-            if let Some(axes) = axes {
-                keywords.set_item(
-                    "axes",
-                    objects::list(py, axes.iter().map(|&axis| objects::integer(py, axis)))?,
-                )?;
-            }
+            set_list(&keywords, "axes", axes)?;
             keywords.set_item("keepdims", options.keepdims)?;
             keywords.set_item("noop_with_empty_axes", options.noop_with_empty_axes)?;
         }
@@ -74,7 +69,25 @@ pub fn onnx_keywords<'py>(
             keywords.set_item("detect_negative", options.detect_negative)?;
             keywords.set_item("detect_positive", options.detect_positive)?;
         }
-        Operator::IsNan => {}
+        Operator::IsNan | Operator::DynamicQuantizeLinear => {}
+        Operator::ArgMax(options) | Operator::ArgMin(options) => {
+            keywords.set_item("axis", options.axis)?;
+            keywords.set_item("keepdims", options.keepdims)?;
+            keywords.set_item("select_last_index", options.select_last_index)?;
+        }
+        Operator::TopK { k, options } => {
+            k.map(|k| keywords.set_item("k", k)).transpose()?;
+            keywords.set_item("axis", options.axis)?;
+            keywords.set_item("largest", options.largest)?;
+        }
+        Operator::Split { lengths, options } => {
+            set_list(&keywords, "split", lengths)?;
+            keywords.set_item("axis", options.axis)?;
+        }
+        Operator::Concat(options) => {
+            keywords.set_item("axis", options.axis)?;
+            keywords.set_item("new_axis", options.new_axis)?;
+        }
         Operator::QuantizeLinear(options) => {
             keywords.set_item("axis", options.axis)?;
             keywords.set_item("block_size", options.block_size)?;
@@ -93,6 +106,11 @@ pub fn onnx_keywords<'py>(
         }
     }
     Ok(keywords)
+}
+
+fn set_list(keywords: &Bound<'_, PyDict>, name: &str, list: Option<Vec<i64>>) -> PyResult<()> {
+    let (py, Some(list)) = (keywords.py(), list) else { return Ok(()) };
+    keywords.set_item(name, objects::list(py, list.iter().map(|&item| objects::integer(py, item)))?)
 }
 
 fn set_cast_options(keywords: &Bound<'_, PyDict>, options: CastOptions) -> PyResult<()> {

@@ -3,34 +3,39 @@
 use narrowcast::{DType, QuantizeOptions, QuantizedView, infer};
 use pyo3::prelude::*;
 
-use crate::arguments::Flag;
+use crate::arguments::{Flag, random_bits};
 use crate::call::{self, Destination};
 use crate::objects::Object;
-use crate::operand::{Operand, describe};
-use crate::{dtype, execute, scheme};
+use crate::operand::Operand;
+use crate::{dtype, scheme};
 
-/// The codes, the scales and the tensor's scale.
+/// The codes, the scales and the tensor's scale. The factors are `tensor_amax` and `tensor_scale`, and the rounding is
+/// `round_mode`, `seed` and `offset`.
 #[pyfunction]
 pub fn quantize<'py>(
     x: &Object<'py>,
     scheme: &Object<'py>,
-    tensor_amax: Option<f32>,
-    tensor_scale: Option<f32>,
+    tensor_factors: (Option<f32>, Option<f32>),
+    rounding: (String, Option<u64>, u64),
     packed: Flag,
     out: Option<(Object<'py>, Object<'py>)>,
 ) -> PyResult<(Object<'py>, Object<'py>, Option<f32>)> {
-    let (py, inputs, scheme) = (x.py(), [Operand::input_or(x, DType::F32)?], scheme::parse(scheme)?);
+    let (x, scheme, bits) = (
+        Operand::input_or(x, DType::F32)?,
+        scheme::parse(scheme)?,
+        random_bits(&rounding.0, rounding.1, rounding.2)?,
+    );
     let (packed, (codes, scales)) = (packed.0 && out.is_none(), out.unzip());
-    let (codes, scales) = (Destination::new(codes, packed)?, Destination::new(scales, false)?);
-    let specs: [_; 2] = describe(&inputs, |xs| infer::quantize(xs[0].0, xs[0].1, scheme))?.into();
-    let places = [codes.place(py, &specs[0], None)?, scales.place(py, &specs[1], None)?];
-    let options = QuantizeOptions::new().tensor_amax(tensor_amax).tensor_scale(tensor_scale);
-    let tensor_scale = execute::fill(py, &inputs, (&places, &specs), None, |context, xs, ys| {
-        let [codes, scales] = ys else { unreachable!("there are two outputs") };
-        context.quantize_into(&xs[0], scheme, options, codes, scales)
-    })?;
-    let [codes_place, scales_place] = places;
-    Ok((codes.into_result(codes_place, &inputs)?, scales.into_result(scales_place, &inputs)?, tensor_scale))
+    let options = QuantizeOptions::new().tensor_amax(tensor_factors.0).tensor_scale(tensor_factors.1);
+    call::run_into_two(
+        &x,
+        [Destination::new(codes, packed)?, Destination::new(scales, false)?],
+        |dtype, shape| infer::quantize(dtype, shape, scheme),
+        |context, x, codes, scales| match bits {
+            Some(bits) => context.quantize_stochastic_into(x, scheme, options, bits, codes, scales),
+            None => context.quantize_into(x, scheme, options, codes, scales),
+        },
+    )
 }
 
 /// The values of the parts that `quantize` gives.

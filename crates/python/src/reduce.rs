@@ -76,7 +76,8 @@ fn reduce<'py>(
     [keepdims, noop]: [Flag; 2],
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let (x, out) = (Operand::input(x)?, Destination::new(out, false)?);
+    let x = Operand::input(x)?;
+    let out = Destination::like(&x, out)?;
     let axes = axes.as_ref().map_or(&[][..], |axes| &axes.values);
     let options = ReduceOptions::new().keepdims(keepdims.0).noop_with_empty_axes(noop.0);
     call::run(

@@ -15,8 +15,9 @@ use crate::objects::{Object, short_text};
 /// How a tensor is cut into blocks, and how each block gets the scale that its codes share.
 ///
 /// It is `base`, which is a name such as "mxfp4" or another `Scheme`, with the given parts replaced. Without
-/// a base it needs `element` and `block`. `block` is "tensor", "row", a length along the last axis, or a pair
-/// for the last two. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; or "two-level".
+/// a base it needs `element` and `block`. `block` is "tensor", "row", the length of a group, or a pair for
+/// the last two axes. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; or "two-level". Rows and
+/// groups run along `axis`, which is the last unless it is given.
 #[pyclass(frozen, eq, hash, module = "narrowcast")]
 #[derive(PartialEq, Hash)]
 pub struct Scheme(narrowcast::Scheme);
@@ -53,13 +54,14 @@ fn parse_block(object: &Object<'_>) -> PyResult<BlockShape> {
 #[pymethods]
 impl Scheme {
     #[new]
-    #[pyo3(signature = (base = None, element = None, block = None, scale_dtype = None, scale_rule = None))]
+    #[pyo3(signature = (base = None, element = None, block = None, scale_dtype = None, scale_rule = None, axis = None))]
     fn new(
         base: Option<&Object<'_>>,
         element: Option<&Object<'_>>,
         block: Option<&Object<'_>>,
         scale_dtype: Option<&Object<'_>>,
         scale_rule: Option<&str>,
+        axis: Option<i64>,
     ) -> PyResult<Self> {
         let (base, element) = (base.map(parse).transpose()?, element.map(dtype::parse).transpose()?);
         let (block, rule) =
@@ -75,6 +77,7 @@ impl Scheme {
             _ => return Err(PyTypeError::new_err("a Scheme needs a base, or else both element and block")),
         };
         scheme.scale_dtype = scale_dtype.map_or(Ok(scheme.scale_dtype), dtype::parse)?;
+        scheme.axis = axis.unwrap_or(scheme.axis);
         scheme.validate().or_raise()?;
         Ok(Self(scheme))
     }
@@ -108,17 +111,29 @@ impl Scheme {
         self.0.scale_rule.name()
     }
 
+    /// The axis along which rows and groups run.
+    #[getter]
+    fn axis(&self) -> i64 {
+        self.0.axis
+    }
+
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
         let (narrowcast::Scheme { element, scale_dtype, .. }, block, rule) =
             (self.0, self.block(py)?, self.scale_rule());
+        let axis = if self.0.axis == -1 { String::new() } else { format!(", axis={}", self.0.axis) };
         Ok(format!(
-            "Scheme(element='{element}', block={block:?}, scale_dtype='{scale_dtype}', scale_rule='{rule}')"
+            "Scheme(element='{element}', block={block:?}, scale_dtype='{scale_dtype}', scale_rule='{rule}'{axis})"
         ))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
         let parts =
             (py.None(), self.0.element.name(), self.block(py)?, self.0.scale_dtype.name(), self.scale_rule());
-        Ok((py.get_type::<Self>(), parts.into_pyobject(py)?))
+        // Without an axis of its own, the pickle is one that every release can open.
+        let parts = match self.0.axis {
+            -1 => parts.into_pyobject(py)?,
+            axis => (parts.0, parts.1, parts.2, parts.3, parts.4, axis).into_pyobject(py)?,
+        };
+        Ok((py.get_type::<Self>(), parts))
     }
 }

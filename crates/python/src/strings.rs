@@ -55,12 +55,17 @@ fn to_strings<'py>(x: &Operand<'py>, spec: &TensorSpec, out: Destination<'py>) -
         objects::list(py, strings.map(|string| PyString::from_bytes(py, string.as_bytes())))?.into_any()
     };
     let shape = objects::list(py, spec.shape().iter().map(|&len| objects::integer(py, len as i64)))?;
-    let array = interop(c"string_array", [&strings, shape.as_any()])?;
+    deliver(&interop(c"string_array", [&strings, shape.as_any()])?, spec, out)
+}
+
+/// What a call returns whose result is the new `array` of strings.
+pub fn deliver<'py>(array: &Object<'py>, spec: &TensorSpec, out: Destination<'py>) -> PyResult<Object<'py>> {
+    let py = array.py();
     if let Some(out) = out.given() {
         copy(objects::list(py, [Ok(array.clone())])?.as_any(), slice::from_ref(out), slice::from_ref(spec))?;
     }
     // torch has no strings, so no input decides the kind of the result.
-    out.into_result(Operand::input(&array)?, &[])
+    out.into_result(Operand::input(array)?, &[])
 }
 
 /// Copies each array of strings in the list `parts` to its output, which must suit its spec.

@@ -28,7 +28,7 @@ pub fn cast_code(code: u64, from: DType, to: DType, options: CastOptions) -> u64
     }
 }
 
-fn low_bits(code: u64, dtype: DType) -> u64 {
+pub fn low_bits(code: u64, dtype: DType) -> u64 {
     code & (u64::MAX >> (64 - dtype.bits()))
 }
 
@@ -63,12 +63,18 @@ fn to_float(value: Value, format: FloatFormat, saturate: bool) -> u64 {
 /// The unsigned code nearest to `significand` × 2^`exponent`, as if the exponent field had no top.
 #[inline(always)]
 fn nearest_code(significand: u64, exponent: i32, format: FloatFormat) -> u64 {
+    code_by(significand, exponent, format, round_to_even)
+}
+
+/// Like `nearest_code`, where `round` turns the value, in steps of the format, into a whole number of them.
+#[inline(always)]
+pub fn code_by(significand: u64, exponent: i32, format: FloatFormat, round: impl Fn(u64, i32) -> u64) -> u64 {
     let Some(top_bit) = significand.checked_ilog2() else { return 0 };
     // Subnormals are spaced like the lowest normal binade.
     let lowest_binade = 1 - format.bias;
     let binade = (exponent + top_bit as i32).max(lowest_binade);
     let last_place = binade - format.mantissa_bits as i32;
-    let steps = round_to_even(significand, exponent - last_place);
+    let steps = round(significand, exponent - last_place);
     // `steps` includes the leading 1, which supplies the last increment of the exponent field.
     (((binade - lowest_binade) as u64) << format.mantissa_bits) + steps
 }

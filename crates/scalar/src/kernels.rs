@@ -1,7 +1,7 @@
 //! The operators over runs of elements, with the arguments that every backend takes.
 
 use narrowcast_types::{
-    CastOptions, DType, IsInfOptions, Matrices, Output, Ranking, Rows, Run, Sink, Stats, Storage,
+    CastOptions, DType, IsInfOptions, Matrices, Output, OutputRows, Ranking, Rows, Run, Sink, Stats, Storage,
 };
 
 use crate::cast_code;
@@ -59,7 +59,7 @@ pub fn stats(src: &[u8], from: Storage, count: usize) -> Stats {
 
 /// The code that ranks highest in `src`.
 pub fn max_all(ranking: Ranking, src: &[u8]) -> u64 {
-    let storage = Storage::onnx(ranking.dtype);
+    let storage = Storage::unpacked(ranking.dtype);
     winner((0..src.len() / storage.size()).map(|index| read_code(src, storage, index)), ranking)
 }
 
@@ -72,7 +72,7 @@ pub fn max_rows(ranking: Ranking, rows: Rows<'_>, mut sink: Sink<'_>) {
 
 /// What ranks highest in each column of each matrix.
 pub fn max_columns(ranking: Ranking, matrices: Matrices<'_>, mut sink: Sink<'_>) {
-    let storage = Storage::onnx(ranking.dtype);
+    let storage = Storage::unpacked(ranking.dtype);
     let columns = matrices.rows().width / storage.size();
     for index in 0..matrices.count() {
         let rows = matrices.matrix(index);
@@ -84,7 +84,7 @@ pub fn max_columns(ranking: Ranking, matrices: Matrices<'_>, mut sink: Sink<'_>)
 }
 
 fn deliver(code: u64, ranking: Ranking, sink: &mut Sink<'_>, index: usize) {
-    let storage = Storage::onnx(ranking.dtype);
+    let storage = Storage::unpacked(ranking.dtype);
     let size = storage.size();
     match sink {
         Sink::Write(out) => out.write(index * size, &code.to_le_bytes()[..size]),
@@ -101,6 +101,18 @@ pub fn copy_rows(matrices: Matrices<'_>, mut dst: Output<'_>) {
         for index in 0..rows.count {
             dst.take_front(rows.width).write(0, rows.row(index));
         }
+    }
+}
+
+/// Copies each row to the same row of `dst`.
+pub fn scatter_rows(rows: Rows<'_>, mut dst: OutputRows<'_>) {
+    (0..rows.count).for_each(|index| dst.row(index).write(0, rows.row(index)));
+}
+
+/// Takes one element of `size` bytes from each channel in turn.
+pub fn interleave(channels: &[&[u8]], size: usize, mut dst: Output<'_>) {
+    for index in 0..dst.len() / size {
+        dst.write(index * size, &channels[index % channels.len()][index / channels.len() * size..][..size]);
     }
 }
 

@@ -16,14 +16,19 @@ mod kernels;
 mod order;
 mod quantize;
 mod scale_rules;
+mod select;
+mod stochastic;
 mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
 pub use groups::{dequantize_groups, largest_magnitude, quantize_groups};
 pub use kernels::{
-    cast, copy_rows, deinterleave, is_inf, is_nan, max_all, max_columns, max_rows, stats, to_f64,
+    cast, copy_rows, deinterleave, interleave, is_inf, is_nan, max_all, max_columns, max_rows, scatter_rows,
+    stats, to_f64,
 };
 pub use order::identity;
-pub use quantize::{dequantize, quantize};
+pub use quantize::{dequantize, dynamic_factors, quantize};
 pub use scale_rules::{block_scales, tensor_scale};
+pub use select::{arg_extreme, sort_indices};
+pub use stochastic::{random_keys, round_stochastically};

@@ -2,6 +2,7 @@
 
 use narrowcast_types::{DType, Extremum, Kind, Ranking};
 
+use crate::encode::low_bits;
 use crate::quantize::{PLAIN_NAN, from_f32};
 use crate::value::Value;
 
@@ -29,7 +30,7 @@ pub fn winner(codes: impl Iterator<Item = u64>, ranking: Ranking) -> u64 {
     let direction = if extremum == Extremum::Min { -1 } else { 1 };
     let ranked = |code| (direction * rank(code, dtype), code);
     let mut best = ranked(identity(ranking));
-    for mut code in codes {
+    for mut code in codes.map(|code| low_bits(code, dtype)) {
         if Value::of(code, dtype).is_nan() {
             return from_f32(PLAIN_NAN, dtype, true);
         }
@@ -44,7 +45,7 @@ pub fn winner(codes: impl Iterator<Item = u64>, ranking: Ranking) -> u64 {
 
 /// A number that grows with the value of a code that is not NaN.
 #[inline(always)]
-fn rank(code: u64, dtype: DType) -> i128 {
+pub fn rank(code: u64, dtype: DType) -> i128 {
     let (code, top_bit) = (i128::from(code), 1 << (dtype.bits() - 1));
     match Kind::of(dtype) {
         // The -1 puts -0 below +0.

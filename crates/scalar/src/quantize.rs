@@ -65,6 +65,13 @@ fn integer_code(quotient: f32, zero: i64, to: DType) -> u64 {
     (value & (codes - 1)) as u64
 }
 
+/// DynamicQuantizeLinear's scale and zero point, for values from `min` to `max`.
+pub fn dynamic_factors(min: f32, max: f32) -> (f32, u8) {
+    let (min, max) = (min.min(0.0), max.max(0.0));
+    let scale = if min == max { 1.0 } else { (max - min) / 255.0 };
+    (scale, integer_code(-min / scale, 0, DType::U8) as u8)
+}
+
 /// Takes the zero points from codes, and multiplies by their scales.
 pub fn dequantize(Run { src, from, dst, to, count }: Run<'_, '_>, factors: Factors<'_>) {
     let values =

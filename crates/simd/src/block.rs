@@ -22,6 +22,16 @@ impl<S: Isa, T: Lane> Block<S, T> {
         Self { vectors: T::array(vector), sources: 1 }
     }
 
+    /// The block at the start of `bytes`.
+    #[inline(always)]
+    pub fn load(isa: S, bytes: &[u8]) -> Self {
+        let bytes = &bytes[..T::BYTES * S::BYTES];
+        Self::from_fn(
+            #[inline(always)]
+            |index| Vector::load(isa, bytes, index * S::BYTES),
+        )
+    }
+
     /// A register, in order.
     #[inline(always)]
     pub fn get(&self, index: usize) -> Vector<S, T> {

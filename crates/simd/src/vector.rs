@@ -186,6 +186,12 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         self & T::from_bits(T::Signed::MAX.to_bits())
     }
 
+    /// [`Isa::with_signs`]
+    #[inline(always)]
+    pub fn with_signs(self, signs: Self) -> Self {
+        Self::new(self.isa, self.isa.with_signs::<T>(self.reg, signs.reg))
+    }
+
     /// Sets bit `place` if any bit below it is set, and clears those: rounding to odd.
     #[inline(always)]
     pub fn round_to_odd(self, place: u32) -> Self {
@@ -295,6 +301,14 @@ impl<S: Isa> Vector<S, u16> {
     #[inline(always)]
     pub fn wrapping_mul(self, other: impl Operand<S, u16>) -> Self {
         Self::new(self.isa, self.isa.mul_16(self.reg, other.reg(self.isa)))
+    }
+}
+
+impl<S: Isa> Vector<S, u32> {
+    /// The low half of the product.
+    #[inline(always)]
+    pub fn wrapping_mul(self, other: impl Operand<S, u32>) -> Self {
+        Self::new(self.isa, self.isa.mul_32(self.reg, other.reg(self.isa)))
     }
 }
 

@@ -68,9 +68,9 @@ dtypes! {
     U32 = 12: "uint32", "UINT32", 32, Unsigned;
     /// 64-bit unsigned integer.
     U64 = 13: "uint64", "UINT64", 64, Unsigned;
-    /// Two f32. Only SplitToSequence takes it.
+    /// Two f32. Only the splits and Concat take it.
     Complex64 = 14: "complex64", "COMPLEX64", 64, Opaque;
-    /// Two f64. Only SplitToSequence takes it.
+    /// Two f64. Only the splits and Concat take it.
     Complex128 = 15: "complex128", "COMPLEX128", 128, Opaque;
     /// bfloat16: the upper half of an f32.
     BF16 = 16: "bfloat16", "BFLOAT16", 16, float(8, 7, 127, Ieee);

@@ -127,6 +127,40 @@ pub enum Error {
         /// The limit.
         limit: usize,
     },
+    /// A split or a concatenation has no parts at all.
+    NoParts,
+    /// A part of a concatenation does not have the shape of the first, apart from the axis that they are joined along.
+    PartShapeMismatch {
+        /// The part's place in the list.
+        index: usize,
+        /// Its shape.
+        actual: Vec<usize>,
+        /// The first part's shape.
+        first: Vec<usize>,
+        /// The one axis along which they may differ. Stacked parts have none.
+        axis: Option<usize>,
+    },
+    /// ArgMax or ArgMin was asked to search an axis of length 0.
+    EmptyAxis {
+        /// The axis, counted from the front.
+        axis: usize,
+        /// The tensor's shape.
+        shape: Vec<usize>,
+    },
+    /// TopK was asked for more elements than the axis has.
+    KTooLarge {
+        /// The number asked for.
+        k: usize,
+        /// The length of the axis.
+        axis_len: usize,
+    },
+    /// The type of the indices cannot hold the last index of the axis.
+    IndexTypeTooNarrow {
+        /// The type of the indices.
+        dtype: DType,
+        /// The length of the axis.
+        axis_len: usize,
+    },
     /// A string is not a number.
     NotANumber {
         /// The element's row-major index.
@@ -278,6 +312,21 @@ impl fmt::Display for Error {
             }
             Self::TooManyParts { parts, limit } => {
                 write!(f, "a split into {parts} parts is above the limit of {limit}")
+            }
+            Self::NoParts => f.write_str("there are no parts; expected at least one"),
+            Self::PartShapeMismatch { index, actual, first, axis } => {
+                write!(f, "part {index} has shape {actual:?}, but part 0 has shape {first:?}; ")?;
+                match axis {
+                    Some(axis) => write!(f, "they may differ only along axis {axis}"),
+                    None => f.write_str("stacked parts must have one shape"),
+                }
+            }
+            Self::EmptyAxis { axis, shape } => {
+                write!(f, "axis {axis} of shape {shape:?} is empty, so it has no index to give")
+            }
+            Self::KTooLarge { k, axis_len } => write!(f, "k is {k}, but the axis has length {axis_len}"),
+            Self::IndexTypeTooNarrow { dtype, axis_len } => {
+                write!(f, "{dtype} cannot hold the indices of an axis of length {axis_len}")
             }
             Self::NotANumber { index, text } => {
                 write!(f, "string {} at index {index} is not a number", Quoted(text))

@@ -15,7 +15,7 @@ compile_error!("narrowcast reads ONNX's little-endian bytes in place and needs a
 mod dtype;
 mod error;
 mod format;
-#[expect(unsafe_code, reason = "inputs whose gaps must not be borrowed")]
+#[expect(unsafe_code, reason = "rows whose gaps must not be borrowed")]
 mod geometry;
 mod options;
 mod output;
@@ -30,10 +30,10 @@ mod storage;
 pub use dtype::{DTYPES, DType};
 pub use error::{Error, Mismatch};
 pub use format::{FloatFormat, Kind, Specials};
-pub use geometry::{Input, Matrices, Rows, Spacing};
+pub use geometry::{Input, Matrices, OutputRows, Rows, Spacing};
 pub use options::{
-    CastOptions, DequantizeLinearOptions, IsInfOptions, QuantizeLinearOptions, QuantizeOptions,
-    ReduceOptions, RoundMode, SplitOptions,
+    ArgOptions, CastOptions, ConcatOptions, DequantizeLinearOptions, IsInfOptions, QuantizeLinearOptions,
+    QuantizeOptions, RandomBits, ReduceOptions, RoundMode, SplitOptions, TopKOptions,
 };
 pub use output::{Output, Sink};
 pub use per_type::PerType;

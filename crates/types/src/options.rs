@@ -69,7 +69,44 @@ options! {
 }
 
 options! {
-    /// The attributes of SplitToSequence.
+    /// The attributes of ArgMax and ArgMin.
+    ArgOptions {
+        /// The axis to search; a negative one counts from the end. Default: 0.
+        axis: i64 = 0,
+        /// Whether that axis stays in the shape, with length 1. Default: true.
+        keepdims: bool = true,
+        /// Whether the last of equal values wins, and not the first. Default: false.
+        select_last_index: bool = false,
+        /// The type of the indices: an integer of 8 to 64 bits. Default: that of the output, or else i64.
+        index_dtype: Option<DType> = None,
+    }
+}
+
+options! {
+    /// The attributes of TopK.
+    TopKOptions {
+        /// The axis to search; a negative one counts from the end. Default: -1.
+        axis: i64 = -1,
+        /// Whether the largest values are wanted, and not the smallest. Default: true.
+        largest: bool = true,
+        /// The type of the indices: an integer of 8 to 64 bits. Default: that of the output, or else i64.
+        index_dtype: Option<DType> = None,
+    }
+}
+
+options! {
+    /// The attributes of Concat and ConcatFromSequence.
+    ConcatOptions {
+        /// The axis of the result along which the parts follow each other; a negative one counts from the end.
+        /// Default: 0.
+        axis: i64 = 0,
+        /// Whether that axis is a new one, so that the parts are stacked. Default: false.
+        new_axis: bool = false,
+    }
+}
+
+options! {
+    /// The attributes of Split and SplitToSequence.
     SplitOptions {
         /// The axis to cut; a negative one counts from the end. Default: 0.
         axis: i64 = 0,
@@ -115,6 +152,30 @@ options! {
         /// For the two-level rule, the tensor's scale itself, as a checkpoint stores it. It is used as it is, where
         /// going through `tensor_amax` could change its last bit. Give at most one of the two.
         tensor_scale: Option<f32> = None,
+    }
+}
+
+/// The random bits of stochastic rounding. Those of an element follow from the seed, and from the offset plus its
+/// row-major index. They are the same on every CPU and in every release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct RandomBits {
+    /// Any number. Different seeds give unrelated bits.
+    pub seed: u64,
+    /// What is added to each index, modulo 2^64. For a piece of a tensor, it is the index of its first element.
+    pub offset: u64,
+}
+
+impl RandomBits {
+    /// The bits of `seed`, with an offset of 0.
+    pub const fn new(seed: u64) -> Self {
+        Self { seed, offset: 0 }
+    }
+
+    /// The bits that follow those of `count` elements.
+    #[must_use]
+    pub const fn skip(self, count: u64) -> Self {
+        Self { offset: self.offset.wrapping_add(count), ..self }
     }
 }
 

@@ -30,7 +30,7 @@ impl Extremum {
     /// Whether it is defined on `dtype`. The magnitude of an integer need not fit its type.
     #[inline]
     pub const fn takes(self, dtype: DType) -> bool {
-        dtype.is_numeric() && !dtype.is_sub_byte() && (dtype.is_float() || !matches!(self, Self::MaxAbs))
+        dtype.is_numeric() && (dtype.is_float() || !matches!(self, Self::MaxAbs))
     }
 
     /// The order in which it ranks `dtype`.

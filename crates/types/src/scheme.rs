@@ -19,6 +19,9 @@ pub struct Scheme {
     pub scale_dtype: DType,
     /// How a scale follows from its block's largest magnitude.
     pub scale_rule: ScaleRule,
+    /// The axis along which rows and groups run; a negative one counts from the end. It is -1 unless it is changed,
+    /// and must be that for other blocks.
+    pub axis: i64,
 }
 
 /// The elements that share a scale. Blocks at the end of an axis may be partial.
@@ -27,9 +30,9 @@ pub struct Scheme {
 pub enum BlockShape {
     /// All of them. The scale has the shape `[]`.
     Tensor,
-    /// The whole last axis. The scales have the shape `[..., 1]`.
+    /// The whole of the scheme's axis. Along the last, the scales have the shape `[..., 1]`.
     Row,
-    /// This many along the last axis. The scales have the shape `[..., groups]`.
+    /// This many along the scheme's axis. Along the last, the scales have the shape `[..., groups]`.
     Group(usize),
     /// This many rows and columns of the last two axes. The scales have the shape `[..., down, across]`.
     Tile(usize, usize),
@@ -82,7 +85,7 @@ impl Scheme {
             ScaleRule::TwoLevel => DType::F8E4M3Fn,
             _ => DType::F8E8M0,
         };
-        Self { element, block, scale_dtype, scale_rule }
+        Self { element, block, scale_dtype, scale_rule, axis: -1 }
     }
 
     /// With codes of another type.
@@ -109,12 +112,18 @@ impl Scheme {
         Self { scale_rule, ..self }
     }
 
+    /// With rows or groups that run along another axis.
+    #[must_use]
+    pub const fn axis(self, axis: i64) -> Self {
+        Self { axis, ..self }
+    }
+
     /// Checks that the parts fit together. Every operator that takes a scheme does this first.
     pub fn validate(self) -> Result<(), Error> {
         let require = |fits: bool, operation, dtype, expected| {
             if fits { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
         };
-        let Self { element, block, scale_dtype: scale, scale_rule } = self;
+        let Self { element, block, scale_dtype: scale, scale_rule, axis } = self;
         let is_small_float = element.is_quantized() && element.is_float();
         if scale_rule == ScaleRule::Ratio {
             let fits = element.is_quantized() && Kind::of(element) != Kind::Unsigned;
@@ -142,6 +151,11 @@ impl Scheme {
                     expected: "lengths of 1 or more",
                 })
             }
+            BlockShape::Tensor | BlockShape::Tile(..) if axis != -1 => Err(Error::InvalidSetting {
+                name: "axis",
+                value: format!("{axis}"),
+                expected: "-1, since only rows and groups run along an axis",
+            }),
             _ => Ok(()),
         }
     }

@@ -21,8 +21,9 @@ use self::narrowcast_itself as contender;
 use self::peers as contender;
 use self::peers::Peer;
 
-/// The peer for Cast (0), IsInf (1), ReduceMax (2) or a split (3), on types with ONNX's numbers; null if none has it.
-/// ReduceMax takes the middle one of three `lengths`. A split has as many parts as the second, as long as the third.
+/// The peer for Cast (0), IsInf (1), ReduceMax (2), a split (3), Concat (4) or ArgMax (5), on types with ONNX's
+/// numbers; null if none has it. The reductions take the middle one of three `lengths`. A split or a concatenation has
+/// as many parts as the second, as long as the third.
 #[unsafe(no_mangle)]
 extern "C" fn find_peer(operator: u32, from: i32, to: i32, lengths: &[usize; 3]) -> Option<Box<Peer>> {
     let (from, to) = (DType::from_onnx(from).ok()?, DType::from_onnx(to).ok()?);
@@ -30,7 +31,9 @@ extern "C" fn find_peer(operator: u32, from: i32, to: i32, lengths: &[usize; 3])
         0 => contender::cast(from, to),
         1 => contender::is_inf(from),
         2 => contender::reduce_max(from, lengths, 1),
-        _ => contender::split(from, lengths[1], lengths[2]),
+        3 => contender::split(from, lengths[1], lengths[2]),
+        4 => contender::concat(from, lengths[1], lengths[2]),
+        _ => contender::arg_max(from, lengths),
     };
     peer.map(Box::new)
 }

@@ -1,13 +1,13 @@
 //! narrowcast in the form of its Rust peers. Like them, it makes its views anew in each call.
 
 use ours::{
-    CastOptions, Context, DType, IsInfOptions, ReduceOptions, Result, Split, SplitOptions, TensorView,
-    TensorViewMut,
+    ArgOptions, CastOptions, ConcatOptions, Context, DType, IsInfOptions, ReduceOptions, Result, Split,
+    SplitOptions, TensorView, TensorViewMut,
 };
 
 use crate::peers::Peer;
 
-/// The race's splits have no more parts than this.
+/// The race's splits and concatenations have no more parts than this.
 const MOST_PARTS: usize = 4;
 
 fn peer(run: impl Fn(&Context, &[u8], &mut [u8]) -> Result<()> + 'static) -> Option<Peer> {
@@ -65,5 +65,23 @@ pub fn split(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
             SplitOptions::new().axis(1),
             &mut outs[..parts],
         )
+    })
+}
+
+pub fn concat(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
+    peer(move |context, src, dst| {
+        let rows = 8 * src.len() / dtype.bits() / (parts * every);
+        let part = |index: usize| &src[index % parts * (src.len() / parts)..][..src.len() / parts];
+        let xs: [_; MOST_PARTS] =
+            std::array::from_fn(|index| TensorView::from_bytes(dtype, part(index), &[rows, every]).unwrap());
+        let out = &mut TensorViewMut::from_bytes(dtype, dst, &[rows, parts * every])?;
+        context.concat_into(&xs[..parts], ConcatOptions::new().axis(1), out)
+    })
+}
+
+pub fn arg_max(dtype: DType, &shape: &[usize; 3]) -> Option<Peer> {
+    peer(move |context, src, dst| {
+        let out = &mut TensorViewMut::from_bytes(DType::I64, dst, &[shape[0], 1, shape[2]])?;
+        context.arg_max_into(&TensorView::from_bytes(dtype, src, &shape)?, ArgOptions::new().axis(1), out)
     })
 }

@@ -41,6 +41,8 @@ fn checked_mode_reports_the_other_operators() {
     assert_eq!(found, ("IsInf", f32_, DType::Bool, 2, 1, 0));
     let found = mismatch(checked(Fault::ReduceMax).reduce_max(&x, &[1], ReduceOptions::new()));
     assert_eq!(found, ("ReduceMax", f32_, f32_, 1, 0x4000_0000, minus_inf));
+    let found = mismatch(checked(Fault::ArgMax).arg_max_slice(&[4u8, 9, 9]));
+    assert_eq!(found, ("ArgMax", DType::U8, DType::U64, 0, 1, 2));
     let found = mismatch(checked(Fault::Stats).stats(&[f32::NAN][..].into()));
     assert_eq!(found, ("Stats", f32_, DType::U64, 0, 1, 0));
     let found = mismatch(checked(Fault::ScaleRule).quantize(
@@ -73,6 +75,8 @@ fn the_self_test_catches_each_fault() {
         (Fault::Cast, "Cast"),
         (Fault::IsInf, "IsInf"),
         (Fault::ReduceMax, "ReduceMax"),
+        (Fault::ArgMax, "ArgMax"),
+        (Fault::Stochastic, "Cast"),
         (Fault::Stats, "Stats"),
         (Fault::Quantize, "QuantizeLinear"),
         (Fault::ScaleRule, "Quantize"),

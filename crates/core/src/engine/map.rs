@@ -8,6 +8,7 @@ use narrowcast_types::{Output, Run, Storage};
 
 use super::gather::Strided;
 use super::parallel::stretches;
+use super::scatter::Source;
 use super::{Engine, TILE, Tile};
 use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut};
@@ -21,22 +22,49 @@ pub struct Map<'a> {
     pub x: &'a TensorView<'a>,
 }
 
-// SAFETY: `output_of` asserts the output's length, and that bools become 0 or 1. `share` cuts all of it into
-// ranges, and `map_range` fills each.
+// SAFETY: `fill_by_stretches` cuts all of the output into ranges, and `map_range` fills each. Only a plain copy can
+// give a bool that is not 0 or 1, which is asserted.
 unsafe impl Job for Map<'_> {
     fn call(&self) -> Call {
         Call { operator: self.op.name(), input: self.x.dtype() }
     }
 
+    fn can_write(&self, _: &TensorViewMut<'_>) -> bool {
+        true
+    }
+
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let ([out], Self { op, x }) = (outs, self) else { panic!("it has one output") };
-        let (out, to) = output_of(op, x.len(), out);
-        let volume = engine.volume_of(x, out.len());
-        share(engine, (volume, op), x.len(), (out, to), &|range, out, traffic| {
+        assert!(!(out.is_rust_bool && op.only_copies()));
+        let to = out.storage;
+        let results = x.contiguous_bytes().filter(|_| op.only_copies());
+        fill_by_stretches(engine, (x, op.cost()), out, results, &|range, out, traffic| {
             map_range(engine.backend, op, x, range, (out, to), traffic);
         });
         Ok(())
     }
+}
+
+/// Fills `out`, which may have strides, with a result for each element of `x` at the given cost. `work` computes
+/// stretches of them. It is not needed for a strided output if all the `results` exist already.
+#[inline]
+pub fn fill_by_stretches(
+    engine: Engine<'_>,
+    (x, cost): (&TensorView<'_>, usize),
+    out: &mut TensorViewMut<'_>,
+    results: Option<&[u8]>,
+    work: &Stretch<'_>,
+) {
+    let (count, to) = (x.len(), out.storage);
+    let volume = engine.volume_of(x, to.bytes(count));
+    if out.is_contiguous() {
+        assert!(out.holds(to, count));
+        return share(engine, (volume, cost), count, (out.bytes.reborrow(), to), work);
+    }
+    let places =
+        out.places().filter(|places| places.count == count).expect("the output is as long as the input");
+    let source = results.map_or(Source::Work(work), Source::Bytes);
+    places.fill(engine.backend, engine.workers(volume.or_work(count, cost)), volume, source);
 }
 
 /// Like [`Map`], on contiguous elements. It does not link the kernels that read strided ones.
@@ -58,7 +86,7 @@ impl MapSlice<'_> {
     }
 }
 
-// SAFETY: as for `Map`.
+// SAFETY: `output_of` asserts the output's length, and that bools become 0 or 1. `share` cuts all of it into ranges.
 unsafe impl Job for MapSlice<'_> {
     fn call(&self) -> Call {
         Call { operator: self.op.name(), input: self.from.dtype() }
@@ -69,7 +97,7 @@ unsafe impl Job for MapSlice<'_> {
         let (out, to) = output_of(op, count, out);
         share(
             engine,
-            (engine.volume(src.len() + out.len()), op),
+            (engine.volume(src.len() + out.len()), op.cost()),
             count,
             (out, to),
             &|range, dst, traffic| {
@@ -86,6 +114,11 @@ pub fn copy_for(out: &TensorViewMut<'_>) -> Elementwise {
     if out.is_rust_bool { const { Elementwise::normalize(DType::Bool) } } else { Elementwise::COPY }
 }
 
+/// The copy of elements that are stored as `from` into `out`, which has their type. It packs or unpacks them.
+pub fn repack(from: Storage, out: &TensorViewMut<'_>) -> Elementwise {
+    if from.is_packed() || out.is_packed() { Elementwise::normalize(from.dtype()) } else { copy_for(out) }
+}
+
 /// Only a plain copy can give a bool that is not 0 or 1.
 #[inline(always)]
 fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>) -> (Output<'o>, Storage) {
@@ -93,18 +126,19 @@ fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>)
     (out.bytes.reborrow(), out.storage)
 }
 
-type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + Sync + 'a;
+/// Fills an output with the results of a range of elements, which starts at a multiple of eight.
+pub type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + Sync + 'a;
 
 /// Calls `work` on stretches that together are all `count` elements, on several threads if that pays.
 fn share(
     engine: Engine<'_>,
-    (volume, op): (Volume, &Elementwise),
+    (volume, cost): (Volume, usize),
     count: usize,
     (out, to): (Output<'_>, Storage),
     work: &Stretch<'_>,
 ) {
     let run = |(range, out)| Traffic::scope(volume, |traffic| work(range, out, traffic));
-    match engine.workers(volume.or_work(count, op.cost())) {
+    match engine.workers(volume.or_work(count, cost)) {
         Some(workers) => workers.share(stretches(count, workers.stretch_len(count), out, to), run),
         None => run((0..count, out)),
     }

@@ -2,27 +2,36 @@
 //!
 //! Arguments arrive checked. Only a refused allocation can fail, and all come before the first write.
 //!
-//! The `unsafe` here touches no pointer. It marks two promises: that a [`Job`](crate::fill::Job) writes all of
-//! its output, and that rows handed to a kernel lie on a tensor's elements and not on the gaps between them.
+//! The `unsafe` here marks two promises: that a [`Job`](crate::fill::Job) writes all of its output, and that rows
+//! handed to a kernel lie on a tensor's elements and not on the gaps between them.
 
+#[cfg(feature = "split")]
+pub mod concat;
 mod gather;
 mod map;
 mod parallel;
 #[cfg(feature = "reduce")]
 pub mod reduce;
+mod runs;
 #[cfg(feature = "quantize")]
 pub mod scale;
+mod scatter;
+#[cfg(feature = "select")]
+pub mod select;
 #[cfg(feature = "split")]
 pub mod split;
 #[cfg(feature = "stats")]
 pub mod stats;
-#[cfg(feature = "stats")]
+#[cfg(feature = "stochastic")]
+pub mod stochastic;
+#[cfg(any(feature = "stats", feature = "stochastic"))]
 mod window;
 
 use narrowcast_dispatch::{Backend, Volume};
 use smallvec::SmallVec;
 
-pub use self::map::{Map, MapSlice, copy_for, map_range};
+pub use self::map::{Map, MapSlice, copy_for, map_range, repack};
+pub use self::scatter::Places;
 use crate::{MAX_RANK, TensorView};
 
 /// What an operator runs on.

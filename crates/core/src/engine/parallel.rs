@@ -65,7 +65,7 @@ impl Workers<'_> {
         pieces: I,
         work: impl Fn(&mut [u8], I::Item) + Sync,
     ) -> Result<()> {
-        let mut all = allocate::repeat(0, len * self.threads)?;
+        let mut all = allocate::repeat(0, len.saturating_mul(self.threads))?;
         let mut rest = &mut all[..];
         let scratches = core::iter::from_fn(|| rest.split_off_mut(..len));
         self.share_among(scratches, pieces, |scratch, piece| work(scratch, piece));

@@ -3,26 +3,26 @@
 use core::ops::Range;
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume, can_deinterleave};
+use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume, are_channels};
 use narrowcast_types::{Output, Rows};
 use smallvec::SmallVec;
 
 use super::Engine;
 use super::gather::Strided;
-use super::map::{copy_for, map_strided};
+use super::map::{Map, copy_for, map_strided, repack};
 use super::parallel::{Workers, stretches};
 use crate::fill::Job;
 use crate::ops::split::Cuts;
 use crate::{Result, TensorView, TensorViewMut, allocate};
 
 /// Bytes of the source that all parts are served from before moving on, so that it is read only once.
-const BAND: usize = 16 << 10;
+pub(super) const BAND: usize = 16 << 10;
 /// With very many narrow parts, a kernel call must still get enough rows to pay for itself.
 const ROWS_FOR_NARROW_PARTS: usize = 128;
 /// Up to this many parts, the list of where each has got to lies on the stack.
 const FEW_PARTS: usize = 32;
 
-/// SplitToSequence of a tensor of numbers, into copies.
+/// A split of a tensor of numbers, into copies. If it is packed, each part keeps to whole bytes.
 pub struct CopyParts<'a> {
     pub x: &'a TensorView<'a>,
     pub cuts: Cuts<'a>,
@@ -42,10 +42,19 @@ unsafe impl Job for CopyParts<'_> {
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let Self { x, cuts } = *self;
         let per_index = x.len().checked_div(x.shape()[cuts.axis]).unwrap_or(0);
-        let fits =
-            |(range, out): (Range<usize>, &TensorViewMut<'_>)| out.holds(x.storage, range.len() * per_index);
+        let fits = |(range, out): (Range<usize>, &TensorViewMut<'_>)| {
+            out.dtype() == x.dtype() && out.holds(out.storage, range.len() * per_index)
+        };
         assert!(cuts.ranges().len() == outs.len() && cuts.ranges().zip(&*outs).all(fits));
         if x.is_empty() {
+            return Ok(());
+        }
+        if x.is_packed() || outs.iter().any(TensorViewMut::is_packed) {
+            // The views are all made first, since each may be refused memory.
+            let parts = allocate::collect(cuts.ranges().map(|range| x.narrowed(cuts.axis, range, false)))?;
+            for (x, out) in parts.iter().zip(outs) {
+                Map { op: repack(x.storage, out), x }.run(engine, core::slice::from_mut(out))?;
+            }
             return Ok(());
         }
         let (backend, volume) = (engine.backend, engine.volume(x.len().saturating_mul(2 * x.storage.size())));
@@ -84,7 +93,7 @@ impl<'a> Bands<'a> {
     /// Fills `outs`, and leaves them empty.
     fn copy(self, outs: &mut [Output<'_>]) {
         let (rows, size) = (self.rows, self.rows.width / outs.len());
-        let are_channels = can_deinterleave(outs.len(), rows.count * size, size)
+        let are_channels = are_channels(outs.len(), rows.count * size, size)
             && self.cuts.ranges().all(|range| range.len() * self.step == size);
         Traffic::scope(self.volume, |traffic| match rows.as_run() {
             Some(src) if are_channels => self.backend.deinterleave(src, size, outs, traffic),

@@ -4,6 +4,7 @@
 //! them sound afterwards, and `uninit` is the only code that relies on it.
 
 mod checked;
+mod staged;
 pub mod uninit;
 
 use narrowcast_dispatch::verify::Call;
@@ -28,23 +29,37 @@ pub unsafe trait Job {
         false
     }
 
+    /// Whether it can fill `out` itself. Otherwise it gets a stand-in.
+    fn can_write(&self, out: &TensorViewMut<'_>) -> bool {
+        out.is_contiguous()
+    }
+
     /// Fills `outs`, whose shapes it does not look at. If it fails, it has written nothing.
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()>;
 }
 
 impl ScopedContext<'_> {
     /// Runs `job` under the default floating-point controls, and checked if that is asked. It keeps the job's promise.
-    pub(crate) fn run(&self, job: &dyn Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+    /// The job can write all of `outs`, and they are contiguous if it is checked.
+    fn run_directly(&self, job: &dyn Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let engine = self.engine();
         with_default_float_env(|| {
             if self.is_checked() { checked::run(engine, job, outs) } else { job.run(engine, outs) }
         })
     }
 
-    /// Like `run`, for a job so short that calling it would show.
+    /// Like `run_directly`, into any outputs.
+    #[inline]
+    pub(crate) fn run(&self, job: &dyn Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let suits =
+            |out: &TensorViewMut<'_>| job.can_write(out) && (out.is_contiguous() || !self.is_checked());
+        if outs.iter().all(suits) { self.run_directly(job, outs) } else { self.run_staged(job, outs) }
+    }
+
+    /// Like `run_directly`, for a job so short that calling it would show.
     #[inline(always)]
     fn run_in_line(&self, job: &impl Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
-        if self.can_run_directly(0) { job.run(self.engine(), outs) } else { self.run(job, outs) }
+        if self.can_run_directly(0) { job.run(self.engine(), outs) } else { self.run_directly(job, outs) }
     }
 
     /// Like `run`, for a job with one output.

@@ -73,7 +73,7 @@ impl ScopedContext<'_> {
         slots: &'a mut [S],
         storage: Storage,
     ) -> Result<&'a mut [S::Element]> {
-        self.run_into(job, &mut view_of(slots, storage))?;
+        self.run_directly(job, &mut [view_of(slots, storage)])?;
         // SAFETY: the job has succeeded.
         Ok(unsafe { assume_written(slots) })
     }
@@ -139,7 +139,7 @@ impl ScopedContext<'_> {
     pub(crate) fn run_into_tensor(&self, job: &dyn Job, storage: Storage, shape: &[usize]) -> Result<Tensor> {
         // SAFETY: the tensor is dropped unread unless the job succeeds.
         let mut tensor = Tensor::of_numbers(storage, shape, |len| unsafe { Buffer::uninit(len) })?;
-        self.run_into(job, &mut tensor.flat_view_mut())?;
+        self.run_into(job, &mut tensor.try_view_mut()?)?;
         Ok(tensor)
     }
 
@@ -154,7 +154,7 @@ impl ScopedContext<'_> {
         let mut tensors = allocate::collect(
             specs.map(|(storage, shape)| Tensor::of_numbers(storage, shape.as_ref(), buffer)),
         )?;
-        self.run(job, &mut allocate::collect(tensors.iter_mut().map(|tensor| Ok(tensor.flat_view_mut())))?)?;
+        self.run(job, &mut allocate::collect(tensors.iter_mut().map(Tensor::try_view_mut))?)?;
         Ok(tensors)
     }
 }

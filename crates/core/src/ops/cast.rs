@@ -75,7 +75,7 @@ impl ScopedContext<'_> {
         check_types(x.dtype(), to)?;
         if to == DType::String {
             let mut tensor = Tensor::of_strings(x.shape())?;
-            return self.cast_to_strings(x, tensor.flat_view_mut().strings).map(|()| tensor);
+            return self.cast_to_strings(x, tensor.try_view_mut()?.strings).map(|()| tensor);
         }
         with_job(x, to, options, |job| self.run_into_tensor(job, Storage::onnx(to), x.shape()))
     }

@@ -92,7 +92,7 @@ impl Linear {
     ) -> Scale<'a> {
         let (operator, precision) = match self.op {
             Scaling::Quantize(encoding) => ("QuantizeLinear", encoding.precision),
-            Scaling::Dequantize => ("DequantizeLinear", DType::F32),
+            _ => ("DequantizeLinear", DType::F32),
         };
         let stored = Stored { scales, zeros, first: 0, precision, tensor_scale: None };
         Scale { operator, op: self.op, x, grid: self.grid, stored }
@@ -132,7 +132,7 @@ fn grid(shape: &[usize], scale: &[usize], axis: i64, block_size: i64) -> Result<
     let (block, mut blocks) = (usize::try_from(block_size).unwrap_or(usize::MAX), per_axis(shape)?);
     blocks[axis] = along.div_ceil(block);
     expect_scale_shape("scale", &blocks, scale, "one for each block of block_size along the axis")?;
-    Ok(Grid::new(outer, [along, inner], [block, 1]))
+    Ok(Grid::along(shape, axis, block))
 }
 
 impl ScopedContext<'_> {

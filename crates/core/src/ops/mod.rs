@@ -2,6 +2,10 @@
 
 #[cfg(feature = "cast")]
 pub mod cast;
+#[cfg(feature = "split")]
+pub mod concat;
+#[cfg(feature = "quantize")]
+pub mod dynamic;
 #[cfg(feature = "quantize")]
 pub mod linear;
 #[cfg(feature = "cast")]
@@ -16,12 +20,20 @@ pub mod quantize;
 pub mod reduce;
 #[cfg(feature = "quantize")]
 pub mod scales;
+#[cfg(feature = "select")]
+pub mod select;
 #[cfg(feature = "split")]
 pub mod split;
 #[cfg(feature = "stats")]
 mod stats;
+#[cfg(feature = "stochastic")]
+pub mod stochastic;
 
-use crate::{DType, Error, Result};
+use narrowcast_dispatch::Elementwise;
+use narrowcast_types::Storage;
+
+use crate::engine::Map;
+use crate::{DType, Error, Result, ScopedContext, TensorView};
 
 /// A tensor's type and shape.
 type Described<'a> = (DType, &'a [usize]);
@@ -51,4 +63,20 @@ fn expect_scale_shape(
         return Ok(());
     }
     Err(Error::ScaleShapeMismatch { what, expected: expected.into(), actual: actual.into(), reason })
+}
+
+impl ScopedContext<'_> {
+    /// Calls `work` on `x`, or on an unpacked copy if it is packed.
+    #[inline]
+    fn with_unpacked<R>(
+        &self,
+        x: &TensorView<'_>,
+        work: impl FnOnce(&TensorView<'_>) -> Result<R>,
+    ) -> Result<R> {
+        if !x.is_packed() {
+            return work(x);
+        }
+        let job = Map { op: Elementwise::normalize(x.dtype()), x };
+        work(&self.run_into_tensor(&job, Storage::unpacked(x.dtype()), x.shape())?.try_view()?)
+    }
 }

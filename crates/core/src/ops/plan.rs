@@ -6,7 +6,7 @@ use narrowcast_types::{Grouping, Storage};
 
 use super::expect_dtype;
 use super::quantize::{Blocking, check_tensor_scale, dequantize_job, given_tensor_scale};
-use crate::engine::scale::{BlockQuantize, PlannedDequantize, PlannedQuantize, RowKernels};
+use crate::engine::scale::{BlockQuantize, PlannedDequantize, PlannedQuantize, RowKernels, Scaling};
 use crate::tensor::layout::check_len;
 use crate::{
     BlockShape, Context, DType, Element, Error, QuantizeOptions, QuantizedView, Result, Scheme,
@@ -66,6 +66,10 @@ impl ScopedContext<'_> {
         row_len: usize,
         options: QuantizeOptions,
     ) -> Result<QuantizePlan> {
+        if scheme.axis != -1 {
+            let expected = "-1, since the blocks of a plan run along its rows";
+            return Err(Error::InvalidSetting { name: "axis", value: scheme.axis.to_string(), expected });
+        }
         let Blocking { grid, .. } = Blocking::new("Quantize", values, &[1, row_len], scheme)?;
         let tensor_scale = given_tensor_scale(scheme, options)?;
         check_tensor_scale(scheme, tensor_scale)?;
@@ -139,7 +143,13 @@ impl QuantizePlan {
             Some(kernels) => self.context.run_into_pair(&PlannedQuantize { kernels, values, count }, outs)?,
             None => {
                 let (x, Blocking { grid, .. }) = self.matrix(self.values, values, count)?;
-                let job = BlockQuantize { x: &x, scheme: self.scheme, grid, tensor_scale: self.tensor_scale };
+                let job = BlockQuantize {
+                    op: Scaling::NEAREST,
+                    x: &x,
+                    scheme: self.scheme,
+                    grid,
+                    tensor_scale: self.tensor_scale,
+                };
                 self.context.run_into_pair(&job, outs)?
             }
         };

@@ -33,11 +33,12 @@ impl Blocking {
             (BlockShape::Tensor, _) => {
                 return Ok(Self { grid: Grid::whole(len), scale_shape: PerAxis::new() });
             }
-            (BlockShape::Row, [outer @ .., cols]) => {
-                Grid::new(1, [outer.iter().product(), core::mem::replace(cols, 1)], [1, usize::MAX])
-            }
-            (BlockShape::Group(width), [outer @ .., cols]) => {
-                Grid::new(1, [outer.iter().product(), cut(cols, width)], [1, width])
+            (BlockShape::Row | BlockShape::Group(_), scales @ [_, ..]) => {
+                let axis = resolve_axis(scheme.axis, shape.len())?;
+                let block = if let BlockShape::Group(len) = scheme.block { len } else { usize::MAX };
+                // Even a row of no elements has a scale.
+                scales[axis] = if scheme.block == BlockShape::Row { 1 } else { shape[axis].div_ceil(block) };
+                Grid::along(shape, axis, block)
             }
             (BlockShape::Tile(height, width), [outer @ .., rows, cols]) => {
                 Grid::new(outer.iter().product(), [cut(rows, height), cut(cols, width)], [height, width])
@@ -97,6 +98,16 @@ impl ScopedContext<'_> {
         scheme: Scheme,
         options: QuantizeOptions,
     ) -> Result<Quantized> {
+        self.quantize_by(Scaling::NEAREST, x, scheme, options)
+    }
+
+    pub(super) fn quantize_by(
+        &self,
+        op: Scaling,
+        x: &TensorView<'_>,
+        scheme: Scheme,
+        options: QuantizeOptions,
+    ) -> Result<Quantized> {
         let Blocking { grid, scale_shape } = Blocking::new("Quantize", x.dtype(), x.shape(), scheme)?;
         let given = given_tensor_scale(scheme, options)?;
         let tensor_scale = self.tensor_scale(x, scheme, given)?;
@@ -105,7 +116,7 @@ impl ScopedContext<'_> {
             (Storage::onnx(scheme.element), x.shape()),
         ];
         let parts =
-            self.run_into_tensors(&BlockQuantize { x, scheme, grid, tensor_scale }, specs.into_iter())?;
+            self.run_into_tensors(&BlockQuantize { op, x, scheme, grid, tensor_scale }, specs.into_iter())?;
         let [scales, codes] = parts.try_into().expect("there are two outputs");
         Ok(Quantized { scheme, codes, scales, tensor_scale })
     }
@@ -120,14 +131,25 @@ impl ScopedContext<'_> {
         codes: &mut TensorViewMut<'_>,
         scales: &mut TensorViewMut<'_>,
     ) -> Result<Option<f32>> {
+        self.quantize_into_by(Scaling::NEAREST, x, scheme, options, (codes, scales))
+    }
+
+    pub(super) fn quantize_into_by(
+        &self,
+        op: Scaling,
+        x: &TensorView<'_>,
+        scheme: Scheme,
+        options: QuantizeOptions,
+        (codes, scales): (&mut TensorViewMut<'_>, &mut TensorViewMut<'_>),
+    ) -> Result<Option<f32>> {
         let Blocking { grid, scale_shape } = Blocking::new("Quantize", x.dtype(), x.shape(), scheme)?;
         let given = given_tensor_scale(scheme, options)?;
         codes.expect(scheme.element, x.shape())?;
         scales.expect(scheme.scale_dtype, &scale_shape)?;
         let tensor_scale = self.tensor_scale(x, scheme, given)?;
         self.run(
-            &BlockQuantize { x, scheme, grid, tensor_scale },
-            &mut [scales.reborrow(), codes.reborrow()],
+            &BlockQuantize { op, x, scheme, grid, tensor_scale },
+            &mut [scales.reborrow()?, codes.reborrow()?],
         )?;
         Ok(tensor_scale)
     }
@@ -207,9 +229,13 @@ pub fn blocks_of_range(
 ) -> Result<Option<Range<usize>>> {
     Blocking::of_parts(q.codes.describe(), q.scales.describe(), q.scheme, DType::F32)?;
     let rank = q.codes.shape().len();
-    let len = match (q.scheme.block, rank - resolve_axis(axis, rank)?) {
-        (BlockShape::Tensor, _) | (BlockShape::Row, 1) => return Ok(None),
-        (BlockShape::Group(len) | BlockShape::Tile(_, len), 1) | (BlockShape::Tile(len, _), 2) => len,
+    // Both count from the end, where the last axis is 1.
+    let (cut, blocked) = (rank - resolve_axis(axis, rank)?, rank - resolve_axis(q.scheme.axis, rank)?);
+    let len = match (q.scheme.block, cut) {
+        (BlockShape::Tensor, _) => return Ok(None),
+        (BlockShape::Row, _) if cut == blocked => return Ok(None),
+        (BlockShape::Group(len), _) if cut == blocked => len,
+        (BlockShape::Tile(_, len), 1) | (BlockShape::Tile(len, _), 2) => len,
         _ => 1,
     };
     let first = range.start / len;

@@ -6,7 +6,7 @@ use narrowcast_types::{Extremum, Ranking, Storage};
 
 use super::require;
 use crate::engine::reduce::{Reduce, ReduceRun};
-use crate::engine::{Map, copy_for};
+use crate::engine::{Map, repack};
 use crate::fill::Job;
 use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
 use crate::{Element, Error, ReduceOptions, Result, ScopedContext, Tensor, TensorView, TensorViewMut};
@@ -22,8 +22,8 @@ pub struct Reduction {
 #[inline]
 fn check_type(Ranking { extremum, dtype }: Ranking) -> Result<()> {
     let expected = match extremum {
-        Extremum::MaxAbs => "float types of a byte or more",
-        _ => "numeric types of a byte or more",
+        Extremum::MaxAbs => "the float types",
+        _ => "the numeric types",
     };
     require(extremum.takes(dtype), extremum.operator(), dtype, expected)
 }
@@ -84,7 +84,7 @@ impl ScopedContext<'_> {
     /// The maximum of `x` along `axes`, or of all of it if there are none.
     ///
     /// Any NaN gives NaN, and +0 is above -0. No elements give -Inf, or the type's lowest value.
-    /// Negative axes count from the end. The sub-byte types are not taken.
+    /// Negative axes count from the end. A packed tensor is first unpacked into a temporary one.
     ///
     /// ```
     /// use narrowcast::{ReduceOptions, TensorView};
@@ -184,7 +184,11 @@ impl ScopedContext<'_> {
         options: ReduceOptions,
     ) -> Result<Tensor> {
         let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
-        reduction.with_job(x, Elementwise::COPY, |job| self.run_into_tensor(job, x.storage, &reduction.shape))
+        let (to, copy) =
+            (x.storage, if x.is_packed() { Elementwise::normalize(x.dtype()) } else { Elementwise::COPY });
+        self.with_unpacked(x, |x| {
+            reduction.with_job(x, copy, |job| self.run_into_tensor(job, to, &reduction.shape))
+        })
     }
 
     fn reduce_into(
@@ -197,6 +201,8 @@ impl ScopedContext<'_> {
     ) -> Result<()> {
         let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
         out.expect(x.dtype(), &reduction.shape)?;
-        reduction.with_job(x, copy_for(out), |job| self.run_into(job, out))
+        self.with_unpacked(x, |x| {
+            reduction.with_job(x, repack(x.storage, out), |job| self.run_into(job, out))
+        })
     }
 }

@@ -1,9 +1,8 @@
-//! SplitToSequence.
+//! Split and SplitToSequence.
 
 use alloc::vec::Vec;
 use core::ops::Range;
 
-use super::require;
 use crate::allocate::{self, collect};
 use crate::engine::Axes;
 use crate::engine::split::CopyParts;
@@ -12,7 +11,7 @@ use crate::{
     DType, Error, MAX_PARTS, Result, ScopedContext, SplitOptions, Tensor, TensorView, TensorViewMut, text,
 };
 
-/// Where SplitToSequence cuts: ONNX's optional `split` input.
+/// Where SplitToSequence cuts: ONNX's optional `split` input. The last two forms are also those of ONNX's Split.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Split<'a> {
@@ -23,6 +22,9 @@ pub enum Split<'a> {
     Every(i64),
     /// A list: parts of these lengths, which may be zero and must sum to the axis.
     Lengths(&'a [i64]),
+    /// Split's `num_outputs`: this many parts, which is at least one. Their length is that of the axis over their
+    /// number, rounded up, until the axis runs out.
+    Parts(usize),
 }
 
 /// A split's arguments, checked and resolved.
@@ -38,8 +40,7 @@ pub struct Cuts<'a> {
 }
 
 impl<'a> Cuts<'a> {
-    pub fn new(dtype: DType, shape: &[usize], split: Split<'a>, options: SplitOptions) -> Result<Self> {
-        require(!dtype.is_sub_byte(), "SplitToSequence", dtype, "types of a byte or more")?;
+    pub fn new(shape: &[usize], split: Split<'a>, options: SplitOptions) -> Result<Self> {
         element_count(shape)?;
         let axis = resolve_axis(options.axis, shape.len())?;
         let axis_len = shape[axis];
@@ -48,8 +49,13 @@ impl<'a> Cuts<'a> {
             Split::Every(length @ ..=0) => return Err(Error::InvalidSplitLength { length }),
             Split::Every(length) => (usize::try_from(length).unwrap_or(usize::MAX), None),
             Split::Lengths(lengths) => (0, Some(lengths)),
+            Split::Parts(0) => return Err(Error::NoParts),
+            Split::Parts(count) => (axis_len.div_ceil(count), None),
         };
-        let count = lengths.map_or_else(|| axis_len.div_ceil(every), <[_]>::len);
+        let count = match split {
+            Split::Parts(count) => count,
+            _ => lengths.map_or_else(|| axis_len.div_ceil(every), <[_]>::len),
+        };
         if count > MAX_PARTS {
             return Err(Error::TooManyParts { parts: count, limit: MAX_PARTS });
         }
@@ -87,7 +93,10 @@ impl<'a> Cuts<'a> {
 }
 
 impl ScopedContext<'_> {
-    /// Cuts `x` along an axis into views of its buffer. It takes every type of a byte or more.
+    /// Cuts `x` along an axis into views of its buffer. It takes every type.
+    ///
+    /// The parts of a packed tensor must keep to whole bytes, as for [`TensorView::slice_axis`]. The two forms that copy
+    /// have no such limit.
     ///
     /// ```
     /// use narrowcast::{Split, SplitOptions, TensorView};
@@ -105,8 +114,8 @@ impl ScopedContext<'_> {
         split: Split<'_>,
         options: SplitOptions,
     ) -> Result<Vec<TensorView<'a>>> {
-        let cuts = Cuts::new(x.dtype(), x.shape(), split, options)?;
-        collect(cuts.ranges().map(|range| x.narrowed(cuts.axis, range, cuts.drops_axis)))
+        let cuts = Cuts::new(x.shape(), split, options)?;
+        collect(cuts.ranges().map(|range| x.narrowed(cuts.axis, range, cuts.drops_axis)?.on_whole_bytes()))
     }
 
     /// Like [`split_to_sequence`](Self::split_to_sequence), but each part is a contiguous copy.
@@ -116,17 +125,18 @@ impl ScopedContext<'_> {
         split: Split<'_>,
         options: SplitOptions,
     ) -> Result<Vec<Tensor>> {
-        let cuts = Cuts::new(x.dtype(), x.shape(), split, options)?;
+        let cuts = Cuts::new(x.shape(), split, options)?;
         if cuts.count > 1 {
             // A broadcast input can ask for more than memory holds, in parts that would each be granted.
             core::hint::black_box(allocate::reserve::<u8>(x.len().saturating_mul(x.storage.size().max(1)))?);
         }
         let shapes = cuts.ranges().map(|range| cuts.part_shape(x.shape(), range.len()));
         if x.dtype() != DType::String {
-            return self.run_into_tensors(&CopyParts { x, cuts }, shapes.map(|shape| (x.storage, shape)));
+            let specs = shapes.map(|shape| (x.storage, shape));
+            return self.with_copy_job(x, cuts, |job| self.run_into_tensors(job, specs));
         }
         let mut parts = collect(shapes.map(|shape| Tensor::of_strings(&shape)))?;
-        split_strings(x, cuts, &mut collect(parts.iter_mut().map(|part| Ok(part.flat_view_mut())))?)?;
+        split_strings(x, cuts, &mut collect(parts.iter_mut().map(Tensor::try_view_mut))?)?;
         Ok(parts)
     }
 
@@ -152,7 +162,7 @@ impl ScopedContext<'_> {
         options: SplitOptions,
         outs: &mut [TensorViewMut<'_>],
     ) -> Result<()> {
-        let cuts = Cuts::new(x.dtype(), x.shape(), split, options)?;
+        let cuts = Cuts::new(x.shape(), split, options)?;
         check_len("outputs", cuts.count, outs.len())?;
         for (range, out) in cuts.ranges().zip(&*outs) {
             out.expect(x.dtype(), &cuts.part_shape(x.shape(), range.len()))?;
@@ -160,8 +170,23 @@ impl ScopedContext<'_> {
         if x.dtype() == DType::String {
             split_strings(x, cuts, outs)
         } else {
-            self.run(&CopyParts { x, cuts }, outs)
+            self.with_copy_job(x, cuts, |job| self.run(job, outs))
         }
+    }
+
+    /// A packed tensor is unpacked first if a part would cut a byte.
+    fn with_copy_job<R>(
+        &self,
+        x: &TensorView<'_>,
+        cuts: Cuts<'_>,
+        run: impl FnOnce(&CopyParts<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let is_a_view =
+            |range| x.narrowed(cuts.axis, range, false).and_then(TensorView::on_whole_bytes).is_ok();
+        if !x.is_packed() || cuts.ranges().all(is_a_view) {
+            return run(&CopyParts { x, cuts });
+        }
+        self.with_unpacked(x, |x| run(&CopyParts { x, cuts }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Shapes and strides, and the checks that make arithmetic on them safe everywhere else.
 
+use alloc::format;
 use core::ops::Range;
 
 use narrowcast_types::Storage;
@@ -54,6 +55,40 @@ pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     usize::try_from(from_front).ok().filter(|&index| index < rank).ok_or(Error::AxisOutOfRange { axis, rank })
 }
 
+/// How many axes lie outside a run of elements that lie end to end, and how long such a run is.
+#[inline]
+pub fn runs(shape: &[usize], strides: &[isize]) -> (usize, usize) {
+    let (mut outer, mut run) = (shape.len(), 1);
+    for (&len, &stride) in shape.iter().zip(strides).rev() {
+        if len != 1 && stride != run as isize {
+            break;
+        }
+        (outer, run) = (outer - 1, run * len);
+    }
+    (outer, run)
+}
+
+/// The axes of a tensor that are longer than 1, as the size of their stride and their length, from the smallest up.
+pub fn by_stride(shape: &[usize], strides: &[isize]) -> SmallVec<[(usize, usize); MAX_RANK]> {
+    let axes = strides.iter().zip(shape).map(|(stride, &len)| (stride.unsigned_abs(), len));
+    let mut axes: SmallVec<_> = axes.filter(|&(_, len)| len > 1).collect();
+    axes.sort_unstable();
+    axes
+}
+
+/// Checks that `range` lies on `axis`, and returns that counted from the front.
+pub fn resolve_range(shape: &[usize], axis: i64, range: &Range<usize>) -> Result<usize> {
+    let axis = resolve_axis(axis, shape.len())?;
+    if range.start > range.end || range.end > shape[axis] {
+        return Err(Error::InvalidSetting {
+            name: "the range",
+            value: format!("{range:?} on an axis of length {}", shape[axis]),
+            expected: "one that does not end before it starts, or after the axis",
+        });
+    }
+    Ok(axis)
+}
+
 /// Where a tensor's elements lie in a buffer, counted in elements. Its shape has passed `element_count`.
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -100,6 +135,19 @@ impl Layout {
         Ok(layout)
     }
 
+    /// Like `strided`, in so many `bytes` of `storage`.
+    pub fn in_bytes(
+        storage: Storage,
+        bytes: usize,
+        shape: &[usize],
+        strides: &[isize],
+        offset: usize,
+    ) -> Result<Self> {
+        byte_len(storage, &[])?;
+        let room = usize::try_from(8 * bytes as u128 / storage.bits() as u128).unwrap_or(usize::MAX);
+        Self::strided(shape, strides, offset, room)
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.shape.iter().product()
@@ -111,17 +159,9 @@ impl Layout {
         self.runs().0 == 0 || self.len() == 0
     }
 
-    /// How many axes lie outside a run of elements that lie end to end, and how long such a run is.
     #[inline]
     pub fn runs(&self) -> (usize, usize) {
-        let (mut outer, mut run) = (self.shape.len(), 1);
-        for (&len, &stride) in self.shape.iter().zip(&self.strides).rev() {
-            if len != 1 && stride != run as isize {
-                break;
-            }
-            (outer, run) = (outer - 1, run * len);
-        }
-        (outer, run)
+        runs(&self.shape, &self.strides)
     }
 
     /// Whether each run starts on a byte of `storage`, and ends on one unless it is the only run.
@@ -135,13 +175,9 @@ impl Layout {
 
     /// Whether the elements of a tensor that is not empty leave no gap in a buffer of `len`.
     pub fn covers(&self, len: usize) -> bool {
-        let mut axes: SmallVec<[_; MAX_RANK]> =
-            self.strides.iter().zip(&self.shape).map(|(stride, &len)| (stride.unsigned_abs(), len)).collect();
-        axes.sort_unstable();
         // From the smallest stride up, each axis repeats a solid stretch, and must not step past its end.
-        let extend =
-            |solid: usize, (stride, len)| (len == 1 || stride <= solid).then(|| solid + (len - 1) * stride);
-        axes.into_iter().try_fold(1, extend) == Some(len)
+        let extend = |solid: usize, (stride, len)| (stride <= solid).then(|| solid + (len - 1) * stride);
+        by_stride(&self.shape, &self.strides).into_iter().try_fold(1, extend) == Some(len)
     }
 
     /// Keeps only the indices `range` along `axis`.

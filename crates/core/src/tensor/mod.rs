@@ -3,6 +3,8 @@
 pub(crate) mod layout;
 mod owned;
 mod quantized;
+#[expect(unsafe_code, reason = "outputs whose gaps must not be borrowed")]
+mod scattered;
 mod spec;
 #[expect(unsafe_code, reason = "views of foreign memory")]
 mod view;

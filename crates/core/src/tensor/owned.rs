@@ -12,7 +12,8 @@ use crate::{DType, Element, Result, TensorView, TensorViewMut, allocate};
 
 /// A contiguous tensor that owns its elements: what the allocating form of an operator returns.
 ///
-/// Sub-byte types are packed as in ONNX, except in the result of [`unpack`](crate::unpack).
+/// A cast or a quantization packs sub-byte types as in ONNX. The reductions, TopK, the splits and Concat pack their
+/// results only if their first input is packed.
 #[derive(Clone)]
 pub struct Tensor {
     bytes: Buffer,
@@ -55,10 +56,10 @@ impl Tensor {
     /// The tensor as the output of another operator, to use its memory again.
     pub fn view_mut(&mut self) -> TensorViewMut<'_> {
         let shape = self.shape.clone();
-        TensorViewMut { shape, ..self.flat_view_mut() }
+        self.with_shape(shape)
     }
 
-    fn try_view(&self) -> Result<TensorView<'_>> {
+    pub(crate) fn try_view(&self) -> Result<TensorView<'_>> {
         match self.dtype() {
             DType::String => TensorView::from_strings(&self.strings, &self.shape),
             _ => TensorView::contiguous(self.bytes.bytes(), self.storage, &self.shape),
@@ -72,8 +73,14 @@ impl Tensor {
     }
 
     /// The tensor as the output of a job.
-    pub(crate) fn flat_view_mut(&mut self) -> TensorViewMut<'_> {
+    pub(crate) fn try_view_mut(&mut self) -> Result<TensorViewMut<'_>> {
+        let shape = per_axis(&self.shape)?;
+        Ok(self.with_shape(shape))
+    }
+
+    fn with_shape(&mut self, shape: PerAxis<usize>) -> TensorViewMut<'_> {
         TensorViewMut {
+            shape,
             strings: &mut self.strings,
             ..TensorViewMut::flat(self.bytes.output(), self.storage, false)
         }

@@ -1,6 +1,5 @@
 //! A borrowed input.
 
-use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
@@ -10,7 +9,7 @@ use bytemuck::checked::{CheckedCastError, try_cast_slice};
 use narrowcast_dispatch::Elementwise;
 use narrowcast_types::{Input, Storage};
 
-use super::layout::{Layout, byte_len, check_len, element_count, resolve_axis};
+use super::layout::{Layout, byte_len, check_len, element_count, resolve_axis, resolve_range};
 use crate::engine::{Axes, Map};
 use crate::ops::expect_dtype;
 use crate::{Context, DType, Element, Error, Result};
@@ -139,9 +138,7 @@ impl<'a> TensorView<'a> {
         strides: &[isize],
     ) -> Result<Self> {
         let storage = Storage::onnx(dtype);
-        byte_len(storage, &[])?;
-        let room = usize::try_from(8 * buffer.len() as u128 / storage.bits() as u128).unwrap_or(usize::MAX);
-        let layout = Layout::strided(shape, strides, 0, room)?;
+        let layout = Layout::in_bytes(storage, buffer.len(), shape, strides, 0)?;
         // SAFETY: as the caller promises.
         let input = if layout.len() == 0 { Input::new(&[]) } else { unsafe { Input::with_gaps(buffer) } };
         Self { input, strings: Strings::Owned(&[]), storage, layout }.on_whole_bytes()
@@ -207,19 +204,11 @@ impl<'a> TensorView<'a> {
     /// contiguous, each of its contiguous pieces must start and end on one. The spare bits of its last byte are
     /// those of the tensor's next elements.
     pub fn slice_axis(&self, axis: i64, range: Range<usize>) -> Result<Self> {
-        let axis = resolve_axis(axis, self.shape().len())?;
-        let len = self.shape()[axis];
-        if range.start > range.end || range.end > len {
-            return Err(Error::InvalidSetting {
-                name: "the range",
-                value: format!("{range:?} on an axis of length {len}"),
-                expected: "one that does not end before it starts, or after the axis",
-            });
-        }
+        let axis = resolve_range(self.shape(), axis, &range)?;
         self.narrowed(axis, range, false)?.on_whole_bytes()
     }
 
-    fn on_whole_bytes(self) -> Result<Self> {
+    pub(crate) fn on_whole_bytes(self) -> Result<Self> {
         if !self.is_empty() && !self.layout.keeps_to_bytes(self.storage) {
             return Err(self.unusable("a view of packed elements must not cut a byte; unpack them first"));
         }
@@ -272,6 +261,15 @@ impl<'a> TensorView<'a> {
         if self.is_empty() {
             layout.offset = 0;
         }
+        Ok(Self { layout, ..*self })
+    }
+
+    /// The view with `axis` moved to the end.
+    pub(crate) fn with_axis_last(&self, axis: usize) -> Result<Self> {
+        assert!(!self.is_packed());
+        let mut layout = self.layout.try_clone()?;
+        layout.shape[axis..].rotate_left(1);
+        layout.strides[axis..].rotate_left(1);
         Ok(Self { layout, ..*self })
     }
 
@@ -357,7 +355,12 @@ impl<'a> TensorView<'a> {
     /// The elements of a tensor of strings, in row-major order.
     pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &'a str>> {
         expect_dtype(DType::String, self.dtype())?;
-        Ok((0..self.len()).map(|index| self.strings.get(self.layout.position(index, None))))
+        Ok((0..self.len()).map(|index| self.string(index)))
+    }
+
+    /// The string with this row-major index.
+    pub(crate) fn string(&self, index: usize) -> &'a str {
+        self.strings.get(self.layout.position(index, None))
     }
 
     /// The strings at the indices `range` along `axis`, in row-major order.
@@ -370,10 +373,6 @@ impl<'a> TensorView<'a> {
     #[inline]
     pub(crate) fn input(&self) -> Input<'a> {
         self.input
-    }
-
-    pub(crate) fn layout(&self) -> &Layout {
-        &self.layout
     }
 
     pub(crate) fn describe(&self) -> (DType, &[usize]) {

@@ -6,6 +6,7 @@ use core::fmt;
 use narrowcast_types::{Output, Storage};
 
 use super::layout::{PerAxis, byte_len, check_len, element_count, per_axis};
+use super::scattered::Scattered;
 use crate::fill::uninit::view_of;
 use crate::ops::expect_dtype;
 use crate::{DType, Element, Error, Result, Slot};
@@ -13,7 +14,8 @@ use crate::{DType, Element, Error, Result, Slot};
 /// A caller's buffer with a run-time type and shape, for an operator to fill in row-major order.
 ///
 /// The buffer may be uninitialised. An operator that returns `Ok` has written all of it; one that
-/// fails has written nothing.
+/// fails has written nothing. [`slice_axis`](Self::slice_axis) and [`as_strided`](Self::as_strided) give views of
+/// part of it, which every operator takes too.
 ///
 /// ```
 /// use narrowcast::{CastOptions, DType, TensorView, TensorViewMut};
@@ -25,12 +27,14 @@ use crate::{DType, Element, Error, Result, Slot};
 /// # Ok::<(), narrowcast::Error>(())
 /// ```
 pub struct TensorViewMut<'a> {
-    /// Empty for strings. Only a [`Job`](crate::fill::Job) may decide what is written here.
+    /// Empty for strings, and where the elements are scattered. Only a [`Job`](crate::fill::Job) may decide what is written here.
     pub(crate) bytes: Output<'a>,
+    /// Where the elements lie, unless they are contiguous.
+    pub(super) scattered: Option<Scattered<'a>>,
     /// Empty for anything else.
     pub(crate) strings: &'a mut [String],
     pub(crate) storage: Storage,
-    pub(crate) shape: PerAxis<usize>,
+    pub(super) shape: PerAxis<usize>,
     /// The bytes are Rust's `bool`, so even a copy must write only 0 and 1.
     pub(crate) is_rust_bool: bool,
 }
@@ -79,7 +83,7 @@ impl<'a> TensorViewMut<'a> {
     /// A view for a job, which needs no shape.
     #[inline(always)]
     pub(crate) fn flat(bytes: Output<'a>, storage: Storage, is_rust_bool: bool) -> Self {
-        Self { bytes, strings: &mut [], storage, shape: PerAxis::new(), is_rust_bool }
+        Self { bytes, scattered: None, strings: &mut [], storage, shape: PerAxis::new(), is_rust_bool }
     }
 
     #[inline]
@@ -87,10 +91,14 @@ impl<'a> TensorViewMut<'a> {
         Ok(Self { shape: per_axis(shape)?, ..self })
     }
 
-    /// The same bytes as a view for a job.
+    /// The same elements as a view for a job.
     #[inline]
-    pub(crate) fn reborrow(&mut self) -> TensorViewMut<'_> {
-        TensorViewMut::flat(self.bytes.reborrow(), self.storage, self.is_rust_bool)
+    pub(crate) fn reborrow(&mut self) -> Result<TensorViewMut<'_>> {
+        let mut view = TensorViewMut::flat(self.bytes.reborrow(), self.storage, self.is_rust_bool);
+        if let Some(scattered) = &mut self.scattered {
+            (view.scattered, view.shape) = (Some(scattered.reborrow()?), per_axis(&self.shape)?);
+        }
+        Ok(view)
     }
 
     /// Other `bytes`, which a job must fill just as it would these.
@@ -115,6 +123,12 @@ impl<'a> TensorViewMut<'a> {
         self.storage.is_packed()
     }
 
+    /// Whether the elements lie end to end in row-major order.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.scattered.is_none()
+    }
+
     /// Checks that this is the place for a result of this type and shape.
     #[inline]
     pub(crate) fn expect(&self, dtype: DType, shape: &[usize]) -> Result<()> {
@@ -137,6 +151,7 @@ impl fmt::Debug for TensorViewMut<'_> {
         f.debug_struct("TensorViewMut")
             .field("dtype", &self.dtype())
             .field("shape", &self.shape())
+            .field("contiguous", &self.is_contiguous())
             .field("packed", &self.is_packed())
             .finish_non_exhaustive()
     }

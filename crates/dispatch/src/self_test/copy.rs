@@ -20,6 +20,10 @@ pub fn check(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Error> 
                 [0, 1, 2, 3].map(|channel| dst.take_front(if channel < channels { len } else { 0 }));
             backend.deinterleave(&src[..channels * len], size, &mut outs[..channels], &Traffic::cached());
         })?;
+        trial.compare("Concat", (from, channels * len / size), &|backend, dst| {
+            let parts = [0, 1, 2, 3].map(|channel| &src[channel % channels * len..][..len]);
+            backend.interleave(&parts[..channels], size, dst, &Traffic::cached());
+        })?;
     }
     for columns in WIDTHS {
         let rows = Rows::dense(src, columns * size);

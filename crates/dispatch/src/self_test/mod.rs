@@ -7,8 +7,12 @@ mod reduce;
 mod samples;
 #[cfg(feature = "quantize")]
 mod scaled;
+#[cfg(feature = "select")]
+mod select;
 #[cfg(feature = "stats")]
 mod stats;
+#[cfg(feature = "stochastic")]
+mod stochastic;
 
 use narrowcast_types::{DType, Error, Output, Storage};
 
@@ -27,10 +31,17 @@ pub fn self_test(backend: Backend) -> Result<(), Error> {
             elementwise::check(trial)?;
             #[cfg(feature = "stats")]
             stats::check(trial)?;
+            // These take sub-byte elements a byte each.
             #[cfg(feature = "reduce")]
-            reduce::check(trial)?;
+            let unpacked = &Trial { src: &samples::unpacked(dtype), from: Storage::unpacked(dtype), backend };
+            #[cfg(feature = "reduce")]
+            reduce::check(unpacked)?;
+            #[cfg(feature = "select")]
+            select::check(unpacked)?;
             #[cfg(feature = "quantize")]
             scaled::check(trial)?;
+            #[cfg(feature = "stochastic")]
+            stochastic::check(trial)?;
             copy::check(trial)?;
         }
         Ok(())

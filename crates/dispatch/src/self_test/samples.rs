@@ -33,3 +33,9 @@ pub fn samples(dtype: DType) -> Vec<u8> {
     });
     codes.flat_map(|code| code.to_le_bytes().into_iter().take(storage.size())).collect()
 }
+
+/// The same, with a byte for each sub-byte element.
+#[cfg(feature = "reduce")]
+pub fn unpacked(dtype: DType) -> Vec<u8> {
+    samples(if dtype.is_sub_byte() { DType::U8 } else { dtype })
+}

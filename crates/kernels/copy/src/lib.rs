@@ -9,7 +9,7 @@ use narrowcast_simd::codecs::integer::{Codes, Truth};
 use narrowcast_simd::driver::{self, MapKernel, Traffic};
 use narrowcast_simd::isa::{ByTier, Isa};
 use narrowcast_simd::{by_tier, map_kernel};
-use narrowcast_types::{DType, Matrices, Output};
+use narrowcast_types::{DType, Matrices, Output, OutputRows};
 
 /// Copies the rows of all the matrices end to end into an output, which they fill.
 pub type CopyRows = for<'o> fn(&Matrices<'_>, Output<'o>, &Traffic<'o>);
@@ -18,6 +18,17 @@ pub type CopyRows = for<'o> fn(&Matrices<'_>, Output<'o>, &Traffic<'o>);
 pub static COPY_ROWS: ByTier<CopyRows> = {
     const fn entry<S: Isa>() -> CopyRows {
         driver::copy_rows::<S>
+    }
+    by_tier!(entry::<_>())
+};
+
+/// Copies each row of the matrices to a row of an output, and prefetches them if it is told to.
+pub type ScatterRows = fn(&Matrices<'_>, OutputRows<'_>, bool);
+
+/// [`ScatterRows`] on each tier.
+pub static SCATTER_ROWS: ByTier<ScatterRows> = {
+    const fn entry<S: Isa>() -> ScatterRows {
+        driver::move_rows_apart::<S::Parent>
     }
     by_tier!(entry::<_>())
 };

@@ -51,6 +51,9 @@ impl Reduction {
         if !extremum.takes(dtype) {
             return None;
         }
+        if dtype.is_sub_byte() {
+            return Some(sub_byte(dtype, extremum));
+        }
         let (bits, sign) = (dtype.bits(), 1 << (dtype.bits() - 1));
         // Complementing an integer reverses its order. Flipping its top bit makes an unsigned one rank as signed.
         let reverse = if matches!(extremum, Extremum::Min) { u64::MAX } else { 0 };
@@ -139,6 +142,28 @@ const fn fnuz(extremum: Extremum) -> Reduction {
     })
 }
 
+/// Codes in the low bits of a byte each, whose other bits do not count. The floats among them have no NaN.
+const fn sub_byte(dtype: DType, extremum: Extremum) -> Reduction {
+    let (sign, keep) = (1u8 << (dtype.bits() - 1), u8::MAX >> (8 - dtype.bits()));
+    let (reverse, low_bits) = (
+        if matches!(extremum, Extremum::Min) { keep } else { 0 },
+        Constants { keep: keep as u64, ..Constants::NONE },
+    );
+    // The keys of floats count up from that of 0x80, which is the lowest.
+    let pieces = match (Kind::of(dtype), extremum) {
+        (Kind::Signed, _) => return masked(8, Constants { flip: (sign ^ reverse) as u64, ..low_bits }),
+        (Kind::Unsigned, _) => return masked(8, Constants { flip: reverse as u64, ..low_bits }),
+        (_, Extremum::MaxAbs) => return masked(8, Constants { keep: sign as u64 - 1, ..low_bits }),
+        (_, Extremum::Max) => [Piece { xor: 0, add: 0x80 + sign }, Piece { xor: keep, add: 0x80 }],
+        (_, Extremum::Min) => [Piece { xor: keep, add: 0x80 - sign }, Piece { xor: 0, add: 0x80 }],
+    };
+    in_pieces(Constants { top: sign as u64 - 1, pieces, ..low_bits })
+}
+
 const fn two_pieces(pieces: [Piece; 2]) -> Reduction {
-    Reduction::new(compiled!(TwoPieces), Constants { pieces, ..Constants::NONE })
+    in_pieces(Constants { top: 0x80, pieces, ..Constants::NONE })
+}
+
+const fn in_pieces(constants: Constants) -> Reduction {
+    Reduction::new(compiled!(TwoPieces), constants)
 }

@@ -72,10 +72,7 @@ impl Planes<'_> {
             ),
             Self::Single(planes, last) => {
                 let own = planes[plane].get(start..start + S::BYTES).unwrap_or(&last[plane][..S::BYTES]);
-                Block::from_fn(
-                    #[inline(always)]
-                    |register| Vector::load(isa, bytemuck::cast_slice(own), register * S::BYTES),
-                )
+                Block::load(isa, bytemuck::cast_slice(own))
             }
         }
     }

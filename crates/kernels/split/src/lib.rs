@@ -1,4 +1,4 @@
-//! The kernels that only SplitToSequence uses.
+//! The kernels that only the splits and Concat use.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 
@@ -10,13 +10,24 @@ use narrowcast_simd::driver::{self, Traffic};
 use narrowcast_simd::isa::{ByTier, Isa};
 use narrowcast_types::Output;
 
-/// Gives each output one element of so many bytes in turn, where [`driver::can_deinterleave`] allows.
+/// Gives each output one element of so many bytes in turn, where [`driver::are_channels`] allows.
 pub type Deinterleave = for<'o> fn(&[u8], usize, &mut [Output<'o>], &Traffic<'o>);
 
 /// [`Deinterleave`] on each tier.
 pub static DEINTERLEAVE: ByTier<Deinterleave> = {
     const fn entry<S: Isa>() -> Deinterleave {
         driver::deinterleave::<S::Parent>
+    }
+    by_tier!(entry::<_>())
+};
+
+/// The inverse of [`Deinterleave`].
+pub type Interleave = for<'o> fn(&[&[u8]], usize, Output<'o>, &Traffic<'o>);
+
+/// [`Interleave`] on each tier.
+pub static INTERLEAVE: ByTier<Interleave> = {
+    const fn entry<S: Isa>() -> Interleave {
+        driver::interleave::<S::Parent>
     }
     by_tier!(entry::<_>())
 };

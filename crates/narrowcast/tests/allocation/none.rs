@@ -144,3 +144,39 @@ fn plans_allocate_nothing() -> Result<()> {
     assert_eq!(REQUESTS.get(), before);
     Ok(())
 }
+
+#[test]
+fn searches_joins_and_strided_outputs_allocate_nothing() -> Result<()> {
+    let (values, mut cache, mut indices) =
+        (vec![1.5f32; 8 * 5000], vec![bf16::ZERO; 3 * 8 * 5000], vec![0i32; 5000]);
+    let (mut results, x) = (vec![0f32; 2 * values.len()], TensorView::new(&values, &[8, 5000])?);
+    for context in Backend::available().filter(|&backend| backend != Backend::SCALAR).map(Context::from) {
+        let before = REQUESTS.get();
+        for x in [x.clone(), x.slice_axis(1, 1..4000)?, x.slice_axis(1, 1..40)?] {
+            let width = x.shape()[1];
+            context.arg_max_into(
+                &x,
+                ArgOptions::new(),
+                &mut TensorViewMut::new(&mut indices[..width], &[1, width])?,
+            )?;
+            context.arg_min_into(
+                &x,
+                ArgOptions::new().axis(1),
+                &mut TensorViewMut::new(&mut indices[..8], &[8, 1])?,
+            )?;
+            let best = (
+                &mut TensorViewMut::new(&mut results[..240], &[8, 30])?,
+                &mut TensorViewMut::new(&mut indices[..240], &[8, 30])?,
+            );
+            context.top_k_into(&x, 30, TopKOptions::new(), best.0, best.1)?;
+            let mut whole = TensorViewMut::new(&mut cache, &[8, 15000])?;
+            let slice = &mut whole.slice_axis(1, 7..7 + width)?;
+            context.cast_into(&x, CastOptions::new(), slice)?;
+            context.cast_stochastic_into(&x, CastOptions::new(), RandomBits::new(1), slice)?;
+            let joined = &mut TensorViewMut::new(&mut results[..16 * width], &[8, 2 * width])?;
+            context.concat_into(&[x.clone(), x], ConcatOptions::new().axis(1), joined)?;
+        }
+        assert_eq!(REQUESTS.get(), before, "{context:?}");
+    }
+    Ok(())
+}

@@ -73,12 +73,20 @@ fn operators_name_the_types_that_they_take() {
     );
     says(is_inf(&of(DType::I8), IsInfOptions::new()), "IsInf does not take int8; it takes the float types");
     says(
-        reduce_max(&of(DType::I4), &[], ReduceOptions::new()),
-        "ReduceMax does not take int4; it takes numeric types of a byte or more",
+        reduce_max(&of(DType::Complex64), &[], ReduceOptions::new()),
+        "ReduceMax does not take complex64; it takes the numeric types",
     );
     says(
-        split_to_sequence(&of(DType::U2), Split::Ones, SplitOptions::new()),
-        "SplitToSequence does not take uint2; it takes types of a byte or more",
+        arg_min(&of(DType::Complex64), ArgOptions::new()),
+        "ArgMin does not take complex64; it takes the numeric types",
+    );
+    says(
+        cast_stochastic(&of(DType::F32), DType::I8, CastOptions::new(), RandomBits::new(0)),
+        "stochastic rounding does not take int8; it takes targets of float16, bfloat16, signed float8, FP6 or FP4",
+    );
+    says(
+        dynamic_quantize_linear(&of(DType::F64)),
+        "DynamicQuantizeLinear does not take float64; it takes float32, float16 or bfloat16",
     );
     says(pack(&of(DType::U8)), "pack does not take uint8; it takes the 6-, 4- and 2-bit types");
     assert!("fp8".parse::<DType>().unwrap_err().to_string().contains("float8_e4m3fn (FLOAT8E4M3FN, 17)"));
@@ -154,4 +162,58 @@ fn absurd_sizes_are_errors_and_not_aborts() {
 
     let empty = TensorView::from_bytes(DType::F64, &[], &[1 << 61, 0]).unwrap();
     assert!(matches!(reduce_max(&empty, &[1], ReduceOptions::new()), Err(Error::SizeOverflow { .. })));
+}
+
+#[test]
+fn searches_and_joins_name_the_values_at_fault() {
+    let zeros = [0f32; 600];
+    let of = |shape: &[usize]| TensorView::new(&zeros[..shape.iter().product()], shape).unwrap();
+    let as_type = |dtype| ArgOptions::new().index_dtype(Some(dtype));
+    says(arg_max(&of(&[2, 3]), ArgOptions::new().axis(-3)), "axis -3 is out of range for rank 2");
+    says(arg_max(&of(&[]), ArgOptions::new()), "axis 0 is out of range for rank 0");
+    says(
+        arg_max(&of(&[0, 3]), ArgOptions::new()),
+        "axis 0 of shape [0, 3] is empty, so it has no index to give",
+    );
+    says(arg_min_slice::<u8>(&[]), "axis 0 of shape [0] is empty, so it has no index to give");
+    says(arg_max(&of(&[257]), as_type(DType::U8)), "uint8 cannot hold the indices of an axis of length 257");
+    says(arg_max(&of(&[129]), as_type(DType::I8)), "int8 cannot hold the indices of an axis of length 129");
+    assert!(
+        arg_max(&of(&[256]), as_type(DType::U8)).is_ok() && arg_max(&of(&[128]), as_type(DType::I8)).is_ok()
+    );
+    says(
+        arg_max(&of(&[2]), as_type(DType::Bool)),
+        "ArgMax does not take bool; it takes indices that are integers of 8 to 64 bits",
+    );
+    says(top_k(&of(&[2, 3]), 4, TopKOptions::new()), "k is 4, but the axis has length 3");
+
+    let (joined, stacked) = (ConcatOptions::new().axis(-1), ConcatOptions::new().new_axis(true));
+    says(concat(&[], joined), "there are no parts; expected at least one");
+    says(
+        split_to_sequence(&of(&[3]), Split::Parts(0), SplitOptions::new()),
+        "there are no parts; expected at least one",
+    );
+    says(
+        concat(&[of(&[2, 3]), of(&[2, 0]), of(&[1, 3])], joined),
+        "part 2 has shape [1, 3], but part 0 has shape [2, 3]; they may differ only along axis 1",
+    );
+    says(
+        concat(&[of(&[2]), of(&[3])], stacked),
+        "part 1 has shape [3], but part 0 has shape [2]; stacked parts must have one shape",
+    );
+    says(concat(&[of(&[2]), [1u8][..].into()], joined), "expected dtype float32, got uint8");
+    says(concat(&[of(&[1; MAX_RANK])], stacked), "rank 65 is above the limit of 64");
+    let huge = of(&[1]).as_strided(&[isize::MAX as usize], &[0], 0).unwrap();
+    assert!(matches!(concat(&[huge.clone(), huge.clone(), huge], joined), Err(Error::SizeOverflow { .. })));
+
+    let (mut values, mut indices) = ([7f32; 2], [7u8; 3]);
+    let outs = (
+        &mut TensorViewMut::new(&mut values, &[2]).unwrap(),
+        &mut TensorViewMut::new(&mut indices, &[3]).unwrap(),
+    );
+    says(
+        top_k_into(&of(&[5]), 2, TopKOptions::new(), outs.0, outs.1),
+        "the output has shape [3], but the result has shape [2]",
+    );
+    assert_eq!((values, indices), ([7.0; 2], [7; 3]));
 }

@@ -210,3 +210,25 @@ fn errors_say_what_was_expected() {
     let no_type = infer::dequantize_linear((I8, &[4]), (F8E8M0, &[]), None, DequantizeLinearOptions::new());
     assert!(no_type.unwrap_err().to_string().ends_with("with an output_dtype"));
 }
+
+#[test]
+fn dynamic_factors_cover_the_finite_range_and_zero() {
+    let (inf, nan) = (f32::INFINITY, f32::NAN);
+    for (x, codes, scale, zero) in [
+        (&[0.0, 2.0, -3.0, -2.5, 1.34, 0.5][..], &[153u8, 255, 0, 26, 221, 179][..], 5.0 / 255.0, 153),
+        (&[510.0, 3.0], &[255, 2], 2.0, 0),
+        (&[-510.0, -3.0], &[0, 253], 2.0, 255),
+        (&[inf, -inf, nan, 255.0, -255.0], &[255, 0, 0, 255, 0], 2.0, 128),
+        (&[0.0, -0.0, nan], &[0, 0, 0], 1.0, 0),
+        (&[], &[], 1.0, 0),
+    ] {
+        for context in contexts_of_any_size() {
+            let (actual, found_scale, found_zero) = context.dynamic_quantize_linear(&x.into()).unwrap();
+            assert_eq!(
+                (actual.as_bytes(), found_scale, found_zero),
+                (codes, scale, zero),
+                "{context:?}: {x:?}"
+            );
+        }
+    }
+}

@@ -1,6 +1,8 @@
 //! The public API, on every backend. One binary, so that the kernels are linked once.
 
+mod block_axes;
 mod casts;
+mod concat;
 mod edges;
 mod elements;
 mod environment;
@@ -14,10 +16,14 @@ mod plans;
 mod quantize;
 mod random_layout;
 mod scale_sweeps;
+mod select;
 mod semantics;
 mod shortcuts;
 mod slices;
 mod stats;
+mod stochastic;
+mod strided_outputs;
 mod strings;
+mod sub_byte;
 mod support;
 mod threads;

@@ -37,6 +37,13 @@ impl Layout {
         Self::with_shape(rng, dtype, shape)
     }
 
+    /// Row-major, with no gaps.
+    pub fn dense_of(dtype: DType, shape: Vec<usize>) -> Self {
+        let strides =
+            (0..shape.len()).map(|axis| shape[axis + 1..].iter().product::<usize>() as isize).collect();
+        Self { dtype, strides, offset: 0, buffer_len: shape.iter().product(), shape }
+    }
+
     pub fn with_shape(rng: &mut Rng, dtype: DType, shape: Vec<usize>) -> Self {
         let mut order: Vec<usize> = (0..shape.len()).rev().collect();
         if rng.random_ratio(1, 3) {

@@ -1,4 +1,4 @@
-//! One run of one node: the one path from its inputs and its output to an operator.
+//! One run of one node: the one path from its inputs and its outputs to an operator.
 
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
@@ -72,7 +72,7 @@ impl<'a> Call<'a> {
             operator(text_view.as_ref().map_or(xs, slice::from_ref), y)
         };
 
-        let output = self.output(infer(first.dtype(), first.shape())?.shape())?;
+        let output = self.output(0, infer(first.dtype(), first.shape())?.shape())?;
         // SAFETY: the tensors last through the run. Nothing else writes to an input, or touches the output.
         unsafe {
             if output.dtype() != DType::String {
@@ -85,6 +85,36 @@ impl<'a> Call<'a> {
                 .run(|xs, _| operator(xs, &mut TensorViewMut::from_strings(&mut strings, output.shape())?))?;
             output.write_strings(&strings)
         }
+    }
+
+    /// Like `run`, for an operator on numbers that has any number of outputs. `infer` gives a spec for each, from the
+    /// types and shapes of the first `count` inputs.
+    pub fn run_many<Specs: AsRef<[TensorSpec]>>(
+        &self,
+        count: usize,
+        infer: impl FnOnce(&[(DType, &[usize])]) -> narrowcast::Result<Specs>,
+        operator: impl FnOnce(&[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<()> + Send,
+    ) -> Result<()> {
+        let inputs: PerOperand<_> =
+            memory::try_collect((0..count).map(|index| self.required_input(index)?.locate()))?;
+        let described: PerOperand<_> = memory::collect(inputs.iter().map(|x| (x.dtype(), x.shape())))?;
+        let specs = infer(&described)?;
+        let outputs =
+            specs.as_ref().iter().enumerate().map(|(index, spec)| self.output(index, spec.shape())?.locate());
+        let outputs: PerOperand<_> = memory::try_collect(outputs)?;
+        // SAFETY: the tensors last through the run. Nothing else writes to an input, or touches an output.
+        Ok(unsafe { Operands::new(&inputs, &outputs) }?.run(operator)?)
+    }
+
+    /// The numbers of the node's inputs and of its outputs.
+    pub fn counts(&self) -> Result<[usize; 2]> {
+        let (api, mut counts) = (self.api, [0; 2]);
+        // SAFETY: the pointers are valid.
+        unsafe {
+            api.check((api.ort.KernelContext_GetInputCount)(self.raw, &mut counts[0]))?;
+            api.check((api.ort.KernelContext_GetOutputCount)(self.raw, &mut counts[1]))?;
+        }
+        Ok(counts)
     }
 
     /// Nothing for an optional one that is left out.
@@ -106,21 +136,25 @@ impl<'a> Call<'a> {
         self.input(index)?.ok_or_else(|| format!("input {index} is missing").into())
     }
 
-    /// Has the runtime make the output.
+    /// Has the runtime make an output.
     #[inline]
-    fn output(&self, shape: &[usize]) -> Result<Tensor<'a>> {
+    fn output(&self, index: usize, shape: &[usize]) -> Result<Tensor<'a>> {
         let (api, mut value) = (self.api, null_mut());
         let lengths: PerAxis<i64> = memory::collect(shape.iter().map(|&len| len as i64))?;
         // SAFETY: the lengths are as many as is said, and the output lasts through the run.
         unsafe {
             api.check((api.ort.KernelContext_GetOutput)(
                 self.raw,
-                0,
+                index,
                 lengths.as_ptr(),
                 lengths.len(),
                 &mut value,
             ))?;
-            if value.is_null() { Err("the node has no output".into()) } else { Tensor::new(api, value) }
+            if value.is_null() {
+                Err(format!("output {index} is missing").into())
+            } else {
+                Tensor::new(api, value)
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use narrowcast::DType;
 use narrowcast_foreign::memory;
-use ort_sys::{OrtGraph, OrtNode, OrtStatusPtr, OrtValueInfo};
+use ort_sys::{OrtGraph, OrtNode, OrtStatusPtr, OrtTensorTypeAndShapeInfo, OrtValueInfo};
 
 use super::Api;
 use crate::{Result, layouts};
@@ -87,18 +87,37 @@ impl<'a> Node<'a> {
 impl<'a> Value<'a> {
     /// Nothing unless it is a tensor of a type that narrowcast has.
     pub fn dtype(self) -> Result<Option<DType>> {
-        let (Self(api, value), mut info, mut tensor, mut number) = (self, null(), null(), 0i32);
-        // SAFETY: the value owns both descriptions. The type is read as a number, as a runtime may have new ones.
+        let (api, mut number) = (self.0, 0i32);
+        if let Some(tensor) = self.tensor_info()? {
+            // SAFETY: both pointers are valid. The type is read as a number, as a runtime may have new ones.
+            unsafe { api.check((api.ort.GetTensorElementType)(tensor, (&raw mut number).cast())) }?;
+        }
+        Ok(layouts::dtype(number))
+    }
+
+    /// The length of each axis, which is negative if the graph does not fix it. It is empty if the rank is not known.
+    pub fn shape(self) -> Result<Vec<i64>> {
+        let (api, mut rank) = (self.0, 0);
+        let Some(tensor) = self.tensor_info()? else { return Ok(Vec::new()) };
+        // SAFETY: the buffer has the length that the first call gave.
+        unsafe {
+            api.check((api.ort.GetDimensionsCount)(tensor, &mut rank))?;
+            let mut shape = memory::defaults(rank)?;
+            api.check((api.ort.GetDimensions)(tensor, shape.as_mut_ptr(), rank))?;
+            Ok(shape)
+        }
+    }
+
+    fn tensor_info(self) -> Result<Option<&'a OrtTensorTypeAndShapeInfo>> {
+        let (Self(api, value), mut info, mut tensor) = (self, null(), null());
+        // SAFETY: the value owns both descriptions.
         unsafe {
             api.check((api.ort.GetValueInfoTypeInfo)(value, &mut info))?;
             if !info.is_null() {
                 api.check((api.ort.CastTypeInfoToTensorInfo)(info, &mut tensor))?;
             }
-            if !tensor.is_null() {
-                api.check((api.ort.GetTensorElementType)(tensor, (&raw mut number).cast()))?;
-            }
+            Ok(tensor.as_ref())
         }
-        Ok(layouts::dtype(number))
     }
 
     pub fn producer(self) -> Result<Option<Node<'a>>> {

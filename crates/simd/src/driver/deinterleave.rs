@@ -6,9 +6,9 @@ use super::{Traffic, enter, read_ahead, store};
 use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
 
-/// Whether [`deinterleave`] takes this many channels of `len` bytes each, with elements of `size` bytes.
+/// Whether [`deinterleave`] and its inverse take this many channels of `len` bytes each, with elements of `size` bytes.
 #[inline]
-pub fn can_deinterleave(channels: usize, len: usize, size: usize) -> bool {
+pub fn are_channels(channels: usize, len: usize, size: usize) -> bool {
     matches!((channels, size), (2..=4, 1 | 2 | 4 | 8)) && len >= LINE
 }
 
@@ -19,7 +19,7 @@ pub fn deinterleave<'o, S: Isa>(src: &[u8], size: usize, outs: &mut [Output<'o>]
             [a, b] => into_channels::<S, T, 2>(src, [a, b], traffic),
             [a, b, c] => into_channels::<S, T, 3>(src, [a, b, c], traffic),
             [a, b, c, d] => into_channels::<S, T, 4>(src, [a, b, c, d], traffic),
-            _ => unreachable!("`can_deinterleave` takes two to four channels"),
+            _ => unreachable!("`are_channels` takes two to four channels"),
         }
     }
     match size {

@@ -90,6 +90,24 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
         );
     }
 
+    /// Gives `kernel` each block and the index of its first element.
+    #[inline(always)]
+    pub fn map(self, kernel: impl Fn(Block<S, In>, usize) -> Block<S, Out>) {
+        self.in_stretches(
+            #[inline(always)]
+            |mut cursor, Range { mut start, end }| {
+                while start < end {
+                    // SAFETY: the cursor has a block for each turn.
+                    unsafe {
+                        let block = kernel(cursor.read(), start);
+                        cursor.write(block);
+                    }
+                    start += S::BYTES;
+                }
+            },
+        );
+    }
+
     /// Gives `first` each block and the index of its first element, and `second` what that made of it.
     ///
     /// It runs the second half of each block beside the first half of the next. In one long chain, instructions

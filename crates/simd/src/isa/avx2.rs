@@ -231,9 +231,31 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn mul_32(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm256_mullo_epi32(a, b) }
+    }
+
+    #[inline(always)]
     fn mul_round_16(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm256_mulhrs_epi16(a, b) }
+    }
+
+    #[inline(always)]
+    fn with_signs<T: Lane>(self, magnitudes: __m256i, signs: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe {
+            match T::BYTES {
+                1 => _mm256_sign_epi8(magnitudes, signs),
+                2 => _mm256_sign_epi16(magnitudes, signs),
+                4 => _mm256_sign_epi32(magnitudes, signs),
+                _ => {
+                    portable::with_signs(Vector::<Self, T>::new(self, magnitudes), Vector::new(self, signs))
+                        .reg
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -392,7 +414,9 @@ impl Isa for Avx2 {
         unsafe {
             match piece {
                 1 => [_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b)],
-                _ => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
+                2 => [_mm256_unpacklo_epi16(a, b), _mm256_unpackhi_epi16(a, b)],
+                4 => [_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b)],
+                _ => [_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)],
             }
         }
     }

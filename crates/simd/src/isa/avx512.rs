@@ -269,6 +269,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn mul_32(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { _mm512_mullo_epi32(a, b) }
+    }
+
+    #[inline(always)]
     fn mul_round_16(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { _mm512_mulhrs_epi16(a, b) }
@@ -451,7 +457,9 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         unsafe {
             match piece {
                 1 => [_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)],
-                _ => [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
+                2 => [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
+                4 => [_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b)],
+                _ => [_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b)],
             }
         }
     }

@@ -163,6 +163,11 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    fn mul_32(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(u32x4, |a, b| a * b)
+    }
+
+    #[inline(always)]
     fn mul_round_16(self, a: u8x16, b: u8x16) -> u8x16 {
         typed!(i16x8, |a, b| a.mul_scale_round(b))
     }

@@ -28,7 +28,7 @@ pub use cache::{
 pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
-pub use portable::{copy_in_line, unzip_all};
+pub use portable::{copy_in_line, unzip_all, zip_channels};
 pub use tier::{ALL_TIER_NAMES, ByTier, Tier};
 
 use crate::lane::Lane;
@@ -107,8 +107,16 @@ pub trait Isa: Copy + 'static {
     fn saturating_sub_u16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// The low 16 bits of each product.
     fn mul_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    /// The low 32 bits of each product.
+    fn mul_32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// `(a * b + 2^14) >> 15`, for 16-bit lanes below 2^15.
     fn mul_round_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+
+    /// `magnitudes`, negated in the signed lanes where `signs` is negative. Where `signs` is 0, they must be 0 too.
+    #[inline(always)]
+    fn with_signs<T: Lane>(self, magnitudes: Self::Reg, signs: Self::Reg) -> Self::Reg {
+        portable::with_signs(Vector::<Self, T>::new(self, magnitudes), Vector::new(self, signs)).reg
+    }
 
     /// `2^base << count` in 16-bit lanes, for counts from 1 to 7. A count of 0 may give 0.
     #[inline(always)]
@@ -195,7 +203,7 @@ pub trait Isa: Copy + 'static {
         fold(self.unzip_mixed(a, b, piece))
     }
 
-    /// The inverse of [`Isa::unzip_mixed`]: pieces of `a` and `b` in turn. `piece` is 1 or 2 bytes.
+    /// The inverse of [`Isa::unzip_mixed`]: pieces of `a` and `b` in turn.
     fn zip_mixed(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
 
     /// Puts in order what [`Isa::zip_mixed`] made of registers that were in order.

@@ -141,6 +141,11 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn mul_32(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        neon!(vmulq_u32(a, b))
+    }
+
+    #[inline(always)]
     fn mul_round_16(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         neon!(vqrdmulhq_s16(a, b))
     }
@@ -211,8 +216,8 @@ impl Isa for Neon {
     #[inline(always)]
     fn zip_mixed(self, a: uint8x16_t, b: uint8x16_t, piece: usize) -> [uint8x16_t; 2] {
         [
-            neon!(piece, (a, b), 1 => vzip1q_u8, _ => vzip1q_u16),
-            neon!(piece, (a, b), 1 => vzip2q_u8, _ => vzip2q_u16),
+            neon!(piece, (a, b), 1 => vzip1q_u8, 2 => vzip1q_u16, 4 => vzip1q_u32, _ => vzip1q_u64),
+            neon!(piece, (a, b), 1 => vzip2q_u8, 2 => vzip2q_u16, 4 => vzip2q_u32, _ => vzip2q_u64),
         ]
     }
 

@@ -39,6 +39,12 @@ pub fn pow2_by_lookup<S: Isa>(base: u32, count: Vector<S, u16>) -> Vector<S, u16
 }
 
 #[inline(always)]
+pub fn with_signs<S: Isa, T: Lane>(magnitudes: Vector<S, T>, signs: Vector<S, T>) -> Vector<S, T> {
+    let zero = Vector::splat(signs.isa, T::from_bits(0));
+    signs.lt(zero).select(zero - magnitudes, magnitudes)
+}
+
+#[inline(always)]
 pub fn either_nan<S: Isa, F: Lane>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S, F> {
     let (zeros, ones) = (F::from_bits(0), Vector::splat(a.isa, F::from_bits(u64::MAX)));
     a.eq(a).select(b.eq(b).select(zeros, ones), ones)
@@ -181,6 +187,38 @@ pub fn load_channels<S: Isa, T: Lane, const N: usize>(isa: S, bytes: &[u8]) -> [
         }
         let order = (Vector::<S, u8>::new(isa, isa.splat_16(thirds)) + (channel * T::BYTES) as u8) & 15;
         *reg = isa.shuffle_within_16(blend, order.opaque().reg);
+    }
+    regs
+}
+
+/// Interleaves 2, 3 or 4 channels of `T` lanes, as the inverse of [`load_channels`]. The first 16 bytes of all the
+/// results come first in memory, then the second 16 bytes of all, and so on.
+#[inline(always)]
+pub fn zip_channels<S: Isa, T: Lane, const N: usize>(isa: S, mut regs: [S::Reg; N]) -> [S::Reg; N] {
+    if N != 3 {
+        // Each round undoes one of `unzip_all`.
+        for _ in 0..N.ilog2() {
+            let old = regs;
+            for pair in 0..N / 2 {
+                [regs[2 * pair], regs[2 * pair + 1]] = isa.zip_mixed(old[pair], old[N / 2 + pair], T::BYTES);
+            }
+        }
+        return regs;
+    }
+    // Sort, then blend. Element `i` of a channel belongs in lane `3 * i + channel`, and 11 is a third modulo 16.
+    let (lanes, mut placed) = (16 / T::BYTES, regs);
+    let phases = &const { byte_table!(16, |byte| (byte / T::BYTES % 3) as u8) };
+    let triples = &const { byte_table!(16, |byte| ((11 * byte - byte % T::BYTES * 10) % 16) as u8) };
+    for (channel, reg) in placed.iter_mut().enumerate() {
+        let order = (Vector::<S, u8>::new(isa, isa.splat_16(triples)) - (11 * channel * T::BYTES) as u8) & 15;
+        *reg = isa.shuffle_within_16(*reg, order.opaque().reg);
+    }
+    for (target, reg) in regs.iter_mut().enumerate() {
+        *reg = placed[0];
+        for (channel, &next) in placed.iter().enumerate().skip(1) {
+            let phase = isa.splat(((channel + 2 * target * lanes) % 3) as u8);
+            *reg = isa.select::<u8>(isa.eq::<u8>(isa.splat_16(phases), phase), next, *reg);
+        }
     }
     regs
 }

@@ -18,7 +18,7 @@ use super::{Axes, Engine, TILE};
 use crate::fill::Job;
 use crate::{Result, TensorView, TensorViewMut};
 
-/// A reduction of a tensor.
+/// A reduction of a tensor that is not packed.
 #[derive(Clone, Copy)]
 pub struct Reduce<'a> {
     pub ranker: &'a Ranker,
@@ -32,6 +32,10 @@ pub struct Reduce<'a> {
 unsafe impl Job for Reduce<'_> {
     fn call(&self) -> Call {
         Call { operator: self.ranker.ranking.extremum.operator(), input: self.x.dtype() }
+    }
+
+    fn can_write(&self, out: &TensorViewMut<'_>) -> bool {
+        out.is_contiguous() && !out.is_packed()
     }
 
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
@@ -78,7 +82,7 @@ fn write_code(code: u64, mut out: Output<'_>) {
 
 fn fill_with_identity(ranking: Ranking, mut out: Output<'_>) {
     // Eight bytes hold a whole number of elements of any type.
-    let (size, code) = (ranking.dtype.bits() / 8, narrowcast_scalar::identity(ranking).to_le_bytes());
+    let (size, code) = (ranking.dtype.bits().div_ceil(8), narrowcast_scalar::identity(ranking).to_le_bytes());
     let pattern: [u8; 8] = core::array::from_fn(|index| code[index % size]);
     while out.len() >= 8 {
         out.take_front(8).write(0, &pattern);

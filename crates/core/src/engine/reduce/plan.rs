@@ -6,7 +6,7 @@ use narrowcast_types::Input;
 
 use crate::TensorView;
 use crate::engine::Axes;
-use crate::engine::gather::{self, axes_of, offset_of};
+use crate::engine::runs::{self, axes_of, offset_of};
 
 /// An axis, with its strides in bytes through the input and the output.
 #[derive(Clone, Copy, Debug)]
@@ -25,8 +25,8 @@ impl Axis {
         self.dst == 0
     }
 
-    pub fn of_input(&self) -> gather::Axis {
-        gather::Axis { len: self.len, stride: self.src }
+    pub fn of_input(&self) -> runs::Axis {
+        runs::Axis { len: self.len, stride: self.src }
     }
 }
 
@@ -47,7 +47,9 @@ impl<'a> Plan<'a> {
         let size = x.storage.size();
         let mut plan = Self { input: x.input(), axes: Axes::new(), src: x.offset() * size, dst: 0 };
         let mut dst_stride = size as isize;
-        for (index, gather::Axis { len, stride }) in axes_of(x).enumerate().rev() {
+        for (index, runs::Axis { len, stride }) in
+            axes_of(x.storage, x.shape(), x.strides()).enumerate().rev()
+        {
             let mut axis = Axis { len, src: stride, dst: 0 };
             if reduced >> index & 1 == 0 {
                 axis.dst = dst_stride;
@@ -88,7 +90,7 @@ impl<'a> Plan<'a> {
 
 /// The input and output positions of every point of a grid that starts at `src` and `dst`.
 pub fn points(axes: &[Axis], src: usize, dst: usize) -> impl Iterator<Item = (usize, usize)> {
-    let outputs = |axis: &Axis| gather::Axis { len: axis.len, stride: axis.dst };
+    let outputs = |axis: &Axis| runs::Axis { len: axis.len, stride: axis.dst };
     (0..axes.iter().map(|axis| axis.len).product()).map(move |index| {
         let src = src.wrapping_add_signed(offset_of(index, axes.iter().rev().map(Axis::of_input)));
         (src, dst.wrapping_add_signed(offset_of(index, axes.iter().rev().map(outputs))))

@@ -6,25 +6,28 @@
 use core::ops::Range;
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::{Backend, GroupQuantizer, Ranker, Traffic};
-use narrowcast_types::{Encoding, Extremum, Factors, Output, Run, Storage, VALUE_TYPES, value_type_index};
+use narrowcast_dispatch::{Backend, GroupQuantizer, Ranker, Traffic, conversion};
+use narrowcast_types::{
+    Extremum, Factors, Output, Rows, Run, Sink, Spacing, Storage, VALUE_TYPES, value_type_index,
+};
 
 use super::factors::HELD;
 use super::{DIRECT_RUN, Grid, Scale, Scaling, Stored, Walker, streams_well};
-use crate::engine::Engine;
 use crate::engine::reduce::Reduce;
 use crate::engine::window::Window;
+use crate::engine::{Engine, Tile};
 use crate::fill::Job;
 use crate::{DType, Result, Scheme, TensorView, TensorViewMut, allocate};
 
 /// Elements in a stripe, where blocks allow: far fewer than the second-level cache holds, but worth a few calls.
 const STRIPE: usize = 32768;
-const QUANTIZE: Scaling = Scaling::Quantize(Encoding::BLOCKS);
 
 /// Block quantization of a tensor of f32, f16 or bf16. Its outputs are the scales and then the codes, so that
 /// checked mode reports a wrong scale and not the wrong codes that follow from it.
 #[derive(Clone, Copy)]
 pub struct BlockQuantize<'a> {
+    /// How the codes follow from the scales.
+    pub op: Scaling,
     pub x: &'a TensorView<'a>,
     pub scheme: Scheme,
     pub grid: Grid,
@@ -61,20 +64,20 @@ unsafe impl Job for BlockQuantize<'_> {
         }
         let (all, volume) = (0..grid.blocks(), engine.volume_of(x, codes.len()));
         let run = |scratch: &mut [u8], (blocks, codes, scales)| {
-            QUANTIZE.look_at(backend, x, scratch, |window| {
+            self.op.look_at(backend, x, scratch, |window| {
                 Traffic::scope(volume, |traffic| match self.quantizer(backend, window, to) {
                     Some(quantizer) => {
                         self.run_groups(&quantizer, window, blocks, (codes, to), scales, traffic)
                     }
                     None => {
-                        let walker = &mut Walker::new(backend, QUANTIZE, window, grid, to);
+                        let walker = &mut Walker::new(backend, self.op, window, grid, to);
                         self.run_stripes(walker, blocks, codes, scales, traffic);
                     }
                 });
             });
         };
         let scratch_len = Window::scratch_len(x, x.storage);
-        let Some(workers) = engine.workers(volume.or_work(x.len(), QUANTIZE.cost())) else {
+        let Some(workers) = engine.workers(volume.or_work(x.len(), self.op.cost())) else {
             run(&mut allocate::repeat(0, scratch_len)?, (all, codes, scales));
             return Ok(());
         };
@@ -101,18 +104,20 @@ impl BlockQuantize<'_> {
         engine.backend.merge_maxima(code, x.storage, 1, &mut amax);
         self.store_scales(engine.backend, &amax, Output::new(scale));
         let stored = TensorView::flat(scale, self.scale_storage(), 1);
-        Scale { operator: "Quantize", op: QUANTIZE, x, grid, stored: self.stored(&stored, 0) }
+        Scale { operator: "Quantize", op: self.op, x, grid, stored: self.stored(&stored, 0) }
             .fill(engine, codes, to)?;
         // Last of all, since the steps above can be refused memory.
         scales.write(0, scale);
         Ok(())
     }
 
-    /// There is none if its calls would be too short, or if `x` would cut the groups.
+    /// There is none if it would round otherwise, if its calls would be too short, or if `x` would cut the groups.
     fn quantizer(self, backend: Backend, x: &Window<'_>, to: Storage) -> Option<GroupQuantizer> {
         let Grid { cols, block_cols: group, .. } = self.grid;
         let per_call = if group > 1 && Factors::can_group(group) { cols } else { group };
-        let is_worth_it = per_call >= DIRECT_RUN.min(self.x.len()) && x.shows_whole(self.grid.period());
+        let is_worth_it = matches!(self.op, Scaling::Quantize(_))
+            && per_call >= DIRECT_RUN.min(self.x.len())
+            && x.shows_whole(self.grid.period());
         let grouping = self.grid.grouping(self.scheme, self.tensor_scale, to).filter(|_| is_worth_it)?;
         Some(GroupQuantizer::new(backend, self.x.dtype(), grouping))
     }
@@ -180,7 +185,27 @@ impl BlockQuantize<'_> {
         while !amaxes.is_empty() {
             let (left, blocks) = (block % across * block_cols, (across - block % across).min(amaxes.len()));
             let len = (blocks * block_cols).min(cols - left);
-            for start in self.grid.band(block).map(|row| row * cols + left) {
+            let mut rows = self.grid.band(block);
+            if let (1, 2.., Some(bytes)) = (block_cols, rows.len(), self.x.contiguous_bytes()) {
+                // Each block is part of a column, so one reduction takes all the rows.
+                let band =
+                    Spacing { count: rows.len(), width: from.bytes(len), stride: from.bytes(cols) as isize };
+                let (band, maxima) = (
+                    Rows::new(bytes, from.bytes(rows.start * cols + left), band),
+                    &mut Tile::new().0[..band.width],
+                );
+                self.magnitudes().columns(
+                    backend,
+                    band.into(),
+                    Sink::Write(Output::new(maxima)),
+                    &Traffic::cached(),
+                );
+                let dst = Output::new(bytemuck::cast_slice_mut(&mut amaxes[..blocks]));
+                let run = Run { src: maxima, from, dst, to: Storage::onnx(DType::F32), count: len };
+                conversion(from.dtype(), DType::F32).apply(backend, run, &Traffic::cached());
+                rows = 0..0;
+            }
+            for start in rows.map(|row| row * cols + left) {
                 let mut done = 0;
                 while done < len {
                     // All that is shown, or else the rest of a block that was cut.

@@ -42,6 +42,14 @@ impl Grid {
         Self { matrices, rows, cols, block_rows, block_cols, down, across }
     }
 
+    /// Blocks of `len` along one axis of a tensor.
+    pub fn along(shape: &[usize], axis: usize, len: usize) -> Self {
+        match (shape[..axis].iter().product(), shape[axis + 1..].iter().product()) {
+            (outer, 1) => Self::new(1, [outer, shape[axis]], [1, len]),
+            (outer, inner) => Self::new(outer, [shape[axis], inner], [len, 1]),
+        }
+    }
+
     /// One block of `len` elements.
     pub fn whole(len: usize) -> Self {
         Self::new(1, [1, len], [1, len])

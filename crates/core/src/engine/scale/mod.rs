@@ -10,7 +10,7 @@ use core::ops::Range;
 
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, LookupTables, Traffic, conversion};
-use narrowcast_types::{Encoding, Factors, Output, Run, Storage};
+use narrowcast_types::{Encoding, Factors, Output, RandomBits, Run, Storage};
 
 pub use self::blocks::BlockQuantize;
 pub use self::factors::Stored;
@@ -31,10 +31,20 @@ const DIRECT_RUN: usize = 96;
 #[derive(Clone, Copy)]
 pub enum Scaling {
     Quantize(Encoding),
+    /// Block quantization that rounds stochastically. It carries its function, so that other calls do not link that.
+    Stochastic(for<'o> fn(Backend, Run<'_, 'o>, Factors<'_>, RandomBits, &Traffic<'o>), RandomBits),
     Dequantize,
 }
 
 impl Scaling {
+    /// Block quantization to the nearest codes.
+    pub const NEAREST: Self = Self::Quantize(Encoding::BLOCKS);
+
+    #[cfg(feature = "stochastic")]
+    pub fn stochastic(bits: RandomBits) -> Self {
+        Self::Stochastic(Backend::quantize_stochastically, bits)
+    }
+
     /// How the kernels take the elements of `x`. They widen f16 and bf16 themselves, but any other change of
     /// type may round.
     fn storage_for(self, x: &TensorView<'_>) -> Storage {
@@ -99,7 +109,7 @@ impl Scale<'_> {
                 Scaling::Dequantize => {
                     Lookup::new(backend, [x.dtype(), to.dtype()], &grid, stored, range.len())
                 }
-                Scaling::Quantize(_) => None,
+                _ => None,
             };
             op.look_at(backend, x, scratch, |window| {
                 let mut walker = Walker::new(backend, op, window, grid, to);
@@ -199,6 +209,9 @@ impl<'a, 'x> Walker<'a, 'x> {
                 }
                 (Under::Factors(factors), Scaling::Quantize(encoding)) => {
                     self.backend.quantize(run, factors, encoding, traffic)
+                }
+                (Under::Factors(factors), Scaling::Stochastic(quantize, bits)) => {
+                    quantize(self.backend, run, factors, bits.skip(range.start as u64), traffic)
                 }
             }
             range.start += count;

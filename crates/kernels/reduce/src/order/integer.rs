@@ -82,28 +82,32 @@ impl Piece {
     }
 }
 
-/// Bytes under one [`Piece`] up to 0x80, and another above that. It serves the formats with a single NaN.
+/// Bytes under one [`Piece`] up to some code, and another above that. It serves the floats with a single NaN or none.
 #[derive(Clone, Copy)]
-pub struct TwoPieces([Piece; 2]);
+pub struct TwoPieces {
+    keep: u8,
+    last_low: u8,
+    pieces: [Piece; 2],
+}
 
 impl Order for TwoPieces {
     type Key = i8;
 
     #[inline(always)]
-    fn new(constants: &Constants) -> Self {
-        Self(constants.pieces)
+    fn new(&Constants { keep, top, pieces, .. }: &Constants) -> Self {
+        Self { keep: keep as u8, last_low: top as u8, pieces }
     }
 
     #[inline(always)]
     fn key<S: Isa>(self, code: Vector<S, i8>) -> Vector<S, i8> {
-        let (Self([low, high]), code) = (self, code.unsigned());
-        code.gt(0x80).select(high.key(code), low.key(code)).signed()
+        let ([low, high], code) = (self.pieces, code.unsigned() & self.keep);
+        code.gt(self.last_low).select(high.key(code), low.key(code)).signed()
     }
 
     /// Where both pieces have a code for the key, as for magnitudes, the low one is the result.
     #[inline(always)]
     fn code<S: Isa>(self, key: Vector<S, i8>) -> Vector<S, i8> {
-        let (Self([low, high]), key) = (self, key.unsigned());
-        low.code(key).gt(0x80).select(high.code(key), low.code(key)).signed()
+        let ([low, high], key) = (self.pieces, key.unsigned());
+        low.code(key).gt(self.last_low).select(high.code(key), low.code(key)).signed()
     }
 }

@@ -19,7 +19,7 @@ pub struct Constants {
     pub keep: u64,
     /// The bits of a code that are inverted before it is ranked.
     pub flip: u64,
-    /// The largest magnitude that is a number.
+    /// The largest magnitude that is a number; or for [`TwoPieces`], the last code of the low piece.
     pub top: u64,
     /// The result that stands for every magnitude above `top`.
     pub nan: u64,

@@ -1,6 +1,6 @@
 //! Copies rows of any width with ordinary stores, and reads nothing but those rows.
 
-use narrowcast_types::{Matrices, Output, Spacing};
+use narrowcast_types::{Matrices, Output, OutputRows, Spacing};
 
 use crate::driver::{enter, read_ahead};
 use crate::isa::{Isa, LINE, prefers_memcpy};
@@ -9,12 +9,17 @@ use crate::isa::{Isa, LINE, prefers_memcpy};
 const MEMCPY_ROW: usize = 2048;
 
 /// Fills `dst`, which is exactly as long as the rows of all the matrices together.
-#[inline(never)]
+#[inline]
 pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) {
     assert!(matrices.byte_len() == Some(dst.len()));
-    if dst.is_empty() {
-        return;
+    if !dst.is_empty() {
+        move_rows_apart::<S>(matrices, OutputRows::dense(dst, matrices.rows().width), prefetch);
     }
+}
+
+/// Copies each row of the matrices to a row of `dst`. Those are as many and as wide, and not empty.
+#[inline(never)]
+pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, prefetch: bool) {
     enter(
         #[inline(always)]
         move |isa: S| match matrices.rows().width {
@@ -36,22 +41,22 @@ pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) 
 
 /// Copies each row as one move of `N` bytes, or as two that overlap in the middle.
 #[inline(always)]
-fn move_rows<const N: usize, const MOVES: usize>(matrices: &Matrices<'_>, mut dst: Output<'_>) {
+fn move_rows<const N: usize, const MOVES: usize>(matrices: &Matrices<'_>, mut dst: OutputRows<'_>) {
     let Spacing { count, width, stride } = matrices.rows();
-    assert!(matrices.byte_len() == Some(dst.len()) && (N..=MOVES * N).contains(&width));
-    let width = if MOVES == 1 { N } else { width };
-    let mut dst = dst.as_mut_ptr();
+    assert!(count.checked_mul(matrices.count()) == Some(dst.count) && width == dst.width);
+    assert!((N..=MOVES * N).contains(&width));
+    let (dst_stride, mut dst) = (dst.stride, dst.as_mut_ptr());
     for matrix in 0..matrices.count() {
         let mut src = matrices.matrix(matrix).address(0);
         let mut move_row = || {
-            // SAFETY: every row can be read, and `dst` holds them all.
+            // SAFETY: every row can be read, and `dst` has one for each.
             unsafe {
                 dst.copy_from_nonoverlapping(src, N);
                 if MOVES == 2 {
                     dst.add(width - N).copy_from_nonoverlapping(src.add(width - N), N);
                 }
             }
-            (src, dst) = (src.wrapping_offset(stride), dst.wrapping_add(width));
+            (src, dst) = (src.wrapping_offset(stride), dst.wrapping_offset(dst_stride));
         };
         // In fours, or counting would be half of the work.
         (0..count / 4).for_each(|_| (0..4).for_each(|_| move_row()));
@@ -59,22 +64,23 @@ fn move_rows<const N: usize, const MOVES: usize>(matrices: &Matrices<'_>, mut ds
     }
 }
 
-fn memcpy_rows(matrices: &Matrices<'_>, mut dst: Output<'_>) {
-    let Spacing { count, width, .. } = matrices.rows();
+fn memcpy_rows(matrices: &Matrices<'_>, mut dst: OutputRows<'_>) {
+    let count = matrices.rows().count;
     for matrix in 0..matrices.count() {
         for row in 0..count {
-            dst.take_front(width).write(0, matrices.matrix(matrix).row(row));
+            dst.row(matrix * count + row).write(0, matrices.matrix(matrix).row(row));
         }
     }
 }
 
 /// Copies rows of two lines or more, with vector moves.
 #[inline(always)]
-fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: Output<'_>, prefetch: bool) {
+fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: OutputRows<'_>, prefetch: bool) {
     let Spacing { count, width, .. } = matrices.rows();
     for matrix in 0..matrices.count() {
         for row in 0..count {
-            let (src, mut dst) = (matrices.matrix(matrix).row(row), dst.take_front(width));
+            let (src, mut dst) = (matrices.matrix(matrix).row(row), dst.row(matrix * count + row));
+            assert!(dst.len() == width);
             // The two ends overlap the aligned lines between them.
             let gap = LINE - dst.as_mut_ptr().addr() % LINE;
             dst.write(0, &src[..LINE]);

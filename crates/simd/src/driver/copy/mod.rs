@@ -8,6 +8,7 @@ mod transpose;
 use narrowcast_types::{Matrices, Output, Rows};
 
 use self::gather::gather;
+pub use self::gather::move_rows_apart;
 use self::pick::Pick;
 use self::stream::{STREAMED_ROW, stream_rows};
 use self::transpose::try_transpose;

@@ -1,0 +1,161 @@
+//! ArgMax, ArgMin and TopK of rows and columns. Sub-byte elements take a byte each, and no input may be empty.
+
+use narrowcast_kernels_select::{ColumnSearch, EqualSearch, TopSearch};
+use narrowcast_scalar::{self as scalar, read_code};
+use narrowcast_simd::driver::Prefetcher;
+use narrowcast_simd::isa::Tier;
+use narrowcast_types::{DType, Output, Ranking, Rows, Sink, Storage};
+
+use crate::{Backend, Fault, LINE, Ranker, Traffic};
+
+/// Bytes of rows that are reduced and then searched, while they are in the first-level cache.
+const BATCH: usize = 8192;
+/// The most extremes that are held at a time.
+const EXTREMES: usize = 128;
+/// A longer row is cut into chunks of at least this many bytes, and only the chunk that wins is searched.
+const CHUNK: usize = 2048;
+
+/// ArgMax or ArgMin on one type, with its kernels. Made in a `const`, it links no others.
+#[derive(Clone, Copy, Debug)]
+pub struct ArgSearch {
+    ranker: Ranker,
+    select_last: bool,
+    equal: EqualSearch,
+    columns: Option<ColumnSearch>,
+}
+
+impl ArgSearch {
+    /// The narrowest and the widest rows that [`columns`](Self::columns) takes, in bytes.
+    pub const COLUMN_WIDTHS: [usize; 2] = ColumnSearch::WIDTHS;
+
+    /// For the maximum or the minimum of a numeric type.
+    pub const fn new(ranking: Ranking, select_last: bool) -> Self {
+        Self {
+            ranker: Ranker::of(ranking).expect("every numeric type has both"),
+            select_last,
+            equal: EqualSearch::new(ranking.dtype, select_last),
+            columns: ColumnSearch::new(ranking, select_last),
+        }
+    }
+
+    /// The operator and the type.
+    pub fn ranking(&self) -> Ranking {
+        self.ranker.ranking
+    }
+
+    /// Fills `found` with an index for each of as many rows, which lie end to end in `src`.
+    pub fn rows(&self, backend: Backend, src: &[u8], found: &mut [u64], traffic: &Traffic<'_>) {
+        let (storage, width) = (self.storage(), src.len() / found.len());
+        let Some(tier) = backend.tier.filter(|_| !backend.has(Fault::ArgMax)) else {
+            let last = self.select_last != backend.has(Fault::ArgMax);
+            for (row, found) in src.chunks(width).zip(found) {
+                let codes = (0..width / storage.size()).map(|index| read_code(row, storage, index));
+                *found = scalar::arg_extreme(self.ranking(), last, codes);
+            }
+            return;
+        };
+        let extremes = &mut [0; EXTREMES * 8];
+        if width > BATCH {
+            let rows = src.chunks(width).zip(found);
+            return rows
+                .for_each(|(row, found)| *found = self.in_run((backend, tier), row, extremes, traffic));
+        }
+        // The search takes longer than the reduction, so it is the one that fetches the next batch.
+        let count = (BATCH / width).min(extremes.len() / storage.size());
+        let prefetcher = traffic.reads_ahead().then_some(Prefetcher::in_order(2 * BATCH));
+        for (batch, found) in src.chunks(count * width).zip(found.chunks_mut(count)) {
+            let (rows, extremes) = (Rows::dense(batch, width), &mut extremes[..found.len() * storage.size()]);
+            self.ranker.rows(backend, rows, Sink::Write(Output::new(extremes)), &Traffic::cached());
+            self.equal.run(tier, &rows, extremes, found, prefetcher);
+        }
+    }
+
+    /// Of equal chunks the first or the last wins, as of equal elements, so the same search serves both.
+    fn in_run(
+        &self,
+        (backend, tier): (Backend, Tier),
+        run: &[u8],
+        extremes: &mut [u8; EXTREMES * 8],
+        traffic: &Traffic<'_>,
+    ) -> u64 {
+        let (size, cached) = (self.storage().size(), &Traffic::cached());
+        let extreme_of = |run: &[u8]| self.ranker.for_runs().all(backend, run, cached).to_le_bytes();
+        let search = |run: &[u8]| {
+            let mut found = [0];
+            self.equal.run(tier, &Rows::dense(run, run.len()), &extreme_of(run), &mut found, None);
+            found[0]
+        };
+        if run.len() <= BATCH {
+            return search(run);
+        }
+        let chunk = run.len().div_ceil(EXTREMES).max(CHUNK).next_multiple_of(LINE);
+        let (whole, count) = (Rows::dense(run, chunk), run.len().div_ceil(chunk));
+        let (of_whole, of_rest) = extremes[..count * size].split_at_mut(whole.count * size);
+        self.ranker.rows(backend, whole, Sink::Write(Output::new(of_whole)), traffic);
+        if !of_rest.is_empty() {
+            of_rest.copy_from_slice(&extreme_of(&run[whole.count * chunk..])[..size]);
+        }
+        let start = search(&extremes[..count * size]) as usize * chunk;
+        (start / size) as u64
+            + self.in_run((backend, tier), &run[start..run.len().min(start + chunk)], extremes, cached)
+    }
+
+    /// Whether [`columns`](Self::columns) takes so many rows.
+    pub fn takes_columns(&self, count: usize) -> bool {
+        self.columns.is_some() && (count as u64 - 1).unbounded_shr(self.storage().bits() as u32) == 0
+    }
+
+    /// Fills `indices`, which is as long as a row, with an unsigned index as wide as an element for each column.
+    pub fn columns(&self, backend: Backend, rows: Rows<'_>, indices: &mut [u8], traffic: &Traffic<'_>) {
+        if let Some((tier, search)) = backend.tier.zip(self.columns) {
+            return search.run(tier, &rows, indices, traffic);
+        }
+        let storage = self.storage();
+        for (column, index) in indices.chunks_mut(storage.size()).enumerate() {
+            let codes = (0..rows.count).map(|row| read_code(rows.row(row), storage, column));
+            let found = scalar::arg_extreme(self.ranking(), self.select_last, codes);
+            index.copy_from_slice(&found.to_le_bytes()[..storage.size()]);
+        }
+    }
+
+    fn storage(&self) -> Storage {
+        Storage::unpacked(self.ranking().dtype)
+    }
+}
+
+/// TopK on one type, with its kernels.
+#[derive(Clone, Copy, Debug)]
+pub struct TopKSearch {
+    dtype: DType,
+    largest: bool,
+    kernels: TopSearch,
+}
+
+impl TopKSearch {
+    /// For a numeric type.
+    pub const fn new(dtype: DType, largest: bool) -> Self {
+        Self { dtype, largest, kernels: TopSearch::new(dtype, largest) }
+    }
+
+    /// The entries of scratch that finding `k` among at most `len` elements needs.
+    pub fn room(backend: Backend, k: usize, len: usize) -> usize {
+        if backend.tier.is_some() { TopSearch::room(k) } else { len }
+    }
+
+    /// Fills `found`, which is not empty, with the indices of the best elements of `run`, best first.
+    pub fn run(
+        &self,
+        backend: Backend,
+        run: &[u8],
+        scratch: &mut [u128],
+        found: &mut [u64],
+        traffic: &Traffic<'_>,
+    ) {
+        let len = run.len() / Storage::unpacked(self.dtype).size();
+        match backend.tier {
+            Some(tier) => self.kernels.run(tier, run, found.len(), scratch, traffic),
+            None => scalar::sort_indices(self.dtype, self.largest, run, &mut scratch[..len]),
+        }
+        found.iter_mut().zip(scratch).for_each(|(index, entry)| *index = *entry as u64);
+    }
+}
