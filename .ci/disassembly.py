@@ -16,7 +16,8 @@ FEWEST_KERNELS = 20
 # Anything of these kinds that exists as a function of its own was not inlined.
 MUST_BE_INLINED = re.compile(
     r"core_arch::x86.*::_mm|^<?wide::|narrowcast_simd::(codecs|block|vector::Vector|vector::Mask)"
-    r"|narrowcast_kernels_\w+::(order|steps|extremes|inspector::Inspector)|as narrowcast_simd::isa::(?!Isa>::vectorize)"
+    r"|narrowcast_kernels_\w+::(order|steps|extremes|inspector::Inspector|codes::CodeTest|equal::locate)"
+    r"|as narrowcast_simd::isa::(?!Isa>::vectorize)"
 )
 # VBMI, VBMI2, BF16 and FP16, which the first AVX-512 CPUs lack. The conversions of F16C are allowed.
 LATER_THAN_AVX512 = re.compile(

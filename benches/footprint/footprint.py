@@ -17,7 +17,17 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 # Each program, and the most bytes that it may add to an empty one on x86-64.
-BUDGETS = {"one_cast": 150_000, "one_reduction": 150_000, "all_casts": 1_500_000, "all_operators": 3_000_000}
+BUDGETS = {
+    "one_cast": 150_000,
+    "one_reduction": 150_000,
+    "one_arg_max": 200_000,
+    "all_casts": 1_500_000,
+    "all_operators": 3_000_000,
+    "self_test": 3_500_000,
+}
+# The programs that every release can build, and that call none of the families below.
+PORTABLE = ["one_cast", "one_reduction", "all_casts", "all_operators"]
+OTHER_FAMILIES = [b"narrowcast_kernels_select", b"narrowcast_kernels_stochastic", b"driver10interleave"]
 MANIFEST = """
 [package]
 name = "footprint"
@@ -83,7 +93,7 @@ def build_revision(revision: str) -> Build:
     with tempfile.TemporaryDirectory() as checkout:
         archive = subprocess.run(["git", "archive", revision], cwd=CHECKOUT, check=True, stdout=subprocess.PIPE)
         subprocess.run(["tar", "-x", "-C", checkout], input=archive.stdout, check=True)
-        return build(Path(checkout), list(BUDGETS))
+        return build(Path(checkout), PORTABLE)
 
 
 def print_row(label: str, cells: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ use libfuzzer_sys::arbitrary::{self, Arbitrary};
 use libfuzzer_sys::fuzz_target;
 use narrowcast::ScaleRule::*;
 use narrowcast::*;
-use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, Type, on_every_backend};
+use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, Type, on_every_backend, spec_of};
 
 #[derive(Arbitrary, Debug)]
 enum Case {
@@ -19,8 +19,12 @@ enum Case {
         fitted: bool,
         factors: (Input, Option<Input>),
     },
+    Dynamic,
     Blocks {
         element: Type,
+        axis: Option<Number>,
+        /// For stochastic rounding.
+        seed: Option<u64>,
         block: (u8, Number, Number),
         rule: u8,
         scale_dtype: Option<Type>,
@@ -49,8 +53,17 @@ fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
             None => linear(x, scale, None, options),
         });
     }
+    Case::Dynamic => {
+        let results = on_every_backend(|context| context.dynamic_quantize_linear(x));
+        assert_eq!(
+            results.map(|(codes, ..)| spec_of(&codes)),
+            infer::dynamic_quantize_linear(x.dtype(), x.shape())
+        );
+    }
     Case::Blocks {
         element,
+        axis,
+        seed,
         block: (kind, rows, cols),
         rule,
         scale_dtype,
@@ -71,7 +84,7 @@ fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
         scheme.scale_dtype = scale_dtype.map_or(scheme.scale_dtype, Type::get);
         blocks(
             x,
-            scheme,
+            (scheme.axis(axis.map_or(-1, Number::get)), seed),
             QuantizeOptions::new().tensor_amax(tensor_amax).tensor_scale(tensor_scale),
             to.get(),
             part.map(Number::get),
@@ -100,7 +113,7 @@ fn linear(
         (scale.dtype(), scale.shape()),
         zero.map(|zero| (zero.dtype(), zero.shape())),
     );
-    let spec = |y: Tensor| TensorSpec::new(y.dtype(), y.shape()).unwrap();
+    let spec = |y: Tensor| spec_of(&y);
     let codes = on_every_backend(|context| context.quantize_linear(x, scale, zero, options));
     assert_eq!(codes.map(spec), infer::quantize_linear(inputs.0, inputs.1, inputs.2, options));
 
@@ -114,7 +127,7 @@ fn linear(
 
 fn blocks(
     x: &TensorView<'_>,
-    scheme: Scheme,
+    (scheme, seed): (Scheme, Option<u64>),
     options: QuantizeOptions,
     to: DType,
     [axis, start, end]: [i64; 3],
@@ -123,7 +136,11 @@ fn blocks(
     if infer::quantize(x.dtype(), x.shape(), scheme).is_ok_and(|(_, scales)| scales.len() > MAX_ELEMENTS) {
         return;
     }
-    let Ok(q) = on_every_backend(|context| context.quantize(x, scheme, options)) else { return };
+    let quantize = |context: &Context| match seed {
+        Some(seed) => context.quantize_stochastic(x, scheme, options, RandomBits::new(seed)),
+        None => context.quantize(x, scheme, options),
+    };
+    let Ok(q) = on_every_backend(quantize) else { return };
     let Ok(values) = on_every_backend(|context| context.dequantize(&q.view(), to)) else { return };
     let before = stats(x).unwrap();
     let not_finite = before.nan_count + before.pos_inf_count + before.neg_inf_count;
@@ -137,7 +154,7 @@ fn blocks(
             expected.as_bytes()
         );
     }
-    if let ([_, row_len @ (1..)], Ok(bytes)) = (x.shape(), x.as_bytes()) {
+    if let ([_, row_len @ (1..)], Ok(bytes), -1, None) = (x.shape(), x.as_bytes(), scheme.axis, seed) {
         planned(bytes, x.dtype(), *row_len, &q);
     }
 }

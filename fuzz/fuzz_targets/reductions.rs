@@ -5,7 +5,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use narrowcast::{CastOptions, Context, DType, ReduceOptions, Result, Tensor, TensorSpec, TensorView, infer};
-use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, numbers, on_every_backend};
+use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, codes_of, numbers, on_every_backend};
 
 type Infer = fn(DType, &[usize], &[i64], ReduceOptions) -> Result<TensorSpec>;
 type Reduce = fn(&Context, &TensorView<'_>, &[i64], ReduceOptions) -> Result<Tensor>;
@@ -35,7 +35,10 @@ fuzz_target!(|case: (u8, Vec<Number>, [bool; 2], Input)| {
                 let dense = narrowcast::cast(x, x.dtype(), CastOptions::new());
                 let step =
                     |y: Tensor, &axis| reduce(Context::global()?, &y.view(), &[axis], ReduceOptions::new());
-                assert_eq!(y.as_bytes(), axes.iter().try_fold(dense.unwrap(), step).unwrap().as_bytes());
+                assert_eq!(
+                    codes_of(&y.view()),
+                    codes_of(&axes.iter().try_fold(dense.unwrap(), step).unwrap().view())
+                );
             }
         }
         (y, spec) => assert_eq!(y.err(), spec.err()),

@@ -1,17 +1,19 @@
-//! SplitToSequence: the copies against scalar, and against the views.
+//! Split and SplitToSequence: the copies against scalar, and against the views.
 
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use narrowcast::{Backend, Context, MAX_PARTS, Split, SplitOptions, infer};
-use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, numbers, on_every_backend};
+use narrowcast::{MAX_PARTS, Split, SplitOptions, infer};
+use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, codes_of, numbers, on_every_backend};
 
-fuzz_target!(|case: (Number, bool, Option<Result<Number, Vec<Number>>>, Input)| {
+fuzz_target!(|case: (Number, bool, Option<Result<(Number, bool), Vec<Number>>>, Input)| {
     let (axis, keepdims, split, input) = case;
     let split = split.map(|split| split.map_err(|lengths| numbers(&lengths)));
     let split = match &split {
         None => Split::Ones,
-        Some(Ok(every)) => Split::Every(every.get()),
+        Some(Ok((every, false))) => Split::Every(every.get()),
+        Some(Ok((count, true))) if (MAX_ELEMENTS..=MAX_PARTS).contains(&(count.get() as usize)) => return,
+        Some(Ok((count, true))) => Split::Parts(count.get() as usize),
         Some(Err(lengths)) => Split::Lengths(lengths),
     };
     // Millions of empty parts are allowed, and would only be slow.
@@ -24,19 +26,14 @@ fuzz_target!(|case: (Number, bool, Option<Result<Number, Vec<Number>>>, Input)| 
     input.with_view(|x| {
         match (on_every_backend(|context| context.split_to_sequence_owned(x, split, options)), specs) {
             (Ok(parts), Ok(specs)) => {
-                let views = narrowcast::split_to_sequence(x, split, options).unwrap();
                 assert!(parts.iter().map(|part| part.shape()).eq(specs.iter().map(|spec| spec.shape())));
+                // A packed part can be a view only if it keeps to whole bytes.
+                let Ok(views) = narrowcast::split_to_sequence(x, split, options) else {
+                    return assert!(x.is_packed());
+                };
                 assert!(parts.iter().map(|part| part.shape()).eq(views.iter().map(|view| view.shape())));
-                for (part, view) in
-                    parts.iter().zip(&views).filter(|(_, view)| !view.shape().is_empty() && !view.is_empty())
-                {
-                    // A split into one part copies a view of any type.
-                    let copy = Context::from(Backend::SCALAR).split_to_sequence_owned(
-                        view,
-                        Split::Every(i64::MAX),
-                        SplitOptions::new(),
-                    );
-                    assert_eq!(part.as_bytes(), copy.unwrap()[0].as_bytes());
+                for (part, view) in parts.iter().zip(&views) {
+                    assert_eq!(codes_of(&part.view()), codes_of(view));
                 }
             }
             (parts, specs) => assert_eq!(parts.err(), specs.err()),

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use libfuzzer_sys::arbitrary::{self, Arbitrary};
-use narrowcast::{Backend, CastOptions, Context, DType, Error, Executor, Result, RoundMode, TensorView};
+use narrowcast::{
+    Backend, CastOptions, ConcatOptions, Context, DType, Error, Executor, Result, RoundMode, Tensor,
+    TensorSpec, TensorView,
+};
 
 /// Larger tensors are described and inferred, but not computed: that would only be slow.
 pub const MAX_ELEMENTS: usize = 1 << 16;
@@ -131,6 +134,21 @@ impl Input {
             _ => {}
         }
     }
+}
+
+pub fn spec_of(tensor: &Tensor) -> TensorSpec {
+    TensorSpec::new(tensor.dtype(), tensor.shape()).unwrap()
+}
+
+/// The elements in row-major order, with a byte for each that has fewer bits.
+pub fn codes_of(x: &TensorView<'_>) -> Vec<u8> {
+    let copy = match x.dtype().bits() {
+        ..8 => narrowcast::cast(x, x.dtype(), CastOptions::new()).and_then(|x| narrowcast::unpack(&x.view())),
+        // Joining one part copies a view of any type.
+        _ => Context::from(Backend::SCALAR)
+            .concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(true)),
+    };
+    copy.unwrap().as_bytes().to_vec()
 }
 
 /// Claims three threads, and runs their jobs one after another, which keeps each run repeatable.

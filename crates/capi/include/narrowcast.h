@@ -34,7 +34,8 @@
 #define NARROWCAST_UNPACKED 1
 
 // A flag for an output: its `shape` has `2 * rank` entries, which are the lengths and then the strides. Those are as
-// for an input, but must not make elements overlap. The gaps between the elements are never read or written.
+// for an input, but must not make elements overlap. The gaps between the elements are never read or written,
+// but no other tensor of the same call may lie in them.
 #define NARROWCAST_STRIDED 2
 
 // What became of a call. Later versions may add failures, so compare with `NARROWCAST_OK`.
@@ -427,6 +428,15 @@ enum narrowcast_status narrowcast_infer_cast(const struct narrowcast_tensor *x,
                                              int32_t to,
                                              struct narrowcast_spec *result);
 
+// The result of a stochastic cast, which takes fewer types.
+enum narrowcast_status narrowcast_infer_cast_stochastic(const struct narrowcast_tensor *x,
+                                                        int32_t to,
+                                                        struct narrowcast_spec *result);
+
+// The codes of DynamicQuantizeLinear.
+enum narrowcast_status narrowcast_infer_dynamic_quantize_linear(const struct narrowcast_tensor *x,
+                                                                struct narrowcast_spec *result);
+
 // The result of IsInf. The bit mask takes `(count + 7) / 8` bytes.
 enum narrowcast_status narrowcast_infer_is_inf(const struct narrowcast_tensor *x,
                                                struct narrowcast_spec *result);
@@ -456,8 +466,13 @@ enum narrowcast_status narrowcast_infer_reduce_max_abs(const struct narrowcast_t
                                                        const struct narrowcast_reduce_options *options,
                                                        struct narrowcast_spec *result);
 
-// The result of ArgMax or ArgMin.
+// The result of ArgMax.
 enum narrowcast_status narrowcast_infer_arg_max(const struct narrowcast_tensor *x,
+                                                const struct narrowcast_arg_options *options,
+                                                struct narrowcast_spec *result);
+
+// The result of ArgMin.
+enum narrowcast_status narrowcast_infer_arg_min(const struct narrowcast_tensor *x,
                                                 const struct narrowcast_arg_options *options,
                                                 struct narrowcast_spec *result);
 

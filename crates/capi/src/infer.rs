@@ -83,6 +83,29 @@ pub unsafe extern "C" fn narrowcast_infer_cast(
     unsafe { infer_one(x, result, |dtype, shape| Ok(infer::cast(dtype, shape, DType::from_onnx(to)?)?)) }
 }
 
+/// The result of a stochastic cast, which takes fewer types.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_cast_stochastic(
+    x: *const narrowcast_tensor,
+    to: i32,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe {
+        infer_one(x, result, |dtype, shape| Ok(infer::cast_stochastic(dtype, shape, DType::from_onnx(to)?)?))
+    }
+}
+
+/// The codes of DynamicQuantizeLinear.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_dynamic_quantize_linear(
+    x: *const narrowcast_tensor,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_one(x, result, |dtype, shape| Ok(infer::dynamic_quantize_linear(dtype, shape)?)) }
+}
+
 /// The result of IsInf. The bit mask takes `(count + 7) / 8` bytes.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_infer_is_inf(
@@ -159,7 +182,7 @@ pub unsafe extern "C" fn narrowcast_infer_reduce_max_abs(
     unsafe { infer_reduction(infer::reduce_max_abs, x, (axes, axis_count), options, result) }
 }
 
-/// The result of ArgMax or ArgMin.
+/// The result of ArgMax.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_infer_arg_max(
     x: *const narrowcast_tensor,
@@ -168,6 +191,17 @@ pub unsafe extern "C" fn narrowcast_infer_arg_max(
 ) -> narrowcast_status {
     // SAFETY: the caller's pointers are what they say.
     unsafe { infer_one(x, result, |dtype, shape| Ok(infer::arg_max(dtype, shape, Options::read(options)?)?)) }
+}
+
+/// The result of ArgMin.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_infer_arg_min(
+    x: *const narrowcast_tensor,
+    options: *const narrowcast_arg_options,
+    result: *mut narrowcast_spec,
+) -> narrowcast_status {
+    // SAFETY: the caller's pointers are what they say.
+    unsafe { infer_one(x, result, |dtype, shape| Ok(infer::arg_min(dtype, shape, Options::read(options)?)?)) }
 }
 
 /// The values and the indices of TopK.

@@ -48,7 +48,8 @@ pub enum narrowcast_dtype {
 pub const NARROWCAST_UNPACKED: u32 = 1;
 
 /// A flag for an output: its `shape` has `2 * rank` entries, which are the lengths and then the strides. Those are as
-/// for an input, but must not make elements overlap. The gaps between the elements are never read or written.
+/// for an input, but must not make elements overlap. The gaps between the elements are never read or written,
+/// but no other tensor of the same call may lie in them.
 pub const NARROWCAST_STRIDED: u32 = 2;
 
 /// An input. Its bytes need no alignment and no padding. All from its lowest element to its highest must be

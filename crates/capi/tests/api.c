@@ -215,6 +215,136 @@ static void other_reductions_and_tests(const narrowcast_context *context) {
     CHECK(stats.first_non_finite == -1 && isnan(stats.min));
 }
 
+static void searches(const narrowcast_context *context) {
+    const float values[] = {1, NAN, NAN, 4, -0.0f, 0};
+    const narrowcast_tensor x = IN(values, NARROWCAST_FLOAT, 2, 3);
+    int64_t indices[4];
+    uint8_t bytes[2];
+    float best[4];
+    narrowcast_spec spec, index_spec;
+
+    OK(narrowcast_arg_max(context, &x, NULL, &OUT(indices, NARROWCAST_INT64, 1, 3)));
+    SAME(indices, int64_t, 1, 0, 0);
+    narrowcast_arg_options arg = NARROWCAST_ARG_OPTIONS_INIT;
+    arg.axis = -1;
+    arg.keepdims = 0;
+    OK(narrowcast_arg_min(context, &x, &arg, &OUT(bytes, NARROWCAST_UINT8, 2)));
+    SAME(bytes, uint8_t, 1, 1);
+    arg.select_last_index = 1;
+    OK(narrowcast_arg_min(context, &x, &arg, &OUT(bytes, NARROWCAST_UINT8, 2)));
+    SAME(bytes, uint8_t, 2, 2);
+    OK(narrowcast_infer_arg_min(&x, &arg, &spec));
+    CHECK(spec.dtype == NARROWCAST_INT64 && spec.rank == 1 && spec.count == 2);
+    arg.index_dtype = NARROWCAST_UINT8;
+    FAILS(narrowcast_infer_arg_max(&IN(NULL, NARROWCAST_FLOAT, 257), &arg, &spec), NARROWCAST_BAD_DTYPE, "257");
+    FAILS(narrowcast_infer_arg_max(&IN(NULL, NARROWCAST_FLOAT, 2, 0), &arg, &spec), NARROWCAST_BAD_SHAPE, "[2, 0]");
+
+    const narrowcast_tensor six = IN(SIX, NARROWCAST_FLOAT, 2, 3);
+    const narrowcast_output top = OUT(best, NARROWCAST_FLOAT, 2, 2), places = OUT(indices, NARROWCAST_INT64, 2, 2);
+    OK(narrowcast_top_k(context, &six, 2, NULL, &top, &places));
+    SAME(best, float, 3, 1, 500, 6);
+    SAME(indices, int64_t, 2, 0, 0, 2);
+    narrowcast_top_k_options smallest = NARROWCAST_TOP_K_OPTIONS_INIT;
+    smallest.largest = 0;
+    OK(narrowcast_top_k(context, &six, 2, &smallest, &top, &places));
+    FAILS(narrowcast_top_k(context, &six, 4, NULL, &top, &places), NARROWCAST_BAD_ARGUMENT, "k is 4");
+    FAILS(narrowcast_top_k(context, &six, 2, NULL, &top, &OUT(best, NARROWCAST_INT32, 2, 2)), NARROWCAST_OVERLAP, "`indices`");
+    SAME(best, float, -2, 1, -INFINITY, 6);
+    OK(narrowcast_infer_top_k(&six, 0, NULL, &spec, &index_spec));
+    CHECK(spec.dtype == NARROWCAST_FLOAT && index_spec.dtype == NARROWCAST_INT64 && spec.count == 0);
+}
+
+static void joins(const narrowcast_context *context) {
+    const narrowcast_tensor parts[] = {IN(SIX, NARROWCAST_FLOAT, 2, 1), IN(SIX + 2, NARROWCAST_FLOAT, 2, 2)};
+    float whole[6], front[4], back[2];
+    narrowcast_spec spec;
+    narrowcast_concat_options options = NARROWCAST_CONCAT_OPTIONS_INIT;
+    FAILS(narrowcast_infer_concat(parts, 2, &options, &spec), NARROWCAST_BAD_SHAPE, "[2, 2]");
+    FAILS(narrowcast_infer_concat(NULL, 2, &options, &spec), NARROWCAST_BAD_POINTER, "`parts`");
+    options.axis = 1;
+    OK(narrowcast_concat(context, parts, 2, &options, &OUT(whole, NARROWCAST_FLOAT, 2, 3)));
+    SAME(whole, float, 1, 3, 500, -2, -INFINITY, 6);
+    options.new_axis = 1;
+    OK(narrowcast_infer_concat(parts, 1, &options, &spec));
+    CHECK(spec.rank == 3);
+
+    narrowcast_split_options halves = NARROWCAST_SPLIT_OPTIONS_INIT;
+    halves.axis = 1;
+    halves.num_outputs = 2;
+    const narrowcast_output outs[] = {OUT(front, NARROWCAST_FLOAT, 2, 2), OUT(back, NARROWCAST_FLOAT, 2, 1)};
+    OK(narrowcast_split_to_sequence_into(context, &IN(whole, NARROWCAST_FLOAT, 2, 3), NULL, &halves, outs, 2));
+    SAME(front, float, 1, 3, -2, -INFINITY);
+    SAME(back, float, 500, 6);
+
+    // Three nibbles and one: the second part starts in the middle of a byte.
+    const uint8_t nibbles[] = {0x21, 0x03};
+    uint8_t joined[2];
+    const narrowcast_tensor packed[] = {IN(nibbles, NARROWCAST_UINT4, 3), IN(nibbles, NARROWCAST_UINT4, 1)};
+    OK(narrowcast_concat(context, packed, 2, NULL, &OUT(joined, NARROWCAST_UINT4, 4)));
+    SAME(joined, uint8_t, 0x21, 0x13);
+    OK(narrowcast_reduce_max(context, packed, NULL, 0, NULL, &OUT(joined, NARROWCAST_UINT4, 1)));
+    CHECK(joined[0] == 3);
+    OK(narrowcast_top_k(context, packed, 2, NULL, &OUT(joined, NARROWCAST_UINT4, 2), &OUT(front, NARROWCAST_INT32, 2)));
+    CHECK(joined[0] == 0x23);
+
+    // No row of this part is whole bytes, but each two rows are.
+    const uint8_t cube[] = {0, 0, 0, 0x21, 0x43, 0x65, 0, 0, 0, 0x11, 0x22, 0x33};
+    narrowcast_tensor part = IN(cube + 3, NARROWCAST_UINT4, 2, 2, 3);
+    part.strides = DIMS(12, 3, 1);
+    OK(narrowcast_cast(context, &part, NULL, &OUT(whole, NARROWCAST_UINT8, 2, 2, 3)));
+    SAME(whole, uint8_t, 1, 2, 3, 4, 5, 6, 1, 1, 2, 2, 3, 3);
+}
+
+static void strided_outputs(const narrowcast_context *context) {
+    const narrowcast_tensor x = IN(SIX, NARROWCAST_FLOAT, 2, 2);
+    int16_t cache[] = {9, 9, 9, 9, 9, 9, 9, 9};
+    narrowcast_output out = {cache + 2, 6 * sizeof *cache, NARROWCAST_INT16, NARROWCAST_STRIDED, 2, DIMS(2, 2, 4, 1)};
+    OK(narrowcast_cast(context, &x, NULL, &out));
+    SAME(cache, int16_t, 9, 9, 1, -2, 9, 9, 3, 500);
+    out.shape = DIMS(2, 2, -2, 1);
+    OK(narrowcast_cast(context, &x, NULL, &out));
+    out.shape = DIMS(2, 2, 0, 1);
+    FAILS(narrowcast_cast(context, &x, NULL, &out), NARROWCAST_BAD_SHAPE, "overlap");
+    out.shape = DIMS(2, 2, 5, 1);
+    FAILS(narrowcast_cast(context, &x, NULL, &out), NARROWCAST_BAD_SHAPE, "12");
+    SAME(cache, int16_t, 3, 500, 1, -2, 9, 9, 3, 500);
+}
+
+static void other_roundings(const narrowcast_context *context) {
+    const float values[] = {-10, 3, 500};
+    uint8_t codes[64], later[32], zero_point;
+    float x[64], scale, scales[2];
+    OK(narrowcast_dynamic_quantize_linear(context, &IN(values, NARROWCAST_FLOAT, 3), &OUT(codes, NARROWCAST_UINT8, 3),
+                                          &scale, &zero_point));
+    SAME(codes, uint8_t, 0, 7, 255);
+    CHECK(scale == 2 && zero_point == 5);
+    FAILS(narrowcast_dynamic_quantize_linear(context, &IN(values, NARROWCAST_FLOAT, 3), &OUT(codes, NARROWCAST_UINT8, 3),
+                                             NULL, &zero_point), NARROWCAST_BAD_POINTER, "`scale`");
+
+    narrowcast_spec spec;
+    OK(narrowcast_infer_dynamic_quantize_linear(&IN(NULL, NARROWCAST_FLOAT16, 3), &spec));
+    CHECK(spec.dtype == NARROWCAST_UINT8);
+    FAILS(narrowcast_infer_cast_stochastic(&IN(NULL, NARROWCAST_FLOAT, 3), NARROWCAST_INT8, &spec), NARROWCAST_BAD_DTYPE, "int8");
+
+    // Halfway between the codes 0x38 and 0x39.
+    for (int index = 0; index < 64; index++) x[index] = 1.0625f;
+    OK(narrowcast_cast_stochastic(context, &IN(x, NARROWCAST_FLOAT, 64), NULL, 7, 0, &OUT(codes, NARROWCAST_FLOAT8E4M3FN, 64)));
+    OK(narrowcast_cast_stochastic(context, &IN(x, NARROWCAST_FLOAT, 32), NULL, 7, 32, &OUT(later, NARROWCAST_FLOAT8E4M3FN, 32)));
+    CHECK(memchr(codes, 0x38, 32) && memchr(codes, 0x39, 32) && !memcmp(codes + 32, later, 32));
+    FAILS(narrowcast_cast_stochastic(context, &IN(x, NARROWCAST_FLOAT, 64), NULL, 7, 0, &OUT(codes, NARROWCAST_INT8, 64)),
+          NARROWCAST_BAD_DTYPE, "stochastic");
+
+    // The first row gives each column a scale of 1, so that the others round as in the cast.
+    narrowcast_scheme columns = NARROWCAST_SCHEME_INIT;
+    columns.block = NARROWCAST_BLOCK_ROW;
+    columns.has_axis = 1;
+    x[0] = x[1] = 448;
+    OK(narrowcast_quantize_stochastic(context, &IN(x, NARROWCAST_FLOAT, 16, 2), &columns, NULL, 7, 32,
+                                      &OUT(codes, NARROWCAST_FLOAT8E4M3FN, 16, 2), &OUT(scales, NARROWCAST_FLOAT, 1, 2), NULL));
+    SAME(scales, float, 1, 1);
+    CHECK(codes[0] == 0x7E && !memcmp(codes + 2, later + 2, 30));
+}
+
 static void plans(const narrowcast_context *context) {
     narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
     narrowcast_quantize_options options = NARROWCAST_QUANTIZE_OPTIONS_INIT;
@@ -399,6 +529,10 @@ int main(void) {
             other_reductions_and_tests(context);
             quantization(context);
             plans(context);
+            searches(context);
+            joins(context);
+            strided_outputs(context);
+            other_roundings(context);
         }
         host_float_settings(context);
     }

@@ -12,8 +12,9 @@ use crate::{Backend, Fault, LINE, Ranker, Traffic};
 const BATCH: usize = 8192;
 /// The most extremes that are held at a time.
 const EXTREMES: usize = 128;
-/// A longer row is cut into chunks of at least this many bytes, and only the chunk that wins is searched.
-const CHUNK: usize = 2048;
+/// A longer row is cut into chunks, and only the chunk that wins is searched. One more chunk costs as much as chunks
+/// that are this many bytes longer, so the sum is least where a chunk is the geometric mean of this and the row.
+const CHUNK_COST: usize = 1024;
 
 /// ArgMax or ArgMin on one type, with its kernels. Made in a `const`, it links no others.
 #[derive(Clone, Copy, Debug)]
@@ -80,24 +81,22 @@ impl ArgSearch {
     ) -> u64 {
         let (size, cached) = (self.storage().size(), &Traffic::cached());
         let extreme_of = |run: &[u8]| self.ranker.for_runs().all(backend, run, cached).to_le_bytes();
-        let search = |run: &[u8]| {
-            let mut found = [0];
-            self.equal.run(tier, &Rows::dense(run, run.len()), &extreme_of(run), &mut found, None);
-            found[0]
-        };
-        if run.len() <= BATCH {
-            return search(run);
-        }
-        let chunk = run.len().div_ceil(EXTREMES).max(CHUNK).next_multiple_of(LINE);
+        let chunk = (run.len().isqrt() * CHUNK_COST.isqrt()).max(run.len().div_ceil(EXTREMES));
+        let chunk = chunk.next_multiple_of(LINE);
         let (whole, count) = (Rows::dense(run, chunk), run.len().div_ceil(chunk));
         let (of_whole, of_rest) = extremes[..count * size].split_at_mut(whole.count * size);
         self.ranker.rows(backend, whole, Sink::Write(Output::new(of_whole)), traffic);
         if !of_rest.is_empty() {
             of_rest.copy_from_slice(&extreme_of(&run[whole.count * chunk..])[..size]);
         }
+        let extreme = extreme_of(&extremes[..count * size]);
+        let search = |run: &[u8]| {
+            let mut found = [0];
+            self.equal.run(tier, &Rows::dense(run, run.len()), &extreme, &mut found, None);
+            found[0]
+        };
         let start = search(&extremes[..count * size]) as usize * chunk;
-        (start / size) as u64
-            + self.in_run((backend, tier), &run[start..run.len().min(start + chunk)], extremes, cached)
+        (start / size) as u64 + search(&run[start..run.len().min(start + chunk)])
     }
 
     /// Whether [`columns`](Self::columns) takes so many rows.

@@ -211,12 +211,11 @@ fn as_bytes(dtype: DType, shape: &[usize], strides: &[isize]) -> Result<(PerAxis
         0 if count >= 0 => Ok(count / 8 * dtype.bits() as isize + count % 8 * dtype.bits() as isize / 8),
         _ => Err(Error::InvalidLayout { dtype, reason }),
     };
-    let ([outer @ .., row], [outer_strides @ .., 1]) = (shape, strides) else {
-        return Err(Error::InvalidLayout { dtype, reason });
-    };
-    let steps =
-        outer.iter().zip(outer_strides).map(|(&len, &stride)| if len > 1 { bytes(stride) } else { Ok(0) });
-    let row = bytes(*row as isize)? as usize;
+    // The last axes form one row, as far as their elements lie end to end.
+    let first_in_row = (0..shape.len()).find(|&axis| is_row_major(&shape[axis..], &strides[axis..]));
+    let (outer, row) = shape.split_at(first_in_row.unwrap_or(shape.len()));
+    let steps = outer.iter().zip(strides).map(|(&len, &stride)| if len > 1 { bytes(stride) } else { Ok(0) });
+    let row = bytes(row.iter().product::<usize>() as isize)? as usize;
     Ok((memory::collect(outer.iter().copied().chain([row]))?, memory::try_collect(steps.chain([Ok(1)]))?))
 }
 

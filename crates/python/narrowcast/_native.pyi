@@ -159,7 +159,7 @@ def top_k(
     axis: SupportsIndex = -1,
     *,
     largest: bool = True,
-    dtype: _DType | None = None,
+    index_dtype: _DType | None = None,
     out: tuple[_Tensor, _Tensor] | None = None,
 ) -> tuple[_Tensor, _Tensor]: ...
 def stats(x: _Tensor) -> tuple[int, int, int, int | None, float | None, float | None]: ...

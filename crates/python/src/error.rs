@@ -53,9 +53,10 @@ pub fn exception(error: Error) -> PyErr {
     }
     let message = error.to_string();
     match error {
-        Error::UnknownDType { .. } | Error::UnsupportedDType { .. } | Error::DTypeMismatch { .. } => {
-            PyTypeError::new_err(message)
-        }
+        Error::UnknownDType { .. }
+        | Error::UnsupportedDType { .. }
+        | Error::DTypeMismatch { .. }
+        | Error::PartDTypeMismatch { .. } => PyTypeError::new_err(message),
         Error::ThreadsUnavailable { .. } => PyRuntimeError::new_err(message),
         Error::Mismatch(_) => MismatchError::new_err(message),
         _ => PyValueError::new_err(message),

@@ -76,23 +76,23 @@ fn search<'py>(
 
 /// The `k` largest or smallest elements along `axis`, best first, and their indices, as ONNX's TopK gives them.
 ///
-/// Of equal values the one with the lower index comes first, and NaN is the largest. `dtype` is that of the indices, as
+/// Of equal values the one with the lower index comes first, and NaN is the largest. `index_dtype` is as `dtype` is
 /// in `arg_max`. `out` is a pair of arrays, for the values and the indices.
 #[pyfunction]
 #[pyo3(
-    signature = (x, k, axis = -1, *, largest = Flag(true), dtype = None, out = None),
-    text_signature = "(x, k, axis=-1, *, largest=True, dtype=None, out=None)"
+    signature = (x, k, axis = -1, *, largest = Flag(true), index_dtype = None, out = None),
+    text_signature = "(x, k, axis=-1, *, largest=True, index_dtype=None, out=None)"
 )]
 pub fn top_k<'py>(
     x: &Object<'py>,
     k: &Object<'py>,
     axis: i64,
     largest: Flag,
-    dtype: Option<&Object<'py>>,
+    index_dtype: Option<&Object<'py>>,
     out: Option<(Object<'py>, Object<'py>)>,
 ) -> PyResult<(Object<'py>, Object<'py>)> {
     let (x, k, named, (values, indices)) =
-        (Operand::input(x)?, count("k", k)?, dtype.map(dtype::parse).transpose()?, out.unzip());
+        (Operand::input(x)?, count("k", k)?, index_dtype.map(dtype::parse).transpose()?, out.unzip());
     let outs = [Destination::like(&x, values)?, Destination::new(indices, false)?];
     let options = TopKOptions::new().axis(axis).largest(largest.0).index_dtype(outs[1].dtype_or(named)?);
     let (values, indices, ()) = call::run_into_two(

@@ -199,6 +199,33 @@ def test_the_plugin_and_the_backend_read_attributes_alike(opset, result, node):
     assert_agrees_with_the_backend(parse(opset, f"(float[2, 3] x) => ({result} y) {{ y = {node} (x) }}"), [x])
 
 
+@pytest.mark.parametrize(
+    ("opset", "results", "nodes"),
+    [
+        (11, "int64[1, 6] y", "y = ArgMax (x)"),
+        (13, "int64[70] y", "y = ArgMin <axis = -1, keepdims = 0, select_last_index = 1> (x)"),
+        (9, "float[70, 2] y, int64[70, 2] i", "y, i = TopK <k = 2> (x)"),
+        (24, "float[3, 6] y, int64[3, 6] i", "k = Constant <value_ints = [3]> () y, i = TopK <axis = 0, largest = 0> (x, k)"),
+        (11, "uint8[70, 6] y, float s, uint8 z", "y, s, z = DynamicQuantizeLinear (x)"),
+        (11, "float[70, 1] y, float[70, 5] z", "y, z = Split <axis = 1, split = [1, 5]> (x)"),
+        (13, "float[70, 3] y, float[70, 3] z", "y, z = Split <axis = 1> (x)"),
+        (18, "float[70, 3] y, float[70, 3] z", "y, z = Split <axis = -1, num_outputs = 2> (x)"),
+        (13, "float[70, 12] y", "y = Concat <axis = 1> (x, x)"),
+    ],
+)
+def test_searches_joins_and_dynamic_quantization_equal_the_runtimes(opset, results, nodes):
+    model, inputs = parse(opset, f"(float[70, 6] x) => ({results}) {{ {nodes} }}"), {"x": np.round(normal((70, 6)) * 3)}
+    stock = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    for ours in (session(model).run(None, inputs), onnx_backend.run_model(model, inputs)):
+        for actual, expected in zip(ours, stock, strict=True):
+            assert_same_bits(actual, expected)
+
+
+def test_wide_parts_stay_with_the_runtime():
+    model = parse(13, "(float[4, 64] x) => (float[4, 128] y) { y = Concat <axis = 1> (x, x) }")
+    assert not taken_nodes(onnxruntime.InferenceSession(model.SerializeToString(), session_options()))
+
+
 def test_axes_that_the_runtime_tolerates():
     model = one_node("ReduceMax", "float32", "float32")
     model.graph.input.append(helper.make_tensor_value_info("axes", onnx.TensorProto.INT64, None))
@@ -277,6 +304,12 @@ FUSED = {
     "a clamp": f"(float[4] x) => (float8e4m3fn[4] y) {FACTORS} {{ r = Relu (x) y = QuantizeLinear (r, s, f) }}",
     "a product of integers": f"""(uint8[4, 4] x, uint8[4, 4] w) => (float[4, 4] y) {FACTORS}
         {{ k = Mul (s, s) p = MatMulInteger (x, w, u, u) c = Cast <to = 1> (p) y = Mul (c, k) }}""",
+    "the place of a code": f"(uint8[4, 4] x) => (int64[1, 4] y) {FACTORS} {{ d = DequantizeLinear (x, s, u) y = ArgMax (d) }}",
+    "a join of codes": f"""(uint8[4, 2] x) => (uint8[4, 4] y) {FACTORS}
+        {{ d = DequantizeLinear (x, s, u) j = Concat <axis = 1> (d, d) y = QuantizeLinear (j, s, u) }}""",
+    "a dynamic product": f"""(float[4, 4] x, uint8[4, 4] w) => (float[4, 4] y) {FACTORS}
+        {{ q, t, z = DynamicQuantizeLinear (x) k = Mul (t, s) p = MatMulInteger (q, w, z, u)
+           c = Cast <to = 1> (p) y = Mul (c, k) }}""",
     "f16 in f32": """(float[4, 4] x, float16[4, 4] w) => (float[4, 4] y)
         { h = Cast <to = 10> (x) p = MatMul (h, w) y = Cast <to = 1> (p) }""",
     "an f16 maximum in f32": """(float16[4, 4] x) => (float16[1, 1] y)
@@ -301,7 +334,9 @@ def test_a_real_model_gives_the_same_outputs(file, tmp_path):
     inputs = {"input_ids": tokens, "attention_mask": tokens < 1050, "token_type_ids": tokens * 0}
     inputs = {name: value.astype("int64").reshape(2, -1) for name, value in inputs.items()}
     stock, ours = (optimized(model, make(), tmp_path) for make in (onnxruntime.SessionOptions, session_options))
-    assert taken_nodes(ours[0]) == [("/Cast", "Cast")]
+    # The queries, keys and values of each of the six layers share their codes, so the runtime cannot fuse that node.
+    expected = {"Cast": 1} | ({"DynamicQuantizeLinear": 6} if file == "model_quantized" else {})
+    assert Counter(op_type for _, op_type in taken_nodes(ours[0])) == expected
     assert ours[1] == stock[1]
     assert_same_bits(ours[0].run(None, inputs)[0], stock[0].run(None, inputs)[0])
 

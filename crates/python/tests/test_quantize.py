@@ -163,3 +163,23 @@ def test_a_given_tensor_scale_is_used_as_it_is():
     assert (q.tensor_scale, q.scales.tolist(), nc.unpack(q.codes).tolist()) == (scale, [1], [6])
     with pytest.raises(ValueError, match="tensor_scale"):
         nc.quantize(np.float32([1]), "nvfp4", tensor_scale=scale, tensor_amax=1)
+
+
+@pytest.mark.parametrize("name", ["mxfp4", "nvfp4", "fp8-row"])
+def test_blocks_down_the_columns_are_those_of_the_transpose(name):
+    x = normal((96, 10))
+    down, across = nc.quantize(x, name, axis=0, packed=False), nc.quantize(x.T, name, packed=False)
+    assert_same_bits(down.codes, across.codes.T)
+    assert_same_bits(down.scales, across.scales.T)
+    assert down.scheme == nc.Scheme(name, axis=0) != nc.Scheme(name)
+    values = nc.dequantize(across).T
+    assert_same_bits(nc.dequantize(pickle.loads(pickle.dumps(down))), values)
+    assert_same_bits(nc.dequantize(down[32:64, 3:5]), values[32:64, 3:5])
+
+
+def test_dynamic_quantization_follows_its_formula(each_backend):
+    x = normal((33, 70)) + 1
+    codes, scale, zero_point = nc.dynamic_quantize_linear(x)
+    assert scale == (x.max() - x.min()) / np.float32(255)
+    assert zero_point == np.round(-x.min() / scale)
+    assert_same_bits(codes, (np.round(x / scale) + zero_point).clip(0, 255).astype("uint8"))

@@ -129,6 +129,15 @@ pub enum Error {
     },
     /// A split or a concatenation has no parts at all.
     NoParts,
+    /// A part of a concatenation does not have the type of the first.
+    PartDTypeMismatch {
+        /// The part's place in the list.
+        index: usize,
+        /// Its type.
+        actual: DType,
+        /// The first part's type.
+        first: DType,
+    },
     /// A part of a concatenation does not have the shape of the first, apart from the axis that they are joined along.
     PartShapeMismatch {
         /// The part's place in the list.
@@ -314,6 +323,9 @@ impl fmt::Display for Error {
                 write!(f, "a split into {parts} parts is above the limit of {limit}")
             }
             Self::NoParts => f.write_str("there are no parts; expected at least one"),
+            Self::PartDTypeMismatch { index, actual, first } => {
+                write!(f, "part {index} has dtype {actual}, but part 0 has dtype {first}")
+            }
             Self::PartShapeMismatch { index, actual, first, axis } => {
                 write!(f, "part {index} has shape {actual:?}, but part 0 has shape {first:?}; ")?;
                 match axis {

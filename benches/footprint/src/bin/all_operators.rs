@@ -1,4 +1,4 @@
-//! A program that calls every operator of the first release, on types that it learns at run time.
+//! A program that casts, reduces, tests, splits and quantizes in every way, on types that it learns at run time.
 
 use std::hint::black_box;
 
@@ -25,5 +25,5 @@ fn main() -> Result<()> {
     black_box(split_to_sequence(x, Split::Ones, SplitOptions::new())?);
     black_box(split_to_sequence_owned(x, Split::Ones, SplitOptions::new())?);
     println!("{:?}", stats(x)?);
-    self_test()
+    Ok(())
 }

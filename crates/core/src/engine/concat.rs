@@ -136,7 +136,7 @@ impl Join<'_> {
         for x in self.parts {
             // Neither step can fail: the view has two axes and keeps to whole bytes, and a copy allocates nothing.
             let mut columns =
-                out.as_strided(&[self.rows, x.len() / self.rows], &[row_len as isize, 1], column)?;
+                out.strided_in_bytes(&[self.rows, x.len() / self.rows], &[row_len as isize, 1], column)?;
             Map { op: repack(x.storage, &columns), x }.run(engine, slice::from_mut(&mut columns))?;
             column += x.len() / self.rows;
         }

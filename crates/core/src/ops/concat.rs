@@ -2,7 +2,7 @@
 
 use alloc::string::String;
 
-use super::{Described, expect_dtype};
+use super::Described;
 use crate::engine::concat::Join;
 use crate::engine::{Axes, Map, repack};
 use crate::tensor::layout::{element_count, resolve_axis};
@@ -28,7 +28,9 @@ pub fn resolve<'a>(
     let axis = resolve_axis(options.axis, rank)?;
     let (free, mut len) = ((!options.new_axis).then_some(axis), 0usize);
     for (index, (own, shape)) in parts.enumerate() {
-        expect_dtype(dtype, own)?;
+        if own != dtype {
+            return Err(Error::PartDTypeMismatch { index, actual: own, first: dtype });
+        }
         let agrees = |axis| Some(axis) == free || shape[axis] == first[axis];
         if shape.len() != first.len() || !(0..first.len()).all(agrees) {
             element_count(shape)?;

@@ -9,7 +9,7 @@ use narrowcast_types::{Output, Storage};
 
 use super::layout::{Layout, PerAxis, by_stride, per_axis, resolve_range};
 use crate::engine::Places;
-use crate::{DType, Error, Result, TensorViewMut};
+use crate::{DType, Error, Result, TensorViewMut, allocate};
 
 /// The elements of a view that is not contiguous. During `'a` they can be written, and nothing else touches them.
 pub struct Scattered<'a> {
@@ -49,19 +49,29 @@ impl<'a> TensorViewMut<'a> {
     /// # Errors
     ///
     /// If the view holds strings, or lacks the axis or the range. Each contiguous piece of a packed view must start
-    /// and end on a byte.
+    /// on a byte, and end on one or where this view does.
     pub fn slice_axis(&mut self, axis: i64, range: Range<usize>) -> Result<TensorViewMut<'_>> {
         let axis = resolve_range(self.shape(), axis, &range)?;
         self.require_numbers()?;
         if range.len() == self.shape[axis] {
-            let shape = per_axis(&self.shape)?;
-            return Ok(TensorViewMut { shape, ..self.reborrow()? });
+            return self.reborrow();
         }
         let (mut first, mut layout) = (self.bytes.as_mut_ptr(), Layout::contiguous(self.shape())?);
         if let Some(scattered) = &self.scattered {
             (first, layout.strides) = (scattered.first, per_axis(&scattered.strides)?);
         }
+        let count = layout.len();
         layout.narrow(axis, range);
+        if self.is_contiguous()
+            && layout.is_contiguous()
+            && layout.offset + layout.len() == count
+            && self.storage.is_whole(layout.offset)
+        {
+            // The end of a view has its last byte to itself, even if it does not fill it.
+            let mut end = self.reborrow()?;
+            end.bytes.take_front(end.storage.bytes(layout.offset));
+            return end.with_shape(&layout.shape);
+        }
         // SAFETY: these are some of this view's elements, and it stays borrowed.
         unsafe { TensorViewMut::at(first, layout, self.storage, self.is_rust_bool) }
     }
@@ -72,8 +82,7 @@ impl<'a> TensorViewMut<'a> {
     /// # Errors
     ///
     /// If this view is not contiguous, or an element lies outside it, or as for [`slice_axis`](Self::slice_axis).
-    /// It is also an error if some axes have more elements than the memory that they span, as with a stride of 0.
-    /// Where elements overlap in any other way, which of their results remains is unspecified.
+    /// It is also an error if two elements overlap, as with a stride of 0.
     pub fn as_strided(
         &mut self,
         shape: &[usize],
@@ -84,6 +93,17 @@ impl<'a> TensorViewMut<'a> {
         if !self.is_contiguous() {
             return Err(unusable(self.storage, "the gaps between its elements cannot be viewed"));
         }
+        Layout::strided(shape, strides, offset, self.shape().iter().product())?;
+        self.strided_in_bytes(shape, strides, offset)
+    }
+
+    /// Like `as_strided`, for the view of a job, which has no shape.
+    pub(crate) fn strided_in_bytes(
+        &mut self,
+        shape: &[usize],
+        strides: &[isize],
+        offset: usize,
+    ) -> Result<TensorViewMut<'_>> {
         let layout = Layout::in_bytes(self.storage, self.bytes.len(), shape, strides, offset)?;
         // SAFETY: the elements lie in this view's bytes, and it stays borrowed.
         unsafe { TensorViewMut::at(self.bytes.as_mut_ptr(), layout, self.storage, self.is_rust_bool) }
@@ -169,14 +189,9 @@ impl<'a> TensorViewMut<'a> {
                 slice::from_raw_parts_mut(first.cast::<MaybeUninit<u8>>(), storage.bytes(layout.len()))
             };
             view.bytes = Output::uninit(bytes);
+        } else if overlaps(&by_stride(&layout.shape, &layout.strides))? {
+            return Err(unusable(storage, "the strides of an output make its elements overlap"));
         } else {
-            let (mut count, mut span) = (1, 1);
-            for (stride, len) in by_stride(&layout.shape, &layout.strides) {
-                (count, span) = (count * len, span + (len - 1) * stride);
-                if count > span {
-                    return Err(unusable(storage, "the strides of an output make its elements overlap"));
-                }
-            }
             view.scattered = Some(Scattered { first, strides: layout.strides, borrow: PhantomData });
         }
         Ok(Self { shape: layout.shape, ..view })
@@ -195,6 +210,31 @@ impl<'a> TensorViewMut<'a> {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether two elements share a place, given the strides and lengths of the axes from the smallest stride up.
+fn overlaps(axes: &[(usize, usize)]) -> Result<bool> {
+    // An axis that steps over all that the axes before it span cannot cause an overlap. Nearly every axis does.
+    let (mut count, mut span, mut tangled) = (1, 1, &axes[..0]);
+    for (index, &(stride, len)) in axes.iter().enumerate() {
+        if stride < span {
+            tangled = &axes[..=index];
+        }
+        (count, span) = (count * len, span + (len - 1) * stride);
+        if count > span {
+            return Ok(true);
+        }
+    }
+    if tangled.is_empty() {
+        return Ok(false);
+    }
+    let (mut places, mut known) = (allocate::repeat(0, tangled.iter().map(|&(_, len)| len).product())?, 1);
+    for &(stride, len) in tangled {
+        (known..known * len).for_each(|index| places[index] = places[index - known] + stride);
+        known *= len;
+    }
+    places.sort_unstable();
+    Ok(places.windows(2).any(|pair| pair[0] == pair[1]))
 }
 
 fn unusable(storage: Storage, reason: &'static str) -> Error {

@@ -91,14 +91,12 @@ impl<'a> TensorViewMut<'a> {
         Ok(Self { shape: per_axis(shape)?, ..self })
     }
 
-    /// The same elements as a view for a job.
+    /// The same elements, which are not strings.
     #[inline]
     pub(crate) fn reborrow(&mut self) -> Result<TensorViewMut<'_>> {
-        let mut view = TensorViewMut::flat(self.bytes.reborrow(), self.storage, self.is_rust_bool);
-        if let Some(scattered) = &mut self.scattered {
-            (view.scattered, view.shape) = (Some(scattered.reborrow()?), per_axis(&self.shape)?);
-        }
-        Ok(view)
+        let scattered = self.scattered.as_mut().map(Scattered::reborrow).transpose()?;
+        let view = TensorViewMut::flat(self.bytes.reborrow(), self.storage, self.is_rust_bool);
+        TensorViewMut { scattered, ..view }.with_shape(&self.shape)
     }
 
     /// Other `bytes`, which a job must fill just as it would these.

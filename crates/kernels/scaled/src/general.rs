@@ -15,6 +15,7 @@ type LastFactors = [[f32; MAX_BYTES]; 2];
 /// The scales and the zero points of a run, in that order.
 #[derive(Clone, Copy)]
 enum Planes<'a> {
+    Uniform([f32; 2]),
     Grouped(Groups<'a, f32, 2>),
     Single([&'a [f32]; 2], &'a LastFactors),
 }
@@ -28,9 +29,11 @@ pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
     enter(
         #[inline(always)]
         |isa: S| {
-            let (Factors { scales, zeros, group }, run) = (*factors, run.take());
+            // The compiler would load anything behind a reference again after each store.
+            let (Factors { scales, zeros, group }, run, encoding) = (*factors, run.take(), encoding);
             let (to, planes, mut last) = (run.to.dtype(), [scales, zeros.unwrap_or(scales)], None);
             let planes = match group {
+                _ if scales.len() == 1 => Planes::Uniform([planes[0][0], planes[1][0]]),
                 1 => Planes::Single(planes, pad_last(planes, run.count - run.count % S::BYTES, &mut last)),
                 _ => Planes::Grouped(Groups::new(planes, group)),
             };
@@ -65,6 +68,10 @@ impl Planes<'_> {
     #[inline(always)]
     fn spread<S: Isa>(self, isa: S, plane: usize, start: usize) -> Block<S, f32> {
         match self {
+            Self::Uniform(factors) => Block::from_fn(
+                #[inline(always)]
+                |_| Vector::splat(isa, factors[plane]),
+            ),
             Self::Grouped(groups) => Block::from_fn(
                 // Narrow registers that share 16 elements also share the lookup.
                 #[inline(always)]

@@ -174,7 +174,11 @@ impl<W: Step, C: Step> ScaledStep for QuantizeToInt<W, C> {
         replace_nan(y, if encoding.nan_is_zero { MAGIC } else { lowest })
             .map(
                 #[inline(always)]
-                |y| y.max(lowest).min(highest).unsigned() - lowest.to_bits(),
+                |y| {
+                    // Packing into whole bytes saturates at the top by itself.
+                    let y = if C::OUT_BITS == 8 { y.max(lowest) } else { y.max(lowest).min(highest) };
+                    y.unsigned() - lowest.to_bits()
+                },
             )
             .resize_in_range::<C::Out>()
             .map(

@@ -148,6 +148,8 @@ fn views_that_overlap_share_a_byte_or_reach_outside_are_refused() {
     for (shape, strides) in [([2, 3], [0, 1]), ([3, 3], [1, 1]), ([2, 4], [3, 1])] {
         assert!(whole.as_strided(&shape, &strides, 0).unwrap_err().to_string().contains("elements overlap"));
     }
+    assert!(whole.as_strided(&[3, 2], &[2, 3], 0).is_ok());
+    assert!(TensorViewMut::new(&mut [0u8; 9], &[9]).unwrap().as_strided(&[3, 2], &[2, 4], 0).is_err());
     assert!(matches!(whole.as_strided(&[2, 4], &[5, 1], 0), Err(Error::OutOfBounds { .. })));
     assert!(whole.as_strided(&[4], &[2], 0).unwrap().as_strided(&[2], &[1], 0).is_err());
     drop(whole);
@@ -157,4 +159,15 @@ fn views_that_overlap_share_a_byte_or_reach_outside_are_refused() {
     }
     assert!(nibbles.as_strided(&[3], &[1], 0).is_err() && nibbles.as_strided(&[2, 2], &[-4, 1], 4).is_err());
     assert!(TensorViewMut::from_strings(&mut [String::new()], &[1]).unwrap().slice_axis(0, 0..1).is_err());
+}
+
+#[test]
+fn the_end_of_a_packed_view_can_be_filled_but_not_passed() {
+    let mut bytes = [0xFFu8; 3];
+    let mut five = TensorViewMut::from_bytes(DType::I4, &mut bytes, &[5]).unwrap();
+    assert!(matches!(five.as_strided(&[6], &[1], 0), Err(Error::OutOfBounds { .. })));
+    assert!(five.slice_axis(0, 3..5).is_err());
+    cast_into(&[1i8, 2, 3][..].into(), CastOptions::new(), &mut five.slice_axis(0, 2..5).unwrap()).unwrap();
+    drop(five);
+    assert_eq!(bytes, [0xFF, 0x21, 0x03]);
 }

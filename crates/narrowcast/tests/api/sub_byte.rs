@@ -36,6 +36,18 @@ fn packing_commutes_with_reductions_searches_splits_and_joins() {
             let [a, b] =
                 both.each_ref().map(|x| context.top_k(x, len.min(3), TopKOptions::new().axis(axis)).unwrap());
             assert_packs_to(&a.0, &b.0);
+            let (mut bytes, mut indices) = (vec![0xA5u8; a.0.as_bytes().len()], b.1);
+            let values = &mut TensorViewMut::from_bytes(dtype, &mut bytes, a.0.shape()).unwrap();
+            context
+                .top_k_into(
+                    &both[0],
+                    len.min(3),
+                    TopKOptions::new().axis(axis),
+                    values,
+                    &mut indices.view_mut(),
+                )
+                .unwrap();
+            assert_eq!((&bytes[..], indices.as_bytes()), (a.0.as_bytes(), a.1.as_bytes()));
 
             let [a, b] = both
                 .each_ref()
