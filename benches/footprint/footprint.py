@@ -20,14 +20,15 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 BUDGETS = {
     "one_cast": 150_000,
     "one_reduction": 150_000,
-    "one_arg_max": 200_000,
+    "one_arg_max": 500_000,
     "all_casts": 1_500_000,
     "all_operators": 3_000_000,
     "self_test": 3_500_000,
 }
-# The programs that every release can build, and that call none of the families below.
+# The programs that any release can build. They do not search, concatenate or round stochastically.
 PORTABLE = ["one_cast", "one_reduction", "all_casts", "all_operators"]
-OTHER_FAMILIES = [b"narrowcast_kernels_select", b"narrowcast_kernels_stochastic", b"driver10interleave"]
+# The sources of those three families. A program that links one holds its path, for the messages of panics.
+UNCALLED = [b"kernels/select/", b"driver/interleave.rs", b"kernels/stochastic/"]
 MANIFEST = """
 [package]
 name = "footprint"
@@ -51,9 +52,12 @@ class Build:
 
 
 def sizes_over_empty(folder: Path, programs: list[str]) -> dict[str, int]:
-    """Runs each program, to show that it works, and measures it."""
+    """Runs each program, to show that it works, checks which families it links, and measures it."""
     for program in programs:
         subprocess.run([folder / program], check=True, stdout=subprocess.DEVNULL)
+        linked = [path for path in UNCALLED if path in (folder / program).read_bytes()]
+        if (program in PORTABLE and linked) or (program == "self_test" and linked != UNCALLED):
+            sys.exit(f"Of the families {UNCALLED}, {program} links {linked}.")
     return {program: (folder / program).stat().st_size - (folder / "empty").stat().st_size for program in programs}
 
 

@@ -125,7 +125,7 @@ def torch(case: Case, x: np.ndarray, threads: int) -> Run:
     torch.set_num_threads(threads)
     parts, data, axis, k = _prepare(case, x)
     parts, outs = list(map(torch_view, parts)), list(map(torch_view, data))
-    # Beside the indices, `max` writes the values. It is several times as fast as `argmax` all the same.
+    # Beside the indices, `max` writes the values. `argmax` races under torch.compile.
     maxima = torch.empty_like(outs[0], dtype=parts[0].dtype)
     calls = {
         "arg_max": partial(torch.max, parts[0], axis, keepdim=True, out=(maxima, outs[0])),

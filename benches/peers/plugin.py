@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Race ONNX Runtime with narrowcast's provider against ONNX Runtime alone: single nodes, and a real model.
+"""Race ONNX Runtime with narrowcast's provider against ONNX Runtime alone, on single nodes.
 
 Each figure is a ratio of the fastest of several interleaved rounds; above 1, the plugin is the faster.
 """
@@ -14,14 +14,11 @@ from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean
 
-import numpy as np
+import inference
 import quantization
 import runners
 from cases import SIZES, TYPES, Case, all_cases
 from cliffs import speedup, values
-from huggingface_hub import hf_hub_download
-
-MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
 def nodes(count: int) -> Iterator[Case]:
@@ -40,12 +37,16 @@ def nodes(count: int) -> Iterator[Case]:
             scaled = partial(quantization.ScaledCase, name=codes + name, shape=shape, args=args)
             yield scaled(group="QuantizeLinear", op="quantize_linear", src="float32", dst=codes)
             yield scaled(group="DequantizeLinear", op="dequantize_linear", src=codes, dst="float32")
+    names = {"arg_max": "ArgMax", "top_k": "TopK", "concat": "Concat", "dynamic": "DynamicQuantizeLinear"}
+    yield from (replace(case, group=names[case.op]) for case in inference.all_cases(count) if case.op in names)
+    yield from (replace(case, group="Split") for case in all_cases(count) if case.op == "split")
 
 
 def race_nodes(count: int, threads: int, pattern: str) -> dict[str, dict[str, float]]:
     found: dict[str, dict[str, float]] = defaultdict(dict)
     for case in (case for case in nodes(count) if re.search(pattern, f"{case.group} {case.name}")):
-        runner = quantization.onnxruntime if isinstance(case, quantization.ScaledCase) else runners.onnxruntime
+        modules = {quantization.ScaledCase: quantization, inference.InferenceCase: inference}
+        runner = modules.get(type(case), runners).onnxruntime
         x = runners.empty(case.shape, case.src)
         x[...] = values(x.size, case.src).reshape(x.shape)
         try:
@@ -59,18 +60,9 @@ def race_nodes(count: int, threads: int, pattern: str) -> dict[str, dict[str, fl
     return found
 
 
-def race_model(file: str, threads: int) -> float:
-    path, tokens = hf_hub_download(MODEL, f"onnx/{file}.onnx"), np.arange(1000, 1128)[None]
-    inputs = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
-    stock, ours = (partial(runners.onnx_session(path, threads, plugin).run, None, inputs) for plugin in (False, True))
-    if not np.array_equal(stock()[0], ours()[0]):
-        raise SystemExit(f"the plugin changes the output of {file}")
-    return geometric_mean(speedup(ours, [stock]) for _ in range(10))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="regular expression over 'operator case', or 'model'")
+    parser.add_argument("pattern", nargs="?", default="", help="regular expression over 'operator case'")
     parser.add_argument("--elements", type=int, default=SIZES["cache"])
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--json", help="also write every figure to this file")
@@ -78,8 +70,6 @@ def main() -> None:
     warnings.simplefilter("ignore", RuntimeWarning)
 
     found = race_nodes(args.elements, args.threads, args.pattern)
-    if re.search(args.pattern, "model"):
-        found["model"] = {file: race_model(file, args.threads) for file in ("model", "model_quantized")}
     for group, ratios in found.items():
         lowest = "; ".join(f"{name} {ratios[name]:.2f}" for name in sorted(ratios, key=ratios.__getitem__)[:6])
         print(f"{group}: {len(ratios)} cases, geometric mean {geometric_mean(ratios.values()):.2f}. Lowest: {lowest}")

@@ -10,7 +10,8 @@ import narrowcast as nc
 
 @pytest.mark.parametrize("dtype", [*NUMERIC, "complex64"])
 def test_concat_undoes_split(dtype, each_backend):
-    x = np.abs(normal((70, 4, 9)) * 3).astype(dtype)
+    x = normal((70, 4, 9)) * 3
+    x = nc.cast(x, dtype) if dtype in NUMERIC else x.astype(dtype)
     for axis, lengths in [(0, [0, 69, 1]), (1, [1, 3]), (-1, [3, 3, 3]), (2, [1] * 9)]:
         parts = nc.split(x, lengths, axis=axis)
         for part, expected in zip(parts, np.split(x, np.cumsum(lengths)[:-1], axis), strict=True):
@@ -40,10 +41,10 @@ def test_errors_name_the_values_and_write_nothing():
     for call, words in [
         (lambda: nc.concat([]), "part"),
         (lambda: nc.concat([x, x.T], out=out), r"\[3, 2\]"),
-        (lambda: nc.concat([x, x.astype("float16")], out=out), "float16"),
+        (lambda: nc.concat([x, x.astype("float16")], out=out), "part 1 has dtype float16"),
         (lambda: nc.concat([x, x], 2, out=out), "axis 2"),
         (lambda: nc.split(x, [1, 1], num_outputs=2), "num_outputs"),
-        (lambda: nc.split(x, num_outputs=0), "0"),
+        (lambda: nc.split(x, num_outputs=0), "no parts"),
     ]:
         with pytest.raises((ValueError, TypeError), match=words):
             call()

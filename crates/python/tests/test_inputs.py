@@ -175,7 +175,7 @@ def test_split_gives_views():
         (lambda x: nc.reduce_max(x, [1, -1]), "axis 1"),
         (lambda x: nc.reduce_max(x, 1 << 70), "64 bits"),
         (lambda x: nc.reduce_max(x, 1.5), "integer"),
-        (lambda x: nc.reduce_max(x.astype("int4")), "int4"),
+        (lambda x: nc.reduce_max(x.astype("complex64")), "complex64"),
         (lambda x: nc.is_inf(x.astype("int8")), "int8"),
         (lambda x: nc.cast(x, "complex64"), "complex64"),
         (lambda x: nc.cast(x, "float8_e8m0fnu", round_mode="odd"), "nearest"),

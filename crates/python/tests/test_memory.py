@@ -75,7 +75,7 @@ CASES = {
         "nc.split_to_sequence(ones(len(y), *(1,) * 29, 2), out=y)",
     ),
     "split of strings": ('x = np.full(1 << 18, "1"); y = list(x.copy()[:, None])', "nc.split_to_sequence(x, out=y)"),
-    "a strided out": ('y = np.empty(1 << 24, "f4")[::2]', 'nc.cast(ones(len(y)), "float32", out=y)'),
+    "a strided out": ('y = np.empty((1 << 24, 1), "f4")[::2]', "nc.reduce_max(ones(len(y), 2), 1, out=y)"),
     "an out over the input": ('x = np.ones(1 << 23, "f4")', 'nc.cast(x, "int32", out=x.view("i4"))'),
     "a packed result": ("", 'nc.cast(ones(1 << 26), "int4", packed=True)'),
     "quantize": ("", 'nc.quantize(ones(1 << 12, 1 << 12), "mxfp4")'),

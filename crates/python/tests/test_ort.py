@@ -205,7 +205,11 @@ def test_the_plugin_and_the_backend_read_attributes_alike(opset, result, node):
         (11, "int64[1, 6] y", "y = ArgMax (x)"),
         (13, "int64[70] y", "y = ArgMin <axis = -1, keepdims = 0, select_last_index = 1> (x)"),
         (9, "float[70, 2] y, int64[70, 2] i", "y, i = TopK <k = 2> (x)"),
-        (24, "float[3, 6] y, int64[3, 6] i", "k = Constant <value_ints = [3]> () y, i = TopK <axis = 0, largest = 0> (x, k)"),
+        (
+            24,
+            "float[3, 6] y, int64[3, 6] i",
+            "k = Constant <value_ints = [3]> () y, i = TopK <axis = 0, largest = 0> (x, k)",
+        ),
         (11, "uint8[70, 6] y, float s, uint8 z", "y, s, z = DynamicQuantizeLinear (x)"),
         (11, "float[70, 1] y, float[70, 5] z", "y, z = Split <axis = 1, split = [1, 5]> (x)"),
         (13, "float[70, 3] y, float[70, 3] z", "y, z = Split <axis = 1> (x)"),
@@ -304,7 +308,8 @@ FUSED = {
     "a clamp": f"(float[4] x) => (float8e4m3fn[4] y) {FACTORS} {{ r = Relu (x) y = QuantizeLinear (r, s, f) }}",
     "a product of integers": f"""(uint8[4, 4] x, uint8[4, 4] w) => (float[4, 4] y) {FACTORS}
         {{ k = Mul (s, s) p = MatMulInteger (x, w, u, u) c = Cast <to = 1> (p) y = Mul (c, k) }}""",
-    "the place of a code": f"(uint8[4, 4] x) => (int64[1, 4] y) {FACTORS} {{ d = DequantizeLinear (x, s, u) y = ArgMax (d) }}",
+    "the place of a code": f"""(uint8[4, 4] x) => (int64[1, 4] y) {FACTORS}
+        {{ d = DequantizeLinear (x, s, u) y = ArgMax (d) }}""",
     "a join of codes": f"""(uint8[4, 2] x) => (uint8[4, 4] y) {FACTORS}
         {{ d = DequantizeLinear (x, s, u) j = Concat <axis = 1> (d, d) y = QuantizeLinear (j, s, u) }}""",
     "a dynamic product": f"""(float[4, 4] x, uint8[4, 4] w) => (float[4, 4] y) {FACTORS}

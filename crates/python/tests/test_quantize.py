@@ -172,9 +172,9 @@ def test_blocks_down_the_columns_are_those_of_the_transpose(name):
     assert_same_bits(down.codes, across.codes.T)
     assert_same_bits(down.scales, across.scales.T)
     assert down.scheme == nc.Scheme(name, axis=0) != nc.Scheme(name)
-    values = nc.dequantize(across).T
-    assert_same_bits(nc.dequantize(pickle.loads(pickle.dumps(down))), values)
-    assert_same_bits(nc.dequantize(down[32:64, 3:5]), values[32:64, 3:5])
+    values = nc.dequantize(across, "float32").T
+    assert_same_bits(nc.dequantize(pickle.loads(pickle.dumps(down)), "float32"), values)
+    assert_same_bits(nc.dequantize(down[32:64, 3:5], "float32"), values[32:64, 3:5])
 
 
 def test_dynamic_quantization_follows_its_formula(each_backend):

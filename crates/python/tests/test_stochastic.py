@@ -39,8 +39,8 @@ def test_quantizing_keeps_the_scales_and_averages_out(scheme, axis):
     nearest = nc.quantize(x, scheme, axis=axis)
     draws = [nc.quantize(x, scheme, axis=axis, round_mode="stochastic", seed=seed) for seed in range(200)]
     assert_same_bits(draws[0].scales, nearest.scales)
-    mean = np.mean([nc.dequantize(draw) for draw in draws], 0)
-    assert np.median(np.abs(mean - x)) < np.median(np.abs(nc.dequantize(nearest) - x)) / 4
+    mean = np.mean([nc.dequantize(draw, "float32") for draw in draws], 0)
+    assert np.median(np.abs(mean - x)) < np.median(np.abs(nc.dequantize(nearest, "float32") - x)) / 4
 
 
 def test_a_seed_goes_with_the_mode():
