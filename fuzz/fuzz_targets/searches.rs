@@ -3,12 +3,12 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use narrowcast::{ArgOptions, DType, TopKOptions, infer};
+use narrowcast::{ArgOptions, TopKOptions, infer};
 use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, Type, on_every_backend, spec_of};
 
 fuzz_target!(|case: ([Number; 2], [bool; 3], Option<Type>, Input)| {
     let ([axis, k], [largest, keepdims, last], index_dtype, input) = case;
-    let (axis, k, index_dtype) = (axis.get(), k.get() as usize, index_dtype.map_or(DType::I64, Type::get));
+    let (axis, k, index_dtype) = (axis.get(), k.get() as usize, index_dtype.map(Type::get));
     let arg =
         ArgOptions::new().axis(axis).keepdims(keepdims).select_last_index(last).index_dtype(index_dtype);
     let top = TopKOptions::new().axis(axis).largest(largest).index_dtype(index_dtype);

@@ -6,7 +6,10 @@ use libfuzzer_sys::fuzz_target;
 use narrowcast::{MAX_PARTS, Split, SplitOptions, infer};
 use narrowcast_fuzz::{Input, MAX_ELEMENTS, Number, codes_of, numbers, on_every_backend};
 
-fuzz_target!(|case: (Number, bool, Option<Result<(Number, bool), Vec<Number>>>, Input)| {
+/// A length, or if the flag is set a number of parts; or else a list of lengths.
+type Cuts = Result<(Number, bool), Vec<Number>>;
+
+fuzz_target!(|case: (Number, bool, Option<Cuts>, Input)| {
     let (axis, keepdims, split, input) = case;
     let split = split.map(|split| split.map_err(|lengths| numbers(&lengths)));
     let split = match &split {

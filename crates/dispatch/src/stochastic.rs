@@ -14,6 +14,12 @@ const WIDE: Storage = Storage::onnx(DType::F32);
 #[repr(align(64))]
 struct Tile<const BYTES: usize>([u8; BYTES]);
 
+impl<const BYTES: usize> Tile<BYTES> {
+    fn zeroed() -> Self {
+        Self([0; BYTES])
+    }
+}
+
 /// Room for the random bits of a tile. It may start at the second of a pair, and whole registers are written.
 type RandomTile = Tile<{ 2 * TILE + 4 * MAX_BYTES }>;
 
@@ -46,7 +52,7 @@ impl Backend {
             let (random, cached) = (draw(tier, bits, count, &mut random), &traffic.with_cached_output());
             bits = bits.skip(count as u64);
             if let Some(widen) = widen {
-                let tile = &mut values.get_or_insert_with(|| Tile([0; 4 * TILE])).0[..4 * count];
+                let tile = &mut values.get_or_insert_with(Tile::<{ 4 * TILE }>::zeroed).0[..4 * count];
                 widen.apply(self, Run { src, from, dst: Output::new(tile), to: WIDE, count }, cached);
                 src = tile;
             }
@@ -54,7 +60,7 @@ impl Backend {
                 kernel(Run { src, from: WIDE, dst, to: rounded, count }, (to, saturate), random, traffic);
                 continue;
             };
-            let tile = &mut codes.get_or_insert_with(|| Tile([0; 2 * TILE])).0[..rounded.bytes(count)];
+            let tile = &mut codes.get_or_insert_with(Tile::<{ 2 * TILE }>::zeroed).0[..rounded.bytes(count)];
             let into_tile = Run { src, from: WIDE, dst: Output::new(tile), to: rounded, count };
             kernel(into_tile, (to, saturate), random, &traffic.with_cached_output());
             narrow.apply(self, Run { src: tile, from: rounded, dst, to: storage, count }, &Traffic::cached());

@@ -1,5 +1,5 @@
-//! Exact SIMD kernels for ONNX's Cast, CastLike, ReduceMax, ReduceMin, IsInf, IsNaN, SplitToSequence,
-//! QuantizeLinear and DequantizeLinear, and for block quantization to FP8, MX, NVFP4 and integers.
+//! Exact SIMD kernels for ONNX's casts, reductions, searches, splits and linear quantization, for stochastic
+//! rounding, and for block quantization to FP8, MX, NVFP4 and integers.
 //!
 //! Every input has one answer, with the same bits on every CPU. The best instruction set is picked at
 //! run time, so a plain `cargo build --release` gets full speed.

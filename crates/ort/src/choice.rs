@@ -33,7 +33,9 @@ pub fn takes(node: Node<'_>) -> Result<bool> {
         }
         "DequantizeLinear" => is_float_code(from) && !any(output.consumers()?, is_quantized_group)?,
         // It fuses with a MatMulInteger that has its codes to itself.
-        "DynamicQuantizeLinear" => output.consumers()?.len() != 1 || !goes_to(output, &["MatMulInteger"])?,
+        "DynamicQuantizeLinear" => {
+            is_large(input)? && (output.consumers()?.len() != 1 || !goes_to(output, &["MatMulInteger"])?)
+        }
         "Concat" => has_narrow_parts(output, &inputs, to)? && !is_quantized_group(node)?,
         "Split" => has_narrow_parts(input, &outputs, to)? && !is_quantized_group(node)?,
         _ => true,
@@ -50,6 +52,13 @@ fn has_narrow_parts(whole: Value<'_>, parts: &[Option<Value<'_>>], dtype: DType)
         Ok(!own.is_some_and(|own| (1..columns).contains(&own) && own <= NARROW_BITS / dtype.bits() as i64))
     };
     Ok(!any(parts, is_wide)?)
+}
+
+/// Whether the graph shows that `value` has enough elements to repay a call into code that a whole model has pushed out
+/// of the caches. That matters where the runtime's own kernel is nearly as fast as ours.
+fn is_large(value: Value<'_>) -> Result<bool> {
+    const ELEMENTS: i64 = 1 << 20;
+    Ok(value.shape()?.iter().fold(1, |count: i64, &len| count.saturating_mul(len.max(1))) >= ELEMENTS)
 }
 
 fn is_float_code(dtype: DType) -> bool {

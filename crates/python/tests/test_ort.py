@@ -210,15 +210,27 @@ def test_the_plugin_and_the_backend_read_attributes_alike(opset, result, node):
             "float[3, 6] y, int64[3, 6] i",
             "k = Constant <value_ints = [3]> () y, i = TopK <axis = 0, largest = 0> (x, k)",
         ),
-        (11, "uint8[70, 6] y, float s, uint8 z", "y, s, z = DynamicQuantizeLinear (x)"),
         (11, "float[70, 1] y, float[70, 5] z", "y, z = Split <axis = 1, split = [1, 5]> (x)"),
         (13, "float[70, 3] y, float[70, 3] z", "y, z = Split <axis = 1> (x)"),
         (18, "float[70, 3] y, float[70, 3] z", "y, z = Split <axis = -1, num_outputs = 2> (x)"),
         (13, "float[70, 12] y", "y = Concat <axis = 1> (x, x)"),
     ],
 )
-def test_searches_joins_and_dynamic_quantization_equal_the_runtimes(opset, results, nodes):
-    model, inputs = parse(opset, f"(float[70, 6] x) => ({results}) {{ {nodes} }}"), {"x": np.round(normal((70, 6)) * 3)}
+def test_searches_and_joins_equal_the_runtimes(opset, results, nodes):
+    assert_equals_the_runtime(
+        parse(opset, f"(float[70, 6] x) => ({results}) {{ {nodes} }}"), np.round(normal((70, 6)) * 3)
+    )
+
+
+def test_dynamic_quantization_of_a_large_tensor_equals_the_runtimes():
+    graph = (
+        "(float[n, 1024, 1024] x) => (uint8[n, 1024, 1024] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear (x) }"
+    )
+    assert_equals_the_runtime(parse(11, graph), normal((1, 1024, 1024)))
+
+
+def assert_equals_the_runtime(model, x):
+    inputs = {"x": x}
     stock = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
     for ours in (session(model).run(None, inputs), onnx_backend.run_model(model, inputs)):
         for actual, expected in zip(ours, stock, strict=True):
@@ -312,7 +324,7 @@ FUSED = {
         {{ d = DequantizeLinear (x, s, u) y = ArgMax (d) }}""",
     "a join of codes": f"""(uint8[4, 2] x) => (uint8[4, 4] y) {FACTORS}
         {{ d = DequantizeLinear (x, s, u) j = Concat <axis = 1> (d, d) y = QuantizeLinear (j, s, u) }}""",
-    "a dynamic product": f"""(float[4, 4] x, uint8[4, 4] w) => (float[4, 4] y) {FACTORS}
+    "a dynamic product": f"""(float[1024, 1024] x, uint8[1024, 4] w) => (float[1024, 4] y) {FACTORS}
         {{ q, t, z = DynamicQuantizeLinear (x) k = Mul (t, s) p = MatMulInteger (q, w, z, u)
            c = Cast <to = 1> (p) y = Mul (c, k) }}""",
     "f16 in f32": """(float[4, 4] x, float16[4, 4] w) => (float[4, 4] y)
@@ -339,9 +351,7 @@ def test_a_real_model_gives_the_same_outputs(file, tmp_path):
     inputs = {"input_ids": tokens, "attention_mask": tokens < 1050, "token_type_ids": tokens * 0}
     inputs = {name: value.astype("int64").reshape(2, -1) for name, value in inputs.items()}
     stock, ours = (optimized(model, make(), tmp_path) for make in (onnxruntime.SessionOptions, session_options))
-    # The queries, keys and values of each of the six layers share their codes, so the runtime cannot fuse that node.
-    expected = {"Cast": 1} | ({"DynamicQuantizeLinear": 6} if file == "model_quantized" else {})
-    assert Counter(op_type for _, op_type in taken_nodes(ours[0])) == expected
+    assert taken_nodes(ours[0]) == [("/Cast", "Cast")]
     assert ours[1] == stock[1]
     assert_same_bits(ours[0].run(None, inputs)[0], stock[0].run(None, inputs)[0])
 

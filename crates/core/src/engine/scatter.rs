@@ -75,16 +75,10 @@ impl Places<'_> {
     ) {
         let (to, traffic) = (self.storage, &Traffic::reading(volume));
         let work = match source {
-            // SAFETY: as the caller promises.
             Source::Bytes(all) => {
-                return unsafe {
-                    self.write(
-                        backend,
-                        range.start,
-                        &all[to.bytes(range.start)..to.bytes(range.end)],
-                        traffic,
-                    )
-                };
+                let src = &all[to.bytes(range.start)..to.bytes(range.end)];
+                // SAFETY: as the caller promises.
+                return unsafe { self.write(backend, range.start, src, traffic) };
             }
             Source::Work(work) => work,
         };

@@ -201,7 +201,10 @@ fn searches_and_joins_name_the_values_at_fault() {
         concat(&[of(&[2]), of(&[3])], stacked),
         "part 1 has shape [3], but part 0 has shape [2]; stacked parts must have one shape",
     );
-    says(concat(&[of(&[2]), [1u8][..].into()], joined), "expected dtype float32, got uint8");
+    says(
+        concat(&[of(&[2]), [1u8][..].into()], joined),
+        "part 1 has dtype uint8, but part 0 has dtype float32",
+    );
     says(concat(&[of(&[1; MAX_RANK])], stacked), "rank 65 is above the limit of 64");
     let huge = of(&[1]).as_strided(&[isize::MAX as usize], &[0], 0).unwrap();
     assert!(matches!(concat(&[huge.clone(), huge.clone(), huge], joined), Err(Error::SizeOverflow { .. })));
