@@ -191,7 +191,7 @@ pub fn load_channels<S: Isa, T: Lane, const N: usize>(isa: S, bytes: &[u8]) -> [
     regs
 }
 
-/// Interleaves 2, 3 or 4 channels of `T` lanes, as the inverse of [`load_channels`]. The first 16 bytes of all the
+/// Interleaves 2, 3 or 4 channels of `T` lanes, as the inverse of `load_channels`. The first 16 bytes of all the
 /// results come first in memory, then the second 16 bytes of all, and so on.
 #[inline(always)]
 pub fn zip_channels<S: Isa, T: Lane, const N: usize>(isa: S, mut regs: [S::Reg; N]) -> [S::Reg; N] {
