@@ -69,7 +69,8 @@ fn outputs_get_what_the_input_held_before_the_call() {
 #[test]
 fn every_refused_allocation_is_an_error() {
     let mut bytes = [0u8; 64];
-    let (start, stretches) = (bytes.as_mut_ptr(), Vec::from_iter((0..12).map(|index| (4 * index, 2, 2))));
+    // The outputs interleave, so they need temporaries too.
+    let (start, stretches) = (bytes.as_mut_ptr(), Vec::from_iter((0..12).map(|index| (2 * index, 2, 3))));
     let (inputs, outputs) = (locate(start, &[(60, 4, 1); 5]), locate(start, &stretches));
     let run_with = |grants| {
         GRANTS.set(grants);
