@@ -39,7 +39,8 @@ pub fn quantize(Run { src, from, dst, to, count }: Run<'_, '_>, factors: Factors
     write_codes(codes, to, dst);
 }
 
-#[inline(always)]
+/// It holds three casts, so its callers share one copy.
+#[inline(never)]
 pub fn code_of(x: f32, scale: f32, zero: Option<f32>, to: DType, encoding: Encoding) -> u64 {
     let quotient = to_f32(from_f32(x / scale, encoding.precision, false), encoding.precision);
     match to {

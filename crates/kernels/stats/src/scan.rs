@@ -29,10 +29,11 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
             let per_stretch = TURN / (W::Lane::BYTES * S::BYTES) * if in_pairs { 2 } else { 1 };
             let stretches = blocks.whole() / per_stretch;
             let (mut finite, mut any_finite) = (Extremes::none(isa), false);
-            for stretch in indices_by_turns(stretches, takes_turns) {
-                let first = stretch * per_stretch;
+            // What is left over counts as one more stretch, so that the inspector's long code is compiled only once.
+            for stretch in indices_by_turns(stretches, takes_turns).chain([stretches]) {
+                let (first, is_whole) = (stretch * per_stretch, stretch < stretches);
                 let mut extremes = Extremes::none(isa);
-                if in_pairs {
+                if is_whole && in_pairs {
                     if prefetch {
                         read_ahead(src.as_ptr().wrapping_add(stretch * TURN), TURN);
                     }
@@ -40,7 +41,7 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
                         let pairs = Vector::<S, u16>::load(isa, pairs, 0);
                         extremes = extremes.with(pairs.cast()).with((pairs << 4).cast());
                     }
-                } else {
+                } else if is_whole {
                     let stretch = blocks.window(first, per_stretch);
                     for index in 0..per_stretch {
                         // Prefetches among the loads read a tenth faster on Zen 5 than a burst before them.
@@ -56,19 +57,20 @@ pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: 
                         }
                     }
                 }
-                if const { W::BITS < 8 } || extremes.lie_within(bounds) {
+                if is_whole && (const { W::BITS < 8 } || extremes.lie_within(bounds)) {
                     (finite, any_finite) = (finite.merge(extremes), true);
-                } else {
-                    for index in first..first + per_stretch {
-                        inspector.inspect(blocks.get(index), index * S::BYTES, S::BYTES);
+                    continue;
+                }
+                for index in first..(first + per_stretch).min(blocks.whole() + 1) {
+                    let block = if index < blocks.whole() {
+                        Some((blocks.get(index), S::BYTES))
+                    } else {
+                        blocks.tail()
+                    };
+                    if let Some((codes, len)) = block {
+                        inspector.inspect(codes, index * S::BYTES, len);
                     }
                 }
-            }
-            for index in stretches * per_stretch..blocks.whole() {
-                inspector.inspect(blocks.get(index), index * S::BYTES, S::BYTES);
-            }
-            if let Some((tail, len)) = blocks.tail() {
-                inspector.inspect(tail, count - len, len);
             }
             inspector.finish(any_finite.then_some(finite))
         },
