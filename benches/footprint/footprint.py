@@ -25,10 +25,10 @@ BUDGETS = {
     "all_operators": 3_000_000,
     "self_test": 3_500_000,
 }
-# The programs that any release can build. They do not search, concatenate or round stochastically.
+# The programs that any release can build. They do not search, concatenate, round stochastically or use GGUF.
 PORTABLE = ["one_cast", "one_reduction", "all_casts", "all_operators"]
-# The sources of those three families. A program that links one holds its path, for the messages of panics.
-UNCALLED = [b"kernels/select/", b"driver/interleave.rs", b"kernels/stochastic/"]
+# The sources of those four families. A program that links one holds its path, for the messages of panics.
+UNCALLED = [b"kernels/select/", b"driver/interleave.rs", b"kernels/stochastic/", b"kernels/gguf/"]
 MANIFEST = """
 [package]
 name = "footprint"

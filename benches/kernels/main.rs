@@ -3,6 +3,7 @@
 //! `cargo bench -- cache/cast_float8` picks one family at one size.
 
 mod case;
+mod gguf;
 mod inference;
 mod peers;
 mod quantization;
@@ -49,6 +50,7 @@ fn main() {
         split(&mut criterion, size, count);
         inference::bench(&mut criterion, size, count);
         quantization::bench(&mut criterion, size, count);
+        gguf::bench(&mut criterion, size, count);
     }
     small_calls::bench(&mut criterion);
     criterion.final_summary();

@@ -27,8 +27,10 @@ pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
             context.dequantize_linear_into(x, &scale, None, DequantizeLinearOptions::new(), &mut outs[0])
         });
     }
-    for name in SCHEMES {
-        let scheme: Scheme = name.parse().unwrap();
+    let searches = [("nvfp4 search", Scheme::NVFP4), ("int4-group search", Scheme::INT4_GROUP)]
+        .map(|(name, plain)| (name, plain.scale_rule(ScaleRule::Search)));
+    let searches = searches.into_iter().filter(|_| size == "cache");
+    for (name, scheme) in SCHEMES.map(|name| (name, name.parse().unwrap())).into_iter().chain(searches) {
         let (_, spec) = infer::quantize(BF16, shape, scheme).unwrap();
         case("quantize", name, BF16, scheme.element).and_output(spec.clone()).bench(
             criterion,
@@ -47,7 +49,7 @@ pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
             )
             .unwrap()
         });
-        let tensor_scale = (scheme.scale_rule == ScaleRule::TwoLevel).then_some(0.3);
+        let tensor_scale = scheme.has_tensor_scale().then_some(0.3);
         case("dequantize", name, scheme.element, BF16).bench(criterion, None, |context, x, outs| {
             let parts = QuantizedView::new(scheme, x.clone(), scales.view()).with_tensor_scale(tensor_scale);
             context.dequantize_into(&parts, &mut outs[0])

@@ -79,7 +79,7 @@ fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
         let mut scheme = Scheme::new(
             element.get(),
             block,
-            [Ratio, Floor, Even, Ceil, RCeil, TwoLevel][usize::from(rule) % 6],
+            [Ratio, Floor, Even, Ceil, RCeil, TwoLevel, Search][usize::from(rule) % 7],
         );
         scheme.scale_dtype = scale_dtype.map_or(scheme.scale_dtype, Type::get);
         blocks(
@@ -154,7 +154,9 @@ fn blocks(
             expected.as_bytes()
         );
     }
-    if let ([_, row_len @ (1..)], Ok(bytes), -1, None) = (x.shape(), x.as_bytes(), scheme.axis, seed) {
+    if let ([_, row_len @ (1..)], Ok(bytes), -1, None) = (x.shape(), x.as_bytes(), scheme.axis, seed)
+        && scheme.scale_rule != Search
+    {
         planned(bytes, x.dtype(), *row_len, &q);
     }
 }

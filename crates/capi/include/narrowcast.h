@@ -132,7 +132,26 @@ typedef enum narrowcast_scale_rule {
   NARROWCAST_SCALE_RCEIL = 4,
   // NVFP4: E4M3FN under one f32 for the whole tensor.
   NARROWCAST_SCALE_TWO_LEVEL = 5,
+  // For groups of NVFP4 or int4: the scale with the least squared error, among a few beside the usual one.
+  NARROWCAST_SCALE_SEARCH = 6,
 } narrowcast_scale_rule;
+
+// GGUF's block formats, by their numbers in `ggml_type`.
+typedef enum narrowcast_gguf_format {
+  NARROWCAST_GGUF_Q4_0 = 2,
+  NARROWCAST_GGUF_Q4_1 = 3,
+  NARROWCAST_GGUF_Q5_0 = 6,
+  NARROWCAST_GGUF_Q5_1 = 7,
+  NARROWCAST_GGUF_Q8_0 = 8,
+  NARROWCAST_GGUF_Q2_K = 10,
+  NARROWCAST_GGUF_Q3_K = 11,
+  NARROWCAST_GGUF_Q4_K = 12,
+  NARROWCAST_GGUF_Q5_K = 13,
+  NARROWCAST_GGUF_Q6_K = 14,
+  NARROWCAST_GGUF_IQ4_NL = 20,
+  NARROWCAST_GGUF_IQ4_XS = 23,
+  NARROWCAST_GGUF_MXFP4 = 39,
+} narrowcast_gguf_format;
 
 // How operators run: the backend, checked mode and threads. Any number of threads may run operators on
 // one context at once, but not while a setter changes it.
@@ -422,6 +441,31 @@ enum narrowcast_status narrowcast_context_set_executor(struct narrowcast_context
                                                        size_t threads,
                                                        narrowcast_parallel_for parallel_for,
                                                        void *user_data);
+
+// Quantizes each row of `x` to a `narrowcast_gguf_format`, with the bytes that ggml gives. `out` is as inference gives
+// it. `importance` is a float for each column, or null. A NaN or an infinity in `x` is an error.
+enum narrowcast_status narrowcast_quantize_gguf(const struct narrowcast_context *context,
+                                                const struct narrowcast_tensor *x,
+                                                uint32_t format,
+                                                const struct narrowcast_tensor *importance,
+                                                const struct narrowcast_output *out);
+
+// The values of the blocks `x`, which are `NARROWCAST_UINT8`, in the type of `out`.
+enum narrowcast_status narrowcast_dequantize_gguf(const struct narrowcast_context *context,
+                                                  const struct narrowcast_tensor *x,
+                                                  uint32_t format,
+                                                  const struct narrowcast_output *out);
+
+// The bytes of `x` in a `narrowcast_gguf_format`. They have its shape, with the bytes of a row as the last axis.
+enum narrowcast_status narrowcast_infer_quantize_gguf(const struct narrowcast_tensor *x,
+                                                      uint32_t format,
+                                                      struct narrowcast_spec *result);
+
+// The values of the blocks `x`, in the `narrowcast_dtype` `to`.
+enum narrowcast_status narrowcast_infer_dequantize_gguf(const struct narrowcast_tensor *x,
+                                                        uint32_t format,
+                                                        int32_t to,
+                                                        struct narrowcast_spec *result);
 
 // The result of Cast or CastLike. Inference never looks at the `data` or `strides` of `x`.
 enum narrowcast_status narrowcast_infer_cast(const struct narrowcast_tensor *x,

@@ -40,7 +40,7 @@ impl From<&TensorSpec> for narrowcast_spec {
 
 /// # Safety
 /// The pointers are null, or what their types say.
-unsafe fn infer_one(
+pub(crate) unsafe fn infer_one(
     x: *const narrowcast_tensor,
     result: *mut narrowcast_spec,
     infer: impl FnOnce(DType, &[usize]) -> Result<TensorSpec>,

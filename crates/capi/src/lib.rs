@@ -7,6 +7,7 @@
 mod call;
 mod concat;
 mod context;
+mod gguf;
 mod infer;
 mod operators;
 mod options;
@@ -22,6 +23,6 @@ mod strings;
 mod tensor;
 
 pub use self::{
-    concat::*, context::*, infer::*, operators::*, options::*, plan::*, quantize::*, scheme::*, select::*,
-    split::*, stats::*, status::*, strings::*, tensor::*,
+    concat::*, context::*, gguf::*, infer::*, operators::*, options::*, plan::*, quantize::*, scheme::*,
+    select::*, split::*, stats::*, status::*, strings::*, tensor::*,
 };

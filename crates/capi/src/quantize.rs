@@ -1,8 +1,6 @@
 //! Quantizing and dequantizing.
 
-use narrowcast::{
-    Context, QuantizeOptions, QuantizedView, RandomBits, ScaleRule, Scheme, TensorView, TensorViewMut,
-};
+use narrowcast::{Context, QuantizeOptions, QuantizedView, RandomBits, Scheme, TensorView, TensorViewMut};
 use narrowcast_foreign::PerOperand;
 
 use crate::call::{Named, run};
@@ -144,7 +142,7 @@ unsafe fn quantize(
     // SAFETY: as the caller promises. The tensors are done with before `tensor_scale` is written.
     guard(|| unsafe {
         let (scheme, options) = (Options::require("scheme", scheme)?, Options::read(options)?);
-        if scheme.scale_rule == ScaleRule::TwoLevel || !tensor_scale.is_null() {
+        if scheme.has_tensor_scale() || !tensor_scale.is_null() {
             pointers::check("tensor_scale", tensor_scale, 1)?;
         }
         let found = run(context, &[("x", x)], &[("codes", codes), ("scales", scales)], |context, xs, ys| {
@@ -172,8 +170,7 @@ pub unsafe extern "C" fn narrowcast_dequantize(
     // SAFETY: the caller's pointers are what they say.
     guard(|| unsafe {
         let scheme = Options::require("scheme", scheme)?;
-        let tensor_scale =
-            (scheme.scale_rule == ScaleRule::TwoLevel || tensor_scale != 1.0).then_some(tensor_scale);
+        let tensor_scale = (scheme.has_tensor_scale() || tensor_scale != 1.0).then_some(tensor_scale);
         run(context, &[("codes", codes), ("scales", scales)], &[("out", out)], |context, xs, ys| {
             let parts = QuantizedView::new(scheme, xs[0].try_clone()?, xs[1].try_clone()?);
             context.dequantize_into(&parts.with_tensor_scale(tensor_scale), &mut ys[0])

@@ -39,16 +39,19 @@ pub enum narrowcast_scale_rule {
     NARROWCAST_SCALE_RCEIL = 4,
     /// NVFP4: E4M3FN under one f32 for the whole tensor.
     NARROWCAST_SCALE_TWO_LEVEL = 5,
+    /// For groups of NVFP4 or int4: the scale with the least squared error, among a few beside the usual one.
+    NARROWCAST_SCALE_SEARCH = 6,
 }
 
 /// In the order of `narrowcast_scale_rule`.
-const RULES: [ScaleRule; 6] = [
+const RULES: [ScaleRule; 7] = [
     ScaleRule::Ratio,
     ScaleRule::Floor,
     ScaleRule::Even,
     ScaleRule::Ceil,
     ScaleRule::RCeil,
     ScaleRule::TwoLevel,
+    ScaleRule::Search,
 ];
 
 /// A way to quantize in blocks. Start from `NARROWCAST_SCHEME_INIT`, which is fp8-tensor.

@@ -345,6 +345,38 @@ static void other_roundings(const narrowcast_context *context) {
     CHECK(codes[0] == 0x7E && !memcmp(codes + 2, later + 2, 30));
 }
 
+static void gguf(const narrowcast_context *context) {
+    float x[32], back[32], ones[32];
+    uint8_t block[18];
+    for (int index = 0; index < 32; index++) x[index] = (float)(index % 16 - 8) / 2, ones[index] = 1;
+    const narrowcast_tensor values = IN(x, NARROWCAST_FLOAT, 1, 32), bytes = IN(block, NARROWCAST_UINT8, 1, 18);
+    narrowcast_spec spec;
+    OK(narrowcast_infer_quantize_gguf(&values, NARROWCAST_GGUF_Q4_0, &spec));
+    CHECK(spec.dtype == NARROWCAST_UINT8 && spec.shape[1] == 18);
+    OK(narrowcast_infer_dequantize_gguf(&bytes, NARROWCAST_GGUF_IQ4_NL, NARROWCAST_FLOAT16, &spec));
+    CHECK(spec.dtype == NARROWCAST_FLOAT16 && spec.shape[1] == 32);
+    FAILS(narrowcast_infer_quantize_gguf(&values, NARROWCAST_GGUF_Q4_K, &spec), NARROWCAST_BAD_SHAPE, "256");
+    FAILS(narrowcast_infer_quantize_gguf(&values, 99, &spec), NARROWCAST_BAD_ARGUMENT, "99");
+
+    const narrowcast_output out = OUT(block, NARROWCAST_UINT8, 1, 18);
+    OK(narrowcast_quantize_gguf(context, &values, NARROWCAST_GGUF_Q4_0, NULL, &out));
+    SAME(block, uint8_t, 0x00, 0x38, 0x00, 0x11, 0x22);
+    OK(narrowcast_quantize_gguf(context, &values, NARROWCAST_GGUF_Q4_0, &IN(ones, NARROWCAST_FLOAT, 32), &out));
+    OK(narrowcast_dequantize_gguf(context, &bytes, NARROWCAST_GGUF_Q4_0, &OUT(back, NARROWCAST_FLOAT, 1, 32)));
+    CHECK(!memcmp(x, back, sizeof x));
+    FAILS(narrowcast_quantize_gguf(context, &values, NARROWCAST_GGUF_Q4_0, &IN(ones, NARROWCAST_FLOAT, 31), &out),
+          NARROWCAST_BAD_SHAPE, "importance");
+
+    // The plain scale would be 4 / 7.5, and the values are multiples of 1 / 2.
+    narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
+    OK(narrowcast_scheme_named("int4-group", &scheme));
+    scheme.scale_rule = NARROWCAST_SCALE_SEARCH;
+    OK(narrowcast_quantize(context, &values, &scheme, NULL, &OUT(block, NARROWCAST_INT4, 1, 32), &OUT(back, NARROWCAST_FLOAT, 1, 1), NULL));
+    CHECK(back[0] == 4 * 0.95f / 7.5f);
+    x[5] = NAN;
+    FAILS(narrowcast_quantize_gguf(context, &values, NARROWCAST_GGUF_Q4_0, NULL, &out), NARROWCAST_BAD_ARGUMENT, "element 5");
+}
+
 static void plans(const narrowcast_context *context) {
     narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
     narrowcast_quantize_options options = NARROWCAST_QUANTIZE_OPTIONS_INIT;
@@ -529,6 +561,7 @@ int main(void) {
             other_reductions_and_tests(context);
             quantization(context);
             plans(context);
+            gguf(context);
             searches(context);
             joins(context);
             strided_outputs(context);

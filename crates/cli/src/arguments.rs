@@ -79,6 +79,9 @@ pub struct Quantize {
     /// Weights that share a scale in int4-group [default: the largest of 128, 64 and 32 that fits the most layers]
     #[arg(long, value_name = "N", value_parser = group_size)]
     pub group_size: Option<usize>,
+    /// How nvfp4 and int4-group choose the scale of each group
+    #[arg(long, value_name = "RULE", default_value = "plain")]
+    pub scale_rule: RuleName,
     /// In an FP8 scheme, do not tell servers to quantize the activations as they run
     #[arg(long)]
     pub weight_only: bool,
@@ -106,6 +109,14 @@ pub enum SchemeName {
     Int4Group,
     Mxfp4,
     Nvfp4,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum RuleName {
+    /// From the largest magnitude
+    Plain,
+    /// Try a few scales, and keep the one with the least squared error
+    Search,
 }
 
 /// The library's names, and the short ones that checkpoints are known by.

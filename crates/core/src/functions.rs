@@ -217,3 +217,17 @@ on_the_default_context! {
     /// Joins tensors along an axis, into `out`.
     fn concat_into(parts: &[TensorView<'_>], options: ConcatOptions, out: &mut TensorViewMut<'_>) -> ();
 }
+
+#[cfg(feature = "gguf")]
+on_the_default_context! {
+    /// Quantizes each row of a tensor to one of GGUF's block formats.
+    fn quantize_gguf(x: &TensorView<'_>, format: GgufFormat, importance: Option<&TensorView<'_>>) -> Tensor;
+    /// Quantizes each row of a tensor to one of GGUF's block formats, into `out`.
+    fn quantize_gguf_into(
+        x: &TensorView<'_>, format: GgufFormat, importance: Option<&TensorView<'_>>, out: &mut TensorViewMut<'_>
+    ) -> ();
+    /// Dequantizes GGUF blocks to the type `to`.
+    fn dequantize_gguf(blocks: &TensorView<'_>, format: GgufFormat, to: DType) -> Tensor;
+    /// Dequantizes GGUF blocks to the type of `out`, into `out`.
+    fn dequantize_gguf_into(blocks: &TensorView<'_>, format: GgufFormat, out: &mut TensorViewMut<'_>) -> ();
+}

@@ -167,3 +167,20 @@ pub fn dequantize(
     Blocking::of_parts(codes, scales, scheme, to)?;
     TensorSpec::new(to, codes.1)
 }
+
+/// The bytes of a tensor that is quantized to one of GGUF's block formats.
+#[cfg(feature = "gguf")]
+pub fn quantize_gguf(dtype: DType, shape: &[usize], format: crate::GgufFormat) -> Result<TensorSpec> {
+    ops::gguf::blocks_of((dtype, shape), format)
+}
+
+/// The values of GGUF blocks, whose bytes have this type and shape.
+#[cfg(feature = "gguf")]
+pub fn dequantize_gguf(
+    dtype: DType,
+    shape: &[usize],
+    format: crate::GgufFormat,
+    to: DType,
+) -> Result<TensorSpec> {
+    ops::gguf::values_of((dtype, shape), format, to)
+}

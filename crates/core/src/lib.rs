@@ -14,6 +14,7 @@
 //! | `stats` | one-pass statistics |
 //! | `stochastic` | stochastic rounding in casts, and with `quantize` in block quantization; it turns on `cast` |
 //! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear and block quantization; it turns on `cast`, `reduce` and `stats` |
+//! | `gguf` | GGUF's block formats; it turns on `cast` and `stats` |
 //!
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
 
@@ -21,6 +22,7 @@
 // Families share their helpers and imports, and the documentation links between them.
 #![cfg_attr(
     not(all(
+        feature = "gguf",
         feature = "predicates",
         feature = "quantize",
         feature = "select",
@@ -52,6 +54,7 @@ mod tensor;
 mod text;
 
 pub use half::{bf16, f16};
+pub use narrowcast_types::gguf::GgufFormat;
 pub use narrowcast_types::{
     ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, IsInfOptions,
     Mismatch, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode, ScaleRule,

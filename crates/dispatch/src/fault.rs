@@ -19,6 +19,8 @@ pub enum Fault {
     Quantize,
     /// It takes the MX rule `even` for `floor`.
     ScaleRule,
+    /// It ignores the importance when it quantizes to a GGUF format.
+    Gguf,
     /// It copies zeros.
     Copy,
     /// Its elementwise kernels panic.

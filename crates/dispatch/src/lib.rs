@@ -14,6 +14,8 @@ mod backend;
 mod copy;
 mod elementwise;
 mod fault;
+#[cfg(feature = "gguf")]
+mod gguf;
 #[cfg(feature = "quantize")]
 mod groups;
 #[cfg(feature = "quantize")]
@@ -22,6 +24,8 @@ mod lookup;
 mod reduce;
 #[cfg(feature = "quantize")]
 mod scaled;
+#[cfg(feature = "quantize")]
+mod search;
 #[cfg(feature = "select")]
 mod select;
 mod self_test;

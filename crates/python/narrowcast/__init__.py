@@ -10,6 +10,7 @@ scalars. A torch tensor gives a torch tensor where torch has the type.
 
 import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, also in worker processes)
 
+from . import gguf
 from ._native import (
     MismatchError,
     Packed,
@@ -62,6 +63,7 @@ __all__ = [
     "dequantize",
     "dequantize_linear",
     "dynamic_quantize_linear",
+    "gguf",
     "is_checked",
     "is_inf",
     "is_nan",

@@ -25,9 +25,11 @@ __all__ = [
     "cast_like",
     "concat",
     "dequantize",
+    "dequantize_gguf",
     "dequantize_linear",
     "dynamic_quantize_linear",
     "from_dlpack",
+    "gguf_formats",
     "is_checked",
     "is_inf",
     "is_nan",
@@ -35,6 +37,7 @@ __all__ = [
     "onnx_keywords",
     "pack",
     "quantize",
+    "quantize_gguf",
     "quantize_linear",
     "reduce_max",
     "reduce_max_abs",
@@ -221,6 +224,9 @@ def split(
 def concat(
     parts: Iterable[_Tensor], axis: SupportsIndex = 0, *, new_axis: bool = False, out: _Tensor | None = None
 ) -> _Tensor: ...
+def gguf_formats() -> list[tuple[str, int, int]]: ...
+def quantize_gguf(x: _Tensor, format: str | int, importance: _Tensor | None, out: _Tensor | None) -> _Tensor: ...
+def dequantize_gguf(data: _Tensor, format: str | int, to: _DType | None, out: _Tensor | None) -> _Tensor: ...
 def pack(x: _Tensor) -> Packed: ...
 def unpack(packed: Packed) -> npt.NDArray[Any]: ...
 def backends() -> list[str]: ...

@@ -15,6 +15,7 @@ mod elementwise;
 mod error;
 #[expect(unsafe_code, reason = "lends foreign memory to the operators")]
 mod execute;
+mod gguf;
 mod linear;
 #[expect(unsafe_code, reason = "Python's C API")]
 mod objects;
@@ -44,6 +45,7 @@ mod native {
         dlpack::from_dlpack,
         elementwise::{cast, cast_like, is_inf, is_nan, pack, unpack},
         error::MismatchError,
+        gguf::{dequantize_gguf, gguf_formats, quantize_gguf},
         linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear},
         onnx::onnx_keywords,
         packed::Packed,

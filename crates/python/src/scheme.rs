@@ -16,8 +16,8 @@ use crate::objects::{Object, short_text};
 ///
 /// It is `base`, which is a name such as "mxfp4" or another `Scheme`, with the given parts replaced. Without
 /// a base it needs `element` and `block`. `block` is "tensor", "row", the length of a group, or a pair for
-/// the last two axes. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; or "two-level". Rows and
-/// groups run along `axis`, which is the last unless it is given.
+/// the last two axes. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; "two-level"; or "search".
+/// Rows and groups run along `axis`, which is the last unless it is given.
 #[pyclass(frozen, eq, hash, module = "narrowcast")]
 #[derive(PartialEq, Hash)]
 pub struct Scheme(narrowcast::Scheme);

@@ -1,6 +1,6 @@
 //! Block quantization of a run whose blocks are groups of neighbouring elements.
 
-use narrowcast_types::{Encoding, Grouping, Output, Run, Storage};
+use narrowcast_types::{DType, Encoding, Grouping, Output, Run, Storage};
 
 use crate::codes::{read_code, write_codes};
 use crate::quantize::{code_of, from_f32, to_f32};
@@ -33,6 +33,14 @@ pub fn quantize_groups(
         elements.map(move |index| code_of(value(index), scale, None, to.dtype(), Encoding::BLOCKS))
     });
     write_codes(codes, to, dst);
+}
+
+/// The sum, from left to right, of the squared errors that codes of `element` under `scale` leave in `group`.
+pub fn squared_error(group: &[f32], scale: f32, element: DType) -> f32 {
+    group.iter().fold(0.0, |sum, &x| {
+        let error = x - to_f32(code_of(x, scale, None, element, Encoding::BLOCKS), element) * scale;
+        sum + error * error
+    })
 }
 
 /// The inverse of [`quantize_groups`].

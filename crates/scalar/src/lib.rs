@@ -11,6 +11,7 @@
 
 mod codes;
 mod encode;
+pub mod gguf;
 mod groups;
 mod kernels;
 mod order;
@@ -22,7 +23,7 @@ mod value;
 
 pub use codes::read_code;
 pub use encode::cast_code;
-pub use groups::{dequantize_groups, largest_magnitude, quantize_groups};
+pub use groups::{dequantize_groups, largest_magnitude, quantize_groups, squared_error};
 pub use kernels::{
     cast, copy_rows, deinterleave, interleave, is_inf, is_nan, max_all, max_columns, max_rows, scatter_rows,
     stats, to_f64,

@@ -16,7 +16,7 @@ pub fn block_scales(amaxes: &[f32], dst: Output<'_>, scheme: Scheme, tensor_scal
 pub fn scale_code(amax: f32, scheme: Scheme, tensor_scale: f32) -> u64 {
     match scheme.scale_rule {
         _ if !amax.is_finite() => from_f32(PLAIN_NAN, scheme.scale_dtype, true),
-        ScaleRule::Ratio | ScaleRule::TwoLevel => {
+        ScaleRule::Ratio | ScaleRule::TwoLevel | ScaleRule::Search => {
             let smallest = match scheme.scale_dtype {
                 DType::F32 | DType::BF16 => f32::MIN_POSITIVE,
                 dtype => to_f32(1, dtype),
@@ -32,7 +32,9 @@ pub fn scale_code(amax: f32, scheme: Scheme, tensor_scale: f32) -> u64 {
 pub fn tensor_scale(scheme: Scheme, amax: f32) -> f32 {
     /// 2^-100, so that its product with any block's scale is a normal f32.
     const SMALLEST: f32 = f32::from_bits((127 - 100) << 23);
-    (amax / (reach(scheme.element) * reach(scheme.scale_dtype))).max(SMALLEST)
+    // A search needs room above the scale of the largest block, and six codes above 256 comes the largest E4M3FN.
+    let top_scale = if scheme.scale_rule == ScaleRule::Search { 256.0 } else { reach(scheme.scale_dtype) };
+    (amax / (reach(scheme.element) * top_scale)).max(SMALLEST)
 }
 
 /// A float type's largest value, or half the range of an integer type.

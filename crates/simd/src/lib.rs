@@ -41,4 +41,5 @@ pub mod every_nth;
 #[expect(unsafe_code, reason = "intrinsics")]
 pub mod isa;
 pub mod lane;
+pub mod transposed;
 pub mod vector;

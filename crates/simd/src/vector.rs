@@ -313,6 +313,11 @@ impl<S: Isa> Vector<S, u32> {
 }
 
 impl<S: Isa> Vector<S, f32> {
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        Self::new(self.isa, self.isa.sqrt_f32(self.reg))
+    }
+
     /// [`Isa::round_f32_to_i32`]
     #[inline(always)]
     pub fn round_to_int(self) -> Vector<S, i32> {

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::DType;
+use crate::gguf::GgufFormat;
 
 /// Why a call failed. A call that fails has written nothing to its output.
 ///
@@ -148,6 +149,22 @@ pub enum Error {
         first: Vec<usize>,
         /// The one axis along which they may differ. Stacked parts have none.
         axis: Option<usize>,
+    },
+    /// A tensor has no rows, or its rows are not whole blocks of a GGUF format.
+    PartialBlock {
+        /// The format.
+        format: GgufFormat,
+        /// The tensor's shape.
+        shape: Vec<usize>,
+        /// The size of a block.
+        block: usize,
+        /// What that counts: `elements` or `bytes`.
+        unit: &'static str,
+    },
+    /// An input holds a NaN or an infinity, which the operator cannot take.
+    NotFinite {
+        /// The row-major index of the first.
+        index: usize,
     },
     /// ArgMax or ArgMin was asked to search an axis of length 0.
     EmptyAxis {
@@ -321,6 +338,15 @@ impl fmt::Display for Error {
             }
             Self::TooManyParts { parts, limit } => {
                 write!(f, "a split into {parts} parts is above the limit of {limit}")
+            }
+            Self::PartialBlock { format, shape, block, unit } => {
+                write!(
+                    f,
+                    "the last axis of {shape:?} must be a multiple of {block}, the {unit} in a block of {format}"
+                )
+            }
+            Self::NotFinite { index } => {
+                write!(f, "element {index} is NaN or infinite; expected finite values")
             }
             Self::NoParts => f.write_str("there are no parts; expected at least one"),
             Self::PartDTypeMismatch { index, actual, first } => {

@@ -17,6 +17,7 @@ mod error;
 mod format;
 #[expect(unsafe_code, reason = "rows whose gaps must not be borrowed")]
 mod geometry;
+pub mod gguf;
 mod options;
 mod output;
 mod per_type;

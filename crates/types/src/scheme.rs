@@ -56,6 +56,9 @@ pub enum ScaleRule {
     RCeil,
     /// NVFP4: the ratio over one f32 scale for the whole tensor, stored as E4M3FN.
     TwoLevel,
+    /// Whichever of a few scales beside the usual one leaves the least squared error. It is for groups along the last
+    /// axis: of E2M1 with the scales of `TwoLevel`, or of int4 with those of `Ratio`.
+    Search,
 }
 
 impl Scheme {
@@ -82,7 +85,8 @@ impl Scheme {
     pub const fn new(element: DType, block: BlockShape, scale_rule: ScaleRule) -> Self {
         let scale_dtype = match scale_rule {
             ScaleRule::Ratio => DType::F32,
-            ScaleRule::TwoLevel => DType::F8E4M3Fn,
+            ScaleRule::Search if !element.is_float() => DType::F32,
+            ScaleRule::TwoLevel | ScaleRule::Search => DType::F8E4M3Fn,
             _ => DType::F8E8M0,
         };
         Self { element, block, scale_dtype, scale_rule, axis: -1 }
@@ -118,12 +122,41 @@ impl Scheme {
         Self { axis, ..self }
     }
 
+    /// Whether its scales lie under one f32 scale for the whole tensor, as those of NVFP4 do.
+    pub const fn has_tensor_scale(self) -> bool {
+        matches!(self.plain_rule(), ScaleRule::TwoLevel)
+    }
+
+    /// Its rule, or the one from which its search starts.
+    const fn plain_rule(self) -> ScaleRule {
+        match self.scale_rule {
+            ScaleRule::Search if self.element.is_float() => ScaleRule::TwoLevel,
+            ScaleRule::Search => ScaleRule::Ratio,
+            rule => rule,
+        }
+    }
+
     /// Checks that the parts fit together. Every operator that takes a scheme does this first.
     pub fn validate(self) -> Result<(), Error> {
         let require = |fits: bool, operation, dtype, expected| {
             if fits { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
         };
-        let Self { element, block, scale_dtype: scale, scale_rule, axis } = self;
+        let (Self { element, block, scale_dtype: scale, axis, .. }, scale_rule) = (self, self.plain_rule());
+        if self.scale_rule == ScaleRule::Search {
+            require(
+                matches!(element, DType::F4E2M1 | DType::I4),
+                "the search rule",
+                element,
+                "codes of FP4 or int4",
+            )?;
+            if !matches!((block, axis), (BlockShape::Group(..=1024), -1)) {
+                return Err(Error::InvalidSetting {
+                    name: "block",
+                    value: format!("{block:?} along axis {axis}"),
+                    expected: "groups of at most 1024 along axis -1, for the search rule",
+                });
+            }
+        }
         let is_small_float = element.is_quantized() && element.is_float();
         if scale_rule == ScaleRule::Ratio {
             let fits = element.is_quantized() && Kind::of(element) != Kind::Unsigned;
@@ -189,7 +222,7 @@ impl FromStr for Scheme {
 }
 
 impl ScaleRule {
-    /// `ratio`, `floor`, `even`, `ceil`, `rceil` or `two-level`.
+    /// `ratio`, `floor`, `even`, `ceil`, `rceil`, `two-level` or `search`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Ratio => "ratio",
@@ -198,6 +231,7 @@ impl ScaleRule {
             Self::Ceil => "ceil",
             Self::RCeil => "rceil",
             Self::TwoLevel => "two-level",
+            Self::Search => "search",
         }
     }
 }
@@ -207,11 +241,12 @@ impl FromStr for ScaleRule {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let rules = [Self::Ratio, Self::Floor, Self::Even, Self::Ceil, Self::RCeil, Self::TwoLevel];
+        let rules =
+            [Self::Ratio, Self::Floor, Self::Even, Self::Ceil, Self::RCeil, Self::TwoLevel, Self::Search];
         rules.into_iter().find(|rule| rule.name() == name).ok_or_else(|| Error::InvalidSetting {
             name: "scale_rule",
             value: name.into(),
-            expected: "floor, even, ceil or rceil for MX; or ratio, or two-level",
+            expected: "floor, even, ceil or rceil for MX; or ratio, or two-level, or search",
         })
     }
 }

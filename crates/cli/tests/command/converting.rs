@@ -152,6 +152,26 @@ fn groups_must_divide_the_rows() {
 }
 
 #[test]
+fn searching_lowers_the_error_and_changes_no_layout() {
+    let place = Place::with_model(1);
+    for scheme in ["nvfp4", "int4-group"] {
+        let [plain, searched] = ["plain", "search"].map(|rule| {
+            let printed =
+                place.run(&format!("quantize --force --scheme {scheme} --scale-rule {rule} in {rule}"), 0);
+            let error: f64 =
+                printed.split("RMS: ").nth(1).unwrap().split('%').next().unwrap().parse().unwrap();
+            let layout =
+                Vec::from_iter(place.load(rule).into_iter().map(|(name, part)| (name, part.0, part.1)));
+            place.scan(rule, 0);
+            (error, layout, place.json(&format!("{rule}/config.json")))
+        });
+        assert!(searched.0 < plain.0, "{scheme}: {} and {}", searched.0, plain.0);
+        assert_eq!((searched.1, searched.2), (plain.1, plain.2));
+    }
+    place.says("quantize --scheme mxfp4 --scale-rule search in out", 2, &["is for nvfp4 and int4-group"]);
+}
+
+#[test]
 fn cast_counts_what_overflows() {
     let place = Place::new();
     let values = floats(&[6], &[65519.0, 65520.0, -1e9, f32::INFINITY, f32::NAN, 460.0]);

@@ -63,9 +63,13 @@ fn the_input_is_never_changed() {
     assert!((place.list("in"), place.load("in")) == before);
 }
 
+fn cut_short(is_killed: bool, options: &str) -> Place {
+    cut_short_in(QUANTIZE, is_killed, options)
+}
+
 /// Runs under a limit on the size of files, which the last shard passes. That kills it, unless the signal is
 /// ignored: then writes fail, as on a full disk.
-fn cut_short(is_killed: bool, options: &str) -> Place {
+fn cut_short_in(command: &str, is_killed: bool, options: &str) -> Place {
     let place = Place::with_model(2);
     let mut last = place.load("in/2.safetensors");
     last.insert("large".into(), random_bf16(&[1 << 20], 0));
@@ -74,7 +78,7 @@ fn cut_short(is_killed: bool, options: &str) -> Place {
         place.run("cast --to f16 in out", 0);
     }
     let script = format!(
-        "{} ulimit -c 0; ulimit -f 1000; exec \"$0\" {QUANTIZE} {options}",
+        "{} ulimit -c 0; ulimit -f 1000; exec \"$0\" {command} {options}",
         if is_killed { "" } else { "trap '' XFSZ;" }
     );
     let output = place.command("sh").args(["-c", &script, BINARY]).output().unwrap();
@@ -127,6 +131,8 @@ fn only_the_same_job_resumes() {
         2,
         &["--force", "cannot be resumed", "`quantize --scheme fp8-row`"],
     );
+    let plain = cut_short_in("quantize --scheme nvfp4 in out", true, "");
+    plain.says("quantize --scheme nvfp4 --scale-rule search in out", 2, &["cannot be resumed"]);
     place.write("out/1.safetensors", "changed");
     place.says(QUANTIZE, 2, &["1.safetensors", "--force", "that file has changed"]);
     place.save("in/0.safetensors", &parts([("model.embed_tokens.weight", random_bf16(&[11, 192], 5))]));

@@ -59,6 +59,10 @@ fn checked_mode_reports_the_other_operators() {
         QuantizeLinearOptions::new(),
     ));
     assert_eq!(found, ("QuantizeLinear", f32_, DType::U8, 0, 6, 1));
+    let ramp: [f32; 32] = core::array::from_fn(|index| (index * index) as f32);
+    let (ramp, format) = (TensorView::from(&ramp[..]), GgufFormat::Q4_0);
+    let found = mismatch(checked(Fault::Gguf).quantize_gguf(&ramp, format, Some(&ramp)));
+    assert_eq!((found.0, found.1, found.2), ("QuantizeGguf", f32_, DType::U8));
     let by_column = SplitOptions::new().axis(1);
     let found = mismatch(checked(Fault::Copy).split_to_sequence_owned(&x, Split::Ones, by_column));
     assert_eq!(found, ("SplitToSequence", f32_, f32_, 0, 0x3F80_0000, 0));
@@ -80,6 +84,7 @@ fn the_self_test_catches_each_fault() {
         (Fault::Stats, "Stats"),
         (Fault::Quantize, "QuantizeLinear"),
         (Fault::ScaleRule, "Quantize"),
+        (Fault::Gguf, "QuantizeGguf"),
         (Fault::Copy, "SplitToSequence"),
     ] {
         let (found, .., expected, actual) =

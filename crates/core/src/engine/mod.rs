@@ -8,6 +8,8 @@
 #[cfg(feature = "split")]
 pub mod concat;
 mod gather;
+#[cfg(feature = "gguf")]
+pub mod gguf;
 mod map;
 mod parallel;
 #[cfg(feature = "reduce")]

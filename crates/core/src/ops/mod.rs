@@ -6,6 +6,8 @@ pub mod cast;
 pub mod concat;
 #[cfg(feature = "quantize")]
 pub mod dynamic;
+#[cfg(feature = "gguf")]
+pub mod gguf;
 #[cfg(feature = "quantize")]
 pub mod linear;
 #[cfg(feature = "cast")]

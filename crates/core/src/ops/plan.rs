@@ -5,7 +5,7 @@ use alloc::string::ToString;
 use narrowcast_types::{Grouping, Storage};
 
 use super::expect_dtype;
-use super::quantize::{Blocking, check_tensor_scale, dequantize_job, given_tensor_scale};
+use super::quantize::{Blocking, check_tensor_scale, dequantize_job, given_tensor_scale, refuse_search};
 use crate::engine::scale::{BlockQuantize, PlannedDequantize, PlannedQuantize, RowKernels, Scaling};
 use crate::tensor::layout::check_len;
 use crate::{
@@ -66,6 +66,7 @@ impl ScopedContext<'_> {
         row_len: usize,
         options: QuantizeOptions,
     ) -> Result<QuantizePlan> {
+        refuse_search(scheme, "another for a plan; two-level or ratio can dequantize what a search gave")?;
         if scheme.axis != -1 {
             let expected = "-1, since the blocks of a plan run along its rows";
             return Err(Error::InvalidSetting { name: "axis", value: scheme.axis.to_string(), expected });

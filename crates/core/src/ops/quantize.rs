@@ -156,7 +156,7 @@ impl ScopedContext<'_> {
 
     /// The scale of the two-level rule: the one `given`, or else that of the largest finite magnitude of `x`.
     fn tensor_scale(&self, x: &TensorView<'_>, scheme: Scheme, given: Option<f32>) -> Result<Option<f32>> {
-        if given.is_some() || scheme.scale_rule != ScaleRule::TwoLevel {
+        if given.is_some() || !scheme.has_tensor_scale() {
             return Ok(given);
         }
         with_default_float_env(|| {
@@ -181,8 +181,7 @@ impl ScopedContext<'_> {
 
 /// The tensor's scale, if the options settle it.
 pub(super) fn given_tensor_scale(scheme: Scheme, options: QuantizeOptions) -> Result<Option<f32>> {
-    let (QuantizeOptions { tensor_amax, tensor_scale, .. }, fits) =
-        (options, scheme.scale_rule == ScaleRule::TwoLevel);
+    let (QuantizeOptions { tensor_amax, tensor_scale, .. }, fits) = (options, scheme.has_tensor_scale());
     match (tensor_amax, tensor_scale) {
         (None, None) => Ok(None),
         (Some(amax), None) if fits && (0.0..=f32::MAX).contains(&amax) => {
@@ -202,8 +201,17 @@ pub(super) fn given_tensor_scale(scheme: Scheme, options: QuantizeOptions) -> Re
     }
 }
 
+pub(super) fn refuse_search(scheme: Scheme, expected: &'static str) -> Result<()> {
+    match scheme.scale_rule {
+        rule @ ScaleRule::Search => {
+            Err(Error::InvalidSetting { name: "scale_rule", value: rule.name().into(), expected })
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn check_tensor_scale(scheme: Scheme, tensor_scale: Option<f32>) -> Result<()> {
-    if tensor_scale.is_some() != (scheme.scale_rule == ScaleRule::TwoLevel) {
+    if tensor_scale.is_some() != scheme.has_tensor_scale() {
         return Err(invalid(
             "tensor_scale",
             tensor_scale,

@@ -3,7 +3,7 @@
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::{Output, Storage};
 
-use super::quantize::{check_tensor_scale, given_tensor_scale, invalid};
+use super::quantize::{check_tensor_scale, given_tensor_scale, invalid, refuse_search};
 use crate::{QuantizeOptions, Result, Scheme};
 
 /// The scale that [`quantize`](crate::quantize) gives a tensor whose largest finite magnitude is `amax`, under
@@ -38,9 +38,10 @@ pub fn tensor_scale(amax: f32, scheme: Scheme) -> Result<f32> {
 ///
 /// # Errors
 ///
-/// If the scheme is invalid, `amax` is negative, or `tensor_scale` does not suit the rule.
+/// If the scheme is invalid or searches, `amax` is negative, or `tensor_scale` does not suit the rule.
 pub fn block_scale(amax: f32, scheme: Scheme, tensor_scale: Option<f32>) -> Result<f32> {
     scheme.validate()?;
+    refuse_search(scheme, "one that needs only the largest magnitude")?;
     check_tensor_scale(scheme, tensor_scale)?;
     with_default_float_env(|| {
         if amax < 0.0 {

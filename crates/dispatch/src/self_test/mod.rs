@@ -2,6 +2,8 @@
 
 mod copy;
 mod elementwise;
+#[cfg(feature = "gguf")]
+mod gguf;
 #[cfg(feature = "reduce")]
 mod reduce;
 mod samples;
@@ -42,6 +44,8 @@ pub fn self_test(backend: Backend) -> Result<(), Error> {
             scaled::check(trial)?;
             #[cfg(feature = "stochastic")]
             stochastic::check(trial)?;
+            #[cfg(feature = "gguf")]
+            gguf::check(trial)?;
             copy::check(trial)?;
         }
         Ok(())

@@ -17,6 +17,7 @@ pub fn check(codes: &Trial<'_>) -> Result<(), Error> {
             check_groups(scheme, codes, &Trial { src: &src, from, ..*codes })?;
         }
         check_scale_rules(dtype, &Trial { src: &src, from, ..*codes })?;
+        check_search(dtype, &Trial { src: &src, from, ..*codes })?;
     }
     Ok(())
 }
@@ -69,7 +70,7 @@ fn schemes(element: DType, ratio: DType) -> impl Iterator<Item = Scheme> {
 }
 
 fn tensor_scale(scheme: Scheme) -> f32 {
-    if scheme.scale_rule == ScaleRule::TwoLevel { 0.3 } else { 1.0 }
+    if scheme.has_tensor_scale() { 0.3 } else { 1.0 }
 }
 
 /// Each value is a block of its own, so that every kind of magnitude meets every rule.
@@ -81,6 +82,26 @@ fn check_scale_rules(element: DType, values: &Trial<'_>) -> Result<(), Error> {
             backend.block_scales(&amaxes, dst, scheme, tensor_scale(scheme));
         })
     })
+}
+
+fn check_search(element: DType, values: &Trial<'_>) -> Result<(), Error> {
+    const GROUP: usize = 16;
+    let scheme = Scheme::new(element, BlockShape::Group(GROUP), ScaleRule::Search);
+    if scheme.validate().is_err() {
+        return Ok(());
+    }
+    let grouping = Grouping { scheme, tensor_scale: tensor_scale(scheme), group: GROUP };
+    values.compare(
+        "Quantize",
+        (Storage::onnx(scheme.scale_dtype), COUNT.div_ceil(GROUP)),
+        &|backend, mut dst| {
+            let (mut amaxes, stored) = ([0.0; COUNT.div_ceil(GROUP)], &mut [0; COUNT][..dst.len()]);
+            backend.merge_maxima(values.src, values.from, GROUP, &mut amaxes);
+            backend.block_scales(&amaxes, Output::new(stored), scheme, grouping.tensor_scale);
+            backend.search_scales(values.src, values.from, grouping, &amaxes, stored);
+            dst.write(0, stored);
+        },
+    )
 }
 
 fn check_groups(scheme: Scheme, codes: &Trial<'_>, values: &Trial<'_>) -> Result<(), Error> {

@@ -180,3 +180,30 @@ fn searches_joins_and_strided_outputs_allocate_nothing() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn nor_do_gguf_blocks_or_the_search_rule() -> Result<()> {
+    let (values, mut back, mut bytes) = (vec![bf16::ONE; 1 << 14], vec![0f32; 1 << 14], vec![0u8; 1 << 15]);
+    let x = TensorView::new(&values, &[32, 512])?;
+    for context in Backend::available().filter(|&backend| backend != Backend::SCALAR).map(Context::from) {
+        let before = REQUESTS.get();
+        for format in GgufFormat::all() {
+            let spec = infer::quantize_gguf(x.dtype(), x.shape(), format)?;
+            let blocks = &mut bytes[..spec.byte_len()];
+            context.quantize_gguf_into(&x, format, None, &mut TensorViewMut::new(blocks, spec.shape())?)?;
+            let out = &mut TensorViewMut::new(&mut back, x.shape())?;
+            context.dequantize_gguf_into(&TensorView::new(blocks, spec.shape())?, format, out)?;
+        }
+        let codes = &mut TensorViewMut::from_bytes(DType::I4, &mut bytes[..1 << 13], x.shape())?;
+        let (scheme, scales) = (Scheme::INT4_GROUP.scale_rule(ScaleRule::Search), &mut back[..128]);
+        context.quantize_into(
+            &x,
+            scheme,
+            QuantizeOptions::new(),
+            codes,
+            &mut TensorViewMut::new(scales, &[32, 4])?,
+        )?;
+        assert_eq!(REQUESTS.get(), before, "{context:?}");
+    }
+    Ok(())
+}

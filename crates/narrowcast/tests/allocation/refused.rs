@@ -112,6 +112,22 @@ fn reductions() {
 }
 
 #[test]
+fn gguf() {
+    for_each_input(|context, x| {
+        let (format, columns) = (GgufFormat::Q4_0, vec![1f32; x.shape()[x.shape().len() - 1]]);
+        let Ok(blocks) = context.quantize_gguf(x, format, None) else {
+            return assert!(columns.len() % 32 > 0);
+        };
+        refuse_each(|| context.quantize_gguf(x, format, None));
+        refuse_each_for(DType::U8, blocks.shape(), |out| {
+            context.quantize_gguf_into(x, format, Some(&columns[..].into()), out)
+        });
+        let blocks = blocks.view();
+        refuse_each_for(DType::F16, x.shape(), |out| context.dequantize_gguf_into(&blocks, format, out));
+    });
+}
+
+#[test]
 fn quantization() {
     for_each_input(|context, x| {
         let (scale, options) = (TensorView::from(&[f16::PI][..]), QuantizeLinearOptions::new());

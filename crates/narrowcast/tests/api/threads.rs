@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use narrowcast::{
-    Backend, CastOptions, Context, DType, DType::*, Executor, IsInfOptions, QuantizeLinearOptions,
-    QuantizeOptions, ReduceOptions, Scheme, Split, SplitOptions, TensorView,
+    Backend, CastOptions, Context, DType, DType::*, Executor, GgufFormat, IsInfOptions,
+    QuantizeLinearOptions, QuantizeOptions, ReduceOptions, ScaleRule, Scheme, Split, SplitOptions,
+    TensorView,
 };
 
 use crate::support::*;
@@ -80,6 +81,23 @@ fn casts_and_masks() {
     let packed = TensorView::from_bytes(F6E3M2, &bytes[..F6E3M2.byte_len(COUNT).unwrap()], &[COUNT]).unwrap();
     assert_parallel_and_equal(&packed, |context| {
         context.cast(&packed, F64, CastOptions::new()).unwrap().as_bytes().into()
+    });
+}
+
+#[test]
+fn gguf_blocks_and_searched_scales() {
+    let values: Vec<f32> = (0..1 << 20).map(|index| (index as f32).sin()).collect();
+    let (x, format) = (TensorView::new(&values[..1 << 17], &[512, 256]).unwrap(), GgufFormat::Q4_K);
+    assert_parallel_and_equal(&format, |context| {
+        context.quantize_gguf(&x, format, None).unwrap().as_bytes().into()
+    });
+    let blocks = narrowcast::quantize_gguf(&values[..].into(), format, None).unwrap().as_bytes().repeat(4);
+    assert_parallel_and_equal(&format, |context| {
+        context.dequantize_gguf(&blocks[..].into(), format, BF16).unwrap().as_bytes().into()
+    });
+    let (x, scheme) = (values[..1 << 18].into(), Scheme::INT4_GROUP.scale_rule(ScaleRule::Search));
+    assert_parallel_and_equal(&scheme, |context| {
+        context.quantize(&x, scheme, QuantizeOptions::new()).unwrap().scales.as_bytes().into()
     });
 }
 

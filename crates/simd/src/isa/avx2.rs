@@ -150,6 +150,12 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn sqrt_f32(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_sqrt_ps(cast(a))) }
+    }
+
+    #[inline(always)]
     fn div_f32(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { cast(_mm256_div_ps(cast(a), cast(b))) }
@@ -556,6 +562,12 @@ impl Isa for Avx2 {
     fn trunc_f64(self, a: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { cast(_mm256_round_pd::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(cast(a))) }
+    }
+
+    #[inline(always)]
+    fn round_f32(self, a: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_round_ps::<{ _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC }>(cast(a))) }
     }
 
     /// Whatever does not fit converts to the top bit alone, whose low bits are the zeros that we want.

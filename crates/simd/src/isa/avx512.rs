@@ -167,6 +167,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn sqrt_f32(self, a: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm512_sqrt_ps(cast(a))) }
+    }
+
+    #[inline(always)]
     fn div_f32(self, a: __m512i, b: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { cast(_mm512_div_ps(cast(a), cast(b))) }

@@ -120,6 +120,11 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    fn sqrt_f32(self, a: u8x16) -> u8x16 {
+        cast(cast::<_, f32x4>(a).sqrt())
+    }
+
+    #[inline(always)]
     fn div_f32(self, a: u8x16, b: u8x16) -> u8x16 {
         typed!(f32x4, |a, b| a / b)
     }

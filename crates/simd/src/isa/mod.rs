@@ -92,6 +92,7 @@ pub trait Isa: Copy + 'static {
     fn sub<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn mul_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn div_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn sqrt_f32(self, a: Self::Reg) -> Self::Reg;
     fn min<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn max<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
 
@@ -280,6 +281,14 @@ pub trait Isa: Copy + 'static {
     fn round_f32_to_i32(self, a: Self::Reg) -> Self::Reg;
     /// Drops the fraction of f64 lanes.
     fn trunc_f64(self, a: Self::Reg) -> Self::Reg;
+
+    /// Rounds lanes below 2^22 in magnitude to whole numbers. A zero may have either sign.
+    #[inline(always)]
+    fn round_f32(self, a: Self::Reg) -> Self::Reg {
+        // The last place of this number is 1, and so is that of any sum with it.
+        let magic = self.splat(1.5 * (1 << 23) as f32);
+        self.sub::<f32>(self.add::<f32>(a, magic), magic)
+    }
 
     #[inline(always)]
     fn f16_to_f32(self, a: Self::Reg) -> [Self::Reg; 2] {

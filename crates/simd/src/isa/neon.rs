@@ -92,6 +92,11 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn sqrt_f32(self, a: uint8x16_t) -> uint8x16_t {
+        neon!(vsqrtq_f32(a))
+    }
+
+    #[inline(always)]
     fn div_f32(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         neon!(vdivq_f32(a, b))
     }
@@ -303,6 +308,11 @@ impl Isa for Neon {
     #[inline(always)]
     fn trunc_f64(self, a: uint8x16_t) -> uint8x16_t {
         neon!(vrndq_f64(a))
+    }
+
+    #[inline(always)]
+    fn round_f32(self, a: uint8x16_t) -> uint8x16_t {
+        neon!(vrndnq_f32(a))
     }
 
     #[inline(always)]

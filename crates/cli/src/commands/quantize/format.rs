@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use narrowcast::{BlockShape, DType, ScaleRule, Scheme};
 use serde_json::{Value, json};
 
-use crate::arguments::{self, SchemeName};
+use crate::arguments::{self, RuleName, SchemeName};
 use crate::checkpoint::tensor::Spec;
 use crate::layouts::config::WHOLE;
 
@@ -38,6 +38,12 @@ impl Format {
             SchemeName::Mxfp4 => Scheme::MXFP4.scale_rule(ScaleRule::Even),
             SchemeName::Nvfp4 => Scheme::NVFP4,
         };
+        let scheme = match (arguments.scale_rule, arguments.scheme) {
+            (RuleName::Plain, _) => scheme,
+            (_, SchemeName::Nvfp4 | SchemeName::Int4Group) => scheme.scale_rule(ScaleRule::Search),
+            _ => bail!("--scale-rule search is for nvfp4 and int4-group"),
+        };
+        scheme.validate()?;
         let format = Self { name: arguments.scheme, is_weight_only: arguments.weight_only, scheme };
         match arguments.group_size {
             Some(group) if format.group() != Some(group) => {
@@ -63,7 +69,7 @@ impl Format {
 
     /// Loaders round scales to the model's own type, so the codes are found under scales of that type.
     pub fn scheme(self, values: DType) -> Scheme {
-        if self.scheme.scale_rule == ScaleRule::Ratio { self.scheme.scale_dtype(values) } else { self.scheme }
+        if self.scheme.scale_dtype == DType::F32 { self.scheme.scale_dtype(values) } else { self.scheme }
     }
 
     pub fn is_fp8(self) -> bool {

@@ -13,7 +13,7 @@ use narrowcast::DType;
 use self::choice::Choice;
 use self::format::Format;
 use super::{Verdict, WORST};
-use crate::arguments::{self, SchemeName};
+use crate::arguments::{self, RuleName, SchemeName};
 use crate::checkpoint::folder::other_files;
 use crate::checkpoint::model::Model;
 use crate::convert::task::{Keep, Tally, Task};
@@ -67,11 +67,13 @@ fn command(arguments: &arguments::Quantize, choice: &Choice<'_>) -> Command {
     let mut text = format!("quantize --scheme {}", choice.format);
     text.extend(ignore.iter().map(|pattern| format!(" --ignore {pattern}")));
     text.extend(arguments.servers_only.then_some(" --servers-only"));
+    let searches = arguments.scale_rule == RuleName::Search;
+    text.extend(searches.then_some(" --scale-rule search"));
     // Format 1 gave BERT's query, key and value a scale each, so its shards would not match the new ones.
     let is_changed = arguments.scheme == SchemeName::Nvfp4
         && choice.quantized.iter().any(|weight| weight.spec.name.ends_with(".query.weight"));
     let pieces = vec![format!(" quantize Format {{ name: {:?},", arguments.scheme), format!(" {ignore:?} ")];
-    Command { text, in_format_1: (!is_changed).then_some(pieces) }
+    Command { text, in_format_1: (!is_changed && !searches).then_some(pieces) }
 }
 
 fn report(model: &Model, choice: &Choice<'_>, outcome: &Outcome) -> Result<()> {

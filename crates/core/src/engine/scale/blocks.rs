@@ -8,7 +8,7 @@ use core::ops::Range;
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, GroupQuantizer, Ranker, Traffic, conversion};
 use narrowcast_types::{
-    Extremum, Factors, Output, Rows, Run, Sink, Spacing, Storage, VALUE_TYPES, value_type_index,
+    Extremum, Factors, Grouping, Output, Rows, Run, Sink, Spacing, Storage, VALUE_TYPES, value_type_index,
 };
 
 use super::factors::HELD;
@@ -17,10 +17,12 @@ use crate::engine::reduce::Reduce;
 use crate::engine::window::Window;
 use crate::engine::{Engine, Tile};
 use crate::fill::Job;
-use crate::{DType, Result, Scheme, TensorView, TensorViewMut, allocate};
+use crate::{DType, Result, ScaleRule, Scheme, TensorView, TensorViewMut, allocate};
 
 /// Elements in a stripe, where blocks allow: far fewer than the second-level cache holds, but worth a few calls.
 const STRIPE: usize = 32768;
+/// What an element costs under the search rule, as for [`Scaling::cost`].
+const SEARCH_COST: usize = 128;
 
 /// Block quantization of a tensor of f32, f16 or bf16. Its outputs are the scales and then the codes, so that
 /// checked mode reports a wrong scale and not the wrong codes that follow from it.
@@ -59,7 +61,7 @@ unsafe impl Job for BlockQuantize<'_> {
             }
             return Ok(());
         }
-        if grid.blocks() == 1 && engine.volume(x.len()).weight() > STRIPE {
+        if grid.blocks() == 1 && !self.searches() && engine.volume(x.len()).weight() > STRIPE {
             return self.run_one_block(engine, (codes, to), scales);
         }
         let (all, volume) = (0..grid.blocks(), engine.volume_of(x, codes.len()));
@@ -77,7 +79,8 @@ unsafe impl Job for BlockQuantize<'_> {
             });
         };
         let scratch_len = Window::scratch_len(x, x.storage);
-        let Some(workers) = engine.workers(volume.or_work(x.len(), self.op.cost())) else {
+        let cost = if self.searches() { SEARCH_COST } else { self.op.cost() };
+        let Some(workers) = engine.workers(volume.or_work(x.len(), cost)) else {
             run(&mut allocate::repeat(0, scratch_len)?, (all, codes, scales));
             return Ok(());
         };
@@ -111,11 +114,12 @@ impl BlockQuantize<'_> {
         Ok(())
     }
 
-    /// There is none if it would round otherwise, if its calls would be too short, or if `x` would cut the groups.
+    /// There is none if it would round or scale otherwise, if its calls would be too short, or if `x` would cut the groups.
     fn quantizer(self, backend: Backend, x: &Window<'_>, to: Storage) -> Option<GroupQuantizer> {
         let Grid { cols, block_cols: group, .. } = self.grid;
         let per_call = if group > 1 && Factors::can_group(group) { cols } else { group };
         let is_worth_it = matches!(self.op, Scaling::Quantize(_))
+            && !self.searches()
             && per_call >= DIRECT_RUN.min(self.x.len())
             && x.shows_whole(self.grid.period());
         let grouping = self.grid.grouping(self.scheme, self.tensor_scale, to).filter(|_| is_worth_it)?;
@@ -170,6 +174,9 @@ impl BlockQuantize<'_> {
                 let amaxes = &mut amaxes[..out.len() / storage.size()];
                 self.find_amaxes(backend, walker.x, first, amaxes);
                 self.store_scales(backend, amaxes, Output::new(out));
+                if self.searches() {
+                    self.search_scales(backend, walker.x, first, amaxes, out);
+                }
             }
             let stored = TensorView::flat(stored, storage, stripe.len());
             let codes = codes.take_front(walker.to.bytes(elements.len()));
@@ -225,6 +232,37 @@ impl BlockQuantize<'_> {
                 }
             }
             (block, amaxes) = (block + blocks, &mut amaxes[blocks..]);
+        }
+    }
+
+    fn searches(self) -> bool {
+        self.scheme.scale_rule == ScaleRule::Search
+    }
+
+    /// Improves the `stored` scales of the groups from `block` on, a row at a time.
+    fn search_scales(
+        self,
+        backend: Backend,
+        x: &mut Window<'_>,
+        block: usize,
+        amaxes: &[f32],
+        stored: &mut [u8],
+    ) {
+        let (Grid { block_cols: group, across, .. }, from, size) =
+            (self.grid, self.x.storage, self.scale_storage().size());
+        let (grouping, mut done) =
+            (Grouping { scheme: self.scheme, tensor_scale: self.tensor_scale.unwrap_or(1.0), group }, 0);
+        while done < amaxes.len() {
+            let first = block + done;
+            let elements =
+                self.elements(&(first..first + (across - first % across).min(amaxes.len() - done)));
+            // A window shows at least one group, since those of a search are short.
+            let (src, shown) = x.show(elements.clone());
+            let count = if shown == elements.len() { shown } else { shown - shown % group };
+            let groups = done..done + count.div_ceil(group);
+            let stored = &mut stored[groups.start * size..groups.end * size];
+            done = groups.end;
+            backend.search_scales(&src[..from.bytes(count)], from, grouping, &amaxes[groups], stored);
         }
     }
 

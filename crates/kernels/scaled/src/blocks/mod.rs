@@ -5,6 +5,7 @@
 //! wait for the long chain that finds its scale, and it would be compiled for every rule and every type.
 
 mod codes;
+mod errors;
 mod maxima;
 mod scales;
 mod values;
@@ -23,6 +24,7 @@ use narrowcast_types::FloatFormat;
 
 pub use self::codes::CodesKernel;
 use self::codes::{FloatsByDivision, FloatsByExponent, IntegersByDivision, Method};
+pub use self::errors::ErrorsKernel;
 pub use self::maxima::MaximaKernel;
 pub use self::scales::{Rule, ScalesKernel};
 pub use self::values::widen_scales;
@@ -52,6 +54,14 @@ pub fn scales(tier: Tier) -> ScalesKernel {
         scales::scales::<S::Parent>
     }
     *static_by_tier!(ScalesKernel, entry::<_>()).get(tier)
+}
+
+/// The kernel that measures what a scale would cost, for groups of `group`, if there is one.
+pub fn errors(tier: Tier, group: usize) -> Option<ErrorsKernel> {
+    const fn entry<S: Isa>() -> ErrorsKernel {
+        errors::errors::<S::Parent>
+    }
+    group.is_multiple_of(4).then(|| *static_by_tier!(ErrorsKernel, entry::<_>()).get(tier))
 }
 
 /// The kernel that encodes f32, f16 or bf16 in groups of `group`, if there is one. It is for scales that are all

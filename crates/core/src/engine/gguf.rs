@@ -1,0 +1,186 @@
+//! GGUF's block formats over any layout. The blocks of all rows lie end to end, so a tensor is one list of blocks.
+
+use alloc::vec::Vec;
+use core::ops::Range;
+
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume};
+use narrowcast_types::gguf::{GgufFormat, Importance, Recipe};
+use narrowcast_types::{Output, Storage};
+
+use super::Engine;
+use super::window::Window;
+use crate::fill::Job;
+use crate::{DType, Result, TensorView, TensorViewMut, allocate};
+
+const WIDE: Storage = Storage::onnx(DType::F32);
+
+/// Quantizes rows of whole blocks of finite f32, f16 or bf16.
+pub struct QuantizeGguf<'a> {
+    pub format: GgufFormat,
+    pub x: &'a TensorView<'a>,
+    /// The bytes of an f32 for each column.
+    pub importance: Option<&'a [u8]>,
+}
+
+// SAFETY: the output is not bool and holds a block for each of the input's, which is asserted. `in_pieces` cuts all of
+// it into ranges, and `each_stretch` goes on until a range is used up.
+unsafe impl Job for QuantizeGguf<'_> {
+    fn call(&self) -> Call {
+        Call { operator: "QuantizeGguf", input: self.x.dtype() }
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let ([out], &Self { format, x, importance }) = (outs, self) else { panic!("it has one output") };
+        let (len, bytes, recipe) =
+            (format.block_len(), format.block_bytes(), Recipe::of(format, importance.is_some()));
+        assert!(!out.is_rust_bool && out.bytes.len() == x.len() / len * bytes);
+        let row_spreads =
+            if recipe.needs_row_spreads() && !x.is_empty() { self.row_spreads(engine)? } else { Vec::new() };
+        // See `Volume::or_work`. A search takes 2 to 10 ns for an element, and a formula a third of one.
+        let (volume, cost) =
+            (engine.volume_of(x, out.bytes.len()), if let Recipe::Direct(_) = recipe { 20 } else { 256 });
+        let work = |scratch: &mut [u8], blocks: Range<usize>, mut out: Output<'_>| {
+            self.each_stretch(
+                engine.backend,
+                scratch,
+                blocks.start * len..blocks.end * len,
+                &mut |first, src| {
+                    let importance =
+                        importance.map(|columns| Importance { columns, row_spreads: &row_spreads, first });
+                    let dst = out.take_front(src.len() / WIDE.bytes(len) * bytes);
+                    let traffic =
+                        if x.storage == WIDE { Traffic::reading(volume) } else { Traffic::cached() };
+                    engine.backend.quantize_gguf(format, src, importance, dst, &traffic);
+                },
+            );
+        };
+        in_pieces(
+            engine,
+            volume.or_work(x.len(), cost),
+            Window::scratch_len(x, WIDE),
+            (out.bytes.reborrow(), bytes),
+            &work,
+        )
+    }
+}
+
+impl QuantizeGguf<'_> {
+    /// Gives `work` the `elements` as f32, a stretch of whole blocks at a time, with the index of the first.
+    fn each_stretch(
+        &self,
+        backend: Backend,
+        scratch: &mut [u8],
+        mut elements: Range<usize>,
+        work: &mut dyn FnMut(usize, &[u8]),
+    ) {
+        // Naming these casts keeps the others out of the program.
+        let widen = match self.x.dtype() {
+            DType::F16 => const { Elementwise::cast(DType::F16, DType::F32) },
+            DType::BF16 => const { Elementwise::cast(DType::BF16, DType::F32) },
+            _ => Elementwise::COPY,
+        };
+        Window::open(backend, self.x, (widen, WIDE), scratch, |window| {
+            while !elements.is_empty() {
+                // A window ends with a row or with its buffer, and both are whole blocks.
+                let (src, count) = window.show(elements.clone());
+                work(elements.start, src);
+                elements.start += count;
+            }
+        });
+    }
+
+    /// The mean square of each row. Its sum has one order, so no backend can do better than the reference.
+    fn row_spreads(&self, engine: Engine<'_>) -> Result<Vec<f32>> {
+        /// What an element costs, for `Volume::or_work`: the latency of an addition.
+        const COST: usize = 64;
+        let (x, row_len) = (self.x, self.x.shape()[self.x.shape().len() - 1]);
+        let mut spreads = allocate::repeat(0f32, x.len() / row_len)?;
+        let work = |scratch: &mut [u8], rows: Range<usize>, mut out: Output<'_>| {
+            let mut sum = 0.0;
+            self.each_stretch(
+                engine.backend,
+                scratch,
+                rows.start * row_len..rows.end * row_len,
+                &mut |mut index, mut src| {
+                    while !src.is_empty() {
+                        let count = (row_len - index % row_len).min(src.len() / WIDE.size());
+                        let own = src.split_off(..WIDE.bytes(count)).expect("it has so many");
+                        (sum, index) = (narrowcast_scalar::gguf::add_squares(sum, own), index + count);
+                        if index.is_multiple_of(row_len) {
+                            out.take_front(WIDE.size())
+                                .write(0, &(core::mem::take(&mut sum) / row_len as f32).to_le_bytes());
+                        }
+                    }
+                },
+            );
+        };
+        let (volume, out) = (
+            engine.volume_of(x, 0).or_work(x.len(), COST),
+            Output::new(bytemuck::cast_slice_mut(&mut spreads)),
+        );
+        in_pieces(engine, volume, Window::scratch_len(x, WIDE), (out, WIDE.size()), &work)?;
+        Ok(spreads)
+    }
+}
+
+/// Dequantizes contiguous blocks to f32, f16 or bf16.
+pub struct DequantizeGguf<'a> {
+    pub format: GgufFormat,
+    pub blocks: &'a [u8],
+}
+
+// SAFETY: the output is not bool and holds the elements of each block, which is asserted. `in_pieces` cuts all of it
+// into ranges, and `dequantize_gguf` fills what it is given.
+unsafe impl Job for DequantizeGguf<'_> {
+    fn call(&self) -> Call {
+        Call { operator: "DequantizeGguf", input: DType::U8 }
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        /// What an element costs, for `Volume::or_work`.
+        const COST: usize = 8;
+        let ([out], &Self { format, blocks }) = (outs, self) else { panic!("it has one output") };
+        let (to, bytes) = (out.storage, format.block_bytes());
+        let (count, volume) =
+            (blocks.len() / bytes * format.block_len(), engine.volume(blocks.len() + out.bytes.len()));
+        assert!(!out.is_rust_bool && out.holds(to, count));
+        in_pieces(
+            engine,
+            volume.or_work(count, COST),
+            0,
+            (out.bytes.reborrow(), to.bytes(format.block_len())),
+            &|_, own, out| {
+                let src = &blocks[own.start * bytes..own.end * bytes];
+                Traffic::scope(volume, |traffic| {
+                    engine.backend.dequantize_gguf(format, src, (out, to.dtype()), traffic)
+                });
+            },
+        )
+    }
+}
+
+/// Takes its scratch, a range of items, and their part of the output.
+type Piece<'a> = dyn Fn(&mut [u8], Range<usize>, Output<'_>) + Sync + 'a;
+
+/// Has `work` fill `out`, which holds items of so many `bytes`, on as many threads as `volume` deserves.
+fn in_pieces(
+    engine: Engine<'_>,
+    volume: Volume,
+    scratch_len: usize,
+    (mut out, bytes): (Output<'_>, usize),
+    work: &Piece<'_>,
+) -> Result<()> {
+    let count = out.len() / bytes;
+    let Some(workers) = engine.workers(volume) else {
+        if count > 0 {
+            work(&mut allocate::repeat(0, scratch_len)?, 0..count, out);
+        }
+        return Ok(());
+    };
+    // A multiple of 16 leaves no lane of any register idle.
+    let len = count.div_ceil(workers.pieces()).max(1).next_multiple_of(16);
+    let pieces = (0..count).step_by(len).map(|first| first..count.min(first + len));
+    let pieces = pieces.map(|items| (out.take_front(items.len() * bytes), items));
+    workers.share_with_scratch(scratch_len, pieces, |scratch, (out, items)| work(scratch, items, out))
+}

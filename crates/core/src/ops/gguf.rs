@@ -1,0 +1,157 @@
+//! GGUF's block formats.
+
+use narrowcast_dispatch::{Elementwise, with_default_float_env};
+use narrowcast_types::Storage;
+
+use super::{Described, expect_dtype, is_value, require};
+use crate::engine::Map;
+use crate::engine::gguf::{DequantizeGguf, QuantizeGguf};
+use crate::fill::Job;
+use crate::tensor::layout::per_axis;
+use crate::{DType, Error, GgufFormat, Result, ScopedContext, Tensor, TensorSpec, TensorView, TensorViewMut};
+
+const VALUES: &str = "float32, float16 or bfloat16";
+
+/// The bytes that quantizing gives.
+pub fn blocks_of((dtype, shape): Described<'_>, format: GgufFormat) -> Result<TensorSpec> {
+    require(is_value(dtype), "QuantizeGguf", dtype, VALUES)?;
+    with_rows_recounted(shape, format, ("elements", format.block_len()), (DType::U8, format.block_bytes()))
+}
+
+/// The values that dequantizing gives.
+pub fn values_of((dtype, shape): Described<'_>, format: GgufFormat, to: DType) -> Result<TensorSpec> {
+    expect_dtype(DType::U8, dtype)?;
+    require(is_value(to), "DequantizeGguf", to, VALUES)?;
+    with_rows_recounted(shape, format, ("bytes", format.block_bytes()), (to, format.block_len()))
+}
+
+/// A tensor whose rows have as many blocks as those of `shape`. A block is so many units there, and so many `to` here.
+fn with_rows_recounted(
+    shape: &[usize],
+    format: GgufFormat,
+    (unit, block): (&'static str, usize),
+    (to, len): (DType, usize),
+) -> Result<TensorSpec> {
+    let mut recounted = per_axis(shape)?;
+    match recounted.last_mut() {
+        Some(row) if row.is_multiple_of(block) => *row = (*row / block).saturating_mul(len),
+        _ => return Err(Error::PartialBlock { format, shape: shape.into(), block, unit }),
+    }
+    TensorSpec::new(to, &recounted)
+}
+
+impl ScopedContext<'_> {
+    /// Quantizes each row of `x` to one of GGUF's block formats, with the bytes that ggml gives.
+    ///
+    /// The result is u8, and has the shape of `x` with the bytes of a row as its last axis. `importance` is a vector of
+    /// f32 that says how much the error in each column matters, as llama.cpp's importance matrices do.
+    ///
+    /// ```
+    /// use narrowcast::{DType, GgufFormat, TensorView};
+    ///
+    /// # let context = narrowcast::Context::new()?;
+    /// let x = TensorView::new(&[-1.5f32; 2 * 64], &[2, 64])?;
+    /// let blocks = context.quantize_gguf(&x, GgufFormat::Q4_0, None)?;
+    /// assert_eq!(blocks.shape(), [2, 36]);
+    /// let values = context.dequantize_gguf(&blocks.view(), GgufFormat::Q4_0, DType::F32)?;
+    /// assert_eq!(values.as_slice::<f32>()?, [-1.5; 128]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `x` is not f32, f16 or bf16, holds a NaN or an infinity, or has rows that are not whole blocks. If
+    /// `importance` is not a finite f32 of 0 or more for each column.
+    pub fn quantize_gguf(
+        &self,
+        x: &TensorView<'_>,
+        format: GgufFormat,
+        importance: Option<&TensorView<'_>>,
+    ) -> Result<Tensor> {
+        let spec = blocks_of(x.describe(), format)?;
+        self.with_gguf_job(x, format, importance, |job| {
+            self.run_into_tensor(job, Storage::onnx(DType::U8), spec.shape())
+        })
+    }
+
+    /// Like [`quantize_gguf`](Self::quantize_gguf), into a tensor of u8 with the shape that
+    /// [`infer::quantize_gguf`](crate::infer::quantize_gguf) gives.
+    pub fn quantize_gguf_into(
+        &self,
+        x: &TensorView<'_>,
+        format: GgufFormat,
+        importance: Option<&TensorView<'_>>,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        out.expect(DType::U8, blocks_of(x.describe(), format)?.shape())?;
+        self.with_gguf_job(x, format, importance, |job| self.run_into(job, out))
+    }
+
+    /// The values of GGUF blocks, computed in f32 and rounded once to `to`: f32, f16 or bf16. Any bytes will do.
+    ///
+    /// # Errors
+    ///
+    /// If `blocks` is not u8, or its last axis is not a whole number of blocks, or `to` is another type.
+    pub fn dequantize_gguf(&self, blocks: &TensorView<'_>, format: GgufFormat, to: DType) -> Result<Tensor> {
+        let spec = values_of(blocks.describe(), format, to)?;
+        self.with_bytes(blocks, |blocks| {
+            self.run_into_tensor(&DequantizeGguf { format, blocks }, Storage::onnx(to), spec.shape())
+        })
+    }
+
+    /// Like [`dequantize_gguf`](Self::dequantize_gguf), to the type of `out`, which has the shape that
+    /// [`infer::dequantize_gguf`](crate::infer::dequantize_gguf) gives.
+    pub fn dequantize_gguf_into(
+        &self,
+        blocks: &TensorView<'_>,
+        format: GgufFormat,
+        out: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        out.expect(out.dtype(), values_of(blocks.describe(), format, out.dtype())?.shape())?;
+        self.with_bytes(blocks, |blocks| self.run_into(&DequantizeGguf { format, blocks }, out))
+    }
+
+    fn with_gguf_job<R>(
+        &self,
+        x: &TensorView<'_>,
+        format: GgufFormat,
+        importance: Option<&TensorView<'_>>,
+        run: impl FnOnce(&dyn Job) -> Result<R>,
+    ) -> Result<R> {
+        let run = |importance: Option<&[u8]>| match self.stats(x)?.first_non_finite {
+            Some(index) => Err(Error::NotFinite { index }),
+            None => run(&QuantizeGguf { format, x, importance }),
+        };
+        let Some(importance) = importance else { return run(None) };
+        expect_dtype(DType::F32, importance.dtype())?;
+        super::expect_scale_shape(
+            "importance",
+            &x.shape()[x.shape().len() - 1..],
+            importance.shape(),
+            "one for each column",
+        )?;
+        self.with_bytes(importance, |columns| {
+            let values = columns.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+            match with_default_float_env(|| {
+                values.enumerate().find(|(_, value)| !(0.0..=f32::MAX).contains(value))
+            }) {
+                Some((column, value)) => Err(Error::InvalidSetting {
+                    name: "importance",
+                    value: alloc::format!("{value} for column {column}"),
+                    expected: "finite numbers of 0 or more",
+                }),
+                None => run(Some(columns)),
+            }
+        })
+    }
+
+    /// Calls `work` on the bytes of `x`, or on those of a copy if it is not contiguous.
+    fn with_bytes<R>(&self, x: &TensorView<'_>, work: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
+        match x.contiguous_bytes() {
+            Some(bytes) => work(bytes),
+            None => work(
+                self.run_into_tensor(&Map { op: Elementwise::COPY, x }, x.storage, x.shape())?.as_bytes(),
+            ),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! Has code compiled once for each value of a number, which is then a constant in it.
+//!
+//! In functions as large as these kernels, LLVM neither unrolls loops nor takes tests out of them.
+
+/// Calls `step` with each index below `count`, which is at most 32.
+#[inline(always)]
+pub fn unrolled(count: usize, mut step: impl FnMut(usize)) {
+    macro_rules! each {
+        ($($index:literal)*) => {$(
+            if $index < count {
+                step($index);
+            }
+        )*};
+    }
+    each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+}
+
+/// Calls `work` with `flag`.
+#[inline(always)]
+pub fn specialised<R>(flag: bool, mut work: impl FnMut(bool) -> R) -> R {
+    if flag { work(true) } else { work(false) }
+}

@@ -1,0 +1,157 @@
+//! The formats whose scale is a formula.
+
+use core::f32::consts::LN_2;
+
+use narrowcast_simd::driver::{enter, read_ahead};
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::pow2;
+use narrowcast_simd::transposed::{self, lanes};
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::Output;
+use narrowcast_types::gguf::{Direct, Layout, Meaning, Recipe};
+
+use crate::Format;
+use crate::arithmetic::{Floats, Ints, extreme, inverse, range, to_float};
+use crate::compile::unrolled;
+use crate::words::Words;
+
+const LEN: usize = 32;
+/// Q8_0 takes nine words.
+type Block<S> = Words<S, 12>;
+
+pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reads_ahead: bool) {
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let Recipe::Direct(direct) = (const { Recipe::of(F::FORMAT, false) }) else {
+                panic!("it is searched")
+            };
+            let mut x = [Vector::splat(isa, 0.0); LEN];
+            for blocks in src.chunks(lanes::<S>() * size_of::<[f32; LEN]>()) {
+                if reads_ahead {
+                    read_ahead(
+                        blocks.as_ptr().wrapping_add(2 * blocks.len()),
+                        lanes::<S>() * size_of::<[f32; LEN]>(),
+                    );
+                }
+                transposed::load(isa, &transposed::rows_of::<S>(blocks, size_of::<[f32; LEN]>()), 0, &mut x);
+                let mut words = Block::zeroed(isa);
+                match direct {
+                    Direct::PowerOfTwo => under_power_of_two(F::LAYOUT, &x, &mut words),
+                    _ => under_half(F::LAYOUT, direct, &x, &mut words),
+                }
+                let count = blocks.len() / size_of::<[f32; LEN]>();
+                words.store(F::LAYOUT.bytes, dst.take_front(count * F::LAYOUT.bytes));
+            }
+        },
+    );
+}
+
+/// The largest magnitude. Those of finite floats rank as their bits do, and integers compare sooner.
+#[inline(always)]
+fn magnitude<S: Isa>(x: &[Floats<S>; LEN]) -> Floats<S> {
+    let mut best = Vector::splat(x[0].isa, 0);
+    for x in x {
+        best = best.max(x.without_sign().signed());
+    }
+    best.cast()
+}
+
+/// [`extreme`], by the cheaper maxima of the bits as signed and as unsigned numbers. The first is the largest positive
+/// value, and the second the largest negative one, where there are such.
+#[inline(always)]
+fn quick_extreme<S: Isa>(x: &[Floats<S>; LEN]) -> Floats<S> {
+    let (mut positive, mut negative) =
+        (Vector::splat(x[0].isa, 0), Vector::splat(x[0].isa, (-0f32).to_bits()));
+    for x in x {
+        (positive, negative) = (positive.max(x.signed()), negative.max(x.unsigned()));
+    }
+    let (opposite, are_zeros) = (negative.signed().without_sign(), positive.eq(0));
+    // Only a tie needs to know which came first.
+    if are_zeros.select(1, (positive ^ opposite).min(1)).eq(1).all() {
+        opposite.gt(positive).select(negative.cast::<f32>(), positive.cast::<f32>())
+    } else {
+        extreme(x)
+    }
+}
+
+#[inline(always)]
+fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>; LEN], words: &mut Block<S>) {
+    let ([lowest, highest], bias, zero) =
+        (layout.codes.range(), layout.codes.bias(), Vector::splat(x[0].isa, 0.0));
+    let (scale, minimum) = match direct {
+        Direct::Extreme => (quick_extreme(x) / lowest as f32, zero),
+        Direct::Range => {
+            let [low, high] = range(x);
+            ((high - low) / highest as f32, low)
+        }
+        _ => (magnitude(x) / highest as f32, zero),
+    };
+    words.write_halves(layout, scale, minimum);
+    // Where the scale or its inverse has overflowed, ggml's codes are all 0.
+    let is_sound = (inverse(scale) * scale).lt(2.0);
+    let (factor, minimum) = (is_sound.keep(inverse(scale)), is_sound.keep(minimum));
+    let offset = is_sound.keep(bias as f32 + 0.5);
+    unrolled(
+        LEN,
+        #[inline(always)]
+        |index| {
+            let steps = if direct == Direct::Range { x[index] - minimum } else { x[index] } * factor;
+            // Adding the number just below a half rounds halves away from zero, and lifts nothing that is less.
+            let sum = if direct == Direct::Magnitude {
+                steps + ((steps & -0.0) | 0.5f32.next_down())
+            } else {
+                steps + offset
+            };
+            let code = Ints::new(sum.isa, sum.isa.f32_to_i32(sum.reg));
+            words.write(
+                &layout.codes,
+                index,
+                if direct == Direct::Extreme { code.min(highest + bias) } else { code },
+            );
+        },
+    );
+}
+
+#[inline(always)]
+fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>; LEN], words: &mut Block<S>) {
+    let (Meaning::Table(values), amax) = (layout.codes.meaning, magnitude(x)) else {
+        panic!("E2M1 is a table")
+    };
+    // The top binade of E2M1 starts at 2^2. Where the byte would be negative, ggml's wraps round.
+    let byte = amax.gt(0.0).keep((floor_of_log2(amax) + (127 - 2)) & 0xFF);
+    words.set(0, byte);
+    let scale = crate::unpack::power_of_two(byte);
+    let mut midpoints = [scale; 7];
+    for (midpoint, pair) in midpoints.iter_mut().zip(values.windows(2)) {
+        // A value that overflows is never the nearest, and halving it only afterwards makes its midpoint infinite.
+        *midpoint = scale * f32::from(pair[0]) * 0.5 + scale * f32::from(pair[1]) * 0.5;
+    }
+    unrolled(
+        LEN,
+        #[inline(always)]
+        |index| {
+            let (magnitude, mut code) = (x[index].without_sign().signed(), Vector::splat(scale.isa, 0));
+            for midpoint in midpoints {
+                code = code.increment_where(magnitude.gt(midpoint.signed()));
+            }
+            // The sign moves to bit 3, unless the code is zero.
+            words.write(&layout.codes, index, code | code.gt(0).keep((x[index].signed() >> 28) & 8));
+        },
+    );
+}
+
+/// The floor of the logarithm after that was rounded to f32, which lifts the values just below a power of two.
+///
+/// A value `n` places below 2^k has a logarithm `n * 2^-24 / ln 2` below k. That rounds to k if it is within half the
+/// gap below k, which is `2^-24` times the power of two at or below `|k - 1/2|`.
+#[inline(always)]
+fn floor_of_log2<S: Isa>(x: Floats<S>) -> Ints<S> {
+    const LIFT: i32 = 32;
+    let is_subnormal = x.lt(f32::MIN_POSITIVE);
+    let bits = is_subnormal.select(x * pow2(LIFT) as f32, x).signed();
+    let bias = is_subnormal.select::<i32>(127 + LIFT, 127);
+    let reach = (to_float((bits >> 23) - bias) + 0.5).without_sign() & f32::INFINITY;
+    let places = Ints::new(x.isa, x.isa.f32_to_i32((reach * LN_2).reg));
+    ((bits + places) >> 23) - bias
+}

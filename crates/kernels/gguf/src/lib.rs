@@ -1,0 +1,112 @@
+//! The kernels of GGUF's block formats.
+//!
+//! ggml chooses between scales by sums in f32, so its bytes depend on the order of each sum. Here each lane runs the
+//! whole scalar algorithm on a block of its own. The blocks are transposed on the way in, and their bytes on the way out.
+//! `direct` has a kernel for each format whose scale is a formula. `searched` is one kernel for all the others, which
+//! takes the layout and the recipe as data.
+//!
+//! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+mod arithmetic;
+mod compile;
+mod direct;
+mod non_linear;
+mod searched;
+mod searches;
+mod sharing;
+mod unpack;
+mod values;
+mod words;
+
+use narrowcast_simd::codecs::Step;
+use narrowcast_simd::codecs::integer::Resize;
+use narrowcast_simd::codecs::wide_float::{F32ToBf16, F32ToF16};
+use narrowcast_simd::driver::Traffic;
+use narrowcast_simd::isa::{Isa, Tier};
+use narrowcast_simd::static_by_tier;
+use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe, Searched};
+use narrowcast_types::{DType, Output};
+
+pub use self::unpack::Unpacked;
+
+/// A format as a type, so that a kernel which is compiled for it folds its layout into constants.
+trait Format {
+    const FORMAT: GgufFormat;
+    const LAYOUT: &Layout = Layout::of(Self::FORMAT);
+}
+
+/// The table of `$entry` for whichever of the listed formats `$format` is.
+macro_rules! by_format {
+    ($format:expr, $kernel:ty, $entry:ident, $($name:ident)*) => {
+        match $format {
+            $(GgufFormat::$name => {
+                struct This;
+                impl Format for This {
+                    const FORMAT: GgufFormat = GgufFormat::$name;
+                }
+                static_by_tier!($kernel, $entry::<_, This>())
+            })*
+            other => unreachable!("{other} has no such kernel"),
+        }
+    };
+}
+
+/// Fills `dst` with the blocks of `src`, which holds finite f32.
+pub fn quantize(
+    tier: Tier,
+    format: GgufFormat,
+    src: &[u8],
+    importance: Option<Importance<'_>>,
+    dst: Output<'_>,
+    traffic: &Traffic<'_>,
+) {
+    type DirectKernel = fn(&[u8], Output<'_>, bool);
+    type SearchedKernel = fn(&Layout, Searched, &[u8], Option<Importance<'_>>, Output<'_>);
+    const fn direct<S: Isa, F: Format>() -> DirectKernel {
+        direct::quantize::<S::Parent, F>
+    }
+    const fn searched<S: Isa>() -> SearchedKernel {
+        searched::quantize::<S::Parent>
+    }
+    match Recipe::of(format, importance.is_some()) {
+        Recipe::Direct(_) => {
+            let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4);
+            kernels.get(tier)(src, dst, traffic.reads_ahead());
+        }
+        Recipe::Searched(recipe) => {
+            static_by_tier!(SearchedKernel, searched::<_>()).get(tier)(
+                Layout::of(format),
+                recipe,
+                src,
+                importance,
+                dst,
+            );
+        }
+    }
+}
+
+/// Takes apart blocks of at most [`Unpacked::LEN`] elements. It returns whether all their scales and minima are finite.
+pub type UnpackKernel = fn(&[u8], &mut Unpacked, bool) -> bool;
+
+/// Fills the output with as many values as it holds, from parts that are finite and have sub-blocks of the given length.
+pub type ValuesKernel = for<'o> fn(&Unpacked, usize, (Output<'o>, DType), &Traffic<'o>);
+
+/// The two kernels that dequantize `format` to f32, f16 or bf16.
+pub fn dequantize(tier: Tier, format: GgufFormat, to: DType) -> (UnpackKernel, ValuesKernel) {
+    const fn unpack<S: Isa, F: Format>() -> UnpackKernel {
+        unpack::unpack::<S::Parent, F>
+    }
+    const fn values<S: Isa, N: Step>() -> ValuesKernel {
+        values::values::<S::Parent, N>
+    }
+    let unpack = by_format!(format, UnpackKernel, unpack, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4);
+    let values = match to {
+        DType::F32 => static_by_tier!(ValuesKernel, values::<_, Resize<u32, u32>>()),
+        DType::F16 => static_by_tier!(ValuesKernel, values::<_, F32ToF16>()),
+        _ => static_by_tier!(ValuesKernel, values::<_, F32ToBf16<false>>()),
+    };
+    (*unpack.get(tier), *values.get(tier))
+}

@@ -1,0 +1,195 @@
+//! The first half of dequantizing, which is compiled for each format: from blocks to plain lists of their parts.
+//!
+//! Every field keeps 16 neighbouring codes alike. So each 16 bytes of a register take the same codes of another block,
+//! and one shift serves them all.
+
+use core::mem::MaybeUninit;
+
+use narrowcast_simd::block::Block;
+use narrowcast_simd::codecs::wide_float::F16ToF32;
+use narrowcast_simd::codecs::{Attributes, Step};
+use narrowcast_simd::driver::{enter, read_ahead};
+use narrowcast_simd::isa::{Isa, MAX_BYTES};
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::gguf::{Field, GgufFormat, Layout, Meaning, Scale};
+
+use crate::Format;
+use crate::arithmetic::{Floats, Ints, negated, to_float};
+use crate::compile::unrolled;
+
+/// The most sub-blocks that are unpacked at a time.
+const SUBS: usize = Unpacked::LEN / 16;
+/// The pieces of 16 bytes in the widest register.
+const PIECES: usize = MAX_BYTES / 16;
+
+/// The parts of some blocks. Each element is its code times its sub-block's scale, less what that subtracts.
+#[repr(C, align(64))]
+pub struct Unpacked {
+    pub(crate) codes: [u8; Self::LEN],
+    /// The scale of each sub-block, and what it subtracts.
+    pub(crate) factors: [[f32; SUBS]; 2],
+    /// Each sub-block's copy of the bits of its block's scale, and of its minimum.
+    stored: [[u16; SUBS]; 2],
+    multipliers: [[u8; SUBS]; 2],
+}
+
+impl Unpacked {
+    /// The most elements. Few are enough, and while they are unpacked the stores of those before go on to memory.
+    pub const LEN: usize = 2048;
+    /// Room for them.
+    pub const EMPTY: Self =
+        Self { codes: [0; _], factors: [[0.0; _]; _], stored: [[0; _]; _], multipliers: [[0; _]; _] };
+}
+
+pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reads_ahead: bool) -> bool {
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let (layout, pieces) = (F::LAYOUT, S::BYTES / 16);
+            if reads_ahead {
+                read_ahead(src.as_ptr().wrapping_add(src.len()), src.len());
+            }
+            let mut padded = MaybeUninit::uninit();
+            for (blocks, codes) in
+                src.chunks(pieces * layout.bytes).zip(parts.codes.chunks_exact_mut(pieces * layout.len))
+            {
+                // With a length that is known, no load needs a check.
+                let blocks = &if blocks.len() == pieces * layout.bytes {
+                    blocks
+                } else {
+                    padded.write(with_zeros(blocks))
+                }[..pieces * layout.bytes];
+                unrolled(
+                    layout.len / 16,
+                    #[inline(always)]
+                    |index| {
+                        let numbers = sixteen_codes(isa, layout, blocks, 16 * index);
+                        for (piece, numbers) in numbers.bytes().chunks_exact(16).enumerate() {
+                            codes[piece * layout.len + 16 * index..][..16].copy_from_slice(numbers);
+                        }
+                    },
+                );
+            }
+            for (index, block) in src.chunks_exact(layout.bytes).enumerate().take(Unpacked::LEN / layout.len)
+            {
+                gather_factors(layout, block, index * layout.subs(), parts);
+            }
+            multiply_factors(isa, layout, src.len() / layout.bytes * layout.subs(), parts)
+        },
+    )
+}
+
+/// Room for a block of Q6_K, the largest, in each piece.
+#[cold]
+fn with_zeros(blocks: &[u8]) -> [u8; PIECES * GgufFormat::Q6_K.block_bytes()] {
+    let mut padded = [0; _];
+    padded[..blocks.len()].copy_from_slice(blocks);
+    padded
+}
+
+/// The numbers that the codes from `start` on stand for, in each of the `blocks`.
+#[inline(always)]
+fn sixteen_codes<S: Isa>(isa: S, layout: &Layout, blocks: &[u8], start: usize) -> Vector<S, u8> {
+    let mut bits = Vector::splat(isa, 0u8);
+    for field @ &Field { low_bit, span, .. } in layout.codes.fields {
+        let (offset, shift) = (field.position(start) / 8, field.position(start) as u32 % 8);
+        let bytes = Vector::<S, u8>::new(isa, isa.load_16s(&blocks[offset..], layout.bytes));
+        bits = bits
+            | if span == 1 {
+                // The codes have a bit each in two bytes. Each lane takes its byte, and tests its own bit of that.
+                let spread = Vector::<S, u8>::new(
+                    isa,
+                    isa.splat_16(&[0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1]),
+                )
+                .lookup_in(bytes.reg);
+                let own = Vector::splat(isa, 0x8040_2010_0804_0201u64).cast::<u8>();
+                (spread & own).eq(own).keep(1u8 << low_bit)
+            } else {
+                // Bytes shift in pairs, and the mask drops what crossed over.
+                let pairs = bytes.cast::<u16>();
+                let moved =
+                    if shift > low_bit { pairs >> (shift - low_bit) } else { pairs << (low_bit - shift) };
+                moved.cast::<u8>() & ((u8::MAX >> (8 - field.bits)) << low_bit)
+            };
+    }
+    match layout.codes.meaning {
+        Meaning::Table(values) => bits.lookup(bytemuck::cast_ref(values)),
+        _ => bits - layout.codes.bias() as u8,
+    }
+}
+
+/// Copies the bits of a block's scale and minimum, and their multipliers, to its sub-blocks from `first` on.
+#[inline(always)]
+fn gather_factors(layout: &Layout, block: &[u8], first: usize, parts: &mut Unpacked) {
+    let (subs, half) =
+        (layout.subs(), |offset: usize| bytemuck::pod_read_unaligned::<u16>(&block[offset..offset + 2]));
+    parts.stored[0][first..first + subs].fill(if let Scale::Half(offset) = layout.scale {
+        half(offset)
+    } else {
+        block[0].into()
+    });
+    if let Some(offset) = layout.minimum {
+        parts.stored[1][first..first + subs].fill(half(offset));
+    }
+    let Some(items) = &layout.multipliers else { return };
+    // The multipliers are put together four at a time, as the bytes of a word.
+    let mut words = [0u32; 8];
+    unrolled(
+        items.fields.len(),
+        #[inline(always)]
+        |place| {
+            let field = &items.fields[place];
+            for index in (0..field.count / 4).map(|index| 4 * index) {
+                let byte = |index: usize| block[field.position(index) / 8] >> (field.position(index) % 8);
+                let four = if field.span == 1 {
+                    u32::from_le_bytes([byte(index), byte(index + 1), byte(index + 2), byte(index + 3)])
+                } else {
+                    bytemuck::pod_read_unaligned::<u32>(&block[field.position(index) / 8..][..4])
+                        >> (field.position(index) % 8)
+                };
+                words[(field.first + index) / 4] |=
+                    (four & (0x0101_0101 * ((1 << field.bits) - 1))) << field.low_bit;
+            }
+        },
+    );
+    let bytes: &[u8] = bytemuck::cast_slice(&words);
+    parts.multipliers[0][first..first + subs].copy_from_slice(&bytes[..subs]);
+    if layout.minimum.is_some() {
+        parts.multipliers[1][first..first + subs].copy_from_slice(&bytes[subs..2 * subs]);
+    }
+}
+
+/// Works out the factors of the first `count` sub-blocks, and says whether they are finite.
+#[inline(always)]
+fn multiply_factors<S: Isa>(isa: S, layout: &Layout, count: usize, parts: &mut Unpacked) -> bool {
+    let mut largest = Vector::splat(isa, 0i32);
+    for part in 0..1 + usize::from(layout.minimum.is_some()) {
+        // What an earlier and longer call left behind must not count.
+        parts.stored[part][count..count.next_multiple_of(S::BYTES)].fill(0);
+        for start in (0..count).step_by(S::BYTES) {
+            let stored = Block::<S, u16>::load(isa, bytemuck::cast_slice(&parts.stored[part][start..]));
+            let numbers = Vector::<S, u8>::load(isa, &parts.multipliers[part], start);
+            let bias = layout.multipliers.map_or(0, |items| items.bias()) as u8;
+            let multipliers = Block::from(numbers - bias).cast::<i8>().resize::<i32>();
+            let (halves, bytes) = (F16ToF32::apply(stored, Attributes::default()), stored.resize::<i32>());
+            let out: &mut [u8] = bytemuck::cast_slice_mut(&mut parts.factors[part][start..start + S::BYTES]);
+            for (index, out) in out.chunks_exact_mut(S::BYTES).enumerate() {
+                let factor = match (layout.scale, layout.multipliers) {
+                    (Scale::PowerOfTwo, _) => power_of_two(bytes.get(index)),
+                    (_, Some(_)) => halves.get(index) * to_float(multipliers.get(index)),
+                    _ if part == 1 => negated(halves.get(index)),
+                    _ => halves.get(index),
+                };
+                largest = largest.max(factor.without_sign().signed());
+                out.copy_from_slice(factor.bytes());
+            }
+        }
+    }
+    largest.lt(f32::INFINITY.to_bits() as i32).all()
+}
+
+/// 2^(`byte` - 128). The two lowest are subnormal, and so have their one bit in the mantissa.
+#[inline(always)]
+pub fn power_of_two<S: Isa>(byte: Ints<S>) -> Floats<S> {
+    byte.gt(1).select((byte - 1) << 23, (byte + 1) << 21).cast()
+}

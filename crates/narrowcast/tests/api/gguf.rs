@@ -1,0 +1,148 @@
+//! GGUF's block formats. `crates/python/tests/against_ggml.py` compares them with ggml itself.
+
+use narrowcast::*;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use crate::random_layout::*;
+use crate::support::*;
+
+const VALUES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+
+/// Stretches of 16 values, each of one kind: ordinary, zeros, equal, ties, one sign, or with an outlier.
+fn hard_values(rng: &mut Rng, count: usize, dtype: DType) -> Vec<u8> {
+    let exponents = if dtype == DType::F16 { -24..6 } else { -149..118 };
+    let (mut values, mut size) = (Vec::new(), 1.0);
+    while values.len() < count {
+        if rng.random_ratio(1, 24) {
+            size = if rng.random() { 1.0 } else { 2f64.powi(rng.random_range(exponents.clone())) };
+        }
+        let (kind, shared) = (rng.random_range(0..12), rng.random_range(-1.0..1.0));
+        values.extend((0..16 << rng.random_range(0..3)).map(|index| {
+            let x: f64 = rng.random_range(-1.0..1.0);
+            size * match kind {
+                0 => 0.0 * x,
+                1 => shared,
+                2 => shared + x / 1e6,
+                3 => (x * 16.0).round() / 16.0,
+                4 => x.copysign(shared),
+                5 if index == 3 => x * 500.0,
+                _ => x,
+            }
+        }));
+    }
+    input_near(&values[..count], dtype)
+}
+
+#[test]
+fn the_bytes_depend_on_no_backend_thread_or_stride() {
+    for (format, seed) in GgufFormat::all().flat_map(|format| (0..16).map(move |seed| (format, seed))) {
+        let rng = &mut rng(seed + 100 * u64::from(format.to_ggml()));
+        let row_len = format.block_len() * rng.random_range(1..2 + 768 / format.block_len());
+        let (dtype, shape) =
+            (*VALUES.choose(rng).unwrap(), vec![rng.random_range(0..3), 1 + seed as usize % 7, row_len]);
+        let layout = Layout::with_shape(rng, dtype, shape);
+        let buffer = hard_values(rng, layout.buffer_len, dtype);
+        let columns: Vec<f32> = (0..row_len).map(|_| rng.random_range(-2f32..9.0).max(0.0).powi(4)).collect();
+        let importance = (seed % 2 == 1).then(|| TensorView::from(&columns[..]));
+        let dense = layout.dense(&buffer);
+        let wide = cast(
+            &TensorView::from_bytes(dtype, &dense, &layout.shape).unwrap(),
+            DType::F32,
+            CastOptions::new(),
+        );
+        let expected = scalar().quantize_gguf(&wide.unwrap().view(), format, importance.as_ref()).unwrap();
+        for context in contexts_of_any_size() {
+            let actual =
+                context.quantize_gguf(&layout.raw_view(&buffer), format, importance.as_ref()).unwrap();
+            assert_same(actual.as_bytes(), expected.as_bytes(), |_| {
+                format!("{context:?}: {format}, seed {seed}")
+            });
+        }
+    }
+}
+
+#[test]
+fn any_bytes_dequantize_alike_and_round_once() {
+    for (format, seed) in GgufFormat::all().flat_map(|format| (0..8).map(move |seed| (format, seed))) {
+        let rng = &mut rng(seed);
+        let shape = vec![
+            rng.random_range(1..12),
+            format.block_bytes() * rng.random_range(1..3000 / format.block_len()),
+        ];
+        let layout = Layout::with_shape(rng, DType::U8, shape);
+        let mut buffer = random_bytes(rng, layout.buffer_len);
+        if seed > 1 {
+            // Without this bit no f16 is infinite or NaN. Blocks that hold one are left to the reference.
+            buffer.iter_mut().filter(|byte| **byte & 0x7C == 0x7C).for_each(|byte| *byte ^= 4);
+        }
+        let wide = scalar().dequantize_gguf(&layout.view(&buffer), format, DType::F32).unwrap();
+        for to in VALUES {
+            let expected = scalar().cast(&wide.view(), to, CastOptions::new()).unwrap();
+            for context in contexts_of_any_size() {
+                let actual = context.dequantize_gguf(&layout.raw_view(&buffer), format, to).unwrap();
+                assert_same(actual.as_bytes(), expected.as_bytes(), |_| {
+                    format!("{context:?}: {format} to {to}")
+                });
+            }
+        }
+    }
+}
+
+#[test]
+fn a_block_of_q4_0_is_a_scale_and_two_codes_to_a_byte() {
+    let x: Vec<f32> = (0..32).map(|index| if index < 16 { index as f32 / 2.0 - 4.0 } else { 0.5 }).collect();
+    let blocks = quantize_gguf(&x[..].into(), GgufFormat::Q4_0, None).unwrap();
+    assert_eq!(blocks.as_bytes()[..2], f16::from_f32(0.5).to_le_bytes());
+    assert_eq!(blocks.as_bytes()[2..], Vec::from_iter(0x90..=0x9F));
+}
+
+#[test]
+fn each_bit_halves_the_error_and_importance_moves_it() {
+    let rng = &mut rng(1);
+    let x: Vec<f32> = (0..1 << 14).map(|_| (0..4).map(|_| rng.random_range(-1.0..1.0)).sum()).collect();
+    let view = TensorView::new(&x, &[64, 256]).unwrap();
+    let columns: Vec<f32> = (0..256).map(|column| if column % 16 == 0 { 100.0 } else { 1.0 }).collect();
+    let error = |format, importance: Option<&TensorView<'_>>, step| {
+        let blocks = quantize_gguf(&view, format, importance).unwrap();
+        let back = values_of(&dequantize_gguf(&blocks.view(), format, DType::F32).unwrap().view());
+        back.iter().zip(&x).step_by(step).map(|(back, &x)| (back - f64::from(x)).powi(2)).sum::<f64>().sqrt()
+    };
+    let ladder = [GgufFormat::Q2_K, GgufFormat::Q3_K, GgufFormat::Q4_K, GgufFormat::Q5_K, GgufFormat::Q6_K];
+    for pair in ladder.windows(2) {
+        assert!((1.7..2.4).contains(&(error(pair[0], None, 1) / error(pair[1], None, 1))), "{pair:?}");
+    }
+    for format in GgufFormat::all().filter(|format| !matches!(format, GgufFormat::Q8_0 | GgufFormat::MXFP4)) {
+        assert!(error(format, Some(&columns[..].into()), 16) < 0.9 * error(format, None, 16), "{format}");
+    }
+}
+
+#[test]
+fn bad_input_is_named_and_nothing_is_written() {
+    let refusal = |x: &[f32], importance: &[f32]| {
+        let (mut bytes, importance) = ([7u8; 288], (!importance.is_empty()).then(|| importance.into()));
+        let out = &mut TensorViewMut::new(&mut bytes, &[2, 144]).unwrap();
+        let x = TensorView::new(x, &[2, x.len() / 2]).unwrap();
+        let error = quantize_gguf_into(&x, GgufFormat::Q4_K, importance.as_ref(), out).unwrap_err();
+        assert_eq!(bytes, [7; 288]);
+        error.to_string()
+    };
+    let with_last = |value| [&[1f32; 511][..], &[value]].concat();
+    let blocks =
+        |len, to| dequantize_gguf(&[0u8; 64][..len].into(), GgufFormat::Q8_0, to).unwrap_err().to_string();
+    for (message, words) in [
+        (refusal(&[1.0; 576], &[]), "[2, 288] must be a multiple of 256, the elements in a block of Q4_K"),
+        (refusal(&[1.0; 1024], &[]), "[2, 288]"),
+        (refusal(&with_last(f32::NAN), &[]), "element 511 is NaN or infinite"),
+        (refusal(&with_last(f32::NEG_INFINITY), &[]), "element 511"),
+        (refusal(&[1.0; 512], &[1.0; 255]), "importance"),
+        (refusal(&[1.0; 512], &with_last(-1.0)[256..]), "-1 for column 255"),
+        (refusal(&[1.0; 512], &with_last(f32::NAN)[256..]), "NaN for column 255"),
+        (blocks(35, DType::F32), "[35] must be a multiple of 34, the bytes in a block of Q8_0"),
+        (blocks(34, DType::F64), "float64"),
+        (quantize_gguf(&[0i8; 32][..].into(), GgufFormat::Q8_0, None).unwrap_err().to_string(), "int8"),
+        ("Q4_K_M".parse::<GgufFormat>().unwrap_err().to_string(), "Q4_K_M"),
+    ] {
+        assert!(message.contains(words), "{message}");
+    }
+}

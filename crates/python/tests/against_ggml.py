@@ -1,0 +1,126 @@
+"""GGUF's formats against ggml and llama.cpp themselves. `.ci/gguf` installs those, and runs this file."""
+
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import ggml
+import gguf
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+from safetensors.numpy import load_file
+from support import assert_same_bits, normal
+
+import narrowcast as nc
+
+EXAMPLE = Path(__file__).parents[1] / "examples/convert_to_gguf.py"
+# ggml takes up to a minute over the model in one format, so by default it gets one tensor in so many.
+EVERY = int(os.environ.get("GGUF_EVERY", "23"))
+
+
+def hard_rows():
+    rng, shape = np.random.default_rng(3), (48, 512)
+    x = normal(shape)
+    below_powers = np.exp2(rng.integers(-140, 16, (48, 16, 1))).astype("f4").view("i4") - rng.integers(
+        0, 50, (48, 16, 1)
+    )
+    yield "normal", x
+    yield "zeros", np.where(x > 0, 0.0, -0.0)
+    yield "some zeros", x * (rng.random((48, 32)) < 0.5).repeat(16, 1)
+    yield "sparse", x * (rng.random(shape) < 0.05)
+    yield "one outlier", np.where(np.arange(512) % 256 == rng.integers(0, 256, (48, 1)), x * 3000, x / 100)
+    yield "equal", x[:, :16].repeat(32, 1)
+    yield "nearly equal", x[:, :16].repeat(32, 1) * (1 + x * np.exp2(-rng.integers(8, 25, (48, 1))))
+    yield "one sign", np.abs(x) * np.sign(x[:, :1])
+    yield "ties", rng.integers(-32, 33, shape) / 4
+    yield "midpoints", np.where(np.arange(512) % 32, rng.integers(-254, 255, shape) / 2, -127)
+    yield (
+        "below powers of two",
+        (below_powers.astype("i4").clip(1).view("f4") * np.linspace(-1, 0.9, 32)).reshape(shape),
+    )
+    yield "large", x * 1000
+    for exponent in range(-148, -8, 5):
+        yield f"2^{exponent}", x * np.exp2(exponent + np.arange(48)[:, None] % 5)
+
+
+def importances(columns):
+    rng = np.random.default_rng(4)
+    usual = rng.lognormal(0, 2, columns).astype("f4")
+    return [None, usual, usual * (rng.random(columns) < 0.1)]
+
+
+@pytest.mark.parametrize("name", nc.gguf.FORMATS)
+def test_hard_blocks(name):
+    wrong = []
+    for (kind, x), (weighing, importance) in ((x, w) for x in hard_rows() for w in enumerate(importances(512))):
+        expected = ggml.quantize(x.astype("f4"), name, importance)
+        for backend in nc.backends():
+            nc.set_backend(backend)
+            if not np.array_equal(nc.gguf.quantize(x.astype("f4"), name, importance), expected):
+                wrong.append((kind, weighing, backend))
+    assert not wrong
+
+
+@pytest.mark.parametrize("name", nc.gguf.FORMATS)
+def test_any_bytes(name, each_backend):
+    data = np.random.default_rng(5).integers(0, 256, (500, 3 * nc.gguf.FORMATS[name].bytes), "uint8")
+    expected = ggml.dequantize(data, name)
+    is_finite = np.isfinite(expected).all(1)
+    assert_same_bits(nc.gguf.dequantize(data[is_finite], name), expected[is_finite])
+    np.testing.assert_array_equal(nc.gguf.dequantize(data, name), expected)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Path(
+        snapshot_download(
+            "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt", "model.safetensors"]
+        )
+    )
+
+
+@pytest.mark.parametrize("name", nc.gguf.FORMATS)
+def test_a_models_weights(name, model):
+    def check(weight):
+        # Rows of 576 are not whole blocks of 256, so those weights are cut into other rows.
+        x = weight if weight.shape[1] % nc.gguf.FORMATS[name].elements == 0 else weight.reshape(-1, 768)
+        for importance in importances(x.shape[1])[:2]:
+            data = nc.gguf.quantize(x, name, importance)
+            assert_same_bits(data, ggml.quantize(x.astype("f4"), name, importance))
+            assert_same_bits(nc.gguf.dequantize(data, name), ggml.dequantize(data, name))
+
+    weights = sorted(
+        (weight for weight in load_file(model / "model.safetensors").values() if weight.ndim == 2), key=np.size
+    )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        assert len(list(pool.map(check, weights[::EVERY]))) >= 9
+
+
+def llama(tool, *arguments):
+    command = [Path(os.environ["LLAMA_CPP"], "bin", f"llama-{tool}"), *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+
+
+@pytest.mark.parametrize("name", os.environ.get("GGUF_CONVERT", "Q4_K").split())
+def test_llama_cpp_runs_the_examples_output(name, model, tmp_path):
+    plain, ours, theirs, text = (tmp_path / file for file in ("plain.gguf", "ours.gguf", "theirs.gguf", "text"))
+    for format, path in (("BF16", plain), (name, ours)):
+        subprocess.run([sys.executable, EXAMPLE, model, path, format], check=True)
+    llama("quantize", "--pure", plain, theirs, name)
+    files = [{tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors} for path in (ours, theirs)]
+    assert files[0].keys() == files[1].keys()
+    for key, tensor in files[0].items():
+        assert tensor.tensor_type == files[1][key].tensor_type, key
+        assert np.array_equal(tensor.data, files[1][key].data), key
+
+    text.write_text(topics["exceptions"] + topics["naming"])
+    runs = [llama("perplexity", "-m", path, "-f", text, "-c", 256, "--chunks", 2) for path in (ours, theirs)]
+    perplexity, expected = (float(re.search(r"PPL = ([\d.]+)", run)[1]) for run in runs)
+    print(f"perplexity in {name}: {perplexity}, and {expected} from llama-quantize")
+    # A model that was converted wrongly would score in the thousands, from both tools alike.
+    assert perplexity == expected < 500

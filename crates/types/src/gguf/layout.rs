@@ -1,0 +1,241 @@
+//! Where each format keeps its bits.
+
+use super::GgufFormat;
+
+/// The values of the codes of IQ4_NL and IQ4_XS.
+pub const NON_LINEAR: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+/// Twice the values of E2M1, which makes them integers.
+const DOUBLED_E2M1: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+
+/// One format's block.
+///
+/// An element is `scale * code + minimum`. With multipliers it is `(scale * a) * code - minimum * b`.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// Its elements.
+    pub len: usize,
+    /// Its size.
+    pub bytes: usize,
+    /// The elements in a sub-block, which without multipliers is the block.
+    pub sub_len: usize,
+    /// How it keeps its scale.
+    pub scale: Scale,
+    /// The offset of an f16, if it has a minimum.
+    pub minimum: Option<usize>,
+    /// One for each element.
+    pub codes: Items,
+    /// The multiplier of the scale for each sub-block, and then any of the minimum.
+    pub multipliers: Option<Items>,
+}
+
+/// How a block keeps its scale.
+#[derive(Clone, Copy, Debug)]
+pub enum Scale {
+    /// As an f16 at this offset.
+    Half(usize),
+    /// As its first byte `e`, which stands for 2^(e - 128).
+    PowerOfTwo,
+}
+
+/// A list of small integers, whose bits may lie in several places.
+#[derive(Clone, Copy, Debug)]
+pub struct Items {
+    /// The bits of one.
+    pub bits: u32,
+    /// The number that those stand for.
+    pub meaning: Meaning,
+    /// Where they lie.
+    pub fields: &'static [Field],
+}
+
+/// The number that an item's bits stand for.
+#[derive(Clone, Copy, Debug)]
+pub enum Meaning {
+    /// Their unsigned value, less this.
+    Less(i32),
+    /// A signed byte.
+    Signed,
+    /// Their entry in this table.
+    Table(&'static [i8; 16]),
+}
+
+/// Some bits of each of some items. Those fill the low bits of `span` bytes, then the next bits of the same bytes, and
+/// when the bytes are full they go on to the next `span`.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// The first item.
+    pub first: usize,
+    /// How many items.
+    pub count: usize,
+    /// The lowest bit that it holds of each.
+    pub low_bit: u32,
+    /// How many bits it holds of each.
+    pub bits: u32,
+    /// The bit of the block at which the first item lies.
+    start: usize,
+    /// A power of two.
+    pub span: usize,
+}
+
+impl Field {
+    const fn new(count: usize, bits: u32, offset: usize, span: usize) -> Self {
+        Self { first: 0, count, low_bit: 0, bits, start: 8 * offset, span }
+    }
+
+    const fn at_bit(self, low_bit: u32) -> Self {
+        Self { low_bit, ..self }
+    }
+
+    const fn at_item(self, first: usize) -> Self {
+        Self { first, ..self }
+    }
+
+    const fn shifted(self, bits: usize) -> Self {
+        Self { start: self.start + bits, ..self }
+    }
+
+    /// The bit of the block at which the field's item `index` starts, counting from its first.
+    #[inline(always)]
+    pub const fn position(&self, index: usize) -> usize {
+        let filled = (index >> self.span.trailing_zeros()) * self.bits as usize;
+        self.start + 8 * (filled / 8 * self.span + (index & (self.span - 1))) + filled % 8
+    }
+}
+
+impl Items {
+    /// The lowest and the highest number, if they count in ones.
+    #[inline(always)]
+    pub const fn range(&self) -> [i32; 2] {
+        let lowest = match self.meaning {
+            Meaning::Less(bias) => -bias,
+            Meaning::Signed | Meaning::Table(_) => -128,
+        };
+        [lowest, lowest + (1 << self.bits) - 1]
+    }
+
+    /// What is added to a number to give its bits, if they count in ones.
+    #[inline(always)]
+    pub const fn bias(&self) -> i32 {
+        if let Meaning::Less(bias) = self.meaning { bias } else { 0 }
+    }
+
+    /// The bits that ggml keeps when it writes to `field` at `position`. It does not cut an item that is too large,
+    /// so that item's top field spills over the rest of its byte.
+    #[inline(always)]
+    pub const fn written_bits(&self, field: &Field, position: usize) -> u32 {
+        if field.low_bit + field.bits == self.bits { 8 - position as u32 % 8 } else { field.bits }
+    }
+}
+
+impl Layout {
+    /// That of a format.
+    pub const fn of(format: GgufFormat) -> &'static Self {
+        use GgufFormat::*;
+        use Meaning::*;
+        /// Items of so many bits, in the given fields.
+        macro_rules! items {
+            ($bits:literal, $meaning:expr, $($field:expr),+) => {
+                Items { bits: $bits, meaning: $meaning, fields: const { &[$($field),+] } }
+            };
+        }
+        const fn nibbles(offset: usize) -> Field {
+            Field::new(32, 4, offset, 16)
+        }
+        const fn fifth_bits(offset: usize) -> Field {
+            Field::new(32, 1, offset, 1).at_bit(4)
+        }
+        /// Eight of the scale and eight of the minimum. The first four of each have a byte to themselves, and lend its
+        /// two spare bits to the last four.
+        const SIX_BITS: Items = items!(
+            6,
+            Less(0),
+            Field::new(4, 6, 4, 4),
+            Field::new(4, 6, 8, 4).at_item(8),
+            Field::new(4, 4, 12, 4).at_item(4),
+            Field::new(4, 4, 12, 4).at_item(12).shifted(4),
+            Field::new(4, 2, 4, 4).at_item(4).at_bit(4).shifted(6),
+            Field::new(4, 2, 8, 4).at_item(12).at_bit(4).shifted(6)
+        );
+        const fn small(bytes: usize, minimum: Option<usize>, codes: Items) -> Layout {
+            Layout { len: 32, bytes, sub_len: 32, scale: Scale::Half(0), minimum, codes, multipliers: None }
+        }
+        const fn large(
+            bytes: usize,
+            sub_len: usize,
+            (scale, minimum): (usize, Option<usize>),
+            [codes, multipliers]: [Items; 2],
+        ) -> Layout {
+            Layout {
+                len: 256,
+                bytes,
+                sub_len,
+                scale: Scale::Half(scale),
+                minimum,
+                codes,
+                multipliers: Some(multipliers),
+            }
+        }
+        match format {
+            Q4_0 => &const { small(18, None, items!(4, Less(8), nibbles(2))) },
+            Q4_1 => &const { small(20, Some(2), items!(4, Less(0), nibbles(4))) },
+            Q5_0 => &const { small(22, None, items!(5, Less(16), nibbles(6), fifth_bits(2))) },
+            Q5_1 => &const { small(24, Some(2), items!(5, Less(0), nibbles(8), fifth_bits(4))) },
+            Q8_0 => &const { small(34, None, items!(8, Signed, Field::new(32, 8, 2, 32))) },
+            IQ4_NL => &const { small(18, None, items!(4, Table(&NON_LINEAR), nibbles(2))) },
+            MXFP4 => {
+                &const {
+                    Self {
+                        scale: Scale::PowerOfTwo,
+                        ..small(17, None, items!(4, Table(&DOUBLED_E2M1), nibbles(1)))
+                    }
+                }
+            }
+            Q2_K => {
+                &const {
+                    let codes = items!(2, Less(0), Field::new(256, 2, 16, 32));
+                    large(84, 16, (80, Some(82)), [codes, items!(4, Less(0), Field::new(32, 4, 0, 16))])
+                }
+            }
+            Q3_K => {
+                &const {
+                    let codes =
+                        items!(3, Less(4), Field::new(256, 2, 32, 32), Field::new(256, 1, 0, 32).at_bit(2));
+                    let multipliers =
+                        items!(6, Less(32), Field::new(16, 4, 96, 8), Field::new(16, 2, 104, 4).at_bit(4));
+                    large(110, 16, (108, None), [codes, multipliers])
+                }
+            }
+            Q4_K => {
+                &const { large(144, 32, (0, Some(2)), [items!(4, Less(0), Field::new(256, 4, 16, 32)), SIX_BITS]) }
+            }
+            Q5_K => {
+                &const {
+                    let codes =
+                        items!(5, Less(0), Field::new(256, 4, 48, 32), Field::new(256, 1, 16, 32).at_bit(4));
+                    large(176, 32, (0, Some(2)), [codes, SIX_BITS])
+                }
+            }
+            Q6_K => {
+                &const {
+                    let codes =
+                        items!(6, Less(32), Field::new(256, 4, 0, 64), Field::new(256, 2, 128, 32).at_bit(4));
+                    large(210, 16, (208, None), [codes, items!(8, Signed, Field::new(16, 8, 192, 16))])
+                }
+            }
+            IQ4_XS => {
+                &const {
+                    let codes = items!(4, Table(&NON_LINEAR), Field::new(256, 4, 8, 16));
+                    let multipliers =
+                        items!(6, Less(32), Field::new(8, 4, 4, 1), Field::new(8, 2, 2, 1).at_bit(4));
+                    large(136, 32, (0, None), [codes, multipliers])
+                }
+            }
+        }
+    }
+
+    /// The sub-blocks in a block.
+    #[inline(always)]
+    pub const fn subs(&self) -> usize {
+        self.len / self.sub_len
+    }
+}
