@@ -47,6 +47,7 @@ impl From<Error> for Failure {
             UnknownDType { .. }
             | UnsupportedDType { .. }
             | DTypeMismatch { .. }
+            | ArgumentDTypeMismatch { .. }
             | PartDTypeMismatch { .. }
             | IndexTypeTooNarrow { .. } => NARROWCAST_BAD_DTYPE,
             ShapeMismatch { .. } | LengthMismatch { .. } | InvalidLayout { .. } | OutOfBounds { .. } => {

@@ -12,6 +12,10 @@ macro_rules! on_the_default_context {
         $(#[$doc])*
         ///
         #[doc = concat!("This is [`Context::", stringify!($name), "`] on the default context.")]
+        ///
+        /// # Errors
+        ///
+        /// As for that method, or if an environment variable that [`Context::new`] reads is invalid.
         #[inline]
         pub fn $name$(<$($generics)*>)?($($argument: $type),*) -> Result<$result> {
             default_context()?.$name($($argument),*)
@@ -37,6 +41,8 @@ on_the_default_context! {
     /// Casts a slice into an equally long one, with options.
     fn cast_slice_with['a, T: Element, S: Slot](x: &[T], options: CastOptions, out: &'a mut [S])
         -> &'a mut [S::Element];
+    /// Casts a slice to a type that is no wider, in its own memory.
+    fn cast_in_place[T: Element, U: Element](x: &mut [T], options: CastOptions) -> &mut [U];
     /// Casts a tensor to the type `to`.
     fn cast(x: &TensorView<'_>, to: DType, options: CastOptions) -> Tensor;
     /// Casts a tensor to the type of `like`.
@@ -186,6 +192,14 @@ on_the_default_context! {
     /// Quantizes a tensor to u8 into `out`, and returns the scale and the zero point that it found.
     fn dynamic_quantize_linear_into(x: &TensorView<'_>, out: &mut TensorViewMut<'_>) -> (f32, u8);
 
+    /// Quantizes a slice in blocks, and finds their scales.
+    fn quantize_slice['c, 's, T: Element, C: Slot, S: Slot](
+        x: &[T], scheme: Scheme, options: QuantizeOptions, codes: &'c mut [C], scales: &'s mut [S]
+    ) -> (&'c mut [C::Element], &'s mut [S::Element], Option<f32>);
+    /// The values of a block-quantized slice, into `out`.
+    fn dequantize_slice['a, C: Element, S: Element, T: Slot](
+        codes: &[C], scales: &[S], scheme: Scheme, tensor_scale: Option<f32>, out: &'a mut [T]
+    ) -> &'a mut [T::Element];
     /// Quantizes a tensor in blocks, and finds their scales.
     fn quantize(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions) -> Quantized;
     /// Quantizes a tensor in blocks into `codes` and `scales`, and returns the tensor's scale if there is one.

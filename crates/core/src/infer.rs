@@ -23,6 +23,10 @@ use crate::ops::{linear::Linear, quantize::Blocking};
 use crate::*;
 
 /// The result of Cast or CastLike.
+///
+/// # Errors
+///
+/// As for [`Context::cast`], except for what depends on the elements.
 #[cfg(feature = "cast")]
 #[inline]
 pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
@@ -31,6 +35,10 @@ pub fn cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
 }
 
 /// The result of a stochastic cast.
+///
+/// # Errors
+///
+/// As for [`Context::cast_stochastic`], except for what depends on the elements.
 #[cfg(feature = "stochastic")]
 pub fn cast_stochastic(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
     ops::stochastic::check_types(dtype, to)?;
@@ -38,6 +46,10 @@ pub fn cast_stochastic(dtype: DType, shape: &[usize], to: DType) -> Result<Tenso
 }
 
 /// The result of IsInf. The bit mask has [`TensorSpec::len`] bits.
+///
+/// # Errors
+///
+/// As for [`Context::is_inf`], except for what depends on the elements.
 #[cfg(feature = "predicates")]
 #[inline]
 pub fn is_inf(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
@@ -46,6 +58,10 @@ pub fn is_inf(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
 }
 
 /// The result of IsNaN. The bit mask has [`TensorSpec::len`] bits.
+///
+/// # Errors
+///
+/// As for [`Context::is_nan`], except for what depends on the elements.
 #[cfg(feature = "predicates")]
 #[inline]
 pub fn is_nan(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
@@ -54,18 +70,30 @@ pub fn is_nan(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
 }
 
 /// The result of ReduceMax.
+///
+/// # Errors
+///
+/// As for [`Context::reduce_max`], except for what depends on the elements.
 #[cfg(feature = "reduce")]
 pub fn reduce_max(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
     TensorSpec::new(dtype, &Reduction::new(Extremum::Max.of(dtype), shape, axes, options)?.shape)
 }
 
 /// The result of ReduceMin.
+///
+/// # Errors
+///
+/// As for [`Context::reduce_min`], except for what depends on the elements.
 #[cfg(feature = "reduce")]
 pub fn reduce_min(dtype: DType, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
     TensorSpec::new(dtype, &Reduction::new(Extremum::Min.of(dtype), shape, axes, options)?.shape)
 }
 
 /// The largest magnitudes.
+///
+/// # Errors
+///
+/// As for [`Context::reduce_max_abs`], except for what depends on the elements.
 #[cfg(feature = "reduce")]
 pub fn reduce_max_abs(
     dtype: DType,
@@ -77,6 +105,10 @@ pub fn reduce_max_abs(
 }
 
 /// The result of ArgMax.
+///
+/// # Errors
+///
+/// As for [`Context::arg_max`], except for what depends on the elements.
 #[cfg(feature = "select")]
 pub fn arg_max(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<TensorSpec> {
     let selection = Selection::of_extremes(Extremum::Max, (dtype, shape), options)?;
@@ -84,6 +116,10 @@ pub fn arg_max(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<Ten
 }
 
 /// The result of ArgMin.
+///
+/// # Errors
+///
+/// As for [`Context::arg_min`], except for what depends on the elements.
 #[cfg(feature = "select")]
 pub fn arg_min(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<TensorSpec> {
     let selection = Selection::of_extremes(Extremum::Min, (dtype, shape), options)?;
@@ -91,6 +127,10 @@ pub fn arg_min(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<Ten
 }
 
 /// The values and the indices of TopK.
+///
+/// # Errors
+///
+/// As for [`Context::top_k`], except for what depends on the elements.
 #[cfg(feature = "select")]
 pub fn top_k(
     dtype: DType,
@@ -103,12 +143,20 @@ pub fn top_k(
 }
 
 /// The result of Concat or ConcatFromSequence. Each part is a type and a shape.
+///
+/// # Errors
+///
+/// As for [`Context::concat`], except for what depends on the elements.
 #[cfg(feature = "split")]
 pub fn concat(parts: &[(DType, &[usize])], options: ConcatOptions) -> Result<TensorSpec> {
     Ok(ops::concat::resolve(parts.iter().copied(), options)?.0)
 }
 
 /// The parts that Split or SplitToSequence gives.
+///
+/// # Errors
+///
+/// As for [`Context::split_to_sequence`], except for what depends on the elements.
 #[cfg(feature = "split")]
 pub fn split_to_sequence(
     dtype: DType,
@@ -121,6 +169,10 @@ pub fn split_to_sequence(
 }
 
 /// The result of QuantizeLinear. Each input is a type and a shape.
+///
+/// # Errors
+///
+/// As for [`Context::quantize_linear`], except for what depends on the elements.
 #[cfg(feature = "quantize")]
 pub fn quantize_linear(
     x: (DType, &[usize]),
@@ -132,6 +184,10 @@ pub fn quantize_linear(
 }
 
 /// The result of DequantizeLinear. Each input is a type and a shape.
+///
+/// # Errors
+///
+/// As for [`Context::dequantize_linear`], except for what depends on the elements.
 #[cfg(feature = "quantize")]
 pub fn dequantize_linear(
     x: (DType, &[usize]),
@@ -143,6 +199,10 @@ pub fn dequantize_linear(
 }
 
 /// The codes of DynamicQuantizeLinear.
+///
+/// # Errors
+///
+/// As for [`Context::dynamic_quantize_linear`], except for what depends on the elements.
 #[cfg(feature = "quantize")]
 pub fn dynamic_quantize_linear(dtype: DType, shape: &[usize]) -> Result<TensorSpec> {
     ops::dynamic::check_type(dtype)?;
@@ -150,6 +210,10 @@ pub fn dynamic_quantize_linear(dtype: DType, shape: &[usize]) -> Result<TensorSp
 }
 
 /// The codes and the scales of block quantization.
+///
+/// # Errors
+///
+/// As for [`Context::quantize`], except for what depends on the elements.
 #[cfg(feature = "quantize")]
 pub fn quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<(TensorSpec, TensorSpec)> {
     let scale_shape = Blocking::new("Quantize", dtype, shape, scheme)?.scale_shape;
@@ -157,6 +221,10 @@ pub fn quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<(Tensor
 }
 
 /// The values of block-quantized codes and scales, each given as a type and a shape.
+///
+/// # Errors
+///
+/// As for [`Context::dequantize`], except for what depends on the elements.
 #[cfg(feature = "quantize")]
 pub fn dequantize(
     codes: (DType, &[usize]),
@@ -169,12 +237,20 @@ pub fn dequantize(
 }
 
 /// The bytes of a tensor that is quantized to one of GGUF's block formats.
+///
+/// # Errors
+///
+/// As for [`Context::quantize_gguf`], except for what depends on the elements.
 #[cfg(feature = "gguf")]
 pub fn quantize_gguf(dtype: DType, shape: &[usize], format: crate::GgufFormat) -> Result<TensorSpec> {
     ops::gguf::blocks_of((dtype, shape), format)
 }
 
 /// The values of GGUF blocks, whose bytes have this type and shape.
+///
+/// # Errors
+///
+/// As for [`Context::dequantize_gguf`], except for what depends on the elements.
 #[cfg(feature = "gguf")]
 pub fn dequantize_gguf(
     dtype: DType,

@@ -19,6 +19,7 @@
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
 
 #![no_std]
+#![warn(clippy::missing_errors_doc)]
 // Families share their helpers and imports, and the documentation links between them.
 #![cfg_attr(
     not(all(

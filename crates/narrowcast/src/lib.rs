@@ -1,5 +1,5 @@
 //! Exact SIMD kernels for ONNX's casts, reductions, searches, splits and linear quantization, for stochastic
-//! rounding, and for block quantization to FP8, MX, NVFP4 and integers.
+//! rounding, and for block quantization to FP8, MX, NVFP4, integers and GGUF's formats.
 //!
 //! Every input has one answer, with the same bits on every CPU. The best instruction set is picked at
 //! run time, so a plain `cargo build --release` gets full speed.
@@ -36,8 +36,7 @@
 //! let mut y = TensorViewMut::from_bytes(spec.dtype(), &mut arena, spec.shape())?;
 //! context.reduce_max_into(&x, &[-1], options, &mut y)?;
 //!
-//! let y = TensorView::from_bytes(spec.dtype(), &arena, spec.shape())?;
-//! assert_eq!(y.to_vec::<f32>()?, [5.0, -3.0]);
+//! assert_eq!(y.written()?.to_vec::<f32>()?, [5.0, -3.0]);
 //! # Ok::<(), narrowcast::Error>(())
 //! ```
 //!
@@ -53,7 +52,8 @@
 //!
 //! # Errors
 //!
-//! Bad input gives an [`Error`] that names the values at fault, before any output is written.
+//! Bad input gives an [`Error`] that names the values at fault, before any output is written. Each operator
+//! lists its own errors. Any of them can also return [`Error::OutOfMemory`], and in checked mode [`Error::Mismatch`].
 
 #![no_std]
 #![forbid(unsafe_code)]

@@ -56,6 +56,7 @@ pub fn exception(error: Error) -> PyErr {
         Error::UnknownDType { .. }
         | Error::UnsupportedDType { .. }
         | Error::DTypeMismatch { .. }
+        | Error::ArgumentDTypeMismatch { .. }
         | Error::PartDTypeMismatch { .. } => PyTypeError::new_err(message),
         Error::ThreadsUnavailable { .. } => PyRuntimeError::new_err(message),
         Error::Mismatch(_) => MismatchError::new_err(message),

@@ -107,6 +107,10 @@ impl DType {
     }
 
     /// The type that ONNX gives this number.
+    ///
+    /// # Errors
+    ///
+    /// If no type has that number.
     pub fn from_onnx(number: i32) -> Result<Self, Error> {
         let dtype = usize::try_from(number).ok().and_then(|number| DTYPES.get(number.checked_sub(1)?));
         dtype.copied().ok_or_else(|| Error::UnknownDType { name: number.to_string() })

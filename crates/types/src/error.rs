@@ -35,6 +35,15 @@ pub enum Error {
         /// The type given.
         actual: DType,
     },
+    /// One of several arguments has another type than the call needs.
+    ArgumentDTypeMismatch {
+        /// Its name.
+        argument: &'static str,
+        /// The type needed.
+        expected: DType,
+        /// The type given.
+        actual: DType,
+    },
     /// An output has another shape than the result.
     ShapeMismatch {
         /// The result's shape.
@@ -309,6 +318,9 @@ impl fmt::Display for Error {
                 write!(f, "{operation} does not take {dtype}; it takes {expected}")
             }
             Self::DTypeMismatch { expected, actual } => write!(f, "expected dtype {expected}, got {actual}"),
+            Self::ArgumentDTypeMismatch { argument, expected, actual } => {
+                write!(f, "expected dtype {expected} for `{argument}`, got {actual}")
+            }
             Self::ShapeMismatch { expected, actual } => {
                 write!(f, "the output has shape {actual:?}, but the result has shape {expected:?}")
             }

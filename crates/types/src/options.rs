@@ -1,5 +1,6 @@
 //! The operators' attributes, with ONNX's names and defaults.
 
+use core::hash::{Hash, Hasher};
 use core::str::FromStr;
 
 use crate::{DType, Error};
@@ -40,6 +41,7 @@ macro_rules! options {
 
 options! {
     /// The attributes of Cast and CastLike.
+    #[derive(Eq, Hash)]
     CastOptions {
         /// Whether a float8 target clamps what it cannot hold, or gives Inf or NaN. Default: true.
         saturate: bool = true,
@@ -50,6 +52,7 @@ options! {
 
 options! {
     /// The attributes of IsInf.
+    #[derive(Eq, Hash)]
     IsInfOptions {
         /// Whether -Inf counts. Default: true.
         detect_negative: bool = true,
@@ -60,6 +63,7 @@ options! {
 
 options! {
     /// The attributes of a reduction.
+    #[derive(Eq, Hash)]
     ReduceOptions {
         /// Whether reduced axes stay in the shape, with length 1. Default: true.
         keepdims: bool = true,
@@ -70,6 +74,7 @@ options! {
 
 options! {
     /// The attributes of ArgMax and ArgMin.
+    #[derive(Eq, Hash)]
     ArgOptions {
         /// The axis to search; a negative one counts from the end. Default: 0.
         axis: i64 = 0,
@@ -84,6 +89,7 @@ options! {
 
 options! {
     /// The attributes of TopK.
+    #[derive(Eq, Hash)]
     TopKOptions {
         /// The axis to search; a negative one counts from the end. Default: -1.
         axis: i64 = -1,
@@ -96,6 +102,7 @@ options! {
 
 options! {
     /// The attributes of Concat and ConcatFromSequence.
+    #[derive(Eq, Hash)]
     ConcatOptions {
         /// The axis of the result along which the parts follow each other; a negative one counts from the end.
         /// Default: 0.
@@ -107,6 +114,7 @@ options! {
 
 options! {
     /// The attributes of Split and SplitToSequence.
+    #[derive(Eq, Hash)]
     SplitOptions {
         /// The axis to cut; a negative one counts from the end. Default: 0.
         axis: i64 = 0,
@@ -117,6 +125,7 @@ options! {
 
 options! {
     /// The attributes of QuantizeLinear.
+    #[derive(Eq, Hash)]
     QuantizeLinearOptions {
         /// The axis along which scales vary, unless there is only one. Default: 1.
         axis: i64 = 1,
@@ -133,6 +142,7 @@ options! {
 
 options! {
     /// The attributes of DequantizeLinear.
+    #[derive(Eq, Hash)]
     DequantizeLinearOptions {
         /// The axis along which scales vary, unless there is only one. Default: 1.
         axis: i64 = 1,
@@ -152,6 +162,18 @@ options! {
         /// For the two-level rule, the tensor's scale itself, as a checkpoint stores it. It is used as it is, where
         /// going through `tensor_amax` could change its last bit. Give at most one of the two.
         tensor_scale: Option<f32> = None,
+    }
+}
+
+/// Only options that hold a NaN do not equal themselves, and every operator refuses those.
+impl Eq for QuantizeOptions {}
+
+impl Hash for QuantizeOptions {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // Adding 0 turns -0 into the +0 that it equals.
+        [self.tensor_amax, self.tensor_scale]
+            .map(|value| value.map(|value| (value + 0.0).to_bits()))
+            .hash(state);
     }
 }
 

@@ -36,6 +36,12 @@ impl<'a> Output<'a> {
         self.0.is_empty()
     }
 
+    /// Its first byte, for reading what is known to have been written.
+    #[inline]
+    pub fn as_ptr(&self) -> *const u8 {
+        self.0.as_ptr().cast()
+    }
+
     /// The first byte's address. Write only initialised bytes through it.
     #[inline]
     pub fn as_mut_ptr(&mut self) -> *mut u8 {

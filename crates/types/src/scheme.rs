@@ -1,6 +1,7 @@
 //! Block quantization schemes, as data.
 
 use alloc::format;
+use core::fmt;
 use core::str::FromStr;
 
 use crate::{DType, Error, Kind};
@@ -137,6 +138,10 @@ impl Scheme {
     }
 
     /// Checks that the parts fit together. Every operator that takes a scheme does this first.
+    ///
+    /// # Errors
+    ///
+    /// If the codes, the scales, the block or the axis do not suit the rule.
     pub fn validate(self) -> Result<(), Error> {
         let require = |fits: bool, operation, dtype, expected| {
             if fits { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
@@ -194,30 +199,49 @@ impl Scheme {
     }
 }
 
+const NAMED: [(&str, Scheme); 11] = [
+    ("fp8-tensor", Scheme::FP8_TENSOR),
+    ("fp8-row", Scheme::FP8_ROW),
+    ("fp8-block", Scheme::FP8_BLOCK),
+    ("int8-row", Scheme::INT8_ROW),
+    ("int4-group", Scheme::INT4_GROUP),
+    ("mxfp8", Scheme::MXFP8),
+    ("mxfp8-e5m2", Scheme::MXFP8.element(DType::F8E5M2)),
+    ("mxfp6", Scheme::MXFP6),
+    ("mxfp6-e3m2", Scheme::MXFP6.element(DType::F6E3M2)),
+    ("mxfp4", Scheme::MXFP4),
+    ("nvfp4", Scheme::NVFP4),
+];
+
 /// Reads the names that the constants give, and `mxfp8-e5m2` and `mxfp6-e3m2`.
 impl FromStr for Scheme {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        match name {
-            "fp8-tensor" => Ok(Self::FP8_TENSOR),
-            "fp8-row" => Ok(Self::FP8_ROW),
-            "fp8-block" => Ok(Self::FP8_BLOCK),
-            "int8-row" => Ok(Self::INT8_ROW),
-            "int4-group" => Ok(Self::INT4_GROUP),
-            "mxfp8" => Ok(Self::MXFP8),
-            "mxfp8-e5m2" => Ok(Self::MXFP8.element(DType::F8E5M2)),
-            "mxfp6" => Ok(Self::MXFP6),
-            "mxfp6-e3m2" => Ok(Self::MXFP6.element(DType::F6E3M2)),
-            "mxfp4" => Ok(Self::MXFP4),
-            "nvfp4" => Ok(Self::NVFP4),
-            _ => Err(Error::InvalidSetting {
-                name: "scheme",
-                value: name.into(),
-                expected: "fp8-tensor, fp8-row, fp8-block, int8-row, int4-group, \
-                           mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4",
-            }),
+        NAMED.iter().find(|named| named.0 == name).map(|named| named.1).ok_or_else(|| Error::InvalidSetting {
+            name: "scheme",
+            value: name.into(),
+            expected: "fp8-tensor, fp8-row, fp8-block, int8-row, int4-group, \
+                       mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4",
+        })
+    }
+}
+
+/// The name of a scheme that has one, which parses back. Any other is described by its parts.
+impl fmt::Display for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((name, _)) = NAMED.iter().find(|named| named.1 == *self) {
+            return f.pad(name);
         }
+        let block = match self.block {
+            BlockShape::Tensor => "one block".into(),
+            BlockShape::Row => "rows".into(),
+            BlockShape::Group(len) => format!("groups of {len}"),
+            BlockShape::Tile(rows, cols) => format!("tiles of {rows} by {cols}"),
+        };
+        let axis = if self.axis == -1 { "".into() } else { format!(" along axis {}", self.axis) };
+        let (element, scales, rule) = (self.element, self.scale_dtype, self.scale_rule.name());
+        f.pad(&format!("{element} in {block}{axis}, with {scales} scales by the {rule} rule"))
     }
 }
 

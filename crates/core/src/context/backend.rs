@@ -1,6 +1,7 @@
 //! Listing, choosing and testing backends.
 
 use core::fmt;
+use core::hash::{Hash, Hasher};
 use core::str::FromStr;
 
 use narrowcast_dispatch as dispatch;
@@ -60,6 +61,12 @@ impl PartialEq for Backend {
 
 impl Eq for Backend {}
 
+impl Hash for Backend {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}
+
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
@@ -81,6 +88,10 @@ impl fmt::Debug for Backend {
 /// narrowcast::self_test()?;
 /// # Ok::<(), narrowcast::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// If a backend differs from the reference.
 pub fn self_test() -> Result<()> {
     Backend::available()
         .filter(|&backend| backend != Backend::SCALAR)

@@ -99,6 +99,10 @@ impl ScopedContext<'_> {
 
     /// Lets large calls use up to `threads` threads: the caller's, and a new pool that this context and
     /// its clones share. 1 is serial, and 0 is one for each available core. The pool does not survive `fork`.
+    ///
+    /// # Errors
+    ///
+    /// If the system refuses the threads.
     #[cfg(feature = "rayon")]
     pub fn with_threads(mut self, threads: usize) -> crate::Result<Self> {
         self.threads = match threads {

@@ -51,6 +51,10 @@ impl Context {
     ///
     /// `NARROWCAST_BACKEND` names a backend, and `NARROWCAST_CHECK=1` turns checking on. A value that is
     /// unknown, or that this CPU cannot run, is an error. Without `std` there is no environment.
+    ///
+    /// # Errors
+    ///
+    /// If an environment variable is invalid.
     pub fn new() -> Result<Self> {
         let backend =
             variable("NARROWCAST_BACKEND").map_or_else(|| Ok(Backend::best()), |name| name.parse())?;
@@ -76,6 +80,10 @@ impl Context {
     }
 
     /// The context of the free functions: what [`Context::new`] gave at its first use.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new), on every call.
     #[cfg(feature = "std")]
     #[inline]
     pub fn global() -> Result<&'static Self> {

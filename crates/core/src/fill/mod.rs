@@ -3,13 +3,16 @@
 //! Outputs may start out uninitialised, and some are Rust's `bool`. A [`Job`] is the promise that makes reading
 //! them sound afterwards, and `uninit` is the only code that relies on it.
 
+mod buffer;
 mod checked;
+pub mod in_place;
 mod staged;
 pub mod uninit;
 
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::with_default_float_env;
 
+pub use self::buffer::Buffer;
 use crate::engine::Engine;
 use crate::{Result, ScopedContext, TensorViewMut};
 
@@ -53,7 +56,21 @@ impl ScopedContext<'_> {
     pub(crate) fn run(&self, job: &dyn Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let suits =
             |out: &TensorViewMut<'_>| job.can_write(out) && (out.is_contiguous() || !self.is_checked());
-        if outs.iter().all(suits) { self.run_directly(job, outs) } else { self.run_staged(job, outs) }
+        if outs.iter().all(suits) { self.run_directly(job, outs) } else { self.run_staged(job, outs) }?;
+        outs.iter_mut().for_each(|out| out.is_written = true);
+        Ok(())
+    }
+
+    /// Like `run`, for a job with two outputs.
+    pub(crate) fn run_into_both(
+        &self,
+        job: &dyn Job,
+        a: &mut TensorViewMut<'_>,
+        b: &mut TensorViewMut<'_>,
+    ) -> Result<()> {
+        self.run(job, &mut [a.reborrow()?, b.reborrow()?])?;
+        (a.is_written, b.is_written) = (true, true);
+        Ok(())
     }
 
     /// Like `run_directly`, for a job so short that calling it would show.

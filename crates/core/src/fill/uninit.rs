@@ -1,15 +1,14 @@
 //! Outputs that start out uninitialised, and become readable once a [`Job`] has filled them.
 
 use alloc::vec::Vec;
-use core::mem::MaybeUninit;
 use core::slice;
 
 use narrowcast_dispatch::Traffic;
 use narrowcast_types::{Output, Storage};
 
-use super::Job;
+use super::{Buffer, Job};
 use crate::engine::MapSlice;
-use crate::{DType, Element, Result, ScopedContext, Slot, Tensor, TensorViewMut, allocate};
+use crate::{DType, Element, Error, Result, ScopedContext, Slot, Tensor, TensorViewMut, allocate};
 
 /// The bytes of `slots`.
 ///
@@ -36,32 +35,20 @@ unsafe fn assume_written<S: Slot>(slots: &mut [S]) -> &mut [S::Element] {
     unsafe { slice::from_raw_parts_mut(slots.as_mut_ptr().cast(), slots.len()) }
 }
 
-/// The bytes of a tensor, aligned for any element. Outside this module, all of them are initialised.
-#[derive(Clone, Default)]
-pub struct Buffer {
-    words: Vec<MaybeUninit<u64>>,
-    len: usize,
+/// The bytes of `out`, if a job has filled them.
+pub fn written_bytes<'v>(out: &'v TensorViewMut<'_>) -> Result<&'v [u8]> {
+    let reason = match (out.is_written, out.is_contiguous()) {
+        // SAFETY: a job has written them all, and nothing can write to them while the view is borrowed.
+        (true, true) => return Ok(unsafe { slice::from_raw_parts(out.bytes.as_ptr(), out.bytes.len()) }),
+        (true, false) => "an output with gaps cannot be read back",
+        (false, _) => "no operator has filled this output yet",
+    };
+    Err(Error::InvalidLayout { dtype: out.dtype(), reason })
 }
 
-impl Buffer {
-    /// # Safety
-    /// `bytes` is not called before all of `output` has been written.
-    unsafe fn uninit(len: usize) -> Result<Self> {
-        let mut words = allocate::reserve(len.div_ceil(8))?;
-        // SAFETY: there is room, and the words may be uninitialised.
-        unsafe { words.set_len(len.div_ceil(8)) };
-        Ok(Self { words, len })
-    }
-
-    pub fn output(&mut self) -> Output<'_> {
-        // SAFETY: the words are not bools.
-        unsafe { bytes_of(&mut self.words) }.take_front(self.len)
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        // SAFETY: the words hold `len` bytes, which the maker of this buffer has had written.
-        unsafe { slice::from_raw_parts(self.words.as_ptr().cast(), self.len) }
-    }
+pub fn into_written_bytes(out: TensorViewMut<'_>) -> Result<&[u8]> {
+    // SAFETY: the view had its buffer to itself for that long, and is used up.
+    written_bytes(&out).map(|bytes| unsafe { &*core::ptr::from_ref(bytes) })
 }
 
 impl ScopedContext<'_> {
@@ -138,7 +125,7 @@ impl ScopedContext<'_> {
     /// Has `job` fill a new tensor of numbers.
     pub(crate) fn run_into_tensor(&self, job: &dyn Job, storage: Storage, shape: &[usize]) -> Result<Tensor> {
         // SAFETY: the tensor is dropped unread unless the job succeeds.
-        let mut tensor = Tensor::of_numbers(storage, shape, |len| unsafe { Buffer::uninit(len) })?;
+        let mut tensor = Tensor::of_numbers(storage, shape, |len| unsafe { Buffer::uninit(len, storage) })?;
         self.run_into(job, &mut tensor.try_view_mut()?)?;
         Ok(tensor)
     }
@@ -150,9 +137,9 @@ impl ScopedContext<'_> {
         specs: impl ExactSizeIterator<Item = (Storage, impl AsRef<[usize]>)>,
     ) -> Result<Vec<Tensor>> {
         // SAFETY: the tensors are dropped unread unless the job succeeds.
-        let buffer = |len| unsafe { Buffer::uninit(len) };
+        let buffer = |storage| move |len| unsafe { Buffer::uninit(len, storage) };
         let mut tensors = allocate::collect(
-            specs.map(|(storage, shape)| Tensor::of_numbers(storage, shape.as_ref(), buffer)),
+            specs.map(|(storage, shape)| Tensor::of_numbers(storage, shape.as_ref(), buffer(storage))),
         )?;
         self.run(job, &mut allocate::collect(tensors.iter_mut().map(Tensor::try_view_mut))?)?;
         Ok(tensors)

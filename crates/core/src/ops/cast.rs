@@ -8,9 +8,11 @@ use narrowcast_types::Storage;
 use super::require;
 use crate::engine::{Map, MapSlice};
 use crate::fill::Job;
+use crate::fill::in_place::replace_in_place;
 use crate::tensor::layout::check_len;
 use crate::{
-    CastOptions, DType, Element, Result, ScopedContext, Slot, Tensor, TensorView, TensorViewMut, text,
+    CastOptions, DType, Element, Result, ScopedContext, Slot, Tensor, TensorView, TensorViewMut, allocate,
+    text,
 };
 
 #[inline]
@@ -33,6 +35,10 @@ impl ScopedContext<'_> {
     /// assert_eq!(context.cast_slice(&halves, &mut room)?, [0, 255]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the slices differ in length.
     #[inline]
     pub fn cast_slice<'a, T: Element, S: Slot>(
         &self,
@@ -43,6 +49,10 @@ impl ScopedContext<'_> {
     }
 
     /// Like [`cast_slice`](Self::cast_slice), with options.
+    ///
+    /// # Errors
+    ///
+    /// If the slices differ in length.
     #[inline]
     pub fn cast_slice_with<'a, T: Element, S: Slot>(
         &self,
@@ -54,6 +64,42 @@ impl ScopedContext<'_> {
         let (from, to) = (Storage::unpacked(T::DTYPE), Storage::unpacked(S::Element::DTYPE));
         let op = const { Elementwise::cast(T::DTYPE, S::Element::DTYPE) }.with_options(options);
         self.map_slice(MapSlice { op, src: bytemuck::cast_slice(x), from, count: x.len() }, out, to)
+    }
+
+    /// Casts `x` to a type that is no wider, in its own memory, and returns the front of that memory as the result.
+    /// It runs on the calling thread.
+    ///
+    /// ```
+    /// use narrowcast::{CastOptions, bf16};
+    ///
+    /// # let context = narrowcast::Context::new()?;
+    /// let mut weights = [1.0f32, 3.1416];
+    /// let halves: &mut [bf16] = context.cast_in_place(&mut weights, CastOptions::new())?;
+    /// assert_eq!(halves, [bf16::ONE, bf16::PI]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `U` is wider than `T`, or `T` is `bool`, whose memory may hold nothing but 0 and 1.
+    pub fn cast_in_place<'a, T: Element, U: Element>(
+        &self,
+        x: &'a mut [T],
+        options: CastOptions,
+    ) -> Result<&'a mut [U]> {
+        require(T::DTYPE != DType::Bool, "a cast in place", T::DTYPE, "a source of any other type")?;
+        require(
+            size_of::<U>() <= size_of::<T>(),
+            "a cast in place",
+            U::DTYPE,
+            "a type no wider than the source",
+        )?;
+        if self.is_checked() {
+            // A mismatch must be found while the input is still whole.
+            self.cast_slice_with(x, options, &mut allocate::repeat(U::zeroed(), x.len())?)?;
+        }
+        let context = self.serial().with_checked(false);
+        replace_in_place(x, |from, to| context.cast_slice_with(from, options, to).map(drop))
     }
 
     /// Casts `x` to the type `to`. A sub-byte result is packed.
@@ -71,6 +117,10 @@ impl ScopedContext<'_> {
     /// assert_eq!(text.as_strings()?, ["0.3125", "NaN"]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If either type is complex, or a string is not a number that `to` can hold.
     pub fn cast(&self, x: &TensorView<'_>, to: DType, options: CastOptions) -> Result<Tensor> {
         check_types(x.dtype(), to)?;
         if to == DType::String {
@@ -81,6 +131,10 @@ impl ScopedContext<'_> {
     }
 
     /// Casts `x` to the type of `like`, whose shape and elements do not matter.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cast`](Self::cast).
     pub fn cast_like(
         &self,
         x: &TensorView<'_>,
@@ -93,6 +147,10 @@ impl ScopedContext<'_> {
     /// Casts `x` to the type of `out`, which has its shape. This serves both Cast and CastLike.
     ///
     /// Between a packed and an unpacked tensor of one type, it packs or unpacks.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cast`](Self::cast), or if `out` has another shape.
     pub fn cast_into(
         &self,
         x: &TensorView<'_>,

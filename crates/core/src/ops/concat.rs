@@ -80,6 +80,10 @@ impl ScopedContext<'_> {
 
     /// Like [`concat`](Self::concat), into a tensor of the type and shape that [`infer::concat`](crate::infer::concat)
     /// gives.
+    ///
+    /// # Errors
+    ///
+    /// As for [`concat`](Self::concat), or if an output has the wrong type or shape.
     pub fn concat_into(
         &self,
         parts: &[TensorView<'_>],

@@ -35,6 +35,10 @@ impl ScopedContext<'_> {
 
     /// Like [`dynamic_quantize_linear`](Self::dynamic_quantize_linear), into a tensor of u8 with the shape of `x`. It
     /// returns the scale and the zero point.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dynamic_quantize_linear`](Self::dynamic_quantize_linear), or if an output has the wrong type or shape.
     pub fn dynamic_quantize_linear_into(
         &self,
         x: &TensorView<'_>,

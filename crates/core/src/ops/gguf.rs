@@ -3,7 +3,7 @@
 use narrowcast_dispatch::{Elementwise, with_default_float_env};
 use narrowcast_types::Storage;
 
-use super::{Described, expect_dtype, is_value, require};
+use super::{Described, expect_dtype_of, is_value, require};
 use crate::engine::Map;
 use crate::engine::gguf::{DequantizeGguf, QuantizeGguf};
 use crate::fill::Job;
@@ -20,7 +20,7 @@ pub fn blocks_of((dtype, shape): Described<'_>, format: GgufFormat) -> Result<Te
 
 /// The values that dequantizing gives.
 pub fn values_of((dtype, shape): Described<'_>, format: GgufFormat, to: DType) -> Result<TensorSpec> {
-    expect_dtype(DType::U8, dtype)?;
+    expect_dtype_of("blocks", DType::U8, dtype)?;
     require(is_value(to), "DequantizeGguf", to, VALUES)?;
     with_rows_recounted(shape, format, ("bytes", format.block_bytes()), (to, format.block_len()))
 }
@@ -76,6 +76,10 @@ impl ScopedContext<'_> {
 
     /// Like [`quantize_gguf`](Self::quantize_gguf), into a tensor of u8 with the shape that
     /// [`infer::quantize_gguf`](crate::infer::quantize_gguf) gives.
+    ///
+    /// # Errors
+    ///
+    /// As for [`quantize_gguf`](Self::quantize_gguf), or if an output has the wrong type or shape.
     pub fn quantize_gguf_into(
         &self,
         x: &TensorView<'_>,
@@ -101,6 +105,10 @@ impl ScopedContext<'_> {
 
     /// Like [`dequantize_gguf`](Self::dequantize_gguf), to the type of `out`, which has the shape that
     /// [`infer::dequantize_gguf`](crate::infer::dequantize_gguf) gives.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dequantize_gguf`](Self::dequantize_gguf), or if an output has the wrong type or shape.
     pub fn dequantize_gguf_into(
         &self,
         blocks: &TensorView<'_>,
@@ -123,7 +131,7 @@ impl ScopedContext<'_> {
             None => run(&QuantizeGguf { format, x, importance }),
         };
         let Some(importance) = importance else { return run(None) };
-        expect_dtype(DType::F32, importance.dtype())?;
+        expect_dtype_of("importance", DType::F32, importance.dtype())?;
         super::expect_scale_shape(
             "importance",
             &x.shape()[x.shape().len() - 1..],

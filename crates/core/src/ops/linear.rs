@@ -151,6 +151,11 @@ impl ScopedContext<'_> {
     /// assert_eq!(codes.as_slice::<u8>()?, [128, 130, 255, 1]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the operator does not take a type, the axis is out of range, or the scale or the zero point does not have
+    /// the shape that the axis and the block size call for.
     pub fn quantize_linear(
         &self,
         x: &TensorView<'_>,
@@ -165,6 +170,10 @@ impl ScopedContext<'_> {
 
     /// Like [`quantize_linear`](Self::quantize_linear), into a tensor of the same shape, whose type stands for
     /// an absent `output_dtype`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`quantize_linear`](Self::quantize_linear), or if an output has the wrong type or shape.
     pub fn quantize_linear_into(
         &self,
         x: &TensorView<'_>,
@@ -192,6 +201,11 @@ impl ScopedContext<'_> {
     /// assert_eq!(values.as_slice::<f32>()?, [0.5, 1.0, 30.0, 40.0]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the operator does not take a type, the axis is out of range, or the scale or the zero point does not have
+    /// the shape that the axis and the block size call for.
     pub fn dequantize_linear(
         &self,
         x: &TensorView<'_>,
@@ -210,6 +224,10 @@ impl ScopedContext<'_> {
 
     /// Like [`dequantize_linear`](Self::dequantize_linear), into a tensor of the same shape, whose type stands
     /// for an absent `output_dtype`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dequantize_linear`](Self::dequantize_linear), or if an output has the wrong type or shape.
     pub fn dequantize_linear_into(
         &self,
         x: &TensorView<'_>,

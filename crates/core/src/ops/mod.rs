@@ -18,6 +18,8 @@ pub mod plan;
 pub mod predicates;
 #[cfg(feature = "quantize")]
 pub mod quantize;
+#[cfg(feature = "quantize")]
+mod quantize_slices;
 #[cfg(feature = "reduce")]
 pub mod reduce;
 #[cfg(feature = "quantize")]
@@ -53,6 +55,11 @@ fn is_value(dtype: DType) -> bool {
 #[inline]
 pub fn expect_dtype(expected: DType, actual: DType) -> Result<()> {
     if expected == actual { Ok(()) } else { Err(Error::DTypeMismatch { expected, actual }) }
+}
+
+#[inline]
+pub fn expect_dtype_of(argument: &'static str, expected: DType, actual: DType) -> Result<()> {
+    if expected == actual { Ok(()) } else { Err(Error::ArgumentDTypeMismatch { argument, expected, actual }) }
 }
 
 fn expect_scale_shape(

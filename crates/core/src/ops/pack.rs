@@ -28,6 +28,10 @@ impl ScopedContext<'_> {
     /// assert_eq!(back.map(I2::get), [-1; 5]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the type is not narrower than a byte, or `out` does not have exactly the packed bytes.
     pub fn pack_slice<'a, T: Element, S: Slot<Element = u8>>(
         &self,
         x: &[T],
@@ -41,6 +45,10 @@ impl ScopedContext<'_> {
     }
 
     /// The inverse of [`pack_slice`](Self::pack_slice). The length of `out` gives the number of elements.
+    ///
+    /// # Errors
+    ///
+    /// If the type is not narrower than a byte, or `packed` does not have exactly the bytes of the elements.
     pub fn unpack_slice<'a, S: Slot>(&self, packed: &[u8], out: &'a mut [S]) -> Result<&'a mut [S::Element]> {
         let (dtype, count) = (S::Element::DTYPE, out.len());
         check_type("unpack", dtype)?;
@@ -51,6 +59,10 @@ impl ScopedContext<'_> {
     }
 
     /// A sub-byte tensor in ONNX's packed layout. [`cast_into`](Self::cast_into) does the same into a buffer.
+    ///
+    /// # Errors
+    ///
+    /// If the type is not narrower than a byte.
     pub fn pack(&self, x: &TensorView<'_>) -> Result<Tensor> {
         check_type("pack", x.dtype())?;
         self.run_into_tensor(
@@ -61,6 +73,10 @@ impl ScopedContext<'_> {
     }
 
     /// A sub-byte tensor with one element a byte. [`cast_into`](Self::cast_into) does the same into a buffer.
+    ///
+    /// # Errors
+    ///
+    /// If the type is not narrower than a byte.
     pub fn unpack(&self, x: &TensorView<'_>) -> Result<Tensor> {
         check_type("unpack", x.dtype())?;
         self.run_into_tensor(

@@ -4,7 +4,7 @@ use alloc::string::ToString;
 
 use narrowcast_types::{Grouping, Storage};
 
-use super::expect_dtype;
+use super::expect_dtype_of;
 use super::quantize::{Blocking, check_tensor_scale, dequantize_job, given_tensor_scale, refuse_search};
 use crate::engine::scale::{BlockQuantize, PlannedDequantize, PlannedQuantize, RowKernels, Scaling};
 use crate::tensor::layout::check_len;
@@ -191,9 +191,11 @@ impl QuantizePlan {
     fn check(&self, [values, codes, scales]: [DType; 3], bytes: [usize; 3]) -> Result<usize> {
         let Scheme { element, scale_dtype, block, .. } = self.scheme;
         let typed_codes = if element.is_sub_byte() { DType::U8 } else { element };
-        for (expected, actual) in [(self.values, values), (typed_codes, codes), (scale_dtype, scales)] {
+        for (name, expected, actual) in
+            [("values", self.values, values), ("codes", typed_codes, codes), ("scales", scale_dtype, scales)]
+        {
             if actual != DType::U8 {
-                expect_dtype(expected, actual)?;
+                expect_dtype_of(name, expected, actual)?;
             }
         }
         if bytes[0] == self.row_bytes[0] && bytes[1] == self.row_bytes[1] && bytes[2] == self.row_bytes[2] {

@@ -27,6 +27,10 @@ impl ScopedContext<'_> {
     /// assert_eq!(found, [false, true, false]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the type is not a float, or the slices differ in length.
     #[inline]
     pub fn is_inf_slice<'a, T: Element, S: Slot<Element = bool>>(
         &self,
@@ -37,11 +41,19 @@ impl ScopedContext<'_> {
     }
 
     /// A bool tensor that marks the infinities of `x`. A float type that has none gives all false.
+    ///
+    /// # Errors
+    ///
+    /// If the type is not a float.
     pub fn is_inf(&self, x: &TensorView<'_>, options: IsInfOptions) -> Result<Tensor> {
         self.test(Elementwise::is_inf(x.dtype(), options), x)
     }
 
     /// Like [`is_inf`](Self::is_inf), into a bool tensor of the same shape.
+    ///
+    /// # Errors
+    ///
+    /// As for [`is_inf`](Self::is_inf), or if an output has the wrong type or shape.
     pub fn is_inf_into(
         &self,
         x: &TensorView<'_>,
@@ -61,11 +73,19 @@ impl ScopedContext<'_> {
     /// assert_eq!(context.is_inf_mask(&x, IsInfOptions::new().detect_negative(false))?, [0b101]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`is_inf`](Self::is_inf).
     pub fn is_inf_mask(&self, x: &TensorView<'_>, options: IsInfOptions) -> Result<Vec<u8>> {
         self.mask(Elementwise::is_inf(x.dtype(), options), x)
     }
 
     /// Like [`is_inf_mask`](Self::is_inf_mask), into `x.len().div_ceil(8)` bytes, which it returns initialised.
+    ///
+    /// # Errors
+    ///
+    /// As for [`is_inf`](Self::is_inf), or if `out` does not have exactly the bytes of the mask.
     pub fn is_inf_mask_into<'a, S: Slot<Element = u8>>(
         &self,
         x: &TensorView<'_>,
@@ -82,6 +102,10 @@ impl ScopedContext<'_> {
     /// assert_eq!(context.is_nan_slice(&[f32::NAN, f32::INFINITY], &mut [false; 2])?, [true, false]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the type is not a float, or the slices differ in length.
     #[inline]
     pub fn is_nan_slice<'a, T: Element, S: Slot<Element = bool>>(
         &self,
@@ -92,21 +116,37 @@ impl ScopedContext<'_> {
     }
 
     /// A bool tensor that marks the NaNs of `x`. A float type that has none gives all false.
+    ///
+    /// # Errors
+    ///
+    /// If the type is not a float.
     pub fn is_nan(&self, x: &TensorView<'_>) -> Result<Tensor> {
         self.test(Elementwise::is_nan(x.dtype()), x)
     }
 
     /// Like [`is_nan`](Self::is_nan), into a bool tensor of the same shape.
+    ///
+    /// # Errors
+    ///
+    /// As for [`is_nan`](Self::is_nan), or if an output has the wrong type or shape.
     pub fn is_nan_into(&self, x: &TensorView<'_>, out: &mut TensorViewMut<'_>) -> Result<()> {
         self.test_into(Elementwise::is_nan(x.dtype()), x, out)
     }
 
     /// Marks the NaNs with one bit each, as [`is_inf_mask`](Self::is_inf_mask) does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`is_nan`](Self::is_nan).
     pub fn is_nan_mask(&self, x: &TensorView<'_>) -> Result<Vec<u8>> {
         self.mask(Elementwise::is_nan(x.dtype()), x)
     }
 
     /// Like [`is_nan_mask`](Self::is_nan_mask), into `x.len().div_ceil(8)` bytes, which it returns initialised.
+    ///
+    /// # Errors
+    ///
+    /// As for [`is_nan`](Self::is_nan), or if `out` does not have exactly the bytes of the mask.
     pub fn is_nan_mask_into<'a, S: Slot<Element = u8>>(
         &self,
         x: &TensorView<'_>,

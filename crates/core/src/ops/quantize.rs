@@ -7,7 +7,7 @@ use core::ops::Range;
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::Storage;
 
-use super::{Described, expect_dtype, expect_scale_shape, is_value, require};
+use super::{Described, expect_dtype, expect_dtype_of, expect_scale_shape, is_value, require};
 use crate::engine::scale::{BlockQuantize, Grid, Scale, Scaling, Stored};
 use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
 use crate::{
@@ -92,6 +92,11 @@ impl ScopedContext<'_> {
     /// assert_eq!(context.dequantize(&q.view(), DType::F32)?.as_slice::<f32>()?, [1.0, -3.0, 12.0]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If `x` is not f32, f16 or bf16, the scheme is invalid or needs an axis that `x` lacks, or the options do not
+    /// suit its rule.
     pub fn quantize(
         &self,
         x: &TensorView<'_>,
@@ -123,6 +128,10 @@ impl ScopedContext<'_> {
 
     /// Like [`quantize`](Self::quantize), into tensors of the types and shapes that
     /// [`infer::quantize`](crate::infer::quantize) gives. It returns the tensor's scale, if the rule has one.
+    ///
+    /// # Errors
+    ///
+    /// As for [`quantize`](Self::quantize), or if an output has the wrong type or shape.
     pub fn quantize_into(
         &self,
         x: &TensorView<'_>,
@@ -147,15 +156,17 @@ impl ScopedContext<'_> {
         codes.expect(scheme.element, x.shape())?;
         scales.expect(scheme.scale_dtype, &scale_shape)?;
         let tensor_scale = self.tensor_scale(x, scheme, given)?;
-        self.run(
-            &BlockQuantize { op, x, scheme, grid, tensor_scale },
-            &mut [scales.reborrow()?, codes.reborrow()?],
-        )?;
+        self.run_into_both(&BlockQuantize { op, x, scheme, grid, tensor_scale }, scales, codes)?;
         Ok(tensor_scale)
     }
 
     /// The scale of the two-level rule: the one `given`, or else that of the largest finite magnitude of `x`.
-    fn tensor_scale(&self, x: &TensorView<'_>, scheme: Scheme, given: Option<f32>) -> Result<Option<f32>> {
+    pub(super) fn tensor_scale(
+        &self,
+        x: &TensorView<'_>,
+        scheme: Scheme,
+        given: Option<f32>,
+    ) -> Result<Option<f32>> {
         if given.is_some() || !scheme.has_tensor_scale() {
             return Ok(given);
         }
@@ -167,11 +178,19 @@ impl ScopedContext<'_> {
     }
 
     /// Multiplies each code by its scale in f32, and rounds once to `to`: f32, f16 or bf16.
+    ///
+    /// # Errors
+    ///
+    /// If `to` is another type, or the parts do not fit together. [`QuantizedView::validate`] says which is at fault.
     pub fn dequantize(&self, q: &QuantizedView<'_>, to: DType) -> Result<Tensor> {
         self.run_into_tensor(&dequantize_job(q, to)?, Storage::onnx(to), q.codes.shape())
     }
 
     /// Like [`dequantize`](Self::dequantize), to the type of `out`, which has the shape of the codes.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dequantize`](Self::dequantize), or if an output has the wrong type or shape.
     pub fn dequantize_into(&self, q: &QuantizedView<'_>, out: &mut TensorViewMut<'_>) -> Result<()> {
         let job = dequantize_job(q, out.dtype())?;
         out.expect(out.dtype(), q.codes.shape())?;
@@ -229,13 +248,20 @@ pub(super) fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<
     Ok(Scale { operator: "Dequantize", op: Scaling::Dequantize, x: codes, grid, stored })
 }
 
+/// What `dequantize` checks, with errors that name the part at fault.
+pub fn check_parts(q: &QuantizedView<'_>) -> Result<()> {
+    expect_dtype_of("codes", q.scheme.element, q.codes.dtype())?;
+    expect_dtype_of("scales", q.scheme.scale_dtype, q.scales.dtype())?;
+    dequantize_job(q, DType::F32).map(drop)
+}
+
 /// The blocks along `axis` that hold the indices `range`. There are none if all indices share their scales.
 pub fn blocks_of_range(
     q: &QuantizedView<'_>,
     axis: i64,
     range: &Range<usize>,
 ) -> Result<Option<Range<usize>>> {
-    Blocking::of_parts(q.codes.describe(), q.scales.describe(), q.scheme, DType::F32)?;
+    check_parts(q)?;
     let rank = q.codes.shape().len();
     // Both count from the end, where the last axis is 1.
     let (cut, blocked) = (rank - resolve_axis(axis, rank)?, rank - resolve_axis(q.scheme.axis, rank)?);

@@ -76,6 +76,10 @@ impl ScopedContext<'_> {
     /// assert_eq!(context.reduce_max_slice::<f32>(&[])?, f32::NEG_INFINITY);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// Only as any operator may, in checked mode or for want of memory.
     #[inline]
     pub fn reduce_max_slice<T: Element>(&self, x: &[T]) -> Result<T> {
         self.reduce_slice(Extremum::Max, const { &RunRanker::of(Extremum::Max.of(T::DTYPE)) }, x)
@@ -96,12 +100,20 @@ impl ScopedContext<'_> {
     /// assert_eq!(columns.as_slice::<u8>()?, [7, 9, 8]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the reduction does not take the type, or an axis is out of range or given twice.
     pub fn reduce_max(&self, x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Result<Tensor> {
         self.reduce(Extremum::Max, x, axes, options)
     }
 
     /// Like [`reduce_max`](Self::reduce_max), into a tensor of the type and shape that
     /// [`infer::reduce_max`](crate::infer::reduce_max) gives.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reduce_max`](Self::reduce_max), or if an output has the wrong type or shape.
     pub fn reduce_max_into(
         &self,
         x: &TensorView<'_>,
@@ -113,18 +125,30 @@ impl ScopedContext<'_> {
     }
 
     /// The minimum of a slice, by the rules of [`reduce_min`](Self::reduce_min).
+    ///
+    /// # Errors
+    ///
+    /// Only as any operator may, in checked mode or for want of memory.
     #[inline]
     pub fn reduce_min_slice<T: Element>(&self, x: &[T]) -> Result<T> {
         self.reduce_slice(Extremum::Min, const { &RunRanker::of(Extremum::Min.of(T::DTYPE)) }, x)
     }
 
     /// The mirror image of [`reduce_max`](Self::reduce_max). Any NaN gives NaN here too, and -0 is below +0.
+    ///
+    /// # Errors
+    ///
+    /// If the reduction does not take the type, or an axis is out of range or given twice.
     pub fn reduce_min(&self, x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Result<Tensor> {
         self.reduce(Extremum::Min, x, axes, options)
     }
 
     /// Like [`reduce_min`](Self::reduce_min), into a tensor of the type and shape that
     /// [`infer::reduce_min`](crate::infer::reduce_min) gives.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reduce_min`](Self::reduce_min), or if an output has the wrong type or shape.
     pub fn reduce_min_into(
         &self,
         x: &TensorView<'_>,
@@ -136,6 +160,10 @@ impl ScopedContext<'_> {
     }
 
     /// The largest magnitude of a slice, by the rules of [`reduce_max_abs`](Self::reduce_max_abs).
+    ///
+    /// # Errors
+    ///
+    /// If the reduction does not take the type.
     #[inline]
     pub fn reduce_max_abs_slice<T: Element>(&self, x: &[T]) -> Result<T> {
         self.reduce_slice(Extremum::MaxAbs, const { &RunRanker::of(Extremum::MaxAbs.of(T::DTYPE)) }, x)
@@ -148,12 +176,20 @@ impl ScopedContext<'_> {
     /// assert_eq!(context.reduce_max_abs_slice(&[1.0, -3.0, 2.0])?, 3.0);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the reduction does not take the type, or an axis is out of range or given twice.
     pub fn reduce_max_abs(&self, x: &TensorView<'_>, axes: &[i64], options: ReduceOptions) -> Result<Tensor> {
         self.reduce(Extremum::MaxAbs, x, axes, options)
     }
 
     /// Like [`reduce_max_abs`](Self::reduce_max_abs), into a tensor of the type and shape that
     /// [`infer::reduce_max_abs`](crate::infer::reduce_max_abs) gives.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reduce_max_abs`](Self::reduce_max_abs), or if an output has the wrong type or shape.
     pub fn reduce_max_abs_into(
         &self,
         x: &TensorView<'_>,

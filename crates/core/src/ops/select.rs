@@ -109,6 +109,10 @@ impl ScopedContext<'_> {
 
     /// Like [`arg_max`](Self::arg_max), into a tensor of the shape that [`infer::arg_max`](crate::infer::arg_max)
     /// gives, whose type stands for an absent `index_dtype`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`arg_max`](Self::arg_max), or if an output has the wrong type or shape.
     pub fn arg_max_into(
         &self,
         x: &TensorView<'_>,
@@ -119,17 +123,29 @@ impl ScopedContext<'_> {
     }
 
     /// The mirror image of [`arg_max_slice`](Self::arg_max_slice).
+    ///
+    /// # Errors
+    ///
+    /// As for [`arg_max_slice`](Self::arg_max_slice).
     #[inline]
     pub fn arg_min_slice<T: Element>(&self, x: &[T]) -> Result<usize> {
         self.arg_slice(const { &ArgSearch::new(Extremum::Min.of(T::DTYPE), false) }, &x.into())
     }
 
     /// The mirror image of [`arg_max`](Self::arg_max). A NaN beats every number here too.
+    ///
+    /// # Errors
+    ///
+    /// As for [`arg_max`](Self::arg_max).
     pub fn arg_min(&self, x: &TensorView<'_>, options: ArgOptions) -> Result<Tensor> {
         self.arg(Extremum::Min, x, options)
     }
 
     /// The mirror image of [`arg_max_into`](Self::arg_max_into).
+    ///
+    /// # Errors
+    ///
+    /// As for [`arg_max`](Self::arg_max), or if an output has the wrong type or shape.
     pub fn arg_min_into(
         &self,
         x: &TensorView<'_>,
@@ -168,6 +184,10 @@ impl ScopedContext<'_> {
 
     /// Like [`top_k`](Self::top_k), into tensors of the shape that [`infer::top_k`](crate::infer::top_k) gives. The
     /// type of `indices` stands for an absent `index_dtype`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`top_k`](Self::top_k), or if an output has the wrong type or shape.
     pub fn top_k_into(
         &self,
         x: &TensorView<'_>,
@@ -178,11 +198,11 @@ impl ScopedContext<'_> {
     ) -> Result<()> {
         options.index_dtype.get_or_insert(indices.dtype());
         let selection = Selection::of_top(x.describe(), k, options)?;
+        super::expect_dtype_of("values", x.dtype(), values.dtype())?;
+        super::expect_dtype_of("indices", selection.index_dtype, indices.dtype())?;
         values.expect(x.dtype(), &selection.shape)?;
         indices.expect(selection.index_dtype, &selection.shape)?;
-        self.with_top_job(x, &selection, options, |job| {
-            self.run(job, &mut [indices.reborrow()?, values.reborrow()?])
-        })
+        self.with_top_job(x, &selection, options, |job| self.run_into_both(job, indices, values))
     }
 
     fn arg_slice(&self, search: &ArgSearch, x: &TensorView<'_>) -> Result<usize> {

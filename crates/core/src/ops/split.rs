@@ -108,6 +108,11 @@ impl ScopedContext<'_> {
     /// assert_eq!(parts[1].shape(), [2, 1]);
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the axis is out of range, the lengths do not cover it, there are too many parts, or a part of a packed tensor
+    /// would not start on a byte.
     pub fn split_to_sequence<'a>(
         &self,
         x: &TensorView<'a>,
@@ -119,6 +124,10 @@ impl ScopedContext<'_> {
     }
 
     /// Like [`split_to_sequence`](Self::split_to_sequence), but each part is a contiguous copy.
+    ///
+    /// # Errors
+    ///
+    /// If the axis is out of range, the lengths do not cover it, or there are too many parts.
     pub fn split_to_sequence_owned(
         &self,
         x: &TensorView<'_>,
@@ -155,6 +164,10 @@ impl ScopedContext<'_> {
     /// assert_eq!((left, right), ([1, 2, 3], [-1, -2, -3]));
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`split_to_sequence_owned`](Self::split_to_sequence_owned), or if the outputs are not those parts in number, type and shape.
     pub fn split_to_sequence_into(
         &self,
         x: &TensorView<'_>,

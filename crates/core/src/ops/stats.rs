@@ -21,6 +21,10 @@ impl ScopedContext<'_> {
     /// assert_eq!((stats.min, stats.max), (Some(-2.0), Some(1.0)));
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the type is not a float.
     pub fn stats(&self, x: &TensorView<'_>) -> Result<Stats> {
         require(x.dtype().is_float(), "Stats", x.dtype(), "the float types")?;
         let engine = self.engine();

@@ -51,6 +51,10 @@ impl ScopedContext<'_> {
     }
 
     /// Like [`cast_stochastic`](Self::cast_stochastic), to the type of `out`, which has the shape of `x`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cast_stochastic`](Self::cast_stochastic), or if an output has the wrong type or shape.
     pub fn cast_stochastic_into(
         &self,
         x: &TensorView<'_>,
@@ -64,6 +68,10 @@ impl ScopedContext<'_> {
     }
 
     /// Like [`quantize`](Self::quantize), with the same scales, but each quotient is rounded stochastically.
+    ///
+    /// # Errors
+    ///
+    /// As for [`quantize`](Self::quantize).
     #[cfg(feature = "quantize")]
     pub fn quantize_stochastic(
         &self,
@@ -76,6 +84,10 @@ impl ScopedContext<'_> {
     }
 
     /// Like [`quantize_into`](Self::quantize_into), with the same scales, but each quotient is rounded stochastically.
+    ///
+    /// # Errors
+    ///
+    /// As for [`quantize`](Self::quantize), or if an output has the wrong type or shape.
     #[cfg(feature = "quantize")]
     pub fn quantize_stochastic_into(
         &self,

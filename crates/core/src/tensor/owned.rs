@@ -7,7 +7,7 @@ use core::fmt;
 use narrowcast_types::Storage;
 
 use super::layout::{PerAxis, byte_len, element_count, per_axis};
-use crate::fill::uninit::Buffer;
+use crate::fill::Buffer;
 use crate::{DType, Element, Result, TensorView, TensorViewMut, allocate};
 
 /// A contiguous tensor that owns its elements: what the allocating form of an operator returns.
@@ -102,18 +102,55 @@ impl Tensor {
     }
 
     /// The elements of a tensor of strings.
+    ///
+    /// # Errors
+    ///
+    /// If it holds numbers.
     pub fn as_strings(&self) -> Result<&[String]> {
         crate::ops::expect_dtype(DType::String, self.dtype()).map(|()| &self.strings[..])
     }
 
     /// The elements, as [`TensorView::as_slice`] gives them.
+    ///
+    /// # Errors
+    ///
+    /// As for [`TensorView::as_slice`].
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.try_view()?.as_slice()
     }
 
     /// A copy of the elements, unpacked if they are packed.
+    ///
+    /// # Errors
+    ///
+    /// If its type is not that of `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.try_view()?.to_vec()
+    }
+
+    /// The elements, in the tensor's own memory. Only a packed tensor is copied, to unpack it.
+    ///
+    /// ```
+    /// use narrowcast::{CastOptions, DType};
+    ///
+    /// let tensor = narrowcast::cast(&[1.5f32, -2.0][..].into(), DType::F64, CastOptions::new())?;
+    /// let start = tensor.as_bytes().as_ptr();
+    /// let elements = tensor.into_vec::<f64>()?;
+    /// assert_eq!((&elements[..], elements.as_ptr().cast()), (&[1.5, -2.0][..], start));
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If its type is not that of `T`.
+    pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
+        let is_plain = self.storage == Storage::unpacked(T::DTYPE);
+        is_plain.then(|| self.bytes.take_vec()).flatten().map_or_else(|| self.to_vec(), Ok)
+    }
+
+    /// What [`as_bytes`](Self::as_bytes) gives. It is in the tensor's own memory if no element is wider than a byte.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        self.bytes.take_vec().unwrap_or_else(|| self.as_bytes().into())
     }
 }
 

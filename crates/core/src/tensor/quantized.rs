@@ -25,6 +25,18 @@ impl Quantized {
 }
 
 /// The borrowed parts of a [`Quantized`], as from a checkpoint. They are checked when they are used.
+///
+/// ```
+/// use narrowcast::{DType, QuantizedView, Scheme, TensorView};
+///
+/// // Two rows of four MXFP4 codes, two to a byte, and the scale of each row as a power of two.
+/// let codes = TensorView::from_bytes(DType::F4E2M1, &[0x21, 0x43, 0xA9, 0xCB], &[2, 4])?;
+/// let scales = TensorView::from_bytes(DType::F8E8M0, &[127, 129], &[2, 1])?;
+/// let weight = QuantizedView::new(Scheme::MXFP4, codes, scales);
+/// let values = narrowcast::dequantize(&weight, DType::F32)?;
+/// assert_eq!(values.as_slice::<f32>()?, [0.5, 1.0, 1.5, 2.0, -2.0, -4.0, -6.0, -8.0]);
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct QuantizedView<'a> {
@@ -48,6 +60,16 @@ impl<'a> QuantizedView<'a> {
     #[must_use]
     pub fn with_tensor_scale(self, tensor_scale: Option<f32>) -> Self {
         Self { tensor_scale, ..self }
+    }
+
+    /// Checks that the parts fit together, as [`dequantize`](crate::dequantize) does.
+    ///
+    /// # Errors
+    ///
+    /// If they do not. Where the codes or the scales have the wrong type, the error says which.
+    #[cfg(feature = "quantize")]
+    pub fn validate(&self) -> crate::Result<()> {
+        crate::ops::quantize::check_parts(self)
     }
 
     /// A view of the indices `range` along `axis`, with the scales that belong to them. Nothing is copied.

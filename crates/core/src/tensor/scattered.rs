@@ -117,6 +117,10 @@ impl<'a> TensorViewMut<'a> {
     ///
     /// # Safety
     /// During `'a`, `buffer` stays allocated. The elements can be written, and nothing else touches them.
+    ///
+    /// # Errors
+    ///
+    /// If an element lies outside `buffer`, two elements overlap, or packed ones share a byte with a gap.
     pub unsafe fn from_raw_strided(
         dtype: DType,
         buffer: *mut [u8],
@@ -140,6 +144,10 @@ impl<'a> TensorViewMut<'a> {
     ///
     /// # Safety
     /// As for `from_raw_strided`.
+    ///
+    /// # Errors
+    ///
+    /// If an element lies outside `buffer`, two elements overlap, or packed ones share a byte with a gap.
     pub unsafe fn from_raw_packed(
         dtype: DType,
         buffer: *mut [u8],

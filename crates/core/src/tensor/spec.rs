@@ -6,14 +6,18 @@ use super::layout::{PerAxis, byte_len, element_count, per_axis};
 use crate::{DType, Result};
 
 /// A type and a shape, as [`infer`](crate::infer) returns them.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorSpec {
     dtype: DType,
     shape: PerAxis<usize>,
 }
 
 impl TensorSpec {
-    /// Fails if the shape has too many axes, elements or bytes.
+    /// A tensor of this type and shape.
+    ///
+    /// # Errors
+    ///
+    /// If the shape has too many axes, elements or bytes.
     #[inline]
     pub fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
         match dtype {

@@ -64,6 +64,10 @@ impl<'a> Strings<'a> {
 
 impl<'a> TensorView<'a> {
     /// Views `elements` in row-major order. Their number must match `shape`.
+    ///
+    /// # Errors
+    ///
+    /// If the number of elements does not match the shape, or the shape has too many axes or elements.
     pub fn new<T: Element>(elements: &'a [T], shape: &[usize]) -> Result<Self> {
         check_len("elements", element_count(shape)?, elements.len())?;
         Self::contiguous(bytemuck::cast_slice(elements), Storage::unpacked(T::DTYPE), shape)
@@ -72,6 +76,10 @@ impl<'a> TensorView<'a> {
     /// Views bytes in ONNX's layout: little-endian, row-major, with sub-byte types packed.
     ///
     /// They need no alignment. Their number must match `dtype` and `shape`.
+    ///
+    /// # Errors
+    ///
+    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
     #[inline]
     pub fn from_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::onnx(dtype), shape)
@@ -79,6 +87,10 @@ impl<'a> TensorView<'a> {
 
     /// Like [`from_bytes`](Self::from_bytes), but a sub-byte element is the low bits of a byte of its own,
     /// as in NumPy.
+    ///
+    /// # Errors
+    ///
+    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
     #[inline]
     pub fn from_unpacked_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::unpacked(dtype), shape)
@@ -103,6 +115,10 @@ impl<'a> TensorView<'a> {
     /// # Safety
     /// During `'a`, `buffer` is not null and all of it stays allocated and readable. The elements are
     /// initialised, and nothing writes to them.
+    ///
+    /// # Errors
+    ///
+    /// If the strides do not match the shape, or an element lies outside `buffer`.
     pub unsafe fn from_raw_strided(
         dtype: DType,
         buffer: *const [u8],
@@ -131,6 +147,10 @@ impl<'a> TensorView<'a> {
     ///
     /// # Safety
     /// As for `from_raw_strided`.
+    ///
+    /// # Errors
+    ///
+    /// As for `from_raw_strided`, or if the strides cut a byte.
     pub unsafe fn from_raw_packed(
         dtype: DType,
         buffer: *const [u8],
@@ -145,11 +165,19 @@ impl<'a> TensorView<'a> {
     }
 
     /// Views strings in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If the number of strings does not match the shape, or the shape has too many axes or elements.
     pub fn from_strings(strings: &'a [String], shape: &[usize]) -> Result<Self> {
         Self::from_text(Strings::Owned(strings), shape)
     }
 
     /// Views string slices in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If the number of strings does not match the shape, or the shape has too many axes or elements.
     pub fn from_strs(strings: &'a [&'a str], shape: &[usize]) -> Result<Self> {
         Self::from_text(Strings::Borrowed(strings), shape)
     }
@@ -181,8 +209,11 @@ impl<'a> TensorView<'a> {
         Self { input: Input::new(bytes), strings: Strings::Owned(&[]), storage, layout: Layout::flat(count) }
     }
 
-    /// Like `clone`, which allocates for more than 8 axes. If that memory is refused, this returns
-    /// [`Error::OutOfMemory`] and does not abort.
+    /// Like `clone`, which allocates for more than 8 axes.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::OutOfMemory`] if that memory is refused, where `clone` would abort.
     pub fn try_clone(&self) -> Result<Self> {
         Ok(Self { layout: self.layout.try_clone()?, ..*self })
     }
@@ -232,6 +263,10 @@ impl<'a> TensorView<'a> {
     /// Strides count elements, and may be negative or zero. Every element must lie in the buffer that
     /// this view was first made from. A packed tensor cannot be strided, nor one that
     /// [`from_raw_strided`](Self::from_raw_strided) made with gaps.
+    ///
+    /// # Errors
+    ///
+    /// If any of that does not hold, or the strides do not match the shape.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: usize) -> Result<Self> {
         self.refuse_packed()?;
         let bytes = self
@@ -243,6 +278,10 @@ impl<'a> TensorView<'a> {
     }
 
     /// The view whose axis `i` is this one's axis `perm[i]`. A packed tensor cannot be transposed.
+    ///
+    /// # Errors
+    ///
+    /// If the tensor is packed, or `perm` does not name each axis once.
     pub fn transpose(&self, perm: &[i64]) -> Result<Self> {
         check_len("axes in the permutation", self.shape().len(), perm.len())?;
         let mut axes = Axes::new();
@@ -318,6 +357,10 @@ impl<'a> TensorView<'a> {
     }
 
     /// The bytes of a contiguous tensor that does not hold strings.
+    ///
+    /// # Errors
+    ///
+    /// If it is not contiguous, or holds strings.
     pub fn as_bytes(&self) -> Result<&'a [u8]> {
         match self.contiguous_bytes() {
             _ if self.dtype() == DType::String => Err(self.unusable("strings have no bytes of a fixed size")),
@@ -329,6 +372,10 @@ impl<'a> TensorView<'a> {
     /// The elements of a contiguous, aligned and unpacked tensor of `T`.
     ///
     /// For `bool`, every byte must be 0 or 1. [`to_vec`](Self::to_vec) has none of these limits.
+    ///
+    /// # Errors
+    ///
+    /// If the tensor is not such a one.
     pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
         expect_dtype(T::DTYPE, self.dtype())?;
         if self.is_packed() {
@@ -346,6 +393,10 @@ impl<'a> TensorView<'a> {
     }
 
     /// A copy of the elements of a tensor of `T`, in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If its type is not that of `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         expect_dtype(T::DTYPE, self.dtype())?;
         let job = Map { op: const { Elementwise::normalize(T::DTYPE) }, x: self };
@@ -353,6 +404,10 @@ impl<'a> TensorView<'a> {
     }
 
     /// The elements of a tensor of strings, in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If it holds numbers.
     pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &'a str>> {
         expect_dtype(DType::String, self.dtype())?;
         Ok((0..self.len()).map(|index| self.string(index)))

@@ -7,9 +7,9 @@ use narrowcast_types::{Output, Storage};
 
 use super::layout::{PerAxis, byte_len, check_len, element_count, per_axis};
 use super::scattered::Scattered;
-use crate::fill::uninit::view_of;
+use crate::fill::uninit::{into_written_bytes, view_of, written_bytes};
 use crate::ops::expect_dtype;
-use crate::{DType, Element, Error, Result, Slot};
+use crate::{DType, Element, Error, Result, Slot, TensorView};
 
 /// A caller's buffer with a run-time type and shape, for an operator to fill in row-major order.
 ///
@@ -37,10 +37,16 @@ pub struct TensorViewMut<'a> {
     pub(super) shape: PerAxis<usize>,
     /// The bytes are Rust's `bool`, so even a copy must write only 0 and 1.
     pub(crate) is_rust_bool: bool,
+    /// A job has filled it. Only `fill` sets this, and only that relies on it.
+    pub(crate) is_written: bool,
 }
 
 impl<'a> TensorViewMut<'a> {
     /// Wraps elements, or `MaybeUninit`s of them. Their number must match `shape`.
+    ///
+    /// # Errors
+    ///
+    /// If the number of elements does not match the shape, or the shape has too many axes or elements.
     pub fn new<S: Slot>(slots: &'a mut [S], shape: &[usize]) -> Result<Self> {
         check_len("elements", element_count(shape)?, slots.len())?;
         view_of(slots, Storage::unpacked(S::Element::DTYPE)).with_shape(shape)
@@ -49,6 +55,10 @@ impl<'a> TensorViewMut<'a> {
     /// Wraps `u8` or `MaybeUninit<u8>`, to be filled in ONNX's layout, with sub-byte types packed.
     ///
     /// The bytes need no alignment. Their number must match `dtype` and `shape`.
+    ///
+    /// # Errors
+    ///
+    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
     pub fn from_bytes<S: Slot<Element = u8>>(
         dtype: DType,
         bytes: &'a mut [S],
@@ -59,6 +69,10 @@ impl<'a> TensorViewMut<'a> {
 
     /// Like [`from_bytes`](Self::from_bytes), but a sub-byte element gets the low bits of a byte of its
     /// own, as in NumPy.
+    ///
+    /// # Errors
+    ///
+    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
     pub fn from_unpacked_bytes<S: Slot<Element = u8>>(
         dtype: DType,
         bytes: &'a mut [S],
@@ -68,6 +82,10 @@ impl<'a> TensorViewMut<'a> {
     }
 
     /// Wraps strings, to be overwritten. Their capacity is reused.
+    ///
+    /// # Errors
+    ///
+    /// If the number of strings does not match the shape, or the shape has too many axes or elements.
     pub fn from_strings(strings: &'a mut [String], shape: &[usize]) -> Result<Self> {
         check_len("strings", element_count(shape)?, strings.len())?;
         Self { strings, ..Self::flat(Output::new(&mut []), Storage::onnx(DType::String), false) }
@@ -83,7 +101,15 @@ impl<'a> TensorViewMut<'a> {
     /// A view for a job, which needs no shape.
     #[inline(always)]
     pub(crate) fn flat(bytes: Output<'a>, storage: Storage, is_rust_bool: bool) -> Self {
-        Self { bytes, scattered: None, strings: &mut [], storage, shape: PerAxis::new(), is_rust_bool }
+        Self {
+            bytes,
+            scattered: None,
+            strings: &mut [],
+            storage,
+            shape: PerAxis::new(),
+            is_rust_bool,
+            is_written: false,
+        }
     }
 
     #[inline]
@@ -125,6 +151,46 @@ impl<'a> TensorViewMut<'a> {
     #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.scattered.is_none()
+    }
+
+    /// What an operator has written here, as the input of the next one. The buffer may have been uninitialised.
+    ///
+    /// ```
+    /// use std::mem::MaybeUninit;
+    ///
+    /// use narrowcast::{CastOptions, ReduceOptions, TensorViewMut, f16};
+    ///
+    /// let mut room = [MaybeUninit::<f16>::uninit(); 3];
+    /// let mut halves = TensorViewMut::new(&mut room, &[3])?;
+    /// assert!(halves.written().is_err());
+    /// narrowcast::cast_into(&[1f32, 1e6, 2.0][..].into(), CastOptions::new(), &mut halves)?;
+    /// let top = narrowcast::reduce_max(&halves.written()?, &[], ReduceOptions::new())?;
+    /// assert_eq!(top.as_slice::<f16>()?, [f16::INFINITY]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the view is not contiguous, or no operator has filled this very view. Filling its parts does not count.
+    /// Strings can always be read.
+    pub fn written(&self) -> Result<TensorView<'_>> {
+        match self.dtype() {
+            DType::String => TensorView::from_strings(self.strings, &self.shape),
+            _ => TensorView::contiguous(written_bytes(self)?, self.storage, &self.shape),
+        }
+    }
+
+    /// Like [`written`](Self::written), for as long as the buffer is borrowed.
+    ///
+    /// # Errors
+    ///
+    /// As for `written`.
+    pub fn into_written(mut self) -> Result<TensorView<'a>> {
+        let (storage, shape) = (self.storage, core::mem::take(&mut self.shape));
+        match storage.dtype() {
+            DType::String => TensorView::from_strings(self.strings, &shape),
+            _ => TensorView::contiguous(into_written_bytes(self)?, storage, &shape),
+        }
     }
 
     /// Checks that this is the place for a result of this type and shape.
