@@ -3,7 +3,7 @@
     pip install gguf safetensors
     python convert_to_gguf.py SmolLM2-135M-Instruct smol.gguf Q4_K
 
-Every matrix gets the one format, as with `llama-quantize --pure`. The model must have a byte-level BPE tokenizer.
+Every matrix whose rows allow it gets the one format. The model must have a byte-level BPE tokenizer.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from safetensors.numpy import load_file
 
 import narrowcast as nc
 
-# What llama-quantize uses for a matrix whose rows are not whole blocks of 256.
+# For a matrix whose rows are not whole blocks of 256. llama-quantize makes these choices too, except under --pure.
 FALLBACKS = {"Q2_K": "Q4_0", "Q3_K": "Q4_0", "Q4_K": "Q5_0", "Q5_K": "Q5_1", "Q6_K": "Q8_0", "IQ4_XS": "IQ4_NL"}
 
 

@@ -1,7 +1,9 @@
 """GGUF's formats against ggml and llama.cpp themselves. `.ci/gguf` installs those, and runs this file."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,7 @@ import gguf
 import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from support import assert_same_bits, normal
 
 import narrowcast as nc
@@ -106,21 +108,46 @@ def llama(tool, *arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
 
 
+def perplexity(path):
+    text = path.with_suffix(".txt")
+    text.write_text(topics["exceptions"] + topics["naming"])
+    return float(re.search(r"PPL = ([\d.]+)", llama("perplexity", "-m", path, "-f", text, "-c", 256, "--chunks", 2))[1])
+
+
+def convert(model, path, name):
+    subprocess.run([sys.executable, EXAMPLE, model, path, name], check=True)
+    return path
+
+
+def widened(model, folder):
+    """The same function with rows of 768, which are whole blocks. `llama-quantize --pure` aborts on any others."""
+    shutil.copytree(model, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+    config = json.loads((model / "config.json").read_text())
+    # The new channels and heads hold zeros. They lower each mean square by a quarter, which the norms make up for.
+    config |= {"hidden_size": 768, "num_attention_heads": 12, "num_key_value_heads": 4}
+    (folder / "config.json").write_text(json.dumps(config | {"rms_norm_eps": config["rms_norm_eps"] * 0.75}))
+    weights = load_file(model / "model.safetensors")
+    for name, x in weights.items():
+        x = np.pad(x, [(0, length // 3 if length in (192, 576) else 0) for length in x.shape])
+        weights[name] = x if x.ndim == 2 else x.astype("f4") * 0.75**0.5
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
 @pytest.mark.parametrize("name", os.environ.get("GGUF_CONVERT", "Q4_K").split())
 def test_llama_cpp_runs_the_examples_output(name, model, tmp_path):
-    plain, ours, theirs, text = (tmp_path / file for file in ("plain.gguf", "ours.gguf", "theirs.gguf", "text"))
-    for format, path in (("BF16", plain), (name, ours)):
-        subprocess.run([sys.executable, EXAMPLE, model, path, format], check=True)
-    llama("quantize", "--pure", plain, theirs, name)
+    if nc.gguf.FORMATS[name].elements == 256:
+        # A model that was converted wrongly would score in the thousands.
+        assert perplexity(convert(model, tmp_path / "mixed.gguf", name)) < 100
+        model = widened(model, tmp_path / "model")
+    ours, theirs = convert(model, tmp_path / "ours.gguf", name), tmp_path / "theirs.gguf"
+    llama("quantize", "--pure", convert(model, tmp_path / "plain.gguf", "BF16"), theirs, name)
     files = [{tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors} for path in (ours, theirs)]
     assert files[0].keys() == files[1].keys()
     for key, tensor in files[0].items():
         assert tensor.tensor_type == files[1][key].tensor_type, key
         assert np.array_equal(tensor.data, files[1][key].data), key
-
-    text.write_text(topics["exceptions"] + topics["naming"])
-    runs = [llama("perplexity", "-m", path, "-f", text, "-c", 256, "--chunks", 2) for path in (ours, theirs)]
-    perplexity, expected = (float(re.search(r"PPL = ([\d.]+)", run)[1]) for run in runs)
-    print(f"perplexity in {name}: {perplexity}, and {expected} from llama-quantize")
-    # A model that was converted wrongly would score in the thousands, from both tools alike.
-    assert perplexity == expected < 500
+    scores = perplexity(ours), perplexity(theirs)
+    print(f"perplexity in {name}: {scores[0]}, and {scores[1]} from llama-quantize")
+    # Two bits leave little of so small a model.
+    assert scores[0] == scores[1] < (float("inf") if name == "Q2_K" else 100)
