@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use narrowcast::DType;
-
-use crate::layouts::pattern::Pattern;
+use narrowcast_checkpoint::layouts::pattern::Pattern;
 
 /// Checks, casts, quantizes and dequantizes safetensors checkpoints on a CPU.
 #[derive(Parser)]

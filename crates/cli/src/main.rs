@@ -2,18 +2,16 @@
 //!
 //! | module | job |
 //! |---|---|
-//! | `checkpoint` | models, shards and tensors on disk, read and written a piece at a time |
-//! | `layouts` | how producers store quantized weights, and which weights can be quantized |
 //! | `convert` | from one model to another: tasks, output files, and resuming |
 //! | `commands` | what each command does to a tensor, and what it reports |
+//!
+//! The files and their layouts are in the crate `narrowcast-checkpoint`.
 
 #![forbid(unsafe_code)]
 
 mod arguments;
-mod checkpoint;
 mod commands;
 mod convert;
-mod layouts;
 mod terminal;
 mod workers;
 

@@ -5,10 +5,11 @@ use std::thread::available_parallelism;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use narrowcast::Context;
+use narrowcast::{Context, DType, TensorView, TensorViewMut};
+use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Piece, USUAL};
+use narrowcast_checkpoint::files::tensor::sized;
+use narrowcast_checkpoint::layouts::weight::Weight;
 use rayon::prelude::*;
-
-use crate::checkpoint::pieces::{Cutter, Piece, USUAL};
 
 /// Elements in all threads' pieces together. None takes over 16 bytes of buffers.
 const IN_FLIGHT: usize = 8 << 20;
@@ -56,14 +57,25 @@ impl Workers {
             .map(|piece| BUFFERS.with_borrow_mut(|buffers| work(&piece, buffers)))
             .try_reduce(T::default, |a, b| Ok(merge(a, b)))
     }
-}
 
-/// The first `len` bytes of `buffer`, whatever they hold.
-pub fn sized(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    if buffer.len() < len {
-        *buffer = vec![0; len];
+    /// Hands `take` each piece of the values of `weight`, in the type `to`, with two spare buffers.
+    pub fn each_dequantized_piece<T: Default + Send>(
+        &self,
+        weight: &Weight<'_>,
+        cut: Cut,
+        to: DType,
+        take: impl Fn(&Piece, &TensorView<'_>, [&mut Vec<u8>; 2]) -> Result<T> + Sync,
+        merge: impl Fn(T, T) -> T + Sync,
+    ) -> Result<T> {
+        let regions = weight.open()?;
+        let work = |piece: &Piece, Buffers { values, codes, scales, spare }: &mut Buffers| {
+            let mut out =
+                TensorViewMut::from_bytes(to, sized(values, piece.len() * to.bits() / 8), &piece.shape())?;
+            weight.read_piece(&self.context, (&regions, [codes, scales]), piece, &mut out)?;
+            take(piece, &out.written()?, [spare, codes])
+        };
+        self.each_piece(&cut(weight.grid(), weight.block, self.room()), work, merge)
     }
-    &mut buffer[..len]
 }
 
 /// A bar that shows only on a terminal, and goes away with its last handle.

@@ -3,8 +3,8 @@
 
 Each is built without weights, and saved under its real names with tiny matrices. The layers that the written config
 selects in the loaded model must be plain Linear ones, and the very ones whose weights were quantized. It takes some
-minutes. It prints each type that belongs in one of the lists in src/layouts, after the name of that list. To make
-unlisted.txt afresh, empty it, build the command, and take the lines that this prints for it.
+minutes. It prints each type that belongs in one of the lists in crates/checkpoint/src/layouts, after the name
+of that list. To make unlisted.txt afresh, empty it, build the command, and take the lines that this prints for it.
 """
 
 import json

@@ -1,5 +1,8 @@
-//! What the bindings for C, Python and ONNX Runtime share. **Internal** to them.
+//! What the bindings for C, Python, ndarray and ONNX Runtime share. **Internal** to them.
 
+#[cfg(feature = "ndarray")]
+#[expect(unsafe_code, reason = "an array may not own its gaps")]
+mod array;
 #[expect(unsafe_code, reason = "callbacks from C")]
 mod boundary;
 pub mod dlpack;
@@ -10,6 +13,8 @@ mod operands;
 #[expect(unsafe_code, reason = "foreign memory")]
 mod tensor;
 
+#[cfg(feature = "ndarray")]
+pub use self::array::view_of_array;
 pub use self::boundary::{CJob, catch_panic, with_c_job};
 pub use self::operands::{Operands, overlap_among};
 pub use self::tensor::RawTensor;

@@ -5,20 +5,20 @@ use std::ops::Add;
 use anyhow::{Result, bail, ensure};
 use indicatif::DecimalBytes;
 use narrowcast::DType;
+use narrowcast_checkpoint::files::folder::{companions, other_files};
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::pieces::{Cutter, Grid};
+use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
+use narrowcast_checkpoint::layouts::config::set_dtype;
+use narrowcast_checkpoint::layouts::finder::is_float8;
+use narrowcast_checkpoint::layouts::recognise::recognise;
+use narrowcast_checkpoint::layouts::stray_scales::StrayScales;
 
 use super::Verdict;
 use super::narrowing::{self, overflows, underflows};
 use crate::arguments;
-use crate::checkpoint::folder::{companions, other_files};
-use crate::checkpoint::model::Model;
-use crate::checkpoint::pieces::{Cutter, Grid};
-use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::convert::task::{Keep, Tally, Task};
 use crate::convert::{Change, Command, Conversion};
-use crate::layouts::config::set_dtype;
-use crate::layouts::finder::is_float8;
-use crate::layouts::recognise::recognise;
-use crate::layouts::stray_scales::StrayScales;
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
 

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use narrowcast::{CastOptions, Context, DType, TensorView, TensorViewMut};
+use narrowcast_checkpoint::files::tensor::sized;
 
 use super::{WORST, not_finite};
 use crate::convert::Outcome;
 use crate::convert::task::Tally;
 use crate::terminal::{counted, listed};
-use crate::workers::sized;
 
 /// Fills `bytes` with `x` in the type `to`.
 pub fn cast(

@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use close_err::Closable;
+use narrowcast_checkpoint::files::input::stamp;
+use narrowcast_checkpoint::files::unfinished::is_unfinished;
 
 use super::record::{Receipt, Record, Tallies, unless_missing};
 use crate::arguments::Paths;
-use crate::checkpoint::input::stamp;
-use crate::checkpoint::unfinished::is_unfinished;
 use crate::terminal::warn;
 
 pub struct Destination<'a> {

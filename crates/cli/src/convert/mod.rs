@@ -13,6 +13,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use narrowcast_checkpoint::files::folder::Role;
+use narrowcast_checkpoint::files::input::{Stamp, stamp};
+use narrowcast_checkpoint::files::model::{CONFIG, INDEX, SINGLE_SHARD};
+use narrowcast_checkpoint::files::unfinished::RECORD;
+use narrowcast_checkpoint::layouts::config::MODELOPT_FILE;
 
 use self::destination::Destination;
 use self::other_files::OtherFiles;
@@ -23,11 +28,6 @@ pub use self::record::Command;
 use self::record::{Record, Tallies};
 use self::task::Tally;
 use crate::arguments::Paths;
-use crate::checkpoint::folder::Role;
-use crate::checkpoint::input::{Stamp, stamp};
-use crate::checkpoint::model::{CONFIG, INDEX, SINGLE_SHARD};
-use crate::checkpoint::unfinished::RECORD;
-use crate::layouts::config::MODELOPT_FILE;
 use crate::terminal::{counted, say};
 use crate::workers::{Workers, progress};
 

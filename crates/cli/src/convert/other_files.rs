@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-
-use crate::checkpoint::folder::Role;
-use crate::checkpoint::json;
-use crate::checkpoint::model::{Index, is_numbered_shard, is_safetensors};
+use narrowcast_checkpoint::files::folder::Role;
+use narrowcast_checkpoint::files::json;
+use narrowcast_checkpoint::files::model::{Index, is_numbered_shard, is_safetensors};
 
 pub struct OtherFiles {
     /// The names, within the folder, of those that are copied.

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use narrowcast_checkpoint::files::json;
+use narrowcast_checkpoint::files::model::{CONFIG, Index, Model, Object, SINGLE_SHARD};
+use narrowcast_checkpoint::layouts::config::{COMFY_NOTE, MISTRAL_FILE, QUANTIZATION, plain_mistral_config};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::shard::Shard;
 use super::task::Task;
-use crate::checkpoint::json;
-use crate::checkpoint::model::{CONFIG, Index, Model, Object, SINGLE_SHARD};
-use crate::layouts::config::{COMFY_NOTE, MISTRAL_FILE, QUANTIZATION, plain_mistral_config};
 
 /// What becomes of a model's tensors and of its config.
 pub struct Change<'a> {

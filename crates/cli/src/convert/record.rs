@@ -17,13 +17,13 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use narrowcast_checkpoint::files::input::Stamp;
+use narrowcast_checkpoint::files::json;
+use narrowcast_checkpoint::files::unfinished::{PLACING, files_of_format_1};
 use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
 use super::task::Tally;
-use crate::checkpoint::input::Stamp;
-use crate::checkpoint::json;
-use crate::checkpoint::unfinished::{PLACING, files_of_format_1};
 
 const LOCK: &str = "lock";
 const JOB: &str = "job";

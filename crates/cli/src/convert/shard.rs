@@ -5,15 +5,15 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
+use narrowcast_checkpoint::files::header::{self, Notes};
+use narrowcast_checkpoint::files::input::{Input, starts_with};
+use narrowcast_checkpoint::files::pieces::Grid;
+use narrowcast_checkpoint::files::tensor::{Region, Spec};
 use rayon::prelude::*;
 use sync_file::{SyncFile, WriteAt};
 
 use super::record::Tallies;
 use super::task::{Tally, Task};
-use crate::checkpoint::header::{self, Notes};
-use crate::checkpoint::input::{Input, starts_with};
-use crate::checkpoint::pieces::Grid;
-use crate::checkpoint::tensor::{Region, Spec};
 use crate::workers::Workers;
 
 pub struct Shard<'a> {

@@ -3,9 +3,9 @@
 use std::ops::Add;
 
 use anyhow::Result;
+use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::workers::Workers;
 
 pub trait Task: Sync {

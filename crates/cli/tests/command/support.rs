@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use narrowcast::{CastOptions, DType, TensorView};
+use narrowcast::{CastOptions, Context, DType, TensorView};
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::plain::PlainModel;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use safetensors::{Dtype, SafeTensors};
@@ -145,7 +147,24 @@ impl Place {
         let output = self.command(BINARY).args(arguments.split(' ')).output().unwrap();
         let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert_eq!(output.status.code(), Some(status), "{arguments}: {printed}");
+        if let (["dequantize", .., input, output], 0) = (&Vec::from_iter(arguments.split(' '))[..], status) {
+            self.check_that_the_adapters_read_the_same(input, output);
+        }
         printed
+    }
+
+    /// They read each weight whole, where the command reads it in pieces.
+    fn check_that_the_adapters_read_the_same(&self, input: &str, output: &str) {
+        let (plain, context) = (PlainModel::open(&self.path(input)).unwrap(), Context::new().unwrap());
+        let written = Model::open(&self.path(output)).unwrap();
+        // Only the command stacks Llama 4's experts.
+        for (name, tensor) in
+            written.tensors.iter().filter(|(name, _)| plain.contains(name) || !name.contains(".experts."))
+        {
+            let (elements, shape) = plain.read(&context, name, tensor.spec.dtype).unwrap().expect(name);
+            assert_eq!(shape, tensor.spec.shape, "{name}");
+            assert!(elements.as_bytes() == tensor.read_bytes(&mut Vec::new()).unwrap(), "{name}");
+        }
     }
 
     #[track_caller]

@@ -5,6 +5,13 @@
 /// Calls `step` with each index below `count`, which is at most 32.
 #[inline(always)]
 pub fn unrolled(count: usize, mut step: impl FnMut(usize)) {
+    // Without optimisation, each copy would take stack of its own.
+    if cfg!(debug_assertions) {
+        for index in 0..count {
+            step(index);
+        }
+        return;
+    }
     macro_rules! each {
         ($($index:literal)*) => {$(
             if $index < count {

@@ -8,6 +8,7 @@ mod elements;
 mod environment;
 mod errors;
 mod gguf;
+mod handing_back;
 mod large;
 mod layouts;
 mod linear;

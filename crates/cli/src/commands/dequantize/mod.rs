@@ -2,24 +2,22 @@
 
 mod task;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use indicatif::DecimalBytes;
 use narrowcast::DType;
+use narrowcast_checkpoint::files::folder::other_files;
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::tensor::Tensor;
+use narrowcast_checkpoint::layouts::recognise::recognise;
+use narrowcast_checkpoint::layouts::{config, llama4};
 
 use self::task::{Dequantize, Source};
 use super::Verdict;
 use super::cast::cast_or_keep;
 use super::narrowing::{overflows, underflows};
 use crate::arguments;
-use crate::checkpoint::folder::other_files;
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::Tensor;
 use crate::convert::task::Task;
 use crate::convert::{Change, Command, Conversion};
-use crate::layouts::finder::Flaw;
-use crate::layouts::recognise::recognise;
-use crate::layouts::weight::{TensorScale, Weight};
-use crate::layouts::{config, llama4};
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
 
@@ -29,30 +27,14 @@ pub fn run(
 ) -> Result<Verdict> {
     let (model, input) = (&Model::open(&paths.input)?, paths.input.display());
     let quantized = recognise(model)?;
-    if let Some(layout) = &quantized.declared.unknown {
-        bail!("{input}: the model uses {layout}, a layout that narrowcast cannot dequantize");
-    }
+    quantized.check_readable(model, &paths.input)?;
     let (mut tasks, mut experts) = (Vec::<Box<dyn Task>>::new(), Vec::new());
     let should_restack = llama4::should_restack(model);
     let slot = |name: &str| should_restack.then(|| llama4::slot(name))?;
-    for (name, weight) in &quantized.weights {
-        let path = model.tensors[*name].file.path.display();
-        match weight {
-            // Dividing by it would give plain zeros, in which nothing shows.
-            Ok(Weight { tensor_scale: TensorScale::Over(divisor, _), .. }) if divisor.is_infinite() => {
-                bail!("{path}: cannot dequantize `{name}`: its global scale is infinite")
-            }
-            Ok(weight) => match slot(&weight.name) {
-                Some(slot) => experts.push((slot, Source::Quantized(weight))),
-                None => tasks.push(Box::new(Dequantize::weight(weight, to))),
-            },
-            Err(Flaw::Unknown(layout)) => {
-                bail!("{path}: `{name}` uses {layout}, a layout that narrowcast cannot dequantize")
-            }
-            Err(Flaw::MissingScale(cause) | Flaw::Misshapen(cause)) => {
-                let hint = if model.nearby_config.is_some() { "; give the model's whole folder" } else { "" };
-                bail!("{path}: cannot dequantize `{name}`: {cause}{hint}")
-            }
+    for weight in quantized.weights.values().flatten() {
+        match slot(&weight.name) {
+            Some(slot) => experts.push((slot, Source::Quantized(weight))),
+            None => tasks.push(Box::new(Dequantize::weight(weight, to))),
         }
     }
     let count = quantized.weights.len();

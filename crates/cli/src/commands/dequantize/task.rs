@@ -5,13 +5,13 @@ use std::ops::Add;
 
 use anyhow::{Result, ensure};
 use narrowcast::{DType, TensorView};
+use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Grid, Piece};
+use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
+use narrowcast_checkpoint::layouts::llama4::Slot;
+use narrowcast_checkpoint::layouts::weight::Weight;
 
-use crate::checkpoint::pieces::{Cut, Cutter, Grid, Piece};
-use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::commands::{narrowing, not_finite};
 use crate::convert::task::{Tally, Task};
-use crate::layouts::llama4::Slot;
-use crate::layouts::weight::Weight;
 use crate::workers::Workers;
 
 #[derive(Clone, Copy)]
@@ -46,11 +46,7 @@ pub struct Dequantize<'a> {
 
 impl<'a> Dequantize<'a> {
     pub fn weight(weight: &'a Weight<'a>, to: DType) -> Self {
-        let (mut shape, rank) = (weight.shape.clone(), weight.shape.len());
-        if weight.is_transposed {
-            shape.swap(rank - 2, rank - 1);
-        }
-        let output = Spec { name: weight.name.clone(), dtype: to, shape };
+        let output = Spec { name: weight.name.clone(), dtype: to, shape: weight.plain_shape() };
         Self {
             output,
             sources: vec![(Source::Quantized(weight), [0, 0])],
@@ -113,8 +109,8 @@ impl<'a> Dequantize<'a> {
         let cut: Cut = if self.is_transposed { Cutter::tall } else { Cutter::new };
         match source {
             // f16 has a narrow range. Going through f32 gives the same bits, and shows what falls outside it.
-            Source::Quantized(weight) => weight.each_piece(
-                workers,
+            Source::Quantized(weight) => workers.each_dequantized_piece(
+                weight,
                 cut,
                 if to == DType::F16 { DType::F32 } else { to },
                 write,

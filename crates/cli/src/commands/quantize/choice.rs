@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::{Result, bail, ensure};
 use narrowcast::DType;
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::tensor::{Spec, Tensor};
+use narrowcast_checkpoint::layouts::config::model_type;
+use narrowcast_checkpoint::layouts::linear::{
+    cannot_load_packed, is_expert, is_in_tower, is_linear, is_reworked, mixture, unlisted_layers,
+};
+use narrowcast_checkpoint::layouts::pattern::Pattern;
+use narrowcast_checkpoint::layouts::{ignore, llama4};
 
 use super::Format;
 use crate::arguments::{self, SchemeName};
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::{Spec, Tensor};
-use crate::layouts::config::model_type;
-use crate::layouts::linear::{
-    cannot_load_packed, is_expert, is_in_tower, is_linear, is_reworked, mixture, unlisted_layers,
-};
-use crate::layouts::pattern::Pattern;
-use crate::layouts::{ignore, llama4};
 use crate::terminal::warn;
 
 pub struct Choice<'a> {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use narrowcast::{CastOptions, Context, QuantizedView, TensorView, TensorViewMut};
+use narrowcast_checkpoint::files::tensor::sized;
 
 use crate::convert::task::Tally;
-use crate::workers::sized;
 
 /// Elements widened at a time, in the first-level cache.
 const TILE: usize = 2048;

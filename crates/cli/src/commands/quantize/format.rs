@@ -6,11 +6,11 @@ use std::fmt;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use narrowcast::{BlockShape, DType, ScaleRule, Scheme};
+use narrowcast_checkpoint::files::tensor::Spec;
+use narrowcast_checkpoint::layouts::config::WHOLE;
 use serde_json::{Value, json};
 
 use crate::arguments::{self, RuleName, SchemeName};
-use crate::checkpoint::tensor::Spec;
-use crate::layouts::config::WHOLE;
 
 /// The groups of int4 that servers have kernels for.
 pub const USUAL_GROUPS: [usize; 3] = [128, 64, 32];

@@ -9,18 +9,18 @@ mod task;
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
 use narrowcast::DType;
+use narrowcast_checkpoint::files::folder::other_files;
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::layouts::config::{QUANTIZATION, dtype, model_type, set_dtype};
+use narrowcast_checkpoint::layouts::llama4;
+use narrowcast_checkpoint::layouts::recognise::recognise;
 
 use self::choice::Choice;
 use self::format::Format;
 use super::{Verdict, WORST};
 use crate::arguments::{self, RuleName, SchemeName};
-use crate::checkpoint::folder::other_files;
-use crate::checkpoint::model::Model;
 use crate::convert::task::{Keep, Tally, Task};
 use crate::convert::{Change, Command, Conversion, Outcome};
-use crate::layouts::config::{QUANTIZATION, dtype, model_type, set_dtype};
-use crate::layouts::llama4;
-use crate::layouts::recognise::recognise;
 use crate::terminal::{counted, listed, say, warn};
 use crate::workers::Workers;
 

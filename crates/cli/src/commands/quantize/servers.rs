@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use narrowcast_checkpoint::files::tensor::Spec;
+use narrowcast_checkpoint::layouts::linear::{fusion, is_expert};
+
 use super::choice::Choice;
 use super::format::USUAL_GROUPS;
 use crate::arguments::SchemeName;
-use crate::checkpoint::tensor::Spec;
-use crate::layouts::linear::{fusion, is_expert};
 use crate::terminal::listed;
 
 pub fn warnings(choice: &Choice<'_>) -> Vec<String> {

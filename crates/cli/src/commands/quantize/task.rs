@@ -9,16 +9,16 @@ use narrowcast::{
     CastOptions, Context, DType, QuantizeLinearOptions, QuantizeOptions, QuantizedView, Scheme, TensorView,
     TensorViewMut, block_scale, tensor_scale,
 };
+use narrowcast_checkpoint::files::pieces::{Grid, Piece};
+use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
+use narrowcast_checkpoint::layouts::linear::fusion;
+use narrowcast_checkpoint::layouts::weight::flip_int4_offset;
 
 use super::Format;
 use super::error::measure;
 use crate::arguments::SchemeName;
-use crate::checkpoint::pieces::{Grid, Piece};
-use crate::checkpoint::tensor::{Region, Spec, Tensor};
 use crate::commands::{amax, not_finite};
 use crate::convert::task::{Tally, Task};
-use crate::layouts::linear::fusion;
-use crate::layouts::weight::flip_int4_offset;
 use crate::workers::{Buffers, Workers};
 
 const NOT_FINITE: &str = "it holds NaN or Inf, which quantizing would hide; `narrowcast scan` shows where";

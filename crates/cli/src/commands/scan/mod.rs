@@ -8,18 +8,18 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use narrowcast::{DType, Stats};
+use narrowcast_checkpoint::files::folder::{Role, companions, other_files};
+use narrowcast_checkpoint::files::input::LFS_POINTER;
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::tensor::Tensor;
+use narrowcast_checkpoint::layouts::finder::Flaw;
+use narrowcast_checkpoint::layouts::recognise::{Recognised, recognise};
+use narrowcast_checkpoint::layouts::weight::{TensorScale, Weight};
 use rayon::prelude::*;
 
 use self::report::{Finding, Kind, Report, Row};
 use super::{Verdict, amax, not_finite};
 use crate::arguments;
-use crate::checkpoint::folder::{Role, companions, other_files};
-use crate::checkpoint::input::LFS_POINTER;
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::Tensor;
-use crate::layouts::finder::Flaw;
-use crate::layouts::recognise::{Recognised, recognise};
-use crate::layouts::weight::{TensorScale, Weight};
 use crate::terminal::{counted, say_json};
 use crate::workers::{Workers, progress};
 

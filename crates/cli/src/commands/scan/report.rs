@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use narrowcast::{DType, Stats};
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::tensor::Tensor;
 use serde::Serialize;
 
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::Tensor;
 use crate::terminal::{counted, inert, say};
 
 #[derive(Default, Serialize)]

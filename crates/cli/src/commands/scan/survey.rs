@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use narrowcast::{CastOptions, DType, ReduceOptions, Stats, TensorView};
+use narrowcast_checkpoint::files::pieces::{Cutter, Grid, Piece};
+use narrowcast_checkpoint::files::tensor::Tensor;
+use narrowcast_checkpoint::layouts::weight::{Weight, flip_int4_offset};
 
-use crate::checkpoint::pieces::{Cutter, Grid, Piece};
-use crate::checkpoint::tensor::Tensor;
 use crate::commands::narrowing::zeros;
-use crate::layouts::weight::{Weight, flip_int4_offset};
 use crate::workers::Workers;
 
 fn merged(mut all: Stats, more: Stats) -> Stats {
@@ -60,8 +60,8 @@ pub fn elements(workers: &Workers, tensor: &Tensor, dtype: DType) -> Result<Stat
 
 /// Of what the codes and the scales give together. The index means nothing.
 pub fn values(workers: &Workers, weight: &Weight<'_>) -> Result<Stats> {
-    weight.each_piece(
-        workers,
+    workers.each_dequantized_piece(
+        weight,
         Cutter::new,
         DType::F32,
         |_, values, _| Ok(workers.context.stats(values)?),
@@ -73,8 +73,8 @@ pub fn values(workers: &Workers, weight: &Weight<'_>) -> Result<Stats> {
 pub fn erased_codes(workers: &Workers, weight: &Weight<'_>) -> Result<usize> {
     let (context, add) = (&workers.context, |a, b| a + b);
     let codes = each_piece(workers, weight.codes, |_, codes, spare| zeros(context, &codes, spare), add)?;
-    let values = weight.each_piece(
-        workers,
+    let values = workers.each_dequantized_piece(
+        weight,
         Cutter::new,
         DType::F32,
         |_, values, [spare, _]| zeros(context, values, spare),

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use narrowcast::DType;
 use serde_json::Value;
 
-use crate::checkpoint::json;
-use crate::checkpoint::model::{Model, Object};
+use crate::files::json;
+use crate::files::model::{Model, Object};
 
 pub const QUANTIZATION: &str = "quantization_config";
 /// Early versions of compressed-tensors used the second.

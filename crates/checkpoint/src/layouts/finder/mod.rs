@@ -8,8 +8,8 @@ use narrowcast::DType;
 
 use super::config::{Declared, WHOLE};
 use super::weight::{TensorScale, Weight};
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::{Spec, Tensor};
+use crate::files::model::Model;
+use crate::files::tensor::{Spec, Tensor};
 
 /// What producers call the scale of a layer's `weight`: compressed-tensors and ModelOpt, DeepSeek-V3, Mistral, ComfyUI
 /// and DeepSeek-V4. Each is a multiplier, even `weight_scale_inv`.

@@ -2,7 +2,7 @@
 //!
 //! `tests/architectures.py` checks these tables against the models of transformers.
 
-use crate::checkpoint::tensor::Spec;
+use crate::files::tensor::Spec;
 
 /// Names that are Linear wherever they stand.
 const ANYWHERE: &str = "q_proj k_proj v_proj o_proj qkv_proj query_key_value q_a_proj q_b_proj kv_a_proj_with_mqa \

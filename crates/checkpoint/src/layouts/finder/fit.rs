@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use narrowcast::DType;
 
 use super::{Finder, Flaw, Stop, misshapen, unknown};
-use crate::checkpoint::tensor::{Spec, Tensor};
+use crate::files::tensor::{Spec, Tensor};
 use crate::layouts::config::WHOLE;
 use crate::layouts::weight::{TensorScale, Weight};
 

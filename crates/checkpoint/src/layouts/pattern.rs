@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use regex_lite::{Error, Regex, escape};
 
-use crate::checkpoint::tensor::Spec;
+use crate::files::tensor::Spec;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {

@@ -9,8 +9,8 @@ use std::path::Path;
 
 use super::config::model_type;
 use super::linear::mixture;
-use crate::checkpoint::model::{Model, SINGLE_SHARD};
-use crate::checkpoint::tensor::{Spec, Tensor};
+use crate::files::model::{Model, SINGLE_SHARD};
+use crate::files::tensor::{Spec, Tensor};
 
 const TYPES: [&str; 2] = ["llama4", "llama4_text"];
 /// Each stack, and the layers that lie side by side in each of its matrices.

@@ -3,7 +3,7 @@
 use narrowcast::{DType, Element};
 
 use super::{Finder, Flaw, Stop, is_e8m0, misshapen, unknown};
-use crate::checkpoint::tensor::{Spec, Tensor};
+use crate::files::tensor::{Spec, Tensor};
 use crate::layouts::config::WHOLE;
 use crate::layouts::weight::{TensorScale, Weight};
 

@@ -1,16 +1,17 @@
 //! Finds the quantized weights of a model by the names and types of their parts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use narrowcast::DType;
 
 use super::config::Declared;
 use super::finder::{Finder, Flaw, SCALE_LEAVES, is_float8};
 use super::stray_scales::StrayScales;
-use super::weight::Weight;
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::Spec;
+use super::weight::{TensorScale, Weight};
+use crate::files::model::Model;
+use crate::files::tensor::Spec;
 
 /// Parameters that give away a layout which is not known, most telling first.
 const UNKNOWN: [(&str, &str); 11] = [
@@ -65,6 +66,32 @@ pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
 }
 
 impl<'a> Recognised<'a> {
+    /// Fails unless every weight can be dequantized. The model was opened from `input`.
+    pub fn check_readable(&self, model: &Model, input: &Path) -> Result<()> {
+        if let Some(layout) = &self.declared.unknown {
+            bail!("{}: the model uses {layout}, a layout that narrowcast cannot dequantize", input.display());
+        }
+        for (name, weight) in &self.weights {
+            let path = model.tensors[*name].file.path.display();
+            match weight {
+                // Dividing by it would give plain zeros, in which nothing shows.
+                Ok(Weight { tensor_scale: TensorScale::Over(divisor, _), .. }) if divisor.is_infinite() => {
+                    bail!("{path}: cannot dequantize `{name}`: its global scale is infinite")
+                }
+                Ok(_) => {}
+                Err(Flaw::Unknown(layout)) => {
+                    bail!("{path}: `{name}` uses {layout}, a layout that narrowcast cannot dequantize")
+                }
+                Err(Flaw::MissingScale(cause) | Flaw::Misshapen(cause)) => {
+                    let hint =
+                        if model.nearby_config.is_some() { "; give the model's whole folder" } else { "" };
+                    bail!("{path}: cannot dequantize `{name}`: {cause}{hint}")
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn add_foreign_layouts(&mut self, model: &'a Model) {
         for (marker, layout) in UNKNOWN {
             for (name, tensor) in &model.tensors {

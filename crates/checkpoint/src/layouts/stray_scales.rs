@@ -6,8 +6,8 @@ use std::collections::HashMap;
 
 use narrowcast::DType;
 
-use crate::checkpoint::model::Model;
-use crate::checkpoint::tensor::Spec;
+use crate::files::model::Model;
+use crate::files::tensor::Spec;
 
 const SCALE_WORDS: [&str; 3] = ["scale", "amax", "absmax"];
 /// Ordinary parameters that have one of those words in their names.

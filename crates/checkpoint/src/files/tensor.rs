@@ -11,7 +11,6 @@ use sync_file::{ReadAt, SyncFile, WriteAt};
 
 use super::input::Input;
 use super::pieces::{Cutter, Grid, Piece};
-use crate::workers::sized;
 
 #[derive(Clone, Debug)]
 pub struct Spec {
@@ -67,12 +66,26 @@ impl Tensor {
         )
     }
 
+    /// All its bytes, seen as a tensor of another type or shape.
+    pub fn read_as<'b>(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<TensorView<'b>> {
+        Ok(TensorView::from_bytes(dtype, self.read_bytes(buffer)?, shape)?)
+    }
+
+    pub fn read_bytes<'b>(&self, buffer: &'b mut Vec<u8>) -> Result<&'b mut [u8]> {
+        let len = self.spec.len();
+        self.open(self.spec.dtype, Grid::flat(len))?.read_bytes(&Piece::flat(len), buffer)
+    }
+
     /// All the elements of a small tensor, cast to `T`.
     pub fn read_all<T: Element>(&self) -> Result<Vec<T>> {
-        let (len, mut bytes) = (self.spec.len(), Vec::new());
-        let region = self.open(self.spec.dtype, Grid::flat(len))?;
-        let view = region.read(&Piece::flat(len), &mut bytes)?;
-        Ok(narrowcast::cast(&view, T::DTYPE, CastOptions::new())?.to_vec()?)
+        let mut bytes = Vec::new();
+        let view = self.read_as(self.spec.dtype, &[self.spec.len()], &mut bytes)?;
+        Ok(narrowcast::cast(&view, T::DTYPE, CastOptions::new())?.into_vec()?)
     }
 }
 
@@ -171,4 +184,12 @@ impl Region<'_> {
 
 fn bytes_in(count: usize, dtype: DType) -> u64 {
     count as u64 * dtype.bits() as u64 / 8
+}
+
+/// The first `len` bytes of `buffer`, whatever they hold.
+pub fn sized(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    if buffer.len() < len {
+        *buffer = vec![0; len];
+    }
+    &mut buffer[..len]
 }

@@ -1,0 +1,69 @@
+//! Quantized checkpoints, as a source of weights.
+
+use std::fmt;
+use std::path::Path;
+
+use candle_core::{DType, Device, Error, Result, Shape, Tensor};
+use candle_nn::var_builder::SimpleBackend;
+use candle_nn::{Init, VarBuilder};
+use narrowcast_checkpoint::plain::PlainModel;
+
+use crate::storage::dtype_of;
+use crate::{context, into_candle};
+
+/// A safetensors model, seen as plain tensors. Its weights may be in any layout that `narrowcast dequantize` reads,
+/// and come out with the bits that it gives them. Llama 4's experts are not stacked, but stay a tensor each.
+pub struct Checkpoint(PlainModel);
+
+/// The alternate form of the message has all its causes.
+fn with_causes(error: impl fmt::Display) -> Error {
+    Error::msg(format!("{error:#}"))
+}
+
+impl Checkpoint {
+    /// Reads the headers and the config of a model's folder, or of one file.
+    ///
+    /// # Errors
+    ///
+    /// If a file is missing or damaged, or a weight lacks its scale or is in a layout such as GPTQ's.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        PlainModel::open(path.as_ref()).map(Self).map_err(with_causes)
+    }
+
+    /// The names of its plain tensors, in alphabetical order. Scales and other parts of a weight are not among them.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.names()
+    }
+
+    /// What a model of candle's takes its weights from. They are made on the CPU, and then moved to `device`.
+    pub fn into_var_builder(self, dtype: DType, device: &Device) -> VarBuilder<'static> {
+        VarBuilder::from_backend(Box::new(self), dtype, device.clone())
+    }
+}
+
+impl SimpleBackend for Checkpoint {
+    fn get(&self, expected: Shape, name: &str, _: Init, dtype: DType, device: &Device) -> Result<Tensor> {
+        let tensor = self.get_unchecked(name, dtype, device)?;
+        if *tensor.shape() != expected {
+            let (msg, got) = (format!("`{name}` has another shape"), tensor.shape().clone());
+            return Err(Error::UnexpectedShape { msg, expected, got }.bt());
+        }
+        Ok(tensor)
+    }
+
+    fn get_unchecked(&self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
+        let found = self.0.read(&context()?, name, dtype_of(dtype)?).map_err(with_causes)?;
+        let (elements, shape) = found.ok_or_else(|| Error::CannotFindTensor { path: name.into() }.bt())?;
+        into_candle(elements)?.reshape(shape)?.to_device(device)
+    }
+
+    fn contains_tensor(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+}
+
+impl fmt::Debug for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint").field("tensors", &self.names().count()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,156 @@
+//! The operators, as methods of a tensor.
+
+use candle_core::quantized::{GgmlDType, QStorage, QTensor};
+use candle_core::shape::{Dim, Dims};
+use candle_core::{DType, Device, Error, Result, Tensor, bail};
+use narrowcast::{
+    ArgOptions, CastOptions, Context, GgufFormat, IsInfOptions, QuantizeOptions, Quantized, QuantizedView,
+    ReduceOptions, Scheme, TensorView, TopKOptions,
+};
+
+use crate::storage::dtype_of;
+use crate::{context, into_candle, with_view};
+
+mod sealed {
+    pub trait Tensor {
+        fn tensor(&self) -> &candle_core::Tensor;
+    }
+
+    impl Tensor for candle_core::Tensor {
+        fn tensor(&self) -> &Self {
+            self
+        }
+    }
+}
+
+/// candle's own type for indices.
+const INDEX: Option<narrowcast::DType> = Some(narrowcast::DType::U32);
+
+type Outcome = narrowcast::Result<narrowcast::Tensor>;
+
+fn apply(tensor: &Tensor, operator: impl FnOnce(&Context, &TensorView<'_>) -> Outcome) -> Result<Tensor> {
+    let context = context()?;
+    into_candle(with_view(tensor, |x| operator(&context, x))?)
+}
+
+fn reduce(
+    tensor: &Tensor,
+    (dims, name): (impl Dims, &'static str),
+    operator: fn(&Context, &TensorView<'_>, &[i64], ReduceOptions) -> Outcome,
+) -> Result<Tensor> {
+    let axes: Vec<i64> = dims.to_indexes(tensor.shape(), name)?.into_iter().map(|dim| dim as i64).collect();
+    apply(tensor, |context, x| {
+        operator(context, x, &axes, ReduceOptions::new().keepdims(false).noop_with_empty_axes(true))
+    })
+}
+
+fn arg_options(tensor: &Tensor, dim: impl Dim, name: &'static str) -> Result<ArgOptions> {
+    Ok(ArgOptions::new().axis(dim.to_index(tensor.shape(), name)? as i64).keepdims(false).index_dtype(INDEX))
+}
+
+/// narrowcast's operators on a tensor that is on the CPU. Each gives a new, contiguous tensor with no gradient.
+///
+/// A method's rules and its errors are those of the function of the same name in [`narrowcast`]. As in candle, reductions
+/// and searches drop their dimensions, indices are `U32`, and truth values are `U8`.
+#[expect(clippy::missing_errors_doc, reason = "they are stated once, above")]
+pub trait TensorExt: sealed::Tensor {
+    /// Like `to_dtype`, between any two of candle's types. The value is rounded once.
+    fn cast(&self, to: DType) -> Result<Tensor> {
+        self.cast_with(to, CastOptions::new())
+    }
+
+    /// Like [`cast`](Self::cast), with options.
+    fn cast_with(&self, to: DType, options: CastOptions) -> Result<Tensor> {
+        let to = dtype_of(to)?;
+        apply(self.tensor(), |context, x| context.cast(x, to, options))
+    }
+
+    /// Like `max`, over any number of dimensions. It is NaN wherever an element is.
+    fn reduce_max(&self, dims: impl Dims) -> Result<Tensor> {
+        reduce(self.tensor(), (dims, "reduce_max"), Context::reduce_max)
+    }
+
+    /// Like `min`, over any number of dimensions.
+    fn reduce_min(&self, dims: impl Dims) -> Result<Tensor> {
+        reduce(self.tensor(), (dims, "reduce_min"), Context::reduce_min)
+    }
+
+    /// The largest magnitude over some dimensions.
+    fn reduce_max_abs(&self, dims: impl Dims) -> Result<Tensor> {
+        reduce(self.tensor(), (dims, "reduce_max_abs"), Context::reduce_max_abs)
+    }
+
+    /// Like `argmax`: the index of the first maximum.
+    fn arg_max(&self, dim: impl Dim) -> Result<Tensor> {
+        let options = arg_options(self.tensor(), dim, "arg_max")?;
+        apply(self.tensor(), |context, x| context.arg_max(x, options))
+    }
+
+    /// Like `argmin`: the index of the first minimum.
+    fn arg_min(&self, dim: impl Dim) -> Result<Tensor> {
+        let options = arg_options(self.tensor(), dim, "arg_min")?;
+        apply(self.tensor(), |context, x| context.arg_min(x, options))
+    }
+
+    /// The `k` largest elements along `dim`, from the largest down, and their indices.
+    fn top_k(&self, k: usize, dim: impl Dim) -> Result<(Tensor, Tensor)> {
+        let (context, axis) = (context()?, dim.to_index(self.tensor().shape(), "top_k")?);
+        let options = TopKOptions::new().axis(axis as i64).index_dtype(INDEX);
+        let (values, indices) = with_view(self.tensor(), |x| context.top_k(x, k, options))?;
+        Ok((into_candle(values)?, into_candle(indices)?))
+    }
+
+    /// Which elements are infinite.
+    fn is_inf(&self) -> Result<Tensor> {
+        apply(self.tensor(), |context, x| context.is_inf(x, IsInfOptions::new()))
+    }
+
+    /// Codes and scales in blocks. [`dequantize`] is the inverse, and [`into_candle`] takes either part.
+    fn quantize(&self, scheme: Scheme, options: QuantizeOptions) -> Result<Quantized> {
+        let context = context()?;
+        with_view(self.tensor(), |x| context.quantize(x, scheme, options))
+    }
+
+    /// Like `QTensor::quantize` and `QTensor::quantize_imatrix`, with the bytes that ggml gives.
+    /// This is [`narrowcast::quantize_gguf`].
+    fn to_qtensor(&self, dtype: GgmlDType, importance: Option<&[f32]>) -> Result<QTensor> {
+        let (context, importance) = (context()?, importance.map(TensorView::from));
+        let quantize =
+            |format| with_view(self.tensor(), |x| context.quantize_gguf(x, format, importance.as_ref()));
+        let cast = |to| with_view(self.tensor(), |x| context.cast(x, to, CastOptions::new()));
+        let blocks = match dtype {
+            GgmlDType::F32 => cast(narrowcast::DType::F32),
+            GgmlDType::F16 => cast(narrowcast::DType::F16),
+            GgmlDType::BF16 => cast(narrowcast::DType::BF16),
+            GgmlDType::Q4_0 => quantize(GgufFormat::Q4_0),
+            GgmlDType::Q4_1 => quantize(GgufFormat::Q4_1),
+            GgmlDType::Q5_0 => quantize(GgufFormat::Q5_0),
+            GgmlDType::Q5_1 => quantize(GgufFormat::Q5_1),
+            GgmlDType::Q8_0 => quantize(GgufFormat::Q8_0),
+            GgmlDType::Q2K => quantize(GgufFormat::Q2_K),
+            GgmlDType::Q3K => quantize(GgufFormat::Q3_K),
+            GgmlDType::Q4K => quantize(GgufFormat::Q4_K),
+            GgmlDType::Q5K => quantize(GgufFormat::Q5_K),
+            GgmlDType::Q6K => quantize(GgufFormat::Q6_K),
+            GgmlDType::Q8_1 | GgmlDType::Q8K => {
+                bail!("narrowcast does not write {dtype:?}, which is a format for activations")
+            }
+        }?;
+        QTensor::new(
+            QStorage::from_data(blocks.as_bytes().into(), &Device::Cpu, dtype)?,
+            self.tensor().shape(),
+        )
+    }
+}
+
+impl TensorExt for Tensor {}
+
+/// The values of what [`TensorExt::quantize`] gave, as `F32`, `F16` or `BF16`.
+///
+/// # Errors
+///
+/// As for [`narrowcast::dequantize`].
+pub fn dequantize(quantized: &QuantizedView<'_>, to: DType) -> Result<Tensor> {
+    quantized.validate().map_err(Error::wrap)?;
+    into_candle(context()?.dequantize(quantized, dtype_of(to)?).map_err(Error::wrap)?)
+}

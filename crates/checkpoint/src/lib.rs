@@ -1,0 +1,16 @@
+//! Safetensors checkpoints, and the ways in which they store quantized weights.
+//!
+//! | module | job |
+//! |---|---|
+//! | `files` | models, shards and tensors on disk, read and written a piece at a time |
+//! | `layouts` | how producers store quantized weights, and which weights can be quantized |
+//! | `plain` | any model as the plain tensors that it stands for |
+//!
+//! **Internal** to the command line and the adapters. This crate has no stable API.
+
+#![forbid(unsafe_code)]
+#![expect(missing_docs, clippy::len_without_is_empty, reason = "nothing here is public to users")]
+
+pub mod files;
+pub mod layouts;
+pub mod plain;
