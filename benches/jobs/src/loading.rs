@@ -8,7 +8,8 @@ use candle_core::safetensors::MmapedSafetensors;
 use candle_core::{D, DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::llama::{Cache, Llama, LlamaConfig};
-use narrowcast_candle::{Checkpoint, TensorExt};
+use narrowcast_candle::narrowcast::{self, TensorView};
+use narrowcast_candle::{Checkpoint, TensorExt, to_qtensor};
 
 use crate::race;
 
@@ -24,19 +25,30 @@ fn map(folder: &Path) -> Result<MmapedSafetensors> {
 
 pub fn quantize_at_load(folder: &Path) -> Result<()> {
     for dtype in [GgmlDType::Q4K, GgmlDType::Q8_0] {
-        let load = |quantize: &dyn Fn(&Tensor) -> candle_core::Result<QTensor>| {
+        let load = |quantize: &dyn Fn(&MmapedSafetensors, &str) -> Result<QTensor>| {
             let file = map(folder)?;
             let matrices = file.tensors().into_iter().filter(|(_, stored)| stored.shape().len() == 2);
-            // Rows of 576 are not whole blocks of Q4_K, so both ways see each matrix as one row.
-            let all = matrices.map(|(name, _)| quantize(&file.load(&name, &Device::Cpu)?.flatten_all()?));
-            Ok(all.collect::<candle_core::Result<Vec<_>>>()?)
+            matrices.map(|(name, _)| quantize(&file, &name)).collect::<Result<Vec<_>>>()
+        };
+        // Rows of 576 are not whole blocks of Q4_K, so every way sees each matrix as one row.
+        let tensor = |file: &MmapedSafetensors, name: &str| file.load(name, &Device::Cpu)?.flatten_all();
+        let straight = |file: &MmapedSafetensors, name: &str| {
+            let bytes = file.get(name)?.data();
+            Ok(to_qtensor(
+                &TensorView::from_bytes(narrowcast::DType::BF16, bytes, &[bytes.len() / 2])?,
+                dtype,
+                None,
+            )?)
         };
         race(
             &format!("load bf16 weights and quantize them to {dtype:?}"),
             3,
             &[
-                ("candle", &|| load(&|x| QTensor::quantize(x, dtype))),
-                ("narrowcast", &|| load(&|x| x.to_qtensor(dtype, None))),
+                ("candle", &|| load(&|file, name| Ok(QTensor::quantize(&tensor(file, name)?, dtype)?))),
+                ("narrowcast, from candle's tensors", &|| {
+                    load(&|file, name| Ok(tensor(file, name)?.to_qtensor(dtype, None)?))
+                }),
+                ("narrowcast, from the mapped file", &|| load(&straight)),
             ],
         )?;
     }

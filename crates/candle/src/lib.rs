@@ -4,6 +4,7 @@
 
 mod checkpoint;
 mod operators;
+mod qtensor;
 mod storage;
 mod threads;
 
@@ -11,5 +12,6 @@ pub use narrowcast;
 
 pub use self::checkpoint::Checkpoint;
 pub use self::operators::{TensorExt, dequantize};
+pub use self::qtensor::to_qtensor;
 pub use self::storage::{into_candle, with_view};
 pub use self::threads::context;

@@ -1,15 +1,15 @@
 //! The operators, as methods of a tensor.
 
-use candle_core::quantized::{GgmlDType, QStorage, QTensor};
+use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::shape::{Dim, Dims};
-use candle_core::{DType, Device, Error, Result, Tensor, bail};
+use candle_core::{DType, Error, Result, Tensor};
 use narrowcast::{
-    ArgOptions, CastOptions, Context, GgufFormat, IsInfOptions, QuantizeOptions, Quantized, QuantizedView,
-    ReduceOptions, Scheme, TensorView, TopKOptions,
+    ArgOptions, CastOptions, Context, IsInfOptions, QuantizeOptions, Quantized, QuantizedView, ReduceOptions,
+    Scheme, TensorView, TopKOptions,
 };
 
 use crate::storage::dtype_of;
-use crate::{context, into_candle, with_view};
+use crate::{context, into_candle, to_qtensor, with_view};
 
 mod sealed {
     pub trait Tensor {
@@ -112,34 +112,9 @@ pub trait TensorExt: sealed::Tensor {
     }
 
     /// Like `QTensor::quantize` and `QTensor::quantize_imatrix`, with the bytes that ggml gives.
-    /// This is [`narrowcast::quantize_gguf`].
+    /// This is [`to_qtensor`] on a tensor.
     fn to_qtensor(&self, dtype: GgmlDType, importance: Option<&[f32]>) -> Result<QTensor> {
-        let (context, importance) = (context()?, importance.map(TensorView::from));
-        let quantize =
-            |format| with_view(self.tensor(), |x| context.quantize_gguf(x, format, importance.as_ref()));
-        let cast = |to| with_view(self.tensor(), |x| context.cast(x, to, CastOptions::new()));
-        let blocks = match dtype {
-            GgmlDType::F32 => cast(narrowcast::DType::F32),
-            GgmlDType::F16 => cast(narrowcast::DType::F16),
-            GgmlDType::BF16 => cast(narrowcast::DType::BF16),
-            GgmlDType::Q4_0 => quantize(GgufFormat::Q4_0),
-            GgmlDType::Q4_1 => quantize(GgufFormat::Q4_1),
-            GgmlDType::Q5_0 => quantize(GgufFormat::Q5_0),
-            GgmlDType::Q5_1 => quantize(GgufFormat::Q5_1),
-            GgmlDType::Q8_0 => quantize(GgufFormat::Q8_0),
-            GgmlDType::Q2K => quantize(GgufFormat::Q2_K),
-            GgmlDType::Q3K => quantize(GgufFormat::Q3_K),
-            GgmlDType::Q4K => quantize(GgufFormat::Q4_K),
-            GgmlDType::Q5K => quantize(GgufFormat::Q5_K),
-            GgmlDType::Q6K => quantize(GgufFormat::Q6_K),
-            GgmlDType::Q8_1 | GgmlDType::Q8K => {
-                bail!("narrowcast does not write {dtype:?}, which is a format for activations")
-            }
-        }?;
-        QTensor::new(
-            QStorage::from_data(blocks.as_bytes().into(), &Device::Cpu, dtype)?,
-            self.tensor().shape(),
-        )
+        with_view(self.tensor(), |x| Ok(to_qtensor(x, dtype, importance)))?
     }
 }
 

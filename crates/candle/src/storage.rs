@@ -98,7 +98,8 @@ pub fn with_view<R>(
     lend().map_err(Error::wrap)
 }
 
-/// The result of one of narrowcast's operators as a tensor of candle's, in the same memory. Bools become `U8`.
+/// The result of one of narrowcast's operators as a tensor of candle's. Bools become `U8`. It keeps its memory, unless
+/// it holds FP4 or FP6 that has to be packed.
 ///
 /// # Errors
 ///

@@ -18,6 +18,9 @@ impl Executor for CandleThreads {
 
 /// narrowcast's default context, on the threads of candle's own CPU kernels. `CANDLE_NUM_THREADS` sets their number.
 ///
+/// Like those kernels, an operator must not be called from inside a job of candle's `barrier_pool`, where it would
+/// wait for itself.
+///
 /// # Errors
 ///
 /// If one of narrowcast's environment variables is invalid.

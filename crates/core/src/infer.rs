@@ -156,7 +156,7 @@ pub fn concat(parts: &[(DType, &[usize])], options: ConcatOptions) -> Result<Ten
 ///
 /// # Errors
 ///
-/// As for [`Context::split_to_sequence`], except for what depends on the elements.
+/// As for [`Context::split_to_sequence_owned`], except for what depends on the elements.
 #[cfg(feature = "split")]
 pub fn split_to_sequence(
     dtype: DType,

@@ -17,7 +17,9 @@ def test_the_dask_example():
     assert printed.endswith("same as in one call: True\n")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/quantization.md", "docs/onnx-runtime.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/quantization.md", "docs/gguf.md", "docs/onnx-runtime.md"]
+)
 def test_the_manual(page):
     text = (ROOT / page).read_text().replace("```", "")
     results = doctest.DocTestRunner().run(doctest.DocTestParser().get_doctest(text, {}, page, page, 0))

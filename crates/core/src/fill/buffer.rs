@@ -37,7 +37,12 @@ impl Buffer {
             return Some(Self::default());
         }
         // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc(layout) }).map(|start| Self { start, layout })
+        let buffer = Self { start: NonNull::new(unsafe { alloc(layout) })?, layout };
+        // Programs read packed codes as words. The usual allocators align everything for those unasked.
+        if buffer.start.cast::<u64>().is_aligned() {
+            return Some(buffer);
+        }
+        Self::allocate(layout.align_to(align_of::<u64>()).ok()?)
     }
 
     pub fn output(&mut self) -> Output<'_> {

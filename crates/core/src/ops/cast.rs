@@ -120,7 +120,7 @@ impl ScopedContext<'_> {
     ///
     /// # Errors
     ///
-    /// If either type is complex, or a string is not a number that `to` can hold.
+    /// If either type is complex, or a string is not a number, or is one that an integer `to` cannot hold.
     pub fn cast(&self, x: &TensorView<'_>, to: DType, options: CastOptions) -> Result<Tensor> {
         check_types(x.dtype(), to)?;
         if to == DType::String {

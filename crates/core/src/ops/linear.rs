@@ -154,8 +154,8 @@ impl ScopedContext<'_> {
     ///
     /// # Errors
     ///
-    /// If the operator does not take a type, the axis is out of range, or the scale or the zero point does not have
-    /// the shape that the axis and the block size call for.
+    /// If the operator does not take a type, the axis or the block size is out of range, the scale or the zero point does
+    /// not have the shape that those call for, or the zero point does not have the type of the codes.
     pub fn quantize_linear(
         &self,
         x: &TensorView<'_>,
@@ -204,8 +204,8 @@ impl ScopedContext<'_> {
     ///
     /// # Errors
     ///
-    /// If the operator does not take a type, the axis is out of range, or the scale or the zero point does not have
-    /// the shape that the axis and the block size call for.
+    /// If the operator does not take a type, the axis or the block size is out of range, the scale or the zero point does
+    /// not have the shape that those call for, or the zero point does not have the type of the codes.
     pub fn dequantize_linear(
         &self,
         x: &TensorView<'_>,

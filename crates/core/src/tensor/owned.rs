@@ -96,7 +96,7 @@ impl Tensor {
         &self.shape
     }
 
-    /// The bytes; none for strings.
+    /// The bytes, which are aligned as a `u64` is. There are none for strings.
     pub fn as_bytes(&self) -> &[u8] {
         self.bytes.bytes()
     }
@@ -128,7 +128,8 @@ impl Tensor {
         self.try_view()?.to_vec()
     }
 
-    /// The elements, in the tensor's own memory. Only a packed tensor is copied, to unpack it.
+    /// The elements, in the tensor's own memory. A packed tensor is copied, to unpack it. So is any other if
+    /// the global allocator aligns to less than a `u64`.
     ///
     /// ```
     /// use narrowcast::{CastOptions, DType};

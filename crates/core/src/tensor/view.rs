@@ -79,7 +79,7 @@ impl<'a> TensorView<'a> {
     ///
     /// # Errors
     ///
-    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
+    /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
     #[inline]
     pub fn from_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::onnx(dtype), shape)
@@ -90,7 +90,7 @@ impl<'a> TensorView<'a> {
     ///
     /// # Errors
     ///
-    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
+    /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
     #[inline]
     pub fn from_unpacked_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::unpacked(dtype), shape)

@@ -58,7 +58,7 @@ impl<'a> TensorViewMut<'a> {
     ///
     /// # Errors
     ///
-    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
+    /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
     pub fn from_bytes<S: Slot<Element = u8>>(
         dtype: DType,
         bytes: &'a mut [S],
@@ -72,7 +72,7 @@ impl<'a> TensorViewMut<'a> {
     ///
     /// # Errors
     ///
-    /// If the number of bytes does not match the shape, or the shape has too many axes or elements.
+    /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
     pub fn from_unpacked_bytes<S: Slot<Element = u8>>(
         dtype: DType,
         bytes: &'a mut [S],
