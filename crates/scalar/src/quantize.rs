@@ -8,12 +8,13 @@ use crate::codes::{read_code, write_codes};
 /// CPUs disagree on the sign and the payload of the NaNs that they compute, so all count as this one.
 pub const PLAIN_NAN: f32 = f32::from_bits(0x7FC0_0000);
 
-#[inline(always)]
+/// This and its inverse each hold a whole cast, so their many callers share one copy.
+#[inline(never)]
 pub fn to_f32(code: u64, from: DType) -> f32 {
     f32::from_bits(cast_code(code, from, DType::F32, CastOptions::new()) as u32)
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn from_f32(value: f32, to: DType, saturate: bool) -> u64 {
     let value = if value.is_nan() { PLAIN_NAN } else { value };
     cast_code(value.to_bits().into(), DType::F32, to, CastOptions::new().saturate(saturate))
@@ -39,8 +40,6 @@ pub fn quantize(Run { src, from, dst, to, count }: Run<'_, '_>, factors: Factors
     write_codes(codes, to, dst);
 }
 
-/// It holds three casts, so its callers share one copy.
-#[inline(never)]
 pub fn code_of(x: f32, scale: f32, zero: Option<f32>, to: DType, encoding: Encoding) -> u64 {
     let quotient = to_f32(from_f32(x / scale, encoding.precision, false), encoding.precision);
     match to {

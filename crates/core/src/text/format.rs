@@ -38,12 +38,7 @@ fn format_as<T: Element + Pod + Display>(
             let batch = Output::new(bytemuck::cast_slice_mut(numbers));
             map_range(context.engine().backend, op, x, range, (batch, to), &Traffic::cached());
             for (number, string) in numbers.iter().zip(strings) {
-                let text = spelling.of(number);
-                allocate::make_room(string, text.len())?;
-                if overwrites {
-                    string.clear();
-                    string.push_str(text);
-                }
+                spelling.store(number, string, overwrites)?;
             }
         }
         Ok(())
@@ -67,8 +62,20 @@ struct Spelling {
 }
 
 impl Spelling {
+    /// Makes room in `string` for the text of `number`, and if it `overwrites`, puts that there. All types share this.
+    #[inline(never)]
+    fn store(&mut self, number: &dyn Display, string: &mut String, overwrites: bool) -> Result<()> {
+        let text = self.of(number);
+        allocate::make_room(string, text.len())?;
+        if overwrites {
+            string.clear();
+            string.push_str(text);
+        }
+        Ok(())
+    }
+
     /// Rust already prints the shortest plain decimal that reads back the same. Only infinity differs in ONNX.
-    fn of(&mut self, number: &impl Display) -> &str {
+    fn of(&mut self, number: &dyn Display) -> &str {
         self.len = 0;
         write!(self, "{number}").expect("there is room for any number");
         match &self.bytes[..self.len] {

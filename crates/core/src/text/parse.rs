@@ -36,36 +36,28 @@ unsafe impl Job for Parse<'_> {
         let bits = out.dtype().bits();
         match Kind::of(out.dtype()) {
             Kind::Signed => {
-                self.read(backend, out, |text| integer(text, -1 << (bits - 1)..=(1 << (bits - 1)) - 1))
+                self.read(backend, out, &|text| integer(text, -1 << (bits - 1)..=(1 << (bits - 1)) - 1))
             }
-            Kind::Unsigned => self.read(backend, out, |text| integer(text, 0..=(1 << bits) - 1)),
-            Kind::Bool => self.read(backend, out, truth),
+            Kind::Unsigned => self.read(backend, out, &|text| integer(text, 0..=(1 << bits) - 1)),
+            Kind::Bool => self.read(backend, out, &truth),
             // Going through f64 would round twice.
-            _ if out.dtype() == DType::F32 => self.read(backend, out, float::<f32>),
-            _ => self.read(backend, out, float::<f64>),
+            _ if out.dtype() == DType::F32 => self.read(backend, out, &float::<f32>),
+            _ => self.read(backend, out, &float::<f64>),
         }
     }
 }
 
 impl Parse<'_> {
     /// Reads each string as a `T`, and casts those to the output.
+    #[inline(never)]
     fn read<T: Element>(
         &self,
         backend: Backend,
         out: &mut TensorViewMut<'_>,
-        read: impl Fn(&str) -> Result<T, Fault>,
+        read: &dyn Fn(&str) -> Result<T, Fault>,
     ) -> Result<()> {
         let (from, to, mut out) = (Storage::onnx(T::DTYPE), out.storage, out.bytes.reborrow());
-        let read = |(index, text): (usize, &str)| {
-            // C's `isspace`, which unlike Rust's `trim_ascii` includes the vertical tab.
-            read(text.trim_matches([' ', '\t', '\n', '\x0B', '\x0C', '\r'])).or_else(|fault| {
-                let text = copy_of(text)?;
-                Err(match fault {
-                    Fault::NotANumber => Error::NotANumber { index, text },
-                    Fault::OutOfRange => Error::NumberOutOfRange { index, text, dtype: to.dtype() },
-                })
-            })
-        };
+        let read = |(index, text)| read(trimmed(text)).map_err(|fault| fault.at(index, text, to.dtype()));
         // Parsing twice is what leaves the output untouched by a late error, with no allocation.
         self.x.strings()?.enumerate().try_for_each(|string| read(string).map(drop))?;
         let op = Elementwise::cast(T::DTYPE, to.dtype()).with_options(self.options);
@@ -82,11 +74,25 @@ impl Parse<'_> {
     }
 }
 
-fn copy_of(text: &str) -> Result<String> {
-    let mut copy = String::new();
-    allocate::make_room(&mut copy, text.len())?;
-    copy.push_str(text);
-    Ok(copy)
+impl Fault {
+    #[cold]
+    fn at(self, index: usize, original: &str, dtype: DType) -> Error {
+        let mut text = String::new();
+        if let Err(refusal) = allocate::make_room(&mut text, original.len()) {
+            return refusal;
+        }
+        text.push_str(original);
+        match self {
+            Self::NotANumber => Error::NotANumber { index, text },
+            Self::OutOfRange => Error::NumberOutOfRange { index, text, dtype },
+        }
+    }
+}
+
+/// By C's `isspace`, which unlike Rust's `trim_ascii` includes the vertical tab.
+#[inline(never)]
+fn trimmed(text: &str) -> &str {
+    text.trim_matches([' ', '\t', '\n', '\x0B', '\x0C', '\r'])
 }
 
 fn float<T: core::str::FromStr>(text: &str) -> Result<T, Fault> {

@@ -49,7 +49,8 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_tensor_of_bytes_is_aligned_for_words_under_any_allocator() -> narrowcast::Result<()> {
-    assert_eq!(Box::new([0u8; 8]).as_ptr().addr() % 2, 1, "the allocator is as awkward as it should be");
+    let bytes = std::hint::black_box(Box::new([0u8; 8]));
+    assert_eq!(bytes.as_ptr().addr() % 2, 1, "the allocator is as awkward as it should be");
     let codes =
         narrowcast::cast(&[1f32; 16][..].into(), narrowcast::DType::I4, narrowcast::CastOptions::new())?;
     assert_eq!(bytemuck::cast_slice::<u8, u64>(codes.clone().as_bytes()), [0x1111_1111_1111_1111]);
