@@ -10,7 +10,7 @@ scalars. A torch tensor gives a torch tensor where torch has the type.
 
 import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, also in worker processes)
 
-from . import gguf
+from . import gguf as gguf  # Not in __all__, where it would hide a user's own import of the package gguf.
 from ._native import (
     MismatchError,
     Packed,
@@ -63,7 +63,6 @@ __all__ = [
     "dequantize",
     "dequantize_linear",
     "dynamic_quantize_linear",
-    "gguf",
     "is_checked",
     "is_inf",
     "is_nan",
