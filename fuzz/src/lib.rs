@@ -140,13 +140,15 @@ pub fn spec_of(tensor: &Tensor) -> TensorSpec {
     TensorSpec::new(tensor.dtype(), tensor.shape()).unwrap()
 }
 
-/// The elements in row-major order, with a byte for each that has fewer bits.
+/// The elements in row-major order, with a byte for each that has fewer bits. Strings give none.
 pub fn codes_of(x: &TensorView<'_>) -> Vec<u8> {
     let copy = match x.dtype().bits() {
-        ..8 => narrowcast::cast(x, x.dtype(), CastOptions::new()).and_then(|x| narrowcast::unpack(&x.view())),
+        1..8 => {
+            narrowcast::cast(x, x.dtype(), CastOptions::new()).and_then(|x| narrowcast::unpack(&x.view()))
+        }
         // Joining one part copies a view of any type.
         _ => Context::from(Backend::SCALAR)
-            .concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(true)),
+            .concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(x.shape().is_empty())),
     };
     copy.unwrap().as_bytes().to_vec()
 }
