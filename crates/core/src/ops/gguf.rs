@@ -3,14 +3,12 @@
 use narrowcast_dispatch::{Elementwise, with_default_float_env};
 use narrowcast_types::Storage;
 
-use super::{Described, expect_dtype_of, is_value, require};
+use super::{Described, VALUES, expect_dtype_of, is_value, require};
 use crate::engine::Map;
 use crate::engine::gguf::{DequantizeGguf, QuantizeGguf};
 use crate::fill::Job;
 use crate::tensor::layout::per_axis;
 use crate::{DType, Error, GgufFormat, Result, ScopedContext, Tensor, TensorSpec, TensorView, TensorViewMut};
-
-const VALUES: &str = "float32, float16 or bfloat16";
 
 /// The bytes that quantizing gives.
 pub fn blocks_of((dtype, shape): Described<'_>, format: GgufFormat) -> Result<TensorSpec> {

@@ -47,6 +47,9 @@ fn require(supported: bool, operation: &'static str, dtype: DType, expected: &'s
     if supported { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
 }
 
+/// The types of [`is_value`], for messages.
+const VALUES: &str = "float32, float16 or bfloat16";
+
 /// Whether codes can be made from this type, and turned back into it.
 fn is_value(dtype: DType) -> bool {
     narrowcast_types::value_type_index(dtype).is_some()

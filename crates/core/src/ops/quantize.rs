@@ -7,15 +7,13 @@ use core::ops::Range;
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::Storage;
 
-use super::{Described, expect_dtype, expect_dtype_of, expect_scale_shape, is_value, require};
+use super::{Described, VALUES, expect_dtype, expect_dtype_of, expect_scale_shape, is_value, require};
 use crate::engine::scale::{BlockQuantize, Grid, Scale, Scaling, Stored};
 use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
 use crate::{
     BlockShape, DType, Error, QuantizeOptions, Quantized, QuantizedView, Result, ScaleRule, Scheme,
     ScopedContext, Tensor, TensorView, TensorViewMut,
 };
-
-const VALUES: &str = "float32, float16 or bfloat16";
 
 /// A scheme's blocks on a tensor of some shape.
 pub struct Blocking {
