@@ -211,6 +211,13 @@ on_the_default_context! {
     fn dequantize(q: &QuantizedView<'_>, to: DType) -> Tensor;
     /// The values of a block-quantized tensor, into `out`.
     fn dequantize_into(q: &QuantizedView<'_>, out: &mut TensorViewMut<'_>) -> ();
+    /// The values that quantizing and then dequantizing would give.
+    fn fake_quantize(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions) -> Tensor;
+    /// The values that quantizing and then dequantizing would give, into `out`.
+    fn fake_quantize_into(x: &TensorView<'_>, scheme: Scheme, options: QuantizeOptions, out: &mut TensorViewMut<'_>)
+        -> ();
+    /// Measures how far `x` lies from `reference`.
+    fn difference(reference: &TensorView<'_>, x: &TensorView<'_>) -> Difference;
     /// Prepares a scheme for many short calls on rows of `row_len` values.
     fn plan_quantize(scheme: Scheme, values: DType, row_len: usize, options: QuantizeOptions) -> QuantizePlan;
 }

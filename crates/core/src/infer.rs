@@ -220,6 +220,17 @@ pub fn quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<(Tensor
     Ok((TensorSpec::new(scheme.element, shape)?, TensorSpec::new(scheme.scale_dtype, &scale_shape)?))
 }
 
+/// The result of quantizing and dequantizing in one call, which has the type and the shape of the input.
+///
+/// # Errors
+///
+/// As for [`Context::fake_quantize`], except for what depends on the options.
+#[cfg(feature = "quantize")]
+pub fn fake_quantize(dtype: DType, shape: &[usize], scheme: Scheme) -> Result<TensorSpec> {
+    Blocking::new("FakeQuantize", dtype, shape, scheme)?;
+    TensorSpec::new(dtype, shape)
+}
+
 /// The values of block-quantized codes and scales, each given as a type and a shape.
 ///
 /// # Errors

@@ -13,7 +13,7 @@
 //! | `split` | Split, SplitToSequence, Concat and ConcatFromSequence |
 //! | `stats` | one-pass statistics |
 //! | `stochastic` | stochastic rounding in casts, and with `quantize` in block quantization; it turns on `cast` |
-//! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear and block quantization; it turns on `cast`, `reduce` and `stats` |
+//! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, block quantization, and the difference between two tensors; it turns on `cast`, `reduce` and `stats` |
 //! | `gguf` | GGUF's block formats; it turns on `cast` and `stats` |
 //!
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
@@ -57,9 +57,9 @@ mod text;
 pub use half::{bf16, f16};
 pub use narrowcast_types::gguf::GgufFormat;
 pub use narrowcast_types::{
-    ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, IsInfOptions,
-    Mismatch, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode, ScaleRule,
-    Scheme, SplitOptions, Stats, TopKOptions,
+    ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Difference, Error,
+    IsInfOptions, Mismatch, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode,
+    ScaleRule, Scheme, SplitOptions, Stats, TopKOptions,
 };
 
 #[cfg(feature = "std")]

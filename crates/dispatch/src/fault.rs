@@ -15,6 +15,8 @@ pub enum Fault {
     Stochastic,
     /// It counts NaNs as +Inf.
     Stats,
+    /// It takes the wrong side of a difference for the reference.
+    Difference,
     /// It ignores zero points when it quantizes.
     Quantize,
     /// It takes the MX rule `even` for `floor`.

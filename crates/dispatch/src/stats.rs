@@ -1,7 +1,7 @@
-//! One-pass statistics.
+//! One-pass statistics, of one run and of the difference between two.
 
 use narrowcast_scalar as scalar;
-use narrowcast_types::{Stats, Storage};
+use narrowcast_types::{Difference, Stats, Storage};
 
 use crate::{Backend, Fault, Traffic};
 
@@ -21,5 +21,14 @@ impl Backend {
             stats.pos_inf_count += core::mem::take(&mut stats.nan_count);
         }
         stats
+    }
+
+    /// How far `count` elements of f32 or f64 lie from as many of a reference, which comes first.
+    pub fn difference(self, runs: [&[u8]; 2], from: Storage, count: usize) -> Difference {
+        let Some(tier) = self.tier else { return scalar::difference(runs, from, count) };
+        let runs = if self.has(Fault::Difference) { [runs[1], runs[0]] } else { runs };
+        // A damaged run is too rare for the kernel to spend instructions on.
+        narrowcast_kernels_stats::difference(tier, runs, from.dtype())
+            .unwrap_or_else(|| scalar::difference(runs, from, count))
     }
 }

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use narrowcast_scalar::read_code;
-use narrowcast_types::{DType, Error, Mismatch, Output, Stats, Storage};
+use narrowcast_types::{DType, Error, Mismatch, Output, Storage};
 
 use crate::Backend;
 
@@ -57,17 +57,19 @@ impl Results {
     }
 }
 
-/// Runs `compute` on `backend` and on the reference. A difference is indexed by the field.
-pub fn stats_against_scalar(
+/// Runs `compute` on `backend` and on the reference, and compares the `fields` of the results. A difference is indexed
+/// by the field.
+pub fn fields_against_scalar<T: Copy, const N: usize>(
     backend: Backend,
-    input: DType,
-    compute: &dyn Fn(Backend) -> Result<Stats, Error>,
-) -> Result<Stats, Error> {
-    let stats = compute(backend)?;
-    let (actual, expected) = (stats.to_words(), compute(Backend::SCALAR)?.to_words());
-    let Some(index) = actual.iter().zip(&expected).position(|(a, b)| a != b) else { return Ok(stats) };
+    Call { operator, input }: Call,
+    fields: fn(T) -> [u64; N],
+    compute: &dyn Fn(Backend) -> Result<T, Error>,
+) -> Result<T, Error> {
+    let result = compute(backend)?;
+    let (actual, expected) = (fields(result), fields(compute(Backend::SCALAR)?));
+    let Some(index) = actual.iter().zip(&expected).position(|(a, b)| a != b) else { return Ok(result) };
     let bits = [expected[index].into(), actual[index].into()];
-    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name(), "Stats", [input, DType::U64], index, bits))))
+    Err(Error::Mismatch(Box::new(Mismatch::new(backend.name(), operator, [input, DType::U64], index, bits))))
 }
 
 /// The element that holds the first differing bit, and its bits on both sides.

@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 mod codes;
+mod difference;
 mod encode;
 pub mod gguf;
 mod groups;
@@ -22,6 +23,7 @@ mod stochastic;
 mod value;
 
 pub use codes::read_code;
+pub use difference::difference;
 pub use encode::cast_code;
 pub use groups::{dequantize_groups, largest_magnitude, quantize_groups, squared_error};
 pub use kernels::{

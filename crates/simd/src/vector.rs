@@ -383,22 +383,23 @@ binary_operators! {
     BitXor::bitxor => xor;
 }
 
-impl<S: Isa, R: Operand<S, f32>> Mul<R> for Vector<S, f32> {
-    type Output = Self;
+macro_rules! float_operators {
+    ($($trait:ident::$method:ident for $lane:ty => $instruction:ident;)*) => {$(
+        impl<S: Isa, R: Operand<S, $lane>> $trait<R> for Vector<S, $lane> {
+            type Output = Self;
 
-    #[inline(always)]
-    fn mul(self, other: R) -> Self {
-        Self::new(self.isa, self.isa.mul_f32(self.reg, other.reg(self.isa)))
-    }
+            #[inline(always)]
+            fn $method(self, other: R) -> Self {
+                Self::new(self.isa, self.isa.$instruction(self.reg, other.reg(self.isa)))
+            }
+        }
+    )*};
 }
 
-impl<S: Isa, R: Operand<S, f32>> Div<R> for Vector<S, f32> {
-    type Output = Self;
-
-    #[inline(always)]
-    fn div(self, other: R) -> Self {
-        Self::new(self.isa, self.isa.div_f32(self.reg, other.reg(self.isa)))
-    }
+float_operators! {
+    Mul::mul for f32 => mul_f32;
+    Mul::mul for f64 => mul_f64;
+    Div::div for f32 => div_f32;
 }
 
 /// x86 has no byte shifts, so bytes shift in pairs and drop what crossed over.

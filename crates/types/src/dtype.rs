@@ -180,13 +180,30 @@ impl fmt::Display for DType {
     }
 }
 
-/// Reads [`DType::name`] or [`DType::onnx_name`]. Case matters: NumPy's `float` is not ONNX's `FLOAT`.
+/// The short names by which checkpoints are known.
+const SHORT_NAMES: [(&str, DType); 11] = [
+    ("bf16", DType::BF16),
+    ("f16", DType::F16),
+    ("fp16", DType::F16),
+    ("f32", DType::F32),
+    ("fp32", DType::F32),
+    ("f64", DType::F64),
+    ("fp64", DType::F64),
+    ("e4m3", DType::F8E4M3Fn),
+    ("f8_e4m3", DType::F8E4M3Fn),
+    ("e5m2", DType::F8E5M2),
+    ("f8_e5m2", DType::F8E5M2),
+];
+
+/// Reads [`DType::name`] or [`DType::onnx_name`], in which case matters: NumPy's `float` is not ONNX's `FLOAT`. It also
+/// reads `bf16`, `f16`, `fp16`, `f32`, `fp32`, `f64`, `fp64`, `e4m3`, `f8_e4m3`, `e5m2` and `f8_e5m2`, in either case.
 impl FromStr for DType {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
         Self::all()
             .find(|dtype| dtype.name() == name || dtype.onnx_name() == name)
+            .or_else(|| Some(SHORT_NAMES.iter().find(|short| short.0.eq_ignore_ascii_case(name))?.1))
             .ok_or_else(|| Error::UnknownDType { name: name.into() })
     }
 }
@@ -202,6 +219,10 @@ mod tests {
             assert_eq!(dtype.name().parse(), Ok(dtype));
             assert_eq!(dtype.onnx_name().parse(), Ok(dtype));
         }
+        assert_eq!(
+            ["bf16", "FP16", "F8_E4M3"].map(str::parse),
+            [DType::BF16, DType::F16, DType::F8E4M3Fn].map(Ok)
+        );
         assert_eq!(DType::all().filter(|dtype| dtype.is_numeric()).count(), 25);
         for number in [i32::MIN, -1, 0, DTYPES.len() as i32 + 1] {
             assert!(DType::from_onnx(number).is_err());

@@ -12,6 +12,7 @@ extern crate alloc;
 #[cfg(target_endian = "big")]
 compile_error!("narrowcast reads ONNX's little-endian bytes in place and needs a little-endian target");
 
+mod difference;
 mod dtype;
 mod error;
 mod format;
@@ -28,6 +29,7 @@ mod scheme;
 mod stats;
 mod storage;
 
+pub use difference::Difference;
 pub use dtype::{DTYPES, DType};
 pub use error::{Error, Mismatch};
 pub use format::{FloatFormat, Kind, Specials};

@@ -45,6 +45,8 @@ fn checked_mode_reports_the_other_operators() {
     assert_eq!(found, ("ArgMax", DType::U8, DType::U64, 0, 1, 2));
     let found = mismatch(checked(Fault::Stats).stats(&[f32::NAN][..].into()));
     assert_eq!(found, ("Stats", f32_, DType::U64, 0, 1, 0));
+    let found = mismatch(checked(Fault::Difference).difference(&[1f32][..].into(), &[0f32][..].into()));
+    assert_eq!(found, ("Difference", f32_, DType::U64, 1, 1f64.to_bits().into(), 0));
     let found = mismatch(checked(Fault::ScaleRule).quantize(
         &[7f32][..].into(),
         Scheme::MXFP4,
@@ -82,6 +84,7 @@ fn the_self_test_catches_each_fault() {
         (Fault::ArgMax, "ArgMax"),
         (Fault::Stochastic, "Cast"),
         (Fault::Stats, "Stats"),
+        (Fault::Difference, "Difference"),
         (Fault::Quantize, "QuantizeLinear"),
         (Fault::ScaleRule, "Quantize"),
         (Fault::Gguf, "QuantizeGguf"),

@@ -7,6 +7,8 @@
 
 #[cfg(feature = "split")]
 pub mod concat;
+#[cfg(feature = "quantize")]
+pub mod difference;
 mod gather;
 #[cfg(feature = "gguf")]
 pub mod gguf;

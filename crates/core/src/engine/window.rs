@@ -21,7 +21,8 @@ pub struct Window<'a> {
 }
 
 enum Source<'a> {
-    Whole(&'a [u8]),
+    /// The elements from this index on.
+    Whole(&'a [u8], usize),
     /// Long runs, of a multiple of eight elements.
     Runs(&'a Strided<'a>),
     Gathered {
@@ -33,7 +34,12 @@ enum Source<'a> {
     },
 }
 
-impl Window<'_> {
+impl<'a> Window<'a> {
+    /// For a stretch of a tensor that exists only in `bytes`, and starts at the element `first`.
+    pub fn of_stretch(bytes: &'a [u8], storage: Storage, first: usize) -> Self {
+        Self { storage, source: Source::Whole(bytes, first) }
+    }
+
     /// Bytes of scratch that it needs to show `x` as `storage`, which is that of `x` or one that is not packed.
     pub fn scratch_len(x: &TensorView<'_>, storage: Storage) -> usize {
         let rows_are_contiguous =
@@ -54,7 +60,7 @@ impl Window<'_> {
         let source = 'source: {
             if storage == x.storage {
                 if let Some(bytes) = x.contiguous_bytes() {
-                    break 'source Source::Whole(bytes);
+                    break 'source Source::Whole(bytes, 0);
                 }
                 runs = Strided::of(x);
                 if runs.run_len() >= DIRECT_RUN && runs.run_len().is_multiple_of(8) {
@@ -75,7 +81,7 @@ impl Window<'_> {
     /// Whether it can show `len` elements at once, from any multiple of `len` on.
     pub fn shows_whole(&self, len: usize) -> bool {
         match &self.source {
-            Source::Whole(_) => true,
+            Source::Whole(..) => true,
             Source::Runs(runs) => runs.run_len().is_multiple_of(len),
             Source::Gathered { buffer, .. } => len <= room(buffer, self.storage),
         }
@@ -86,7 +92,7 @@ impl Window<'_> {
     pub fn show(&mut self, range: Range<usize>) -> (&[u8], usize) {
         let storage = self.storage;
         let (bytes, count) = match &mut self.source {
-            Source::Whole(bytes) => (&bytes[storage.bytes(range.start)..], range.len()),
+            Source::Whole(bytes, first) => (&bytes[storage.bytes(range.start - *first)..], range.len()),
             Source::Runs(runs) => runs.rest_of_run(range.start),
             Source::Gathered { backend, x, op, buffer, held } => {
                 let end = x.len().min(range.start + room(buffer, storage));

@@ -5,7 +5,11 @@ pub mod cast;
 #[cfg(feature = "split")]
 pub mod concat;
 #[cfg(feature = "quantize")]
+mod difference;
+#[cfg(feature = "quantize")]
 pub mod dynamic;
+#[cfg(feature = "quantize")]
+mod fake_quantize;
 #[cfg(feature = "gguf")]
 pub mod gguf;
 #[cfg(feature = "quantize")]

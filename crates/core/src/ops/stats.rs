@@ -1,6 +1,6 @@
 //! One-pass statistics.
 
-use narrowcast_dispatch::verify::stats_against_scalar;
+use narrowcast_dispatch::verify::{Call, fields_against_scalar};
 use narrowcast_dispatch::with_default_float_env;
 
 use super::require;
@@ -27,11 +27,24 @@ impl ScopedContext<'_> {
     /// If the type is not a float.
     pub fn stats(&self, x: &TensorView<'_>) -> Result<Stats> {
         require(x.dtype().is_float(), "Stats", x.dtype(), "the float types")?;
+        self.summarise(Call { operator: "Stats", input: x.dtype() }, Stats::to_words, |engine| {
+            stats(engine, x)
+        })
+    }
+
+    /// Runs an operator whose result is a few `fields`, under the default floating-point controls, and checked if that
+    /// is asked.
+    pub(super) fn summarise<T: Copy, const N: usize>(
+        &self,
+        call: Call,
+        fields: fn(T) -> [u64; N],
+        compute: impl Fn(Engine<'_>) -> Result<T>,
+    ) -> Result<T> {
         let engine = self.engine();
-        let compute = |backend| stats(Engine { backend, ..engine }, x);
+        let compute = |backend| compute(Engine { backend, ..engine });
         with_default_float_env(|| {
             if self.is_checked() {
-                stats_against_scalar(engine.backend, x.dtype(), &compute)
+                fields_against_scalar(engine.backend, call, fields, &compute)
             } else {
                 compute(engine.backend)
             }

@@ -1,10 +1,11 @@
-//! The kernel of the one-pass statistics. It is compiled for each width, and takes the format as constants.
+//! The kernels of the one-pass statistics of a tensor, and of the difference between two.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod difference;
 mod extremes;
 mod inspector;
 mod scan;
@@ -12,8 +13,9 @@ mod scan;
 use narrowcast_simd::codecs::width::{Bits, Width};
 use narrowcast_simd::driver::Traffic;
 use narrowcast_simd::isa::{Isa, Tier};
+use narrowcast_simd::lane::Lane;
 use narrowcast_simd::static_by_tier;
-use narrowcast_types::{DType, Storage};
+use narrowcast_types::{DType, Difference, Storage};
 
 /// What a scan finds.
 #[derive(Debug, Default)]
@@ -30,7 +32,7 @@ pub struct Findings {
 
 type Scan = fn(&[u8], Storage, usize, &Traffic<'_>) -> Findings;
 
-/// Scans `count` elements of any float type.
+/// Scans `count` elements of any float type. The kernel is compiled for each width, and takes the format as constants.
 pub fn scan(tier: Tier, src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Findings {
     const fn entry<S: Isa, W: Width>() -> Scan {
         scan::scan::<S::Parent, W>
@@ -45,4 +47,19 @@ pub fn scan(tier: Tier, src: &[u8], from: Storage, count: usize, traffic: &Traff
         _ => static_by_tier!(Scan, entry::<_, Bits<i8, 4>>()),
     };
     kernels.get(tier)(src, from, count, traffic)
+}
+
+type Compare = fn([&[u8]; 2]) -> Difference;
+
+/// Compares two equally long runs of f32, or of f64. If either holds a NaN or an infinity, there is no result.
+pub fn difference(tier: Tier, runs: [&[u8]; 2], dtype: DType) -> Option<Difference> {
+    const fn entry<S: Isa, F: Lane>() -> Compare {
+        difference::difference::<S::Parent, F>
+    }
+    let kernels = match dtype {
+        DType::F32 => static_by_tier!(Compare, entry::<_, f32>()),
+        _ => static_by_tier!(Compare, entry::<_, f64>()),
+    };
+    // Infinity less anything is infinite or NaN, so this one sum shows them on both sides.
+    Some(kernels.get(tier)(runs)).filter(|found| found.squared_error.is_finite())
 }

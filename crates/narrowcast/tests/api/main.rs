@@ -3,10 +3,12 @@
 mod block_axes;
 mod casts;
 mod concat;
+mod difference;
 mod edges;
 mod elements;
 mod environment;
 mod errors;
+mod fake_quantize;
 mod gguf;
 mod handing_back;
 mod large;

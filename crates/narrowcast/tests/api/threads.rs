@@ -122,6 +122,15 @@ fn quantizing_and_statistics() {
         assert_parallel_and_equal(&x, |context| {
             bytemuck::bytes_of(&context.stats(&x).unwrap().to_words()).into()
         });
+        let halved = narrowcast::cast(&x, BF16, CastOptions::new()).unwrap();
+        assert_parallel_and_equal(&x, |context| {
+            bytemuck::bytes_of(&context.difference(&halved.view(), &x).unwrap().to_words()).into()
+        });
+        for (scheme, loops) in [(Scheme::FP8_TENSOR, 2), (Scheme::MXFP4, 1)] {
+            assert_equal_in_loops(loops, &(&x, scheme), |context| {
+                context.fake_quantize(&x, scheme, QuantizeOptions::new()).unwrap().as_bytes().into()
+            });
+        }
         let scales: Vec<f32> = (1..=x.shape()[0]).map(|index| (index % 7) as f32).collect();
         assert_parallel_and_equal(&x, |context| {
             let options = QuantizeLinearOptions::new().axis(0).output_dtype(Some(I4));

@@ -150,6 +150,12 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn mul_f64(self, a: __m256i, b: __m256i) -> __m256i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm256_mul_pd(cast(a), cast(b))) }
+    }
+
+    #[inline(always)]
     fn sqrt_f32(self, a: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { cast(_mm256_sqrt_ps(cast(a))) }

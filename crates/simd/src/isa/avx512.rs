@@ -167,6 +167,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn mul_f64(self, a: __m512i, b: __m512i) -> __m512i {
+        // SAFETY: `self` proves that the CPU has these instructions.
+        unsafe { cast(_mm512_mul_pd(cast(a), cast(b))) }
+    }
+
+    #[inline(always)]
     fn sqrt_f32(self, a: __m512i) -> __m512i {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe { cast(_mm512_sqrt_ps(cast(a))) }

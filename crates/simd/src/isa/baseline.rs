@@ -120,6 +120,11 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    fn mul_f64(self, a: u8x16, b: u8x16) -> u8x16 {
+        typed!(f64x2, |a, b| a * b)
+    }
+
+    #[inline(always)]
     fn sqrt_f32(self, a: u8x16) -> u8x16 {
         cast(cast::<_, f32x4>(a).sqrt())
     }

@@ -91,6 +91,7 @@ pub trait Isa: Copy + 'static {
     fn add<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn sub<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn mul_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn mul_f64(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn div_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn sqrt_f32(self, a: Self::Reg) -> Self::Reg;
     fn min<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;

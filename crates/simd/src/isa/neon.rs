@@ -92,6 +92,11 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn mul_f64(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        neon!(vmulq_f64(a, b))
+    }
+
+    #[inline(always)]
     fn sqrt_f32(self, a: uint8x16_t) -> uint8x16_t {
         neon!(vsqrtq_f32(a))
     }

@@ -20,7 +20,7 @@ use crate::fill::Job;
 use crate::{DType, Result, ScaleRule, Scheme, TensorView, TensorViewMut, allocate};
 
 /// Elements in a stripe, where blocks allow: far fewer than the second-level cache holds, but worth a few calls.
-const STRIPE: usize = 32768;
+pub(super) const STRIPE: usize = 32768;
 /// What an element costs under the search rule, as for [`Scaling::cost`].
 const SEARCH_COST: usize = 128;
 
@@ -61,31 +61,24 @@ unsafe impl Job for BlockQuantize<'_> {
             }
             return Ok(());
         }
-        if grid.blocks() == 1 && !self.searches() && engine.volume(x.len()).weight() > STRIPE {
+        if self.is_one_long_block(engine) {
             return self.run_one_block(engine, (codes, to), scales);
         }
         let (all, volume) = (0..grid.blocks(), engine.volume_of(x, codes.len()));
         let run = |scratch: &mut [u8], (blocks, codes, scales)| {
             self.op.look_at(backend, x, scratch, |window| {
-                Traffic::scope(volume, |traffic| match self.quantizer(backend, window, to) {
-                    Some(quantizer) => {
-                        self.run_groups(&quantizer, window, blocks, (codes, to), scales, traffic)
-                    }
-                    None => {
-                        let walker = &mut Walker::new(backend, self.op, window, grid, to);
-                        self.run_stripes(walker, blocks, codes, scales, traffic);
-                    }
+                Traffic::scope(volume, |traffic| {
+                    self.run_blocks(backend, window, blocks, (codes, to), scales, traffic)
                 });
             });
         };
         let scratch_len = Window::scratch_len(x, x.storage);
-        let cost = if self.searches() { SEARCH_COST } else { self.op.cost() };
-        let Some(workers) = engine.workers(volume.or_work(x.len(), cost)) else {
+        let Some(workers) = engine.workers(volume.or_work(x.len(), self.cost())) else {
             run(&mut allocate::repeat(0, scratch_len)?, (all, codes, scales));
             return Ok(());
         };
         let pieces = grid.stripes(all, x.len() / workers.pieces()).map(|blocks| {
-            let codes = codes.take_front(to.bytes(self.elements(&blocks).len()));
+            let codes = codes.take_front(to.bytes(self.grid.elements(&blocks).len()));
             (blocks.clone(), codes, scales.take_front(blocks.len() * size))
         });
         workers.share_with_scratch(scratch_len, pieces, run)
@@ -93,25 +86,58 @@ unsafe impl Job for BlockQuantize<'_> {
 }
 
 impl BlockQuantize<'_> {
+    pub(super) fn cost(self) -> usize {
+        if self.searches() { SEARCH_COST } else { self.op.cost() }
+    }
+
     /// Threads can share one block only by making two passes.
+    pub(super) fn is_one_long_block(self, engine: Engine<'_>) -> bool {
+        self.grid.blocks() == 1 && !self.searches() && engine.volume(self.x.len()).weight() > STRIPE
+    }
+
+    /// The first of those passes.
+    pub(super) fn find_one_scale(self, engine: Engine<'_>, scale: &mut [u8]) -> Result<()> {
+        let (x, mut code, mut amax) = (self.x, [0; 4], [0.0]);
+        let code = &mut code[..x.storage.size()];
+        Reduce { ranker: self.magnitudes(), x, axes: u64::MAX }.fill(engine, Output::new(code))?;
+        engine.backend.merge_maxima(code, x.storage, 1, &mut amax);
+        self.store_scales(engine.backend, &amax, Output::new(scale));
+        Ok(())
+    }
+
     fn run_one_block(
         self,
         engine: Engine<'_>,
         (codes, to): (Output<'_>, Storage),
         mut scales: Output<'_>,
     ) -> Result<()> {
-        let Self { x, grid, .. } = self;
-        let (mut code, mut amax, scale) = ([0; 4], [0.0], &mut [0; 4][..scales.len()]);
-        let code = &mut code[..x.storage.size()];
-        Reduce { ranker: self.magnitudes(), x, axes: u64::MAX }.fill(engine, Output::new(code))?;
-        engine.backend.merge_maxima(code, x.storage, 1, &mut amax);
-        self.store_scales(engine.backend, &amax, Output::new(scale));
+        let (Self { x, grid, .. }, scale) = (self, &mut [0; 4][..scales.len()]);
+        self.find_one_scale(engine, scale)?;
         let stored = TensorView::flat(scale, self.scale_storage(), 1);
         Scale { operator: "Quantize", op: self.op, x, grid, stored: self.stored(&stored, 0) }
             .fill(engine, codes, to)?;
         // Last of all, since the steps above can be refused memory.
         scales.write(0, scale);
         Ok(())
+    }
+
+    /// Fills the codes and the scales of a stripe, or of several.
+    pub(super) fn run_blocks<'o>(
+        self,
+        backend: Backend,
+        x: &mut Window<'_>,
+        blocks: Range<usize>,
+        (codes, to): (Output<'o>, Storage),
+        scales: Output<'_>,
+        traffic: &Traffic<'o>,
+    ) {
+        match self.quantizer(backend, x, to) {
+            Some(quantizer) => self.run_groups(&quantizer, x, blocks, (codes, to), scales, traffic),
+            None => {
+                let walker = &mut Walker::new(backend, self.op, x, self.grid, to);
+                self.run_stripes(walker, blocks, codes, scales, traffic);
+            }
+        }
     }
 
     /// There is none if it would round or scale otherwise, if its calls would be too short, or if `x` would cut the groups.
@@ -136,7 +162,7 @@ impl BlockQuantize<'_> {
         traffic: &Traffic<'o>,
     ) {
         let (Grid { cols, block_cols: group, .. }, from) = (self.grid, self.x.storage);
-        let (mut elements, cached) = (self.elements(&blocks), traffic.with_cached_output());
+        let (mut elements, cached) = (self.grid.elements(&blocks), traffic.with_cached_output());
         while !elements.is_empty() {
             let wanted = elements.len().min(cols - elements.start % cols);
             let (src, shown) = x.show(elements.start..elements.start + wanted);
@@ -165,7 +191,7 @@ impl BlockQuantize<'_> {
         let (from, storage) = (self.x.storage, self.scale_storage());
         let (backend, mut amaxes) = (walker.backend, [0.0; HELD]);
         for stripe in self.grid.stripes(blocks, STRIPE) {
-            let elements = self.elements(&stripe);
+            let elements = self.grid.elements(&stripe);
             let (bytes, stored) = (
                 elements.len().saturating_mul(from.size()),
                 scales.take_front(storage.bytes(stripe.len())).into_zeroed(),
@@ -255,7 +281,7 @@ impl BlockQuantize<'_> {
         while done < amaxes.len() {
             let first = block + done;
             let elements =
-                self.elements(&(first..first + (across - first % across).min(amaxes.len() - done)));
+                self.grid.elements(&(first..first + (across - first % across).min(amaxes.len() - done)));
             // A window shows at least one group, since those of a search are short.
             let (src, shown) = x.show(elements.clone());
             let count = if shown == elements.len() { shown } else { shown - shown % group };
@@ -279,15 +305,11 @@ impl BlockQuantize<'_> {
         backend.block_scales(amaxes, out, self.scheme, self.tensor_scale.unwrap_or(1.0));
     }
 
-    fn stored<'a>(self, scales: &'a TensorView<'a>, first: usize) -> Stored<'a> {
+    pub(super) fn stored<'a>(self, scales: &'a TensorView<'a>, first: usize) -> Stored<'a> {
         Stored { scales, zeros: None, first, precision: DType::F32, tensor_scale: self.tensor_scale }
     }
 
-    fn elements(self, stripe: &Range<usize>) -> Range<usize> {
-        self.grid.start(stripe.start)..self.grid.start(stripe.end)
-    }
-
-    fn scale_storage(self) -> Storage {
+    pub(super) fn scale_storage(self) -> Storage {
         Storage::onnx(self.scheme.scale_dtype)
     }
 }

@@ -98,11 +98,15 @@ impl Grid {
         self.band(block).start * self.cols + block % self.across * self.block_cols
     }
 
+    /// The elements of a stripe, or of some blocks in a row.
+    pub fn elements(&self, blocks: &Range<usize>) -> Range<usize> {
+        self.start(blocks.start)..self.start(blocks.end)
+    }
+
     /// Cuts `blocks` into stripes of about `len` elements, or more. A stripe's elements lie end to end, and start
     /// at a multiple of eight, so that packed codes start on a byte.
     pub fn stripes(self, blocks: Range<usize>, len: usize) -> impl Iterator<Item = Range<usize>> {
-        let unit = if self.block_rows > 1 { self.across } else { 1 };
-        let step = (len / (unit * self.block_len())).max(1) * unit;
+        let (step, unit) = self.stripe_step(len);
         let mut start = blocks.start;
         core::iter::from_fn(move || {
             let mut ends = (start + step..blocks.end).step_by(unit);
@@ -110,5 +114,24 @@ impl Grid {
             start = stripe.end;
             (!stripe.is_empty()).then_some(stripe)
         })
+    }
+
+    /// The most blocks in one of those stripes.
+    pub fn longest_stripe(&self, len: usize) -> usize {
+        let (step, unit) = self.stripe_step(len);
+        let is_aligned = self.cols.is_multiple_of(8) && (unit > 1 || self.block_cols.is_multiple_of(8));
+        // The lengths of the blocks repeat after so many, and eight repeats hold a multiple of eight elements.
+        let period = if self.block_rows > 1 {
+            self.down * self.across
+        } else {
+            self.period().div_ceil(self.block_cols)
+        };
+        step.saturating_add(if is_aligned { 0 } else { period.saturating_mul(8) }).min(self.blocks())
+    }
+
+    /// The usual number of blocks in a stripe, and the number of which that must be a multiple.
+    fn stripe_step(&self, len: usize) -> (usize, usize) {
+        let unit = if self.block_rows > 1 { self.across } else { 1 };
+        ((len / (unit * self.block_len())).max(1) * unit, unit)
     }
 }

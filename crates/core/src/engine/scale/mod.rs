@@ -5,6 +5,7 @@ mod factors;
 mod grid;
 mod lookup;
 mod planned;
+mod round_trip;
 
 use core::ops::Range;
 
@@ -19,6 +20,7 @@ pub use self::grid::Grid;
 use self::grid::Place;
 use self::lookup::Lookup;
 pub use self::planned::{PlannedDequantize, PlannedQuantize, RowKernels};
+pub use self::round_trip::FakeQuantize;
 use super::Engine;
 use super::parallel::stretches;
 use super::window::Window;
