@@ -1,12 +1,13 @@
 #!/usr/bin/env python3
-"""What each way of quantizing costs a language model: the weights' error, perplexity and KL divergence.
+"""What each scheme costs a language model: its bits per weight, the weights' error, perplexity and KL divergence.
 
 The command quantizes each model and dequantizes it again, and transformers runs the result in float32. The text is the
-part of Python's language reference that comes with the interpreter.
+part of Python's language reference that comes with the interpreter. It prints the table of docs/choosing.md.
 """
 
 import argparse
-import re
+import json
+import math
 import subprocess
 import tempfile
 from pathlib import Path
@@ -18,7 +19,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 COMMAND = Path(__file__).resolve().parents[2] / "target/release/narrowcast"
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-160m"]
-WAYS = ["nvfp4", "nvfp4 --scale-rule search", "int4-group", "int4-group --scale-rule search"]
+EIGHT_BITS = ["int8-row", "fp8-tensor", "fp8-row", "fp8-block", "mxfp8"]
+FOUR_BITS = ["nvfp4 --scale-rule search", "nvfp4", "int4-group --scale-rule search", "int4-group", "mxfp4"]
 WINDOW = 512
 
 
@@ -29,43 +31,56 @@ def run(*arguments: object) -> str:
 def last_states(folder: Path, windows: torch.Tensor) -> tuple[list[torch.Tensor], torch.nn.Module]:
     """What the head takes for each window, and the head. The logits themselves would fill the memory."""
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    return [
-        model.base_model(window[None]).last_hidden_state[0, :-1] for window in windows
-    ], model.get_output_embeddings()
+    states = [model.base_model(window[None], use_cache=False).last_hidden_state[0, :-1] for window in windows]
+    return states, model.get_output_embeddings()
 
 
-def measure(name: str, tokens: int) -> None:
+def quantize(folder: Path, way: str, values: Path) -> list[str]:
+    """Leaves the dequantized model in `values`. Returns the bits per quantized weight, and the weights' error."""
+    codes = values.with_name("codes")
+    report = json.loads(run("quantize", "--json", "--no-sync", "--scheme", *way.split(), folder, codes))
+    run("dequantize", "--no-sync", "--to", "f32", codes, values)
+    weights = [row for row in report["tensors"] if row["action"] == "quantize"]
+    bits = 8 * sum(row["output_bytes"] for row in weights) / sum(math.prod(row["shape"]) for row in weights)
+    return [f"{bits:.2f}", f"{report['summary']['relative_error']:.2%}"]
+
+
+def measure(name: str, tokens: int) -> dict[str, list[str]]:
+    """The cells of each row."""
     folder = Path(snapshot_download(name, allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
     text = AutoTokenizer.from_pretrained(folder)("\n".join(topics.values()), return_tensors="pt").input_ids[0]
-    windows = text[: tokens // WINDOW * WINDOW].view(-1, WINDOW)
-    expected, expected_head = last_states(folder, windows)
-
-    def report(way: str, error: str, states: list[torch.Tensor], head: torch.nn.Module) -> None:
-        sums = torch.zeros(2, dtype=torch.float64)
-        for window, own, other in zip(windows, states, expected, strict=True):
-            logs, expected_logs = head(own).log_softmax(-1), expected_head(other).log_softmax(-1)
-            sums[0] -= logs.gather(1, window[1:, None]).mean()
-            sums[1] += (expected_logs.exp() * (expected_logs - logs)).sum(-1).mean()
-        loss, divergence = sums / len(windows)
-        print(f"| {name} | {way} | {error} | {loss.exp():.2f} | {divergence:.4f} |", flush=True)
-
-    report("unquantized", "", expected, expected_head)
-    for way in WAYS:
+    # The first token of a window is not predicted.
+    count = math.ceil(tokens / (WINDOW - 1))
+    windows = text[: count * WINDOW].view(count, WINDOW)
+    rows, runs = {"unquantized": ["16", ""]}, [last_states(folder, windows)]
+    for way in EIGHT_BITS + FOUR_BITS:
         with tempfile.TemporaryDirectory() as work:
-            printed = run("quantize", "--no-sync", "--scheme", *way.split(), folder, f"{work}/codes")
-            run("dequantize", "--no-sync", "--to", "f32", f"{work}/codes", f"{work}/values")
-            report(way, re.findall(r"([\d.]+%) in all", printed)[0], *last_states(Path(work, "values"), windows))
+            rows[f"`{way}`"] = quantize(folder, way, Path(work, "values"))
+            runs.append(last_states(Path(work, "values"), windows))
+
+    sums = torch.zeros(len(runs), 2, dtype=torch.float64)
+    for index, window in enumerate(windows):
+        for number, (states, head) in enumerate(runs):
+            logs = head(states[index]).log_softmax(-1)
+            if number == 0:
+                expected_logs, expected = logs, logs.exp()
+            sums[number, 0] -= logs.gather(1, window[1:, None]).mean()
+            sums[number, 1] += (expected * (expected_logs - logs)).sum(-1).mean()
+    for cells, (loss, divergence) in zip(rows.values(), sums / count, strict=True):
+        cells += [f"{loss.exp():.2f}", f"{divergence:.4f}"]
+    return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=MODELS)
-    parser.add_argument("--tokens", type=int, default=16384)
+    parser.add_argument("--tokens", type=int, default=50_000, help="the least number of tokens to predict")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
-    print("| Model | Scheme | RMS error | Perplexity | KL divergence |\n|---|---|---|---|---|")
+    print("| Model | Scheme | Bits per weight | Relative error | Perplexity | KL divergence |\n" + "|---" * 6 + "|")
     for name in args.models:
-        measure(name, args.tokens)
+        for number, (way, cells) in enumerate(measure(name, args.tokens).items()):
+            print("|", " | ".join(["" if number else name.split("/")[-1], way, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ impl Checkpoint {
     ///
     /// If a file is missing or damaged, or a weight lacks its scale or is in a layout such as GPTQ's.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        PlainModel::open(path.as_ref()).map(Self).map_err(with_causes)
+        PlainModel::open(path.as_ref(), None).map(Self).map_err(with_causes)
     }
 
     /// The names of its plain tensors, in alphabetical order. Scales and other parts of a weight are not among them.
@@ -58,7 +58,7 @@ impl SimpleBackend for Checkpoint {
     }
 
     fn contains_tensor(&self, name: &str) -> bool {
-        self.0.contains(name)
+        self.0.get(name).is_some()
     }
 }
 

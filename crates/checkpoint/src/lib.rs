@@ -4,9 +4,11 @@
 //! |---|---|
 //! | `files` | models, shards and tensors on disk, read and written a piece at a time |
 //! | `layouts` | how producers store quantized weights, and which weights can be quantized |
-//! | `plain` | any model as the plain tensors that it stands for |
+//! | `values` | any tensor as the values that it stands for, read a piece at a time |
+//! | `plain` | a whole checkpoint as such tensors, by name |
+//! | `save` | tensors in memory, written as one file |
 //!
-//! **Internal** to the command line and the adapters. This crate has no stable API.
+//! **Internal** to the command line, the Python package and the adapters. This crate has no stable API.
 
 #![forbid(unsafe_code)]
 #![expect(missing_docs, clippy::len_without_is_empty, reason = "nothing here is public to users")]
@@ -14,3 +16,5 @@
 pub mod files;
 pub mod layouts;
 pub mod plain;
+pub mod save;
+pub mod values;

@@ -1,4 +1,4 @@
-//! Any model as the plain tensors that it stands for, which are read whole and one at a time.
+//! Any checkpoint as the plain tensors that it stands for, which are read whole and one at a time.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,23 +6,17 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use narrowcast::{CastOptions, DType, ScopedContext};
 
+use crate::files::checkpoint::Checkpoint;
 use crate::files::model::Model;
-use crate::files::tensor::Tensor;
-use crate::layouts::recognise::recognise;
-use crate::layouts::weight::Weight;
+use crate::values::Values;
 
-enum Source<'a> {
-    Plain(&'a Tensor),
-    Quantized(Weight<'a>),
-}
-
-type Sources<'a> = BTreeMap<String, Source<'a>>;
+pub type ByName<'a> = BTreeMap<String, Values<'a>>;
 
 self_cell::self_cell! {
     struct Opened {
-        owner: Model,
+        owner: Checkpoint,
         #[covariant]
-        dependent: Sources,
+        dependent: ByName,
     }
 }
 
@@ -30,8 +24,9 @@ pub struct PlainModel(Opened);
 
 impl PlainModel {
     /// Fails if any weight is in a layout that cannot be read, since its codes would otherwise pass for values.
-    pub fn open(path: &Path) -> Result<Self> {
-        Opened::try_new(Model::open(path)?, |model| sources(model, path)).map(Self)
+    pub fn open(path: &Path, variant: Option<&str>) -> Result<Self> {
+        Opened::try_new(Checkpoint::open(path, variant)?, |checkpoint| by_name(&checkpoint.models, path))
+            .map(Self)
     }
 
     /// In alphabetical order.
@@ -39,8 +34,8 @@ impl PlainModel {
         self.0.borrow_dependent().keys().map(String::as_str)
     }
 
-    pub fn contains(&self, name: &str) -> bool {
-        self.0.borrow_dependent().contains_key(name)
+    pub fn get(&self, name: &str) -> Option<&Values<'_>> {
+        self.0.borrow_dependent().get(name)
     }
 
     /// The elements in row-major order, and their shape. There are none if no tensor has the name.
@@ -50,31 +45,28 @@ impl PlainModel {
         name: &str,
         to: DType,
     ) -> Result<Option<(narrowcast::Tensor, Vec<usize>)>> {
-        let read = |source: &Source<'_>| match source {
-            Source::Plain(tensor) => {
-                let mut bytes = Vec::new();
-                let elements = tensor.read_as(tensor.spec.dtype, &tensor.spec.shape, &mut bytes)?;
-                Ok((context.cast(&elements, to, CastOptions::new())?, tensor.spec.shape.clone()))
-            }
-            Source::Quantized(weight) => anyhow::Ok((weight.read(context, to)?, weight.plain_shape())),
+        let read = |values: &Values<'_>| {
+            let elements = match values {
+                Values::Plain(tensor) => {
+                    let mut bytes = Vec::new();
+                    let stored = tensor.read_as(tensor.spec.dtype, &tensor.spec.shape, &mut bytes)?;
+                    context.cast(&stored, to, CastOptions::new())?
+                }
+                Values::Quantized(weight, _) => weight.read(context, to)?,
+            };
+            anyhow::Ok((elements, values.spec().shape.clone()))
         };
-        self.0
-            .borrow_dependent()
-            .get(name)
-            .map(read)
-            .transpose()
-            .with_context(|| format!("cannot load `{name}`"))
+        self.get(name).map(read).transpose().with_context(|| format!("cannot load `{name}`"))
     }
 }
 
-fn sources<'a>(model: &'a Model, path: &Path) -> Result<Sources<'a>> {
-    let found = recognise(model)?;
-    found.check_readable(model, path)?;
-    let plain = model.tensors.iter().filter(|(name, _)| !found.parts.contains(name.as_str()));
-    let mut sources: Sources<'_> =
-        plain.map(|(name, tensor)| (name.clone(), Source::Plain(tensor))).collect();
-    sources.extend(
-        found.weights.into_values().flatten().map(|weight| (weight.name.clone(), Source::Quantized(weight))),
-    );
-    Ok(sources)
+/// The values of models that were opened from `path`, under their full names. Quantized weights are read as f32.
+pub fn by_name<'a>(models: impl IntoIterator<Item = &'a Model>, path: &Path) -> Result<ByName<'a>> {
+    let mut found = ByName::new();
+    for model in models {
+        model.check_whole()?;
+        let all = Values::all(model, path, Some(DType::F32))?;
+        found.extend(all.into_iter().map(|values| (model.full_name(&values.spec().name).into(), values)));
+    }
+    Ok(found)
 }

@@ -2,11 +2,16 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use narrowcast::DType;
+use narrowcast_checkpoint::files::checkpoint::Checkpoint;
 use narrowcast_checkpoint::layouts::pattern::Pattern;
 
-/// Checks, casts, quantizes and dequantizes safetensors checkpoints on a CPU.
+const IGNORE: &str = "Leave these layers alone: whole parts of a name such as `down_proj` or `layers.0`, in which \
+    `*` stands for anything; or `re:` and a regular expression. Can be repeated";
+
+/// Checks, compares, casts, quantizes and dequantizes safetensors checkpoints on a CPU.
 #[derive(Parser)]
 #[command(name = "narrowcast", version)]
 pub struct Arguments {
@@ -21,9 +26,11 @@ pub struct Arguments {
 pub enum Command {
     /// Finds NaNs, infinities and damaged scales. Exits with 0 if there are none, 1 if there are, and 2 on an error
     Scan(Scan),
+    /// Measures how far B lies from A, for each tensor and in all. Exits with 1 if their tensors do not correspond
+    Diff(Diff),
     /// Converts the float tensors to another type. Quantized weights and their scales stay as they are
     Cast(Cast),
-    /// Quantizes the weights of Linear layers, and writes a compressed-tensors model
+    /// Quantizes the weights of Linear layers, and writes a compressed-tensors model. IN may be quantized already
     Quantize(Quantize),
     /// Turns a quantized model into a plain one
     Dequantize(Dequantize),
@@ -35,27 +42,62 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Scan {
-    /// A .safetensors file, or a model's folder
+    /// A .safetensors file, or the folder of a model or of a diffusers pipeline
     pub path: PathBuf,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The reference: a .safetensors file, or the folder of a model or of a diffusers pipeline
+    pub a: PathBuf,
+    /// What is compared with it. Either may be quantized
+    pub b: PathBuf,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+// Of every command that reads a checkpoint.
+#[derive(Args)]
+pub struct Common {
+    /// Read the weights of this variant where a folder has it, such as `fp16` for model.fp16.safetensors
+    #[arg(long, value_name = "NAME")]
+    pub variant: Option<String>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
 }
 
+// Of every command that writes a checkpoint.
 #[derive(Args)]
-pub struct Paths {
-    /// A .safetensors file, or a model's folder
+pub struct Writing {
+    /// A .safetensors file, or the folder of a model or of a diffusers pipeline
     #[arg(value_name = "IN")]
     pub input: PathBuf,
     /// A folder; or, if IN is one file, a name that ends in .safetensors
     #[arg(value_name = "OUT")]
     pub output: PathBuf,
+    /// Write nothing, and list what would become of every tensor and why
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Fail on any warning, and leave OUT as it was
+    #[arg(long)]
+    pub strict: bool,
     /// Replace files that are already in OUT
     #[arg(long)]
     pub force: bool,
     /// Do not wait for files to reach the disk. This is faster, but a power failure can then damage OUT
     #[arg(long)]
     pub no_sync: bool,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+impl Writing {
+    pub fn open_input(&self) -> Result<Checkpoint> {
+        Checkpoint::open(&self.input, self.common.variant.as_deref())
+    }
 }
 
 #[derive(Args)]
@@ -63,32 +105,35 @@ pub struct Cast {
     /// bf16, f16, f32, f64, float8_e4m3fn, float8_e5m2, float8_e4m3fnuz or float8_e5m2fnuz
     #[arg(long, value_name = "TYPE", value_parser = cast_type)]
     pub to: DType,
+    #[arg(long, value_name = "PATTERN", help = IGNORE)]
+    pub ignore: Vec<Pattern>,
     #[command(flatten)]
-    pub paths: Paths,
+    pub writing: Writing,
 }
 
 #[derive(Args)]
 pub struct Quantize {
     #[arg(long)]
     pub scheme: SchemeName,
-    /// Leave these layers alone: whole parts of a name such as `down_proj` or `layers.0`, in which `*` stands
-    /// for anything; or `re:` and a regular expression. Can be repeated
-    #[arg(long, value_name = "PATTERN")]
+    #[arg(long, value_name = "PATTERN", help = IGNORE)]
     pub ignore: Vec<Pattern>,
+    /// Also quantize these layers, unless they are ignored. The pattern is as for --ignore. Can be repeated
+    #[arg(long, value_name = "PATTERN")]
+    pub include: Vec<Pattern>,
     /// Weights that share a scale in int4-group [default: the largest of 128, 64 and 32 that fits the most layers]
     #[arg(long, value_name = "N", value_parser = group_size)]
     pub group_size: Option<usize>,
     /// How nvfp4 and int4-group choose the scale of each group
     #[arg(long, value_name = "RULE", default_value = "plain")]
     pub scale_rule: RuleName,
-    /// In an FP8 scheme, do not tell servers to quantize the activations as they run
+    /// In an 8-bit scheme, do not tell servers to quantize the activations as they run
     #[arg(long)]
     pub weight_only: bool,
     /// Also quantize what vLLM and SGLang load but transformers does not, such as experts in nvfp4 or fp8-block
     #[arg(long)]
     pub servers_only: bool,
     #[command(flatten)]
-    pub paths: Paths,
+    pub writing: Writing,
 }
 
 #[derive(Args)]
@@ -97,16 +142,26 @@ pub struct Dequantize {
     #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = value_type)]
     pub to: DType,
     #[command(flatten)]
-    pub paths: Paths,
+    pub writing: Writing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum SchemeName {
+    /// 8 bits, with a scale for each tensor
     Fp8Tensor,
+    /// 8 bits, with a scale for each row
     Fp8Row,
+    /// 8 bits, with a scale for each block of 128 x 128
     Fp8Block,
+    /// 8 bits, with a scale for each row. It loses the least
+    Int8Row,
+    /// 8.25 bits, with a power of two for each group of 32
+    Mxfp8,
+    /// 4.13 to 4.5 bits. Like the next two, it costs a small model much of its quality
     Int4Group,
+    /// 4.25 bits, with a power of two for each group of 32
     Mxfp4,
+    /// 4.5 bits, with a scale for each group of 16
     Nvfp4,
 }
 
@@ -118,17 +173,8 @@ pub enum RuleName {
     Search,
 }
 
-/// The library's names, and the short ones that checkpoints are known by.
 fn dtype(name: &str) -> Option<DType> {
-    match name.to_ascii_lowercase().as_str() {
-        "bf16" => Some(DType::BF16),
-        "f16" | "fp16" => Some(DType::F16),
-        "f32" | "fp32" => Some(DType::F32),
-        "f64" | "fp64" => Some(DType::F64),
-        "e4m3" | "f8_e4m3" => Some(DType::F8E4M3Fn),
-        "e5m2" | "f8_e5m2" => Some(DType::F8E5M2),
-        _ => name.parse().ok(),
-    }
+    name.parse().ok()
 }
 
 fn cast_type(name: &str) -> Result<DType, &'static str> {

@@ -1,4 +1,4 @@
-//! The `narrowcast` command: checks, casts, quantizes and dequantizes safetensors checkpoints.
+//! The `narrowcast` command: checks, compares, casts, quantizes and dequantizes safetensors checkpoints.
 //!
 //! | module | job |
 //! |---|---|
@@ -24,8 +24,11 @@ use crate::commands::Verdict;
 
 fn main() -> ExitCode {
     let Arguments { command, threads } = Arguments::parse();
-    let verdict = workers::Workers::start(threads).and_then(|workers| match command {
+    let most_threads =
+        if matches!(command, Command::Diff(_)) { commands::diff::MOST_THREADS } else { usize::MAX };
+    let verdict = workers::Workers::start(threads, most_threads).and_then(|workers| match command {
         Command::Scan(arguments) => commands::scan::run(&arguments, &workers),
+        Command::Diff(arguments) => commands::diff::run(&arguments, &workers),
         Command::Cast(arguments) => commands::cast::run(&arguments, &workers),
         Command::Quantize(arguments) => commands::quantize::run(&arguments, &workers),
         Command::Dequantize(arguments) => commands::dequantize::run(&arguments, &workers),

@@ -51,11 +51,34 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// How many names a sentence lists.
+pub const SHOWN: usize = 4;
+
 /// The first few of `names`, and how many more there are.
 pub fn listed(names: &[impl Display]) -> String {
-    const SHOWN: usize = 4;
     let shown = names.iter().take(SHOWN).map(ToString::to_string).collect::<Vec<_>>().join(", ");
     if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}
+
+/// Prints `rows` under a heading. The first `words` columns are aligned to the left, and the rest to the right. The
+/// rows are made twice, so that they are never all in memory.
+pub fn say_table<const N: usize, Rows: Iterator<Item = [String; N]>>(
+    heading: [&str; N],
+    words: usize,
+    rows: impl Fn() -> Rows,
+) -> Result<()> {
+    /// One absurd name should not pad every line.
+    const WIDEST: usize = 80;
+    let lines = || [heading.map(String::from)].into_iter().chain(rows()).map(|cells| cells.map(inert));
+    let widths = lines().fold([0; N], |widths, cells| {
+        std::array::from_fn(|at| cells[at].chars().count().min(WIDEST).max(widths[at]))
+    });
+    lines().try_for_each(|cells| {
+        let pad = |(at, width): (usize, usize)| {
+            if at < words { format!("{:width$}", cells[at]) } else { format!("{:>width$}", cells[at]) }
+        };
+        say(widths.into_iter().enumerate().map(pad).collect::<Vec<_>>().join("  "))
+    })
 }
 
 fn print(line: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

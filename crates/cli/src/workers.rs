@@ -5,7 +5,7 @@ use std::thread::available_parallelism;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use narrowcast::{Context, DType, TensorView, TensorViewMut};
+use narrowcast::{Context, DType, TensorView};
 use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Piece, USUAL};
 use narrowcast_checkpoint::files::tensor::sized;
 use narrowcast_checkpoint::layouts::weight::Weight;
@@ -31,9 +31,9 @@ pub struct Buffers {
 }
 
 impl Workers {
-    pub fn start(threads: Option<u16>) -> Result<Self> {
+    pub fn start(threads: Option<u16>, most: usize) -> Result<Self> {
         let threads = threads.map_or_else(|| available_parallelism().map_or(1, usize::from), usize::from);
-        let threads = threads.min(MOST_THREADS);
+        let threads = threads.min(most).min(MOST_THREADS);
         rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
         Ok(Self { context: Context::new()?, threads })
     }
@@ -69,10 +69,9 @@ impl Workers {
     ) -> Result<T> {
         let regions = weight.open()?;
         let work = |piece: &Piece, Buffers { values, codes, scales, spare }: &mut Buffers| {
-            let mut out =
-                TensorViewMut::from_bytes(to, sized(values, piece.len() * to.bits() / 8), &piece.shape())?;
-            weight.read_piece(&self.context, (&regions, [codes, scales]), piece, &mut out)?;
-            take(piece, &out.written()?, [spare, codes])
+            let bytes = sized(values, piece.len() * to.bits() / 8);
+            weight.read_piece(&self.context, (&regions, [codes, scales]), piece, (to, bytes))?;
+            take(piece, &TensorView::from_bytes(to, bytes, &piece.shape())?, [spare, codes])
         };
         self.each_piece(&cut(weight.grid(), weight.block, self.room()), work, merge)
     }

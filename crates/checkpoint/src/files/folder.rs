@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 use super::input::is_lfs_pointer;
 use super::model::{CONFIG, INDEX, Model, SINGLE_SHARD};
 use super::tensor::Spec;
+use super::variant::indexed;
 use super::{header, json};
 
 /// Publishers put the same weights, in the format of some other runtime, in these folders and these kinds of file.
@@ -38,11 +39,13 @@ pub enum Role {
 }
 
 /// Each file by its name within the folder.
-pub fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
+pub(super) fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
     let Some(folder) = &model.folder else { return Vec::new() };
-    let own = model.shards.iter().map(|shard| &*shard.name).chain(model.index.iter().map(|index| &*index.0));
-    let own: HashSet<&Path> = own.chain([Path::new(CONFIG)]).collect();
     let name_of = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_path_buf();
+    let mut own: HashSet<_> = model.shards.iter().map(|shard| name_of(&shard.file.path)).collect();
+    own.extend(
+        model.index.iter().map(|index| index.0.clone()).chain(model.config.as_ref().map(|_| CONFIG.into())),
+    );
 
     let mut files = Vec::new();
     let mut walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
@@ -52,10 +55,10 @@ pub fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
             Ok(entry) if entry.file_type().is_dir() && is_hidden(entry.path()) => walk.skip_current_dir(),
             Ok(entry) => {
                 let name = name_of(entry.path());
-                if entry.file_type().is_dir() && COPY_FOLDERS.iter().any(|copy| name == Path::new(copy)) {
+                if entry.file_type().is_dir() && !may_hold_a_model(&name) {
                     walk.skip_current_dir();
                     files.push((name.join(""), Role::Copy));
-                } else if entry.file_type().is_file() && !own.contains(&*name) {
+                } else if entry.file_type().is_file() && !own.contains(&name) {
                     files.push((name, role(model, entry.path(), entry.depth() == 1)));
                 }
             }
@@ -74,7 +77,12 @@ pub fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
 
 fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let weights = name.trim_end_matches(".index.json");
+    let weights = indexed(&name).unwrap_or(&name);
+    // The index of a variant may also be named as in `model.safetensors.fp16.index.json`.
+    let weights = weights
+        .find(".safetensors.")
+        .filter(|_| weights != name)
+        .map_or(weights, |at| &weights[..at + ".safetensors".len()]);
     let extension = weights.rsplit_once('.').map_or("", |(_, extension)| extension);
     // `.bin` is also how Python's settings are saved, as in `training_args.bin`.
     let is_weights = WEIGHT_EXTENSIONS.contains(&extension) && (extension != "bin" || !name.contains("args"));
@@ -104,14 +112,18 @@ fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
     }
 }
 
+/// For a folder at the top.
+pub(super) fn may_hold_a_model(name: &Path) -> bool {
+    !is_hidden(name) && !COPY_FOLDERS.iter().any(|copy| name == Path::new(copy))
+}
+
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'))
 }
 
-/// Opens the companions among `files`, each under the name of its first file. Their shards are named within the
-/// folder of `model`. Those of one subfolder form one model if they can, since a scale may be in another file.
-pub fn companions(model: &Model, files: &[(PathBuf, Role)]) -> Vec<(PathBuf, Result<Model>)> {
-    let Some(folder) = &model.folder else { return Vec::new() };
+/// Opens the companions among `files`, each under the name of its first file. Their shards are named within
+/// `folder`. Those of one subfolder form one model if they can, since a scale may be in another file.
+pub(super) fn companions(folder: &Path, files: &[(PathBuf, Role)]) -> Vec<(PathBuf, Result<Model>)> {
     let mut by_folder: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
     for (name, _) in files.iter().filter(|(_, role)| *role == Role::Companion) {
         by_folder.entry(name.parent().unwrap_or(name)).or_default().push(name);

@@ -42,6 +42,9 @@ const DTYPES: [(Dtype, DType); 22] = [
     (Dtype::U64, DType::U64),
 ];
 
+/// The one key of a header that names no tensor.
+pub const NOTES_KEY: &str = "__metadata__";
+
 /// A file's own key-value pairs.
 pub type Notes = BTreeMap<String, String>;
 
@@ -101,14 +104,18 @@ pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
     let mut serializer = serde_json::Serializer::new(&mut json);
     let mut header = serializer.serialize_map(None)?;
     if !notes.is_empty() {
-        header.serialize_entry("__metadata__", notes)?;
+        header.serialize_entry(NOTES_KEY, notes)?;
     }
     // With the widest types first, every tensor is aligned.
     let mut order: Vec<_> = (0..specs.len()).collect();
     order.sort_by_key(|&index| std::cmp::Reverse(specs[index].dtype.bits()));
     for index in order {
         let Spec { name, dtype, shape } = specs[index];
-        let dtype = DTYPES.iter().find(|pair| pair.1 == *dtype).context("safetensors lacks the type")?.0;
+        let dtype = DTYPES
+            .iter()
+            .find(|pair| pair.1 == *dtype)
+            .with_context(|| format!("`{name}` is {dtype}, a type that safetensors lacks"))?
+            .0;
         let data_offsets = (end, end + specs[index].byte_len() as usize);
         (offsets[index], end) = (end, data_offsets.1);
         header.serialize_entry(name, &TensorInfo { dtype, shape: shape.clone(), data_offsets })?;

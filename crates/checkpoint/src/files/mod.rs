@@ -1,5 +1,6 @@
 //! Models, shards and tensors on disk.
 
+pub mod checkpoint;
 pub mod folder;
 pub mod header;
 pub mod input;
@@ -8,3 +9,4 @@ pub mod model;
 pub mod pieces;
 pub mod tensor;
 pub mod unfinished;
+pub mod variant;

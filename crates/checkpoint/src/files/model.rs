@@ -1,5 +1,6 @@
 //! A file or a folder, as one set of tensors.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -14,6 +15,7 @@ use super::input::Input;
 use super::json;
 use super::tensor::Tensor;
 use super::unfinished::is_unfinished;
+use super::variant::{self, is_index, variant_of};
 
 pub const CONFIG: &str = "config.json";
 /// What loaders look for: this file, or else this index.
@@ -26,6 +28,8 @@ pub type Object = Map<String, Value>;
 pub struct Model {
     /// There is none if it is a file on its own.
     pub folder: Option<PathBuf>,
+    /// The name of that folder, if the model is part of a pipeline.
+    pub component: Option<PathBuf>,
     pub shards: Vec<Shard>,
     pub tensors: BTreeMap<String, Tensor>,
     pub config: Option<Object>,
@@ -64,11 +68,25 @@ pub fn is_numbered_shard(name: &Path) -> bool {
     is_safetensors(name) && name.to_string_lossy().contains("-of-")
 }
 
+pub(super) fn check_finished(folder: &Path) -> Result<()> {
+    ensure!(
+        !is_unfinished(folder),
+        "{}: a conversion into it is unfinished; run that again to finish it",
+        folder.display()
+    );
+    Ok(())
+}
+
 impl Model {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_variant(path, None)
+    }
+
+    /// Of a folder that has the `variant`, those weights are read.
+    pub fn open_variant(path: &Path, variant: Option<&str>) -> Result<Self> {
         let mut model = Self::default();
         if fs::metadata(path).with_context(|| path.display().to_string())?.is_dir() {
-            model.add_folder(path)?;
+            model.add_folder(path, variant)?;
         } else {
             let (name, config) =
                 (Path::new(path.file_name().unwrap_or_default()), path.with_file_name(CONFIG));
@@ -87,9 +105,28 @@ impl Model {
         Ok(model)
     }
 
+    /// Its folder within that of the whole checkpoint.
+    pub fn within(&self) -> &Path {
+        self.component.as_deref().unwrap_or("".as_ref())
+    }
+
+    /// What one of its tensors is called within the whole checkpoint, such as `unet.conv_in.weight`.
+    pub fn full_name<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        self.component
+            .as_ref()
+            .map_or(name.into(), |component| format!("{}.{name}", component.display()).into())
+    }
+
     /// Bytes in all the tensors.
     pub fn byte_len(&self) -> u64 {
         self.tensors.values().map(|tensor| tensor.spec.byte_len()).sum()
+    }
+
+    /// Fails if the index lists a tensor that no shard has.
+    pub fn check_whole(&self) -> Result<()> {
+        let Some((tensor, shard)) = self.lost.first() else { return Ok(()) };
+        let path = self.folder.clone().unwrap_or_default().join(shard);
+        bail!("{}: the index lists `{tensor}` here, but no shard has it", path.display())
     }
 
     /// Fails if any shard has changed since it was opened.
@@ -97,23 +134,15 @@ impl Model {
         self.shards.iter().try_for_each(|shard| shard.file.check_unchanged())
     }
 
-    fn add_folder(&mut self, folder: &Path) -> Result<()> {
+    fn add_folder(&mut self, folder: &Path, variant: Option<&str>) -> Result<()> {
         let mut names = BTreeSet::new();
         for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
             names.insert(PathBuf::from(entry?.file_name()));
         }
+        check_finished(folder)?;
+        variant::keep_one(&mut names, variant);
         let has = |name: &str| names.contains(Path::new(name));
-        ensure!(
-            !is_unfinished(folder),
-            "{}: a conversion into it is unfinished; run that again to finish it",
-            folder.display()
-        );
-        let is_index = |name: &&PathBuf| {
-            name.to_string_lossy()
-                .strip_suffix(".index.json")
-                .is_some_and(|shard| is_safetensors(shard.as_ref()))
-        };
-        let index = match names.iter().filter(is_index).collect::<Vec<_>>()[..] {
+        let index = match names.iter().filter(|name| is_index(name)).collect::<Vec<_>>()[..] {
             _ if has(INDEX) => Some(INDEX.into()),
             [only] if !has(SINGLE_SHARD) => Some(only.clone()),
             _ => None,
@@ -172,7 +201,14 @@ impl Model {
         for (spec, offset) in tensors {
             let tensor = Tensor { spec, file: file.clone(), shard, offset, column_pitch: None };
             if let Some(twin) = self.tensors.insert(tensor.spec.name.clone(), tensor) {
-                bail!("{}: `{}` is also in {}", path.display(), twin.spec.name, twin.file.path.display());
+                let [own, other] = [&name, &self.shards[twin.shard].name].map(|name| variant_of(name));
+                let hint = if own.zip(other).is_some() && own != other { "; choose one variant" } else { "" };
+                bail!(
+                    "{}: `{}` is also in {}{hint}",
+                    path.display(),
+                    twin.spec.name,
+                    twin.file.path.display()
+                );
             }
         }
         self.shards.push(Shard { file, name, notes });

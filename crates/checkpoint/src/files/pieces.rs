@@ -109,6 +109,12 @@ impl Cutter {
         Self::new(grid, [(room / width / height).max(1) * height, width], room)
     }
 
+    /// Into as many whole rows as there is room for. Each column of a matrix that is stored transposed takes a read of
+    /// its own, so this makes those reads long.
+    pub fn deep(grid: Grid, [height, width]: [usize; 2], room: usize) -> Self {
+        Self::new(grid, [height * (room / grid.cols.max(1) / height).max(1), width], room)
+    }
+
     /// For a tensor with no blocks. Each piece starts on a byte, even of packed codes.
     pub fn flat(len: usize) -> Self {
         Self { matrices: 1, axes: [Axis::new(1, 1, 1), Axis::new(len, 1, USUAL)] }
@@ -165,7 +171,7 @@ mod tests {
         for shape in [[1, 0, 5], [2, 3, 300_000], [1, 1000, 1500], [3, 200, 1024], [1, 400_000, 2]] {
             for block in [[1, 32], [128, 128], [1, usize::MAX], [usize::MAX; 2], [700, 700], [usize::MAX, 32]]
             {
-                for cut in [Cutter::new, Cutter::tall] {
+                for cut in [Cutter::new, Cutter::tall, Cutter::deep] {
                     let (grid, mut seen) = (Grid::of(&shape), vec![0u8; shape.iter().product()]);
                     let cutter = cut(grid, block, USUAL);
                     for piece in (0..cutter.count()).filter_map(|index| cutter.piece(index)) {

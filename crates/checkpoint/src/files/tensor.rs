@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytemuck::NoUninit;
-use narrowcast::{CastOptions, DType, Element, TensorView, TensorViewMut};
+use narrowcast::{CastOptions, DType, Element, ScopedContext, TensorView, TensorViewMut};
 use sync_file::{ReadAt, SyncFile, WriteAt};
 
 use super::input::Input;
 use super::pieces::{Cutter, Grid, Piece};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
     pub name: String,
     pub dtype: DType,
@@ -89,6 +89,26 @@ impl Tensor {
     }
 }
 
+/// A whole tensor in memory, in row-major order. Sub-byte elements are packed.
+pub struct Elements {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
+}
+
+impl Elements {
+    /// With its last two axes the other way round.
+    pub fn transposed(self, context: &ScopedContext<'_>) -> Result<Self> {
+        let mut order = Vec::from_iter(0..self.shape.len() as i64);
+        order[self.shape.len() - 2..].reverse();
+        let view = TensorView::from_bytes(self.dtype, &self.bytes, &self.shape)?.transpose(&order)?;
+        let mut bytes = vec![0; self.bytes.len()];
+        let out = &mut TensorViewMut::from_bytes(self.dtype, &mut bytes, view.shape())?;
+        context.cast_into(&view, CastOptions::new(), out)?;
+        Ok(Self { dtype: self.dtype, shape: view.shape().into(), bytes })
+    }
+}
+
 /// Bytes of a file, seen as a grid of some type.
 #[derive(Clone)]
 pub struct Region<'a> {
@@ -107,28 +127,10 @@ impl Region<'_> {
         Self { dtype, grid, ..self.clone() }
     }
 
-    /// One row of a matrix.
-    pub fn row(&self, index: usize) -> Self {
-        let skipped = if self.column_pitch.is_some() { index } else { index * self.grid.cols };
-        Self {
-            offset: self.offset + bytes_in(skipped, self.dtype),
-            ..self.seen_as(self.dtype, Grid::flat(self.grid.cols))
-        }
-    }
-
-    /// Cuts it into pieces of whole blocks.
-    pub fn cut_in_blocks(&self, [mut height, width]: [usize; 2], room: usize) -> Cutter {
-        if self.column_pitch.is_some() {
-            // Each column of a piece takes a read of its own, so pieces are as tall as whole rows can be.
-            height *= (room / self.grid.cols.max(1) / height).max(1);
-        }
-        Cutter::new(self.grid, [height, width], room)
-    }
-
     /// Cuts a region that is one row, or is stored transposed, into any pieces.
     pub fn cut(&self, room: usize) -> Cutter {
         if self.column_pitch.is_some() {
-            self.cut_in_blocks([1, 1], room)
+            Cutter::deep(self.grid, [1, 1], room)
         } else {
             Cutter::flat(self.grid.cols)
         }

@@ -148,12 +148,32 @@ pub fn model_type(model: &Model) -> Option<&str> {
     model.config.as_ref()?.get("model_type")?.as_str()
 }
 
+/// The class of a model of diffusers, which has no `model_type`.
+pub fn diffusers_class(model: &Model) -> Option<&str> {
+    model.config.as_ref()?.get("_class_name")?.as_str().filter(|_| model_type(model).is_none())
+}
+
+/// The truth value under the key `name`.
+pub fn flag(model: &Model, name: &str) -> Option<bool> {
+    model.config.as_ref()?.get(name)?.as_bool()
+}
+
+/// Whether the output head may share the embedding's weight, which is the default in many types of model.
+pub fn may_tie_head(model: &Model) -> bool {
+    model_type(model).is_some() && flag(model, "tie_word_embeddings") != Some(false)
+}
+
 /// The type that the model says its weights have.
 pub fn dtype(model: &Model) -> Option<DType> {
     DTYPE_KEYS.iter().find_map(|&key| model.config.as_ref()?.get(key)?.as_str()?.parse().ok())
 }
 
-/// Rewrites that, also for the parts of a model with several.
+/// transformers widens scales of one byte to bfloat16, and so runs a model that has them only in that type.
+pub fn needs_bf16(scales: DType) -> bool {
+    scales.bits() == 8
+}
+
+/// Rewrites the type of the weights, also for the parts of a model with several.
 pub fn set_dtype(config: &mut Object, dtype: DType) {
     for (key, value) in config {
         match value {

@@ -32,9 +32,10 @@ pub fn patterns(left: &[&str], quantized: &[&str]) -> BTreeSet<String> {
     };
 
     // A head that is tied to the embedding is in no checkpoint.
-    let mut patterns = BTreeSet::from(["lm_head".to_owned()]);
+    let mut patterns = BTreeSet::from_iter((!quantized.contains(&"lm_head")).then(|| "lm_head".to_owned()));
+    let are_towers_plain = !quantized.iter().any(|layer| is_in_tower(layer));
     for &layer in left.iter().filter(|layer| **layer != "lm_head") {
-        if is_in_tower(layer) {
+        if are_towers_plain && is_in_tower(layer) {
             patterns.insert(format!(r"re:(.*\.)?({}).*", TOWERS.join("|")));
         } else if let Some(all_experts) = mixture(layer).and_then(|experts| pattern(experts, r"(\..*)?$")) {
             // Servers ask about experts under names of their own, such as `experts.0.gate_proj`.
@@ -45,6 +46,12 @@ pub fn patterns(left: &[&str], quantized: &[&str]) -> BTreeSet<String> {
         }
     }
     patterns
+}
+
+/// A pattern for one layer, whatever loaders put before its name.
+pub fn target(layer: &str) -> String {
+    let whole = suffixes(layer).last().unwrap_or_else(|| escape(layer));
+    format!(r"re:(.*\.)?{}$", with_wrappers(&whole))
 }
 
 fn is_index(part: &str) -> bool {

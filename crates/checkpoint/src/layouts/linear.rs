@@ -19,6 +19,23 @@ const UNDER: [(&str, &str); 6] = [
     ("ffn", "lin1 lin2"),
 ];
 
+/// Ends of names that are Linear in vision transformers, such as ViT and DINOv2.
+const OF_VIT: &str = "attention.attention.query attention.attention.key attention.attention.value";
+/// The same for the attention and feed-forward layers of diffusers. transformers has these names only in odd corners.
+const OF_DIFFUSERS: &str = "to_q to_k to_v to_qkv to_query to_key to_value to_out to_out.0 add_q_proj add_k_proj \
+    add_v_proj to_add_out proj_mlp net.0.proj net.2 ff.linear_in ff.linear_out ff_context.linear_in \
+    ff_context.linear_out";
+/// How transformers renames the layers of a vision transformer as it loads them. DINOv2 stops after the first list.
+const VIT_RENAMINGS: [&[(&str, &str)]; 2] = [
+    &[
+        ("attention.attention.query", "attention.q_proj"),
+        ("attention.attention.key", "attention.k_proj"),
+        ("attention.attention.value", "attention.v_proj"),
+        ("attention.output.dense", "attention.o_proj"),
+    ],
+    &[("encoder.layer.", "layers."), ("intermediate.dense", "mlp.fc1"), ("output.dense", "mlp.fc2")],
+];
+
 /// Models in which transformers renames, splits or ties such layers as it loads them, or gives them another class.
 const REWORKED: &str = include_str!("reworked.txt");
 /// Models that lose weights from a checkpoint in which a layer has `weight_packed` and no `weight`.
@@ -46,7 +63,35 @@ fn lists(list: &str, name: &str) -> bool {
 pub fn is_linear(layer: &str) -> bool {
     let mut parts = layer.rsplit('.');
     let (name, parent) = (parts.next().unwrap_or(""), parts.next().unwrap_or(""));
-    lists(ANYWHERE, name) || UNDER.iter().any(|(parents, names)| lists(parents, parent) && lists(names, name))
+    lists(ANYWHERE, name)
+        || UNDER.iter().any(|(parents, names)| lists(parents, parent) && lists(names, name))
+        || is_vit_attention(layer)
+}
+
+pub fn is_linear_in_diffusers(layer: &str) -> bool {
+    // Elsewhere `proj_out` is the model's last layer.
+    ends_in(OF_DIFFUSERS, layer)
+        || (layer.contains("single_transformer_blocks.") && ends_in("proj_out", layer))
+}
+
+pub fn is_vit_attention(layer: &str) -> bool {
+    ends_in(OF_VIT, layer)
+}
+
+/// Whether one of the names in `list` makes up the last parts of `layer`.
+pub fn ends_in(list: &str, layer: &str) -> bool {
+    list.split_whitespace()
+        .filter_map(|end| layer.strip_suffix(end))
+        .any(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+/// What transformers may call a layer of a vision transformer.
+pub fn vit_names(layer: &str) -> [String; 2] {
+    let mut name = layer.to_owned();
+    VIT_RENAMINGS.map(|renamings| {
+        renamings.iter().for_each(|(old, new)| name = name.replace(old, new));
+        name.clone()
+    })
 }
 
 /// If `layer` is a mixture's module `experts` or lies within it, the name of that module.

@@ -3,9 +3,12 @@
 pub mod config;
 pub mod finder;
 pub mod ignore;
+pub mod kinds;
 pub mod linear;
 pub mod llama4;
 pub mod pattern;
 pub mod recognise;
+pub mod stated;
 pub mod stray_scales;
 pub mod weight;
+pub mod written;

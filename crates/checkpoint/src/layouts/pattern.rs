@@ -1,11 +1,9 @@
-//! The patterns of `--ignore`.
+//! The patterns of `--ignore` and `--include`.
 
 use std::fmt;
 use std::str::FromStr;
 
 use regex_lite::{Error, Regex, escape};
-
-use crate::files::tensor::Spec;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -14,10 +12,19 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// By the name of the layer, or by that of its weight.
-    pub fn matches(&self, weight: &Spec) -> bool {
-        self.regex.is_match(weight.layer_and_leaf().0) || self.regex.is_match(&weight.name)
+    /// By the name of a tensor, or by that of its layer.
+    pub fn matches(&self, name: &str) -> bool {
+        self.regex.is_match(parent(name)) || self.regex.is_match(name)
     }
+
+    /// Whether it matches for the sake of the tensor's own layer, and not of a module that holds that layer.
+    pub fn names_the_layer(&self, name: &str) -> bool {
+        self.matches(name) && !self.regex.is_match(parent(parent(name)))
+    }
+}
+
+fn parent(name: &str) -> &str {
+    name.rsplit_once('.').map_or("", |(parent, _)| parent)
 }
 
 impl FromStr for Pattern {

@@ -8,6 +8,7 @@ use narrowcast::DType;
 
 use super::config::Declared;
 use super::finder::{Finder, Flaw, SCALE_LEAVES, is_float8};
+use super::stated;
 use super::stray_scales::StrayScales;
 use super::weight::{TensorScale, Weight};
 use crate::files::model::Model;
@@ -57,6 +58,10 @@ pub struct Recognised<'a> {
 
 pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
     let mut found = Recognised { declared: Declared::of(model)?, ..Recognised::default() };
+    for (weight, parts) in stated::weights(model)? {
+        found.parts.extend(parts.iter().map(|part| &*part.spec.name));
+        found.weights.insert(&weight.codes.0.spec.name, Ok(weight));
+    }
     found.add_foreign_layouts(model);
     found.add_known_layouts(model)?;
     found.add_activation_scales(model);
@@ -143,8 +148,8 @@ impl<'a> Recognised<'a> {
         let (mut claimed, mut layers) = (BTreeSet::new(), BTreeSet::new());
         for (name, codes) in &model.tensors {
             let is_in_doubt = match self.weights.get(&**name) {
-                // There the config says all that applies to a weight.
-                Some(Ok(_)) => !self.declared.is_compressed_tensors(),
+                // There the config or the file says all that applies to a weight.
+                Some(Ok(weight)) => !self.declared.is_compressed_tensors() && weight.stated_scheme.is_none(),
                 Some(Err(flaw)) => !matches!(flaw, Flaw::Unknown(_)),
                 None => !self.parts.contains(&**name) && !claimed.contains(&**name),
             };

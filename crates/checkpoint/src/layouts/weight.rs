@@ -1,17 +1,36 @@
 //! A quantized weight whose parts fit together, and the reading of its values.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use narrowcast::{
     BlockShape, CastOptions, DType, QuantizedView, ScaleRule, Scheme, ScopedContext, TensorView,
     TensorViewMut,
 };
 
+use super::config::WHOLE;
+use super::written::scale_shape;
 use crate::files::pieces::{Grid, Piece};
-use crate::files::tensor::{Region, Tensor};
+use crate::files::tensor::{Elements, Region, Tensor};
 
 /// compressed-tensors stores an int4 as itself plus 8, which is its two's complement with the top bit flipped.
 pub fn flip_int4_offset(codes: &mut [u8]) {
     codes.iter_mut().for_each(|pair| *pair ^= 0x88);
+}
+
+/// Gives `work` the parts of an NVFP4 weight under compressed-tensors' global scale, which divides the other scales.
+/// Multiplying by its reciprocal would give other bits.
+pub fn with_divisor<R>(
+    context: &ScopedContext<'_>,
+    parts: QuantizedView<'_>,
+    divisor: f32,
+    work: impl FnOnce(&QuantizedView<'_>) -> narrowcast::Result<R>,
+) -> narrowcast::Result<R> {
+    parts.validate()?;
+    let mut quotients = context.cast(&parts.scales, DType::F32, CastOptions::new())?.into_vec::<f32>()?;
+    quotients.iter_mut().for_each(|scale| *scale /= divisor);
+    let scheme = parts.scheme.scale_rule(ScaleRule::Ratio).scale_dtype(DType::F32);
+    work(&QuantizedView::new(scheme, parts.codes, TensorView::new(&quotients, parts.scales.shape())?))
 }
 
 pub struct Weight<'a> {
@@ -26,6 +45,8 @@ pub struct Weight<'a> {
     /// The rows and columns that share a scale.
     pub block: [usize; 2],
     pub tensor_scale: TensorScale<'a>,
+    /// There is one if the file states it. Otherwise nothing tells by which rule the scales were found.
+    pub stated_scheme: Option<Scheme>,
 }
 
 /// NVFP4's second level, and the tensor that holds it.
@@ -59,17 +80,85 @@ impl Weight<'_> {
         ])
     }
 
-    /// Fills `out` with the values of `piece`, given what `open` returned and a buffer for each of those.
+    /// Fills `out` with the values of any `piece`, given what `open` returned and a buffer for each of those.
     pub fn read_piece(
         &self,
         context: &ScopedContext<'_>,
-        ([codes, scales], [for_codes, for_scales]): (&[Region<'_>; 2], [&mut Vec<u8>; 2]),
+        (regions, [for_codes, for_scales]): (&[Region<'_>; 2], [&mut Vec<u8>; 2]),
         piece: &Piece,
-        out: &mut TensorViewMut<'_>,
+        (to, out): (DType, &mut [u8]),
     ) -> Result<()> {
+        let (size, cols) = (to.bits() / 8, self.readable_columns(&piece.cols));
+        let mut read = |piece: Piece, out: &mut [u8]| {
+            self.read_piece(context, (regions, [for_codes, for_scales]), &piece, (to, out))
+        };
+        if leaves_a_cut_block(&piece.rows, self.block[0]) {
+            let middle = piece.rows.start.next_multiple_of(self.block[0]);
+            let (head, rest) = out.split_at_mut((middle - piece.rows.start) * piece.cols.len() * size);
+            read(Piece { rows: piece.rows.start..middle, ..piece.clone() }, head)?;
+            return read(Piece { rows: middle..piece.rows.end, ..piece.clone() }, rest);
+        }
+        if cols != piece.cols {
+            let (skipped, len) = ((piece.cols.start - cols.start) * size, piece.cols.len() * size);
+            let (pitch, mut wider) = (cols.len() * size, vec![0; piece.rows.len() * cols.len() * size]);
+            read(Piece { cols, ..piece.clone() }, &mut wider)?;
+            for (row, wider) in out.chunks_mut(len).zip(wider.chunks(pitch)) {
+                row.copy_from_slice(&wider[skipped..][..len]);
+            }
+            return Ok(());
+        }
         let blocks = if self.has_one_scale() { Piece::flat(1) } else { piece.in_blocks(self.block) };
-        let (codes, scales) = (codes.read_bytes(piece, for_codes)?, scales.read(&blocks, for_scales)?);
+        let (codes, scales) =
+            (regions[0].read_bytes(piece, for_codes)?, regions[1].read(&blocks, for_scales)?);
+        let out = &mut TensorViewMut::from_bytes(to, out, &piece.shape())?;
         self.with_parts(context, (codes, &piece.shape()), scales, |parts| context.dequantize_into(parts, out))
+    }
+
+    /// The fewest columns around `wanted` that are whole bytes, and that start with a block or lie within one.
+    fn readable_columns(&self, wanted: &Range<usize>) -> Range<usize> {
+        // So many codes fill whole bytes: 8 over the largest power of two that divides their bits.
+        let step = 8 >> self.codes.1.bits().trailing_zeros().min(3);
+        let mut cols = wanted.start / step * step..wanted.end.next_multiple_of(step).min(self.grid().cols);
+        while leaves_a_cut_block(&cols, self.block[1]) {
+            cols.start = (cols.start - cols.start % self.block[1]) / step * step;
+        }
+        cols
+    }
+
+    /// The scheme of the plain tensor, with its codes and its scales in row-major order and as the library takes them.
+    pub fn read_parts(&self, context: &ScopedContext<'_>) -> Result<(Scheme, [Elements; 2])> {
+        let ([mut codes, mut scales], [mut height, mut width]) = (
+            [self.codes, self.scales].map(|(_, dtype)| Elements {
+                dtype,
+                shape: Vec::new(),
+                bytes: Vec::new(),
+            }),
+            self.block,
+        );
+        self.codes.0.read_bytes(&mut codes.bytes)?;
+        self.scales.0.read_bytes(&mut scales.bytes)?;
+        if codes.dtype == DType::I4 {
+            flip_int4_offset(&mut codes.bytes);
+        }
+        (codes.shape, scales.shape) = (self.shape.clone(), scale_shape(&self.shape, self.block));
+        let Grid { mut rows, mut cols, .. } = self.grid();
+        if self.is_transposed {
+            (codes, scales) = (codes.transposed(context)?, scales.transposed(context)?);
+            (height, width, rows, cols) = (width, height, cols, rows);
+        }
+        let (block, axis) = match [height, width] {
+            [WHOLE, WHOLE] if self.has_one_scale() => (BlockShape::Tensor, -1),
+            [1, WHOLE] => (BlockShape::Row, -1),
+            [1, len] => (BlockShape::Group(len), -1),
+            [len, 1] if len != WHOLE => (BlockShape::Group(len), -2),
+            [WHOLE, WHOLE] => (BlockShape::Tile(rows.max(1), cols.max(1)), -1),
+            _ => (BlockShape::Tile(height, width), -1),
+        };
+        let scheme = self.stated_scheme.unwrap_or(self.scheme(block).axis(axis));
+        if scheme.block == BlockShape::Tensor {
+            scales.shape.clear();
+        }
+        Ok((scheme, [codes, scales]))
     }
 
     /// All the elements of the plain tensor, in row-major order.
@@ -108,25 +197,33 @@ impl Weight<'_> {
         scales: TensorView<'_>,
         work: impl FnOnce(&QuantizedView<'_>) -> narrowcast::Result<R>,
     ) -> Result<R> {
-        let element = self.codes.1;
+        let (element, [height, width]) = (self.codes.1, self.block);
         if element == DType::I4 {
             flip_int4_offset(codes);
         }
-        let quotients: Vec<f32>;
-        let (rule, scales, tensor_scale) = match self.tensor_scale {
-            TensorScale::None if scales.dtype() == DType::F8E8M0 => (ScaleRule::Floor, scales, None),
-            TensorScale::None => (ScaleRule::Ratio, scales, None),
-            TensorScale::Times(factor, _) => (ScaleRule::TwoLevel, scales, Some(factor)),
-            // Multiplying by the reciprocal would not give the bits of compressed-tensors.
-            TensorScale::Over(divisor, _) => {
-                let wide = context.cast(&scales, DType::F32, CastOptions::new())?.into_vec::<f32>()?;
-                quotients = wide.into_iter().map(|scale| scale / divisor).collect();
-                (ScaleRule::Ratio, TensorView::new(&quotients, scales.shape())?, None)
-            }
-        };
-        let scheme = Scheme::new(element, BlockShape::Tile(self.block[0], self.block[1]), rule)
-            .scale_dtype(scales.dtype());
         let codes = TensorView::from_bytes(element, codes, shape)?;
-        Ok(work(&QuantizedView::new(scheme, codes, scales).with_tensor_scale(tensor_scale))?)
+        let parts = QuantizedView::new(self.scheme(BlockShape::Tile(height, width)), codes, scales);
+        Ok(match self.tensor_scale {
+            TensorScale::None => work(&parts),
+            TensorScale::Times(factor, _) => work(&parts.with_tensor_scale(Some(factor))),
+            TensorScale::Over(divisor, _) => {
+                with_divisor(context, parts.with_tensor_scale(Some(divisor.recip())), divisor, work)
+            }
+        }?)
     }
+
+    /// With the usual rule for its type of scale. Dequantizing does not depend on the rule.
+    fn scheme(&self, block: BlockShape) -> Scheme {
+        let rule = match self.scales.1 {
+            DType::F8E8M0 => ScaleRule::Floor,
+            DType::F8E4M3Fn => ScaleRule::TwoLevel,
+            _ => ScaleRule::Ratio,
+        };
+        Scheme::new(self.codes.1, block, rule).scale_dtype(self.scales.1)
+    }
+}
+
+/// Whether `range` starts within a block of `len`, and goes on into the next.
+fn leaves_a_cut_block(range: &Range<usize>, len: usize) -> bool {
+    !range.start.is_multiple_of(len) && range.start / len != (range.end - 1) / len
 }

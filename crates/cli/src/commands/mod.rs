@@ -3,7 +3,9 @@
 pub mod backends;
 pub mod cast;
 pub mod dequantize;
+pub mod diff;
 mod narrowing;
+mod patterns;
 pub mod quantize;
 pub mod scan;
 

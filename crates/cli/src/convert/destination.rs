@@ -1,7 +1,8 @@
 //! Puts files in place, each whole or not at all.
 //!
 //! Into an empty place, each file moves as soon as it is finished. If there is an old model to replace, the new files
-//! wait in the record until all are finished, so that a failure leaves the old model as it was.
+//! wait in the record until all are finished, so that a failure leaves the old model as it was. So they do under
+//! `--strict`, since the last tensor can still bring a warning.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -13,14 +14,15 @@ use close_err::Closable;
 use narrowcast_checkpoint::files::input::stamp;
 use narrowcast_checkpoint::files::unfinished::is_unfinished;
 
+use super::Warnings;
 use super::record::{Receipt, Record, Tallies, unless_missing};
-use crate::arguments::Paths;
-use crate::terminal::warn;
+use crate::arguments::Writing;
 
 pub struct Destination<'a> {
     folder: &'a Path,
     record: Record,
     should_sync: bool,
+    is_strict: bool,
     /// The files in the way, which are not from this job.
     replaced: Vec<PathBuf>,
     /// The finished files that wait in the record, in the order in which they are to appear.
@@ -29,7 +31,13 @@ pub struct Destination<'a> {
 
 impl<'a> Destination<'a> {
     /// For writing, or removing, the `targets` within `folder`. Old ones are removed in that order.
-    pub fn open(paths: &Paths, folder: &'a Path, mut record: Record, targets: &[&Path]) -> Result<Self> {
+    pub fn open(
+        writing: &Writing,
+        folder: &'a Path,
+        mut record: Record,
+        targets: &[&Path],
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
         let (mut replaced, mut seen) = (Vec::new(), HashSet::new());
         let cannot_resume = |cause| format!("the unfinished run there cannot be resumed, because {cause}");
         for name in targets.iter().filter(|name| seen.insert(**name)) {
@@ -37,7 +45,7 @@ impl<'a> Destination<'a> {
             match fs::symlink_metadata(&path) {
                 Ok(found) if found.is_dir() => bail!("{} is a folder", path.display()),
                 Ok(_) if stamp(&path).is_ok_and(|stamp| record.receipt(name, stamp).is_some()) => {}
-                Ok(_) if paths.force => replaced.push(path),
+                Ok(_) if writing.force => replaced.push(path),
                 Ok(_) => {
                     let changed = record.has_receipt_for(name).then(|| "that file has changed since".into());
                     let why = record
@@ -52,21 +60,29 @@ impl<'a> Destination<'a> {
             }
         }
         if let Some(cause) = record.obstacle.clone() {
-            warn(format_args!(
-                "warning: {}: {}; starting again",
-                paths.output.display(),
+            warnings.add(format_args!(
+                "{}: {}; starting again",
+                writing.output.display(),
                 cannot_resume(cause)
             ));
         }
+        warnings.check()?;
         let mut begin = || {
             // Format 1 shows an incomplete model only by its receipts, which may be about to go.
-            if folder == paths.output && is_unfinished(folder) {
+            if folder == writing.output && is_unfinished(folder) {
                 record.start_placing()?;
             }
             record.begin()
         };
-        begin().with_context(|| format!("cannot write to {}", paths.output.display()))?;
-        Ok(Self { folder, record, should_sync: !paths.no_sync, replaced, staged: Vec::new() })
+        begin().with_context(|| format!("cannot write to {}", writing.output.display()))?;
+        Ok(Self {
+            folder,
+            record,
+            should_sync: !writing.no_sync,
+            is_strict: writing.strict,
+            replaced,
+            staged: Vec::new(),
+        })
     }
 
     /// The receipt of the file `name`, if an earlier run of this job finished it and it still passes `is_right`.
@@ -94,7 +110,7 @@ impl<'a> Destination<'a> {
             // Network file systems report a full disk only now.
             file.close()?;
             let tallies = self.record.add_receipt(name, stamp(&writing)?, tallies)?;
-            if self.replaced.is_empty() && self.staged.is_empty() {
+            if self.replaced.is_empty() && self.staged.is_empty() && !self.is_strict {
                 self.start_placing()?;
                 self.rename(&writing, &path)?;
             } else {

@@ -9,54 +9,79 @@ use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::files::json;
 use narrowcast_checkpoint::files::model::{Index, is_numbered_shard, is_safetensors};
 
-pub struct OtherFiles {
-    /// The names, within the folder, of those that are copied.
-    pub copied: Vec<PathBuf>,
-    /// Sentences that name each file which is left out, or which holds weights that stay as they are.
-    pub remarks: Vec<String>,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Copied,
+    Unconverted,
+    Outdated,
+    Pointer,
 }
 
-/// Sorts the `files` of the input's `folder`. `written` are those that the conversion writes itself, and `outdated`
-/// those that it makes untrue.
-pub fn sort(
-    folder: &Path,
-    files: &[(PathBuf, Role)],
-    written: &HashSet<&Path>,
-    outdated: &[&str],
-) -> Result<OtherFiles> {
-    let (mut copied, [mut copies, mut pointers, mut unconverted]) = (Vec::new(), [const { Vec::new() }; 3]);
-    for (name, role) in files.iter().filter(|(name, _)| !written.contains(&**name)) {
-        let text = name.display().to_string();
-        match role {
-            Role::Unreadable(cause) => bail!("{}: {cause}", folder.join(name).display()),
-            _ if outdated.contains(&&*text) => copies.push(text),
-            Role::Copy => copies.push(text),
-            Role::LfsPointer => pointers.push(text),
-            Role::Companion | Role::OtherWeights => {
-                unconverted.push(text);
-                copied.push(name.clone());
+impl Fate {
+    pub fn is_copied(self) -> bool {
+        matches!(self, Self::Copied | Self::Unconverted)
+    }
+
+    /// For all but the usual fate.
+    pub fn remark(self) -> Option<&'static str> {
+        match self {
+            Self::Copied => None,
+            Self::Unconverted => Some("Copied as they are, though they hold weights"),
+            Self::Outdated => Some("Not copied, as they belong to the old weights"),
+            Self::Pointer => {
+                Some("Not copied, as they are Git LFS pointers, for which `git lfs pull` fetches the files")
             }
-            Role::Plain => copied.push(name.clone()),
         }
     }
-    let lists = [
-        ("Not copied, as they belong to the old weights", copies),
-        ("Not copied, as they are Git LFS pointers, for which `git lfs pull` fetches the files", pointers),
-        ("Copied as they are, though they hold weights", unconverted),
-    ];
-    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
-    Ok(OtherFiles {
-        copied,
-        remarks: lists.map(|(fate, names)| format!("{fate}: {}.", names.join(", "))).collect(),
-    })
 }
 
-/// The files of an older model in `folder` that a loader might read in place of the `new` ones, or beside them.
-pub fn old_weights(folder: &Path, new: &[&Path]) -> Vec<PathBuf> {
+/// Each by its name within the folder.
+pub struct OtherFiles<'a>(pub Vec<(&'a Path, Fate)>);
+
+impl<'a> OtherFiles<'a> {
+    /// Sorts the `files` of the input's `folder`. `written` are those that the conversion writes itself, and `outdated`
+    /// those that it makes untrue.
+    pub fn sort(
+        folder: &Path,
+        files: &'a [(PathBuf, Role)],
+        written: &HashSet<&Path>,
+        outdated: &[PathBuf],
+    ) -> Result<Self> {
+        let sort = |(name, role): &'a (PathBuf, Role)| {
+            let fate = match role {
+                Role::Unreadable(cause) => bail!("{}: {cause}", folder.join(name).display()),
+                _ if outdated.contains(name) => Fate::Outdated,
+                Role::Copy => Fate::Outdated,
+                Role::LfsPointer => Fate::Pointer,
+                Role::Companion | Role::OtherWeights => Fate::Unconverted,
+                Role::Plain => Fate::Copied,
+            };
+            Ok((&**name, fate))
+        };
+        files.iter().filter(|(name, _)| !written.contains(&**name)).map(sort).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn copied(&self) -> impl Iterator<Item = &'a Path> {
+        self.0.iter().filter(|(_, fate)| fate.is_copied()).map(|(name, _)| *name)
+    }
+
+    /// Sentences that name each file which is left out, or which holds weights that stay as they are.
+    pub fn remarks(&self) -> impl Iterator<Item = String> {
+        [Fate::Outdated, Fate::Pointer, Fate::Unconverted].into_iter().filter_map(|fate| {
+            let names = self.0.iter().filter(|file| file.1 == fate).map(|(name, _)| name.to_string_lossy());
+            let names = Some(Vec::from_iter(names)).filter(|names| !names.is_empty())?;
+            Some(format!("{}: {}.", fate.remark()?, names.join(", ")))
+        })
+    }
+}
+
+/// The files of an older model that a loader might read in place of the `new` ones, or beside them. The model's own
+/// folder is `within` the `whole`, and all names start there.
+pub fn old_weights(whole: &Path, within: &Path, new: &[PathBuf]) -> Vec<PathBuf> {
+    let (folder, new) = (&whole.join(within), new.iter().flat_map(|name| name.strip_prefix(within)));
     // A model is one file, or else shards and an index that is named after that file.
     let stem = |name: &Path| name.to_string_lossy().trim_end_matches(".index.json").to_owned();
-    let stems: HashSet<_> =
-        new.iter().map(|name| stem(name)).filter(|stem| is_safetensors(stem.as_ref())).collect();
+    let stems: HashSet<_> = new.map(stem).filter(|stem| is_safetensors(stem.as_ref())).collect();
     let present =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| PathBuf::from(entry.file_name()));
     let present: BTreeSet<_> = present.collect();
@@ -72,5 +97,5 @@ pub fn old_weights(folder: &Path, new: &[&Path]) -> Vec<PathBuf> {
             old.extend(listed.filter(|shard| is_safetensors(shard) && present.contains(shard)));
         }
     }
-    old.into_iter().collect()
+    old.iter().map(|name| within.join(name)).collect()
 }

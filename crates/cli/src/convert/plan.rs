@@ -6,20 +6,31 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use narrowcast_checkpoint::files::json;
 use narrowcast_checkpoint::files::model::{CONFIG, Index, Model, Object, SINGLE_SHARD};
+use narrowcast_checkpoint::files::tensor::Tensor;
 use narrowcast_checkpoint::layouts::config::{COMFY_NOTE, MISTRAL_FILE, QUANTIZATION, plain_mistral_config};
+use narrowcast_checkpoint::layouts::stated;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use super::Reason;
 use super::shard::Shard;
-use super::task::Task;
+use super::task::Step;
 
 /// What becomes of a model's tensors and of its config.
 pub struct Change<'a> {
     pub model: &'a Model,
-    pub tasks: Vec<Box<dyn Task + 'a>>,
+    pub steps: Vec<Step<'a>>,
     pub config: Option<Object>,
     /// Whether what the input says of its quantization no longer holds.
     pub is_requantized: bool,
+}
+
+impl<'a> Change<'a> {
+    /// Leaves the model as it is.
+    pub fn none(model: &'a Model, reason: impl Fn(&Tensor) -> Reason<'a>) -> Self {
+        let steps = model.tensors.values().map(|tensor| Step::keep(tensor, reason(tensor))).collect();
+        Self { model, steps, config: model.config.clone(), is_requantized: false }
+    }
 }
 
 /// Where a model's files go within the output's folder.
@@ -59,14 +70,12 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn add(&mut self, change: &'a Change<'a>, place: Place<'a>, is_companion: bool) -> Result<()> {
         let model = change.model;
-        if let Some((tensor, shard)) = model.lost.first() {
-            let path = model.folder.clone().unwrap_or_default().join(shard);
-            bail!("{}: the index lists `{tensor}` here, but no shard has it", path.display());
-        }
+        model.check_whole()?;
         let mut shards = Vec::new();
         for source in &model.shards {
             let mut notes = source.notes.clone();
-            notes.retain(|key, _| !(change.is_requantized && [QUANTIZATION, COMFY_NOTE].contains(&&**key)));
+            let outdated = [QUANTIZATION, COMFY_NOTE, stated::NOTE];
+            notes.retain(|key, _| !(change.is_requantized && outdated.contains(&&**key)));
             let name = match place {
                 Place::OneFile(name) => {
                     // A file on its own has nowhere else to say how it is quantized.
@@ -77,12 +86,12 @@ impl<'a> Plan<'a> {
                 Place::SingleShard => SINGLE_SHARD.as_ref(),
                 Place::Folder(_) => &source.name,
             };
-            shards.push(Shard { name, source: &source.file, is_companion, notes, tasks: Vec::new() });
+            shards.push(Shard { name, model, source: &source.file, is_companion, notes, tasks: Vec::new() });
         }
 
         let within = if let Place::Folder(within) = place { within } else { "".as_ref() };
         let (mut weight_map, mut byte_len) = (Vec::<(Box<str>, _)>::new(), 0);
-        for task in &change.tasks {
+        for Step { task, .. } in &change.steps {
             let shard = &mut shards[task.source().shard];
             shard.tasks.push(task.as_ref());
             for spec in task.outputs() {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::arguments::Paths;
+use crate::arguments::Writing;
 
 /// The inputs, the files behind their links, and the input's folder.
 pub struct Protected {
@@ -15,17 +15,18 @@ pub struct Protected {
 }
 
 impl Protected {
-    pub fn new(paths: &Paths, inputs: impl Iterator<Item = PathBuf>) -> Result<Self> {
+    pub fn new(writing: &Writing, inputs: impl Iterator<Item = PathBuf>) -> Result<Self> {
         let mut files = BTreeSet::new();
         for input in inputs {
             files.extend([input.canonicalize()?, place(&input)?]);
         }
-        let folder = paths.input.canonicalize()?;
+        let folder = writing.input.canonicalize()?;
         // The files around a single one may be the rest of its model.
         ensure!(
-            folder.is_dir() || place(&paths.input)?.parent() != paths.output.canonicalize().ok().as_deref(),
+            folder.is_dir()
+                || place(&writing.input)?.parent() != writing.output.canonicalize().ok().as_deref(),
             "writing a model into {} would change the input's folder; choose another, or a name that ends in .safetensors",
-            paths.output.display()
+            writing.output.display()
         );
         Ok(Self { files, folder })
     }

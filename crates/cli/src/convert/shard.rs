@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use narrowcast_checkpoint::files::header::{self, Notes};
 use narrowcast_checkpoint::files::input::{Input, starts_with};
+use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::pieces::Grid;
 use narrowcast_checkpoint::files::tensor::{Region, Spec};
 use rayon::prelude::*;
@@ -19,6 +20,7 @@ use crate::workers::Workers;
 pub struct Shard<'a> {
     /// Within the output's folder.
     pub name: &'a Path,
+    pub model: &'a Model,
     pub source: &'a Input,
     /// Whether it is a further file beside the model's own shards.
     pub is_companion: bool,
@@ -26,16 +28,31 @@ pub struct Shard<'a> {
     pub tasks: Vec<&'a dyn Task>,
 }
 
+/// What messages call a tensor. One in the file of a `companion` may have the name of one of the model's own.
+pub fn label(model: &Model, companion: Option<&Path>, name: &str) -> String {
+    companion.map_or_else(|| model.full_name(name).into(), |file| format!("{name} in {}", file.display()))
+}
+
 impl Shard<'_> {
     pub fn input_len(&self) -> u64 {
         self.tasks.iter().map(|task| task.input_len()).sum()
     }
 
+    pub fn label(&self, name: &str) -> String {
+        label(self.model, self.is_companion.then_some(self.name), name)
+    }
+
+    /// The file's header, and its whole length.
+    pub fn header(&self) -> Result<(Vec<u8>, u64)> {
+        let specs: Vec<Spec> = self.tasks.iter().flat_map(|task| task.outputs()).collect();
+        let (header, _) = header::write(&self.notes, &Vec::from_iter(&specs))?;
+        let len = header.len() as u64 + specs.iter().map(Spec::byte_len).sum::<u64>();
+        Ok((header, len))
+    }
+
     /// Whether the file has the very tensors and notes that `write` would give it.
     pub fn has_same_header(&self, path: &Path) -> bool {
-        let specs: Vec<Spec> = self.tasks.iter().flat_map(|task| task.outputs()).collect();
-        header::write(&self.notes, &Vec::from_iter(&specs))
-            .is_ok_and(|(header, _)| starts_with(path, &header))
+        self.header().is_ok_and(|(header, _)| starts_with(path, &header))
     }
 
     /// `path` is what messages call the file.
@@ -53,7 +70,8 @@ impl Shard<'_> {
         // One at a time and in order, so that both files are gone through from front to back.
         let tallies = self.tasks.iter().zip(regions).par_bridge().map(|(task, regions)| {
             let source = &task.source().spec;
-            let tally = task.run(workers, &regions).with_context(|| format!("`{}`", source.name))?;
+            let tally =
+                task.run(workers, &regions).with_context(|| format!("`{}`", self.label(&source.name)))?;
             bar.inc(task.input_len());
             Ok((tally != Tally::default()).then(|| (source.name.clone(), tally)))
         });

@@ -6,15 +6,40 @@ use anyhow::Result;
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use serde::{Deserialize, Serialize};
 
+use super::Reason;
 use crate::workers::Workers;
 
+pub struct Step<'a> {
+    pub task: Box<dyn Task + 'a>,
+    pub reason: Reason<'a>,
+}
+
+impl<'a> Step<'a> {
+    pub fn new(task: impl Task + 'a, reason: Reason<'a>) -> Self {
+        Self { task: Box::new(task), reason }
+    }
+
+    /// Leaves a tensor as it is.
+    pub fn keep(tensor: &'a Tensor, reason: Reason<'a>) -> Self {
+        Self::new(Keep(tensor), reason)
+    }
+}
+
 pub trait Task: Sync {
+    /// What reports call it.
+    fn action(&self) -> &'static str;
+
     /// The outputs go to this tensor's shard.
     fn source(&self) -> &Tensor;
 
+    /// All the tensors whose elements it converts. Scales are not among them.
+    fn sources(&self) -> Vec<&Tensor> {
+        vec![self.source()]
+    }
+
     /// The bytes that it reads, for showing progress.
     fn input_len(&self) -> u64 {
-        self.source().spec.byte_len()
+        self.sources().iter().map(|source| source.spec.byte_len()).sum()
     }
 
     fn outputs(&self) -> Vec<Spec>;
@@ -42,6 +67,11 @@ pub struct Tally {
 }
 
 impl Tally {
+    /// The RMS of the errors over that of the values, if anything but zeros was quantized.
+    pub fn relative_error(&self) -> Option<f64> {
+        (self.energy > 0.0).then(|| (self.error / self.energy).sqrt())
+    }
+
     /// For a whole tensor of `len` elements.
     pub fn among(self, len: usize) -> Self {
         Self { len: if self.vanished > 0 { len } else { 0 }, ..self }
@@ -63,10 +93,13 @@ impl Add for Tally {
     }
 }
 
-/// Leaves a tensor as it is.
-pub struct Keep<'a>(pub &'a Tensor);
+struct Keep<'a>(&'a Tensor);
 
 impl Task for Keep<'_> {
+    fn action(&self) -> &'static str {
+        "keep"
+    }
+
     fn source(&self) -> &Tensor {
         self.0
     }

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_narrowcast");
 pub const POINTER: &str = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n";
-pub const SCHEMES: [&str; 6] = ["fp8-tensor", "fp8-row", "fp8-block", "int4-group", "mxfp4", "nvfp4"];
+pub const SCHEMES: [&str; 8] =
+    ["fp8-tensor", "fp8-row", "fp8-block", "int8-row", "mxfp8", "int4-group", "mxfp4", "nvfp4"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part(pub Dtype, pub Vec<usize>, pub Vec<u8>);
@@ -155,11 +156,13 @@ impl Place {
 
     /// They read each weight whole, where the command reads it in pieces.
     fn check_that_the_adapters_read_the_same(&self, input: &str, output: &str) {
-        let (plain, context) = (PlainModel::open(&self.path(input)).unwrap(), Context::new().unwrap());
+        let (plain, context) = (PlainModel::open(&self.path(input), None).unwrap(), Context::new().unwrap());
         let written = Model::open(&self.path(output)).unwrap();
         // Only the command stacks Llama 4's experts.
-        for (name, tensor) in
-            written.tensors.iter().filter(|(name, _)| plain.contains(name) || !name.contains(".experts."))
+        for (name, tensor) in written
+            .tensors
+            .iter()
+            .filter(|(name, _)| plain.get(name).is_some() || !name.contains(".experts."))
         {
             let (elements, shape) = plain.read(&context, name, tensor.spec.dtype).unwrap().expect(name);
             assert_eq!(shape, tensor.spec.shape, "{name}");

@@ -89,6 +89,7 @@ impl<'a> Finder<'a, '_> {
             scales,
             block,
             tensor_scale: TensorScale::None,
+            stated_scheme: None,
         })
     }
 }

@@ -3,89 +3,108 @@
 mod task;
 
 use anyhow::{Result, ensure};
-use indicatif::DecimalBytes;
 use narrowcast::DType;
-use narrowcast_checkpoint::files::folder::other_files;
 use narrowcast_checkpoint::files::model::Model;
-use narrowcast_checkpoint::files::tensor::Tensor;
-use narrowcast_checkpoint::layouts::recognise::recognise;
 use narrowcast_checkpoint::layouts::{config, llama4};
+use narrowcast_checkpoint::values::{Values, main_type};
 
-use self::task::{Dequantize, Source};
+pub use self::task::Dequantize;
 use super::Verdict;
-use super::cast::cast_or_keep;
+use super::cast::Cast;
 use super::narrowing::{overflows, underflows};
 use crate::arguments;
-use crate::convert::task::Task;
-use crate::convert::{Change, Command, Conversion};
-use crate::terminal::{counted, listed, say, warn};
+use crate::convert::task::Step;
+use crate::convert::{Account, Change, Command, Conversion, Outcome, Reason, Warnings};
+use crate::terminal::{counted, listed};
 use crate::workers::Workers;
 
 pub fn run(
-    &arguments::Dequantize { to, ref paths }: &arguments::Dequantize,
+    &arguments::Dequantize { to, ref writing }: &arguments::Dequantize,
     workers: &Workers,
 ) -> Result<Verdict> {
-    let (model, input) = (&Model::open(&paths.input)?, paths.input.display());
-    let quantized = recognise(model)?;
-    quantized.check_readable(model, &paths.input)?;
-    let (mut tasks, mut experts) = (Vec::<Box<dyn Task>>::new(), Vec::new());
-    let should_restack = llama4::should_restack(model);
-    let slot = |name: &str| should_restack.then(|| llama4::slot(name))?;
-    for weight in quantized.weights.values().flatten() {
-        match slot(&weight.name) {
-            Some(slot) => experts.push((slot, Source::Quantized(weight))),
-            None => tasks.push(Box::new(Dequantize::weight(weight, to))),
-        }
-    }
-    let count = quantized.weights.len();
+    let checkpoint = writing.open_input()?;
+    let values = checkpoint.models.iter().map(|model| Values::all(model, &writing.input, Some(to)));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let count = values.iter().flatten().filter(|values| values.is_quantized()).count();
     ensure!(
         count > 0,
-        "{input}: it has no quantized weights; `narrowcast cast` changes the type of plain ones"
+        "{}: it has no quantized weights; `narrowcast cast` changes the type of plain ones",
+        writing.input.display()
     );
-    let plain = model.tensors.values().filter(|tensor| !quantized.parts.contains(&*tensor.spec.name));
+    let models = checkpoint.models.iter().zip(&values).map(|(model, all)| change(model, all, to));
+    let command = Command {
+        text: format!("dequantize --to {to}"),
+        in_format_1: Some(vec![format!(" dequantize {to} ")]),
+    };
+    let (models, files) = (models.collect::<Result<_>>()?, &checkpoint.other_files());
+    let conversion = Conversion { writing, command, models, companions: Vec::new(), files };
+    conversion.run(workers, Warnings::new(writing), &Summary { count, to })?;
+    Ok(Verdict::Clean)
+}
+
+fn change<'a>(model: &'a Model, all: &'a [Values<'a>], to: DType) -> Result<Change<'a>> {
+    if !all.iter().any(Values::is_quantized) {
+        return Ok(Change::none(model, |_| Reason::NothingQuantized));
+    }
+    let (mut steps, mut experts) = (Vec::new(), Vec::new());
     // What a model keeps in a type of its own, such as a router's f32 bias, stays so.
-    let own_type = usual_type(model, plain.clone()).filter(|&dtype| dtype != to);
-    for tensor in plain {
-        match slot(&tensor.spec.name) {
-            Some(slot) => experts.push((slot, Source::Plain(tensor))),
-            None => tasks.push(cast_or_keep(tensor, (Some(tensor.spec.dtype) == own_type).then_some(to))),
+    let (main_type, should_restack) = (main_type(model, all), llama4::should_restack(model));
+    // The order of the tasks is that of the file, which must stay the same for an earlier release's run to be resumed.
+    for values in in_file_order(all) {
+        let dtype = values.spec().dtype;
+        match (should_restack.then(|| llama4::slot(&values.spec().name)).flatten(), values) {
+            (Some(slot), _) => experts.push((slot, values)),
+            (None, Values::Quantized(..)) => {
+                steps.push(Step::new(Dequantize::weight(values), Reason::Quantized))
+            }
+            (None, Values::Plain(tensor)) => steps.push(match () {
+                () if !dtype.is_float() => Step::keep(tensor, Reason::NotFloat),
+                () if dtype == to => Step::keep(tensor, Reason::SameType),
+                () if Some(dtype) != main_type => Step::keep(tensor, Reason::OtherType),
+                () => Step::new(Cast { tensor, to }, Reason::MainType),
+            }),
         }
     }
-    tasks.extend(Dequantize::stacks(experts, to)?.into_iter().map(|stack| Box::new(stack) as Box<dyn Task>));
+    steps.extend(
+        Dequantize::stacks(experts, to)?.into_iter().map(|stack| Step::new(stack, Reason::Restacked)),
+    );
 
     let mut config = model.config.clone();
     if let Some(config) = &mut config {
         config::remove_quantization(config);
         config::set_dtype(config, to);
     }
-    let command = Command {
-        text: format!("dequantize --to {to}"),
-        in_format_1: Some(vec![format!(" dequantize {to} ")]),
-    };
-    let main = Change { model, tasks, config, is_requantized: true };
-    let outcome = Conversion { command, main, companions: Vec::new(), files: &other_files(model) }
-        .run(paths, workers)?;
-
-    let sizes = [model.byte_len(), outcome.byte_len].map(DecimalBytes);
-    say(format_args!("Dequantized {} to {to}: {} to {}.", counted(count, "weight"), sizes[0], sizes[1]))?;
-    outcome.say_remarks()?;
-    if let Some((count, names)) = outcome.total(|tally| tally.not_finite) {
-        let (values, names) = (counted(count, "value"), listed(&names));
-        warn(format_args!(
-            "warning: {values} came out NaN or infinite, from {names}; `narrowcast scan` of the input says why"
-        ));
-    }
-    overflows(&outcome, to)
-        .into_iter()
-        .chain(underflows(&outcome))
-        .for_each(|line| warn(format_args!("warning: {line}")));
-    Ok(Verdict::Clean)
+    Ok(Change { model, steps, config, is_requantized: true })
 }
 
-/// The config's type if a plain tensor has it, and otherwise that of the largest.
-fn usual_type<'a>(model: &Model, plain: impl Iterator<Item = &'a Tensor>) -> Option<DType> {
-    let stated = config::dtype(model);
-    let floats =
-        plain.map(|tensor| &tensor.spec).filter(|spec| spec.dtype.is_float() && spec.dtype.bits() > 8);
-    floats.max_by_key(|spec| (Some(spec.dtype) == stated, spec.len())).map(|spec| spec.dtype)
+/// The quantized weights by the names of their codes, and then the plain tensors.
+fn in_file_order<'a>(all: &'a [Values<'a>]) -> Vec<&'a Values<'a>> {
+    let mut order = Vec::from_iter(all);
+    order.sort_by_key(|values| (!values.is_quantized(), &values.stored().spec.name));
+    order
+}
+
+/// Of the weights that were dequantized to a type as wide as `to`.
+pub fn warnings(outcome: &Outcome, to: DType) -> Vec<String> {
+    let not_finite = outcome.total(|tally| tally.not_finite).map(|(count, names)| {
+        let (values, names) = (counted(count, "value"), listed(&names));
+        format!("{values} came out NaN or infinite, from {names}; `narrowcast scan` of the input says why")
+    });
+    not_finite.into_iter().chain(overflows(outcome, to)).chain(underflows(outcome)).collect()
+}
+
+struct Summary {
+    count: usize,
+    to: DType,
+}
+
+impl Account for Summary {
+    fn warnings(&self, outcome: &Outcome) -> Vec<String> {
+        warnings(outcome, self.to)
+    }
+
+    fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {
+        let verb = if is_dry_run { "Would dequantize" } else { "Dequantized" };
+        vec![format!("{verb} {} to {}: {}.", counted(self.count, "weight"), self.to, outcome.sizes())]
+    }
 }

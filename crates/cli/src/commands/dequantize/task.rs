@@ -8,63 +8,49 @@ use narrowcast::{DType, TensorView};
 use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Grid, Piece};
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use narrowcast_checkpoint::layouts::llama4::Slot;
-use narrowcast_checkpoint::layouts::weight::Weight;
+use narrowcast_checkpoint::values::Values;
 
 use crate::commands::{narrowing, not_finite};
 use crate::convert::task::{Tally, Task};
 use crate::workers::Workers;
 
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    Quantized(&'a Weight<'a>),
-    Plain(&'a Tensor),
-}
-
-impl<'a> Source<'a> {
-    fn tensor(self) -> &'a Tensor {
-        match self {
-            Self::Quantized(weight) => weight.codes.0,
-            Self::Plain(tensor) => tensor,
-        }
-    }
-
-    fn shape(self) -> &'a [usize] {
-        match self {
-            Self::Quantized(weight) => &weight.shape,
-            Self::Plain(tensor) => &tensor.spec.shape,
-        }
+/// In the order in which the values are stored.
+fn stored_shape<'a>(values: &'a Values<'_>) -> &'a [usize] {
+    match values {
+        Values::Quantized(weight, _) => &weight.shape,
+        Values::Plain(tensor) => &tensor.spec.shape,
     }
 }
 
 pub struct Dequantize<'a> {
     output: Spec,
     /// Each with the matrix and the column of the output at which it starts.
-    sources: Vec<(Source<'a>, [usize; 2])>,
+    sources: Vec<(&'a Values<'a>, [usize; 2])>,
     /// Whether the sources' rows become columns.
     is_transposed: bool,
 }
 
 impl<'a> Dequantize<'a> {
-    pub fn weight(weight: &'a Weight<'a>, to: DType) -> Self {
-        let output = Spec { name: weight.name.clone(), dtype: to, shape: weight.plain_shape() };
+    pub fn weight(weight: &'a Values<'a>) -> Self {
         Self {
-            output,
-            sources: vec![(Source::Quantized(weight), [0, 0])],
-            is_transposed: weight.is_transposed,
+            output: weight.spec().clone(),
+            sources: vec![(weight, [0, 0])],
+            is_transposed: weight.is_transposed(),
         }
     }
 
     /// One task for each of Llama 4's stacks.
-    pub fn stacks(experts: Vec<(Slot, Source<'a>)>, to: DType) -> Result<Vec<Self>> {
+    pub fn stacks(experts: Vec<(Slot, &'a Values<'a>)>, to: DType) -> Result<Vec<Self>> {
         let mut stacks: BTreeMap<String, Vec<_>> = BTreeMap::new();
         experts
             .into_iter()
             .for_each(|(slot, source)| stacks.entry(slot.stack.clone()).or_default().push((slot, source)));
-        let task = |(name, mut parts): (String, Vec<(Slot, Source<'a>)>)| {
+        let task = |(name, mut parts): (String, Vec<(Slot, &'a Values<'a>)>)| {
             parts.sort_by_key(|(slot, _)| (slot.expert, slot.place));
-            let (members, shape) = (parts[0].0.members, parts[0].1.shape());
-            let fits = |(index, (slot, source)): (usize, &(Slot, Source<'_>))| {
-                (slot.expert, slot.place) == (index / members, index % members) && source.shape() == shape
+            let (members, shape) = (parts[0].0.members, stored_shape(parts[0].1));
+            let fits = |(index, (slot, source)): (usize, &(Slot, &Values<'_>))| {
+                (slot.expert, slot.place) == (index / members, index % members)
+                    && stored_shape(source) == shape
             };
             ensure!(
                 shape.len() == 2 && parts.len().is_multiple_of(members) && parts.iter().enumerate().all(fits),
@@ -82,7 +68,7 @@ impl<'a> Dequantize<'a> {
     fn place(
         &self,
         workers: &Workers,
-        source: Source<'_>,
+        source: &Values<'_>,
         [matrix, col]: [usize; 2],
         output: &Region<'_>,
     ) -> Result<Tally> {
@@ -109,14 +95,14 @@ impl<'a> Dequantize<'a> {
         let cut: Cut = if self.is_transposed { Cutter::tall } else { Cutter::new };
         match source {
             // f16 has a narrow range. Going through f32 gives the same bits, and shows what falls outside it.
-            Source::Quantized(weight) => workers.each_dequantized_piece(
+            Values::Quantized(weight, _) => workers.each_dequantized_piece(
                 weight,
                 cut,
                 if to == DType::F16 { DType::F32 } else { to },
                 write,
                 Add::add,
             ),
-            Source::Plain(tensor) => {
+            Values::Plain(tensor) => {
                 let region = tensor.open(tensor.spec.dtype, Grid::of(&tensor.spec.shape))?;
                 workers.each_piece(
                     &cut(region.grid, [1, 1], workers.room()),
@@ -135,12 +121,16 @@ impl<'a> Dequantize<'a> {
 }
 
 impl Task for Dequantize<'_> {
-    fn source(&self) -> &Tensor {
-        self.sources[0].0.tensor()
+    fn action(&self) -> &'static str {
+        "dequantize"
     }
 
-    fn input_len(&self) -> u64 {
-        self.sources.iter().map(|(source, _)| source.tensor().spec.byte_len()).sum()
+    fn source(&self) -> &Tensor {
+        self.sources[0].0.stored()
+    }
+
+    fn sources(&self) -> Vec<&Tensor> {
+        self.sources.iter().map(|(source, _)| source.stored()).collect()
     }
 
     fn outputs(&self) -> Vec<Spec> {

@@ -1,15 +1,16 @@
 //! How compressed-tensors stores and describes each scheme.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use narrowcast::{BlockShape, DType, ScaleRule, Scheme};
 use narrowcast_checkpoint::files::tensor::Spec;
-use narrowcast_checkpoint::layouts::config::WHOLE;
+use narrowcast_checkpoint::layouts::config::needs_bf16;
+use narrowcast_checkpoint::layouts::written;
 use serde_json::{Value, json};
 
+use super::targets::Targets;
 use crate::arguments::{self, RuleName, SchemeName};
 
 /// The groups of int4 that servers have kernels for.
@@ -32,6 +33,9 @@ impl Format {
             SchemeName::Fp8Tensor => Scheme::FP8_TENSOR,
             SchemeName::Fp8Row => Scheme::FP8_ROW,
             SchemeName::Fp8Block => Scheme::FP8_BLOCK,
+            SchemeName::Int8Row => Scheme::INT8_ROW,
+            // Under the OCP's rule the largest values of a block can saturate, which would be most of the error.
+            SchemeName::Mxfp8 => Scheme::MXFP8.scale_rule(ScaleRule::RCeil),
             SchemeName::Int4Group => {
                 Scheme::INT4_GROUP.block(BlockShape::Group(arguments.group_size.unwrap_or(best)))
             }
@@ -72,12 +76,13 @@ impl Format {
         if self.scheme.scale_dtype == DType::F32 { self.scheme.scale_dtype(values) } else { self.scheme }
     }
 
-    pub fn is_fp8(self) -> bool {
-        self.scheme.element == DType::F8E4M3Fn
+    /// Whether codes share bytes, so that a layer has `weight_packed` and no `weight`.
+    pub fn is_packed(self) -> bool {
+        self.scheme.element.is_sub_byte()
     }
 
-    pub fn is_fp4(self) -> bool {
-        self.scheme.element == DType::F4E2M1
+    pub fn needs_bf16(self) -> bool {
+        needs_bf16(self.scheme.scale_dtype)
     }
 
     /// The length that must divide a row.
@@ -87,66 +92,34 @@ impl Format {
 
     /// The rows and columns that share a scale.
     pub fn block(self) -> [usize; 2] {
-        match self.scheme.block {
-            BlockShape::Group(len) => [1, len],
-            BlockShape::Tile(rows, cols) => [rows, cols],
-            BlockShape::Row => [1, WHOLE],
-            _ => [WHOLE, WHOLE],
-        }
+        written::block(self.scheme)
     }
 
-    /// The tensors that stand for `weight`: its codes, its scales, and for two schemes one more.
     pub fn parts(self, weight: &Spec) -> Vec<Spec> {
-        let ([rows, cols], [height, width]) = ([weight.shape[0], weight.shape[1]], self.block());
-        let part =
-            |leaf, dtype, shape: &[usize]| Spec { name: weight.sibling(leaf), dtype, shape: shape.into() };
-        let scales = |dtype| part("weight_scale", dtype, &[rows.div_ceil(height), cols.div_ceil(width)]);
-        let (fp8, fp4) = (
-            part("weight", DType::F8E4M3Fn, &weight.shape),
-            part("weight_packed", DType::U8, &[rows, cols / 2]),
-        );
-        match self.name {
-            SchemeName::Fp8Tensor => vec![fp8, part("weight_scale", weight.dtype, &[1])],
-            SchemeName::Fp8Row | SchemeName::Fp8Block => vec![fp8, scales(weight.dtype)],
-            SchemeName::Int4Group => vec![
-                part("weight_packed", DType::I32, &[rows, cols / 8]),
-                scales(weight.dtype),
-                part("weight_shape", DType::I64, &[2]),
-            ],
-            SchemeName::Mxfp4 => vec![fp4, scales(DType::U8)],
-            SchemeName::Nvfp4 => {
-                vec![fp4, scales(DType::F8E4M3Fn), part("weight_global_scale", DType::F32, &[1])]
-            }
-        }
+        written::parts(&weight.name, &weight.shape, self.scheme(weight.dtype))
     }
 
-    /// The `quantization_config`, with the patterns of the Linear layers that stay plain.
-    pub fn config(self, ignore: &BTreeSet<String>) -> Value {
+    /// The `quantization_config`.
+    pub fn config(self, targets: &Targets) -> Value {
         let activations = self.activations();
-        let fp8 = if activations.is_some() { "float-quantized" } else { "naive-quantized" };
+        let bytes = |format| if activations.is_some() { format } else { "naive-quantized" };
         let (format, strategy, scale_dtype) = match self.name {
-            SchemeName::Fp8Tensor => (fp8, "tensor", None),
-            SchemeName::Fp8Row => (fp8, "channel", None),
-            SchemeName::Fp8Block => (fp8, "block", None),
+            SchemeName::Fp8Tensor => (bytes("float-quantized"), "tensor", None),
+            SchemeName::Fp8Row => (bytes("float-quantized"), "channel", None),
+            SchemeName::Fp8Block => (bytes("float-quantized"), "block", None),
+            SchemeName::Int8Row => (bytes("int-quantized"), "channel", None),
+            SchemeName::Mxfp8 => ("mxfp8-quantized", "group", Some("torch.uint8")),
             SchemeName::Int4Group => ("pack-quantized", "group", None),
             SchemeName::Mxfp4 => ("mxfp4-pack-quantized", "group", Some("torch.uint8")),
             SchemeName::Nvfp4 => ("nvfp4-pack-quantized", "tensor_group", Some("torch.float8_e4m3fn")),
         };
-        let element = self.scheme.element;
-        json!({
-            "quant_method": "compressed-tensors",
-            "format": format,
-            "quantization_status": "compressed",
-            // transformers otherwise unpacks the weights only when the outermost module is first called, which
-            // `generate` on an encoder and decoder never does. Servers pass over this key.
-            "dequantize": true,
-            "config_groups": {"group_0": {
-                // Servers match this class under whatever names they give fused layers and experts.
-                "targets": ["Linear"],
+        let group = |targets: Vec<&str>, activations: Option<Value>| {
+            json!({
+                "targets": targets,
                 "format": format,
                 "weights": {
-                    "num_bits": element.bits(),
-                    "type": if element.is_float() { "float" } else { "int" },
+                    "num_bits": self.scheme.element.bits(),
+                    "type": self.kind(),
                     "strategy": strategy,
                     "group_size": self.group(),
                     "block_structure": (self.name == SchemeName::Fp8Block).then(|| self.block()),
@@ -155,8 +128,23 @@ impl Format {
                     "dynamic": false,
                 },
                 "input_activations": activations,
-            }},
-            "ignore": ignore,
+            })
+        };
+        // Servers match this class under whatever names they give fused layers and experts.
+        let layers = ["Linear"].into_iter().chain(targets.layers.iter().map(String::as_str));
+        let mut groups = json!({"group_0": group(layers.collect(), activations)});
+        if !targets.embeddings.is_empty() {
+            groups["group_1"] = group(targets.embeddings.iter().map(String::as_str).collect(), None);
+        }
+        json!({
+            "quant_method": "compressed-tensors",
+            "format": format,
+            "quantization_status": "compressed",
+            // transformers otherwise unpacks the weights only when the outermost module is first called, which
+            // `generate` on an encoder and decoder never does. Servers pass over this key.
+            "dequantize": true,
+            "config_groups": groups,
+            "ignore": targets.ignore,
         })
     }
 
@@ -166,18 +154,26 @@ impl Format {
             _ if self.is_weight_only => return None,
             // The servers' kernels for experts need a scale for each tensor on both sides, or on neither.
             SchemeName::Fp8Tensor => ("tensor", None),
-            SchemeName::Fp8Row => ("token", None),
-            SchemeName::Fp8Block => ("group", Some(self.block()[1])),
+            SchemeName::Fp8Row | SchemeName::Int8Row => ("token", None),
+            SchemeName::Fp8Block | SchemeName::Mxfp8 => ("group", Some(self.block()[1])),
             SchemeName::Int4Group | SchemeName::Mxfp4 | SchemeName::Nvfp4 => return None,
         };
-        Some(json!({
+        let mut activations = json!({
             "num_bits": 8,
-            "type": "float",
+            "type": self.kind(),
             "strategy": strategy,
             "group_size": group_size,
             "symmetric": true,
             "dynamic": true,
-        }))
+        });
+        if self.name == SchemeName::Mxfp8 {
+            activations["scale_dtype"] = "torch.uint8".into();
+        }
+        Some(activations)
+    }
+
+    fn kind(self) -> &'static str {
+        if self.scheme.element.is_float() { "float" } else { "int" }
     }
 }
 

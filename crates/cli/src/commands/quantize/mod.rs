@@ -1,110 +1,157 @@
 //! `quantize`: the weights of Linear layers, into a compressed-tensors model.
 
 mod choice;
+mod eligibility;
 mod error;
 mod format;
-mod servers;
+mod loaders;
+mod rows;
+mod summary;
+mod targets;
 mod task;
 
-use anyhow::{Result, bail};
-use indicatif::DecimalBytes;
-use narrowcast::DType;
-use narrowcast_checkpoint::files::folder::other_files;
-use narrowcast_checkpoint::files::model::Model;
-use narrowcast_checkpoint::layouts::config::{QUANTIZATION, dtype, model_type, set_dtype};
-use narrowcast_checkpoint::layouts::llama4;
-use narrowcast_checkpoint::layouts::recognise::recognise;
+use std::collections::HashMap;
 
-use self::choice::Choice;
+use anyhow::Result;
+use narrowcast::DType;
+use narrowcast_checkpoint::files::model::{Model, Object};
+use narrowcast_checkpoint::layouts::config::{
+    QUANTIZATION, dtype, model_type, remove_quantization, set_dtype,
+};
+use narrowcast_checkpoint::layouts::llama4;
+use narrowcast_checkpoint::layouts::pattern::Pattern;
+use narrowcast_checkpoint::values::Values;
+
+use self::choice::{Choice, Decision};
 use self::format::Format;
-use super::{Verdict, WORST};
+use self::summary::Summary;
+use self::targets::Targets;
+use super::dequantize::Dequantize;
+use super::{Verdict, patterns};
 use crate::arguments::{self, RuleName, SchemeName};
-use crate::convert::task::{Keep, Tally, Task};
-use crate::convert::{Change, Command, Conversion, Outcome};
-use crate::terminal::{counted, listed, say, warn};
+use crate::convert::task::Step;
+use crate::convert::{Change, Command, Conversion, Reason, Warnings};
 use crate::workers::Workers;
 
 pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict> {
-    let model = &Model::open(&arguments.paths.input)?;
-    let found = recognise(model)?;
-    if found.declared.method.is_some() || !found.weights.is_empty() {
-        let example =
-            found.weights.keys().next().map(|name| format!(", as `{name}` shows")).unwrap_or_default();
-        bail!(
-            "{}: it is already quantized{example}; `narrowcast dequantize` it first",
-            arguments.paths.input.display()
-        );
-    }
-    let unstacked = llama4::unstacked(model);
-    let choice = Choice::new(&unstacked, arguments)?;
-    // With nothing quantized, the output is a plain model.
-    let model = if choice.quantized.is_empty() { model } else { &unstacked };
-    servers::warnings(&choice).iter().for_each(|warning| warn(format_args!("warning: {warning}")));
-    let mut config = model.config.clone();
-    if !choice.quantized.is_empty() {
-        let config = config.get_or_insert_default();
-        config.insert(QUANTIZATION.into(), choice.format.config(&choice.ignore(model)));
-        if choice.format.is_fp4() && dtype(model) != Some(DType::BF16) && model_type(model).is_some() {
-            warn("warning: the config will say bfloat16, the only type in which transformers runs FP4");
-            config.entry("dtype").or_insert("".into());
-            set_dtype(config, DType::BF16);
+    let writing = &arguments.writing;
+    let (checkpoint, mut warnings) = (writing.open_input()?, Warnings::new(writing));
+    let unstacked = Vec::from_iter(checkpoint.models.iter().map(llama4::unstacked));
+    let values =
+        unstacked.iter().map(|model| Values::all(model, &writing.input, None)).collect::<Result<Vec<_>>>()?;
+    let named = unstacked
+        .iter()
+        .zip(&values)
+        .map(|(model, all)| (&**model, all.iter().map(|values| &values.spec().name)));
+    patterns::check_ignore(&arguments.ignore, named, &mut warnings);
+
+    let mut choices =
+        Vec::from_iter(unstacked.iter().zip(&values).map(|(model, all)| Choice::new(model, all, arguments)));
+    let format = Format::new(arguments, &Vec::from_iter(choices.iter().flat_map(Choice::quantized_specs)))?;
+    choices.iter_mut().try_for_each(|choice| choice.fit(format, arguments.servers_only))?;
+    arguments.include.iter().for_each(|pattern| check_include(pattern, &choices, &mut warnings));
+
+    let mut models = Vec::new();
+    for (choice, model) in choices.iter().zip(&checkpoint.models) {
+        if choice.quantized.is_empty() {
+            models.push(copy(choice, model));
+        } else {
+            loaders::warnings(choice, format, arguments.servers_only)
+                .iter()
+                .for_each(|warning| warnings.add(warning));
+            models.push(change(choice, format, &mut warnings));
         }
     }
-    let mut tasks = task::tasks(&choice.quantized, choice.format);
-    let kept = model.tensors.values().filter(|tensor| !choice.is_quantized(tensor));
-    tasks.extend(kept.map(|tensor| Box::new(Keep(tensor)) as Box<dyn Task>));
-    let (command, main) =
-        (command(arguments, &choice), Change { model, tasks, config, is_requantized: true });
-    let outcome = Conversion { command, main, companions: Vec::new(), files: &other_files(model) }
-        .run(&arguments.paths, workers)?;
-    report(model, &choice, &outcome)?;
+    let summary = Summary::new(&choices, format);
+    if summary.count == 0 {
+        warnings.add("no weight could be quantized, so the output is a plain copy");
+    }
+    let (command, files) = (command(arguments, format, &choices), &checkpoint.other_files());
+    drop(choices);
+    Conversion { writing, command, models, companions: Vec::new(), files }
+        .run(workers, warnings, &summary)?;
     Ok(Verdict::Clean)
 }
 
+fn check_include(pattern: &Pattern, choices: &[Choice<'_>], warnings: &mut Warnings) {
+    let matches = |model, (values, _): &Decision<'_>| patterns::matches(pattern, model, &values.spec().name);
+    if choices.iter().any(|choice| choice.quantized.iter().any(|decision| matches(choice.model, decision))) {
+        return;
+    }
+    let left = choices.iter().flat_map(|choice| choice.left.iter().map(|decision| (choice.model, decision)));
+    // A weight explains more than the bias beside it.
+    let example = left
+        .filter(|&(model, decision)| matches(model, decision))
+        .min_by_key(|(_, (values, _))| values.spec().shape.len() < 2);
+    warnings.add(match example {
+        Some((model, (values, reason))) => {
+            let name = model.full_name(&values.spec().name);
+            format!("--include {pattern} quantizes nothing: `{name}` stays as it is ({reason})")
+        }
+        None => format!("--include {pattern} matches no layer"),
+    });
+}
+
+/// For a model in which nothing is quantized. It stays as it is stored, and so do Llama 4's stacks.
+fn copy<'a>(choice: &Choice<'a>, stored: &'a Model) -> Change<'a> {
+    let mut reasons = HashMap::new();
+    for &(values, reason) in &choice.left {
+        let name = &values.stored().spec.name;
+        let stack = llama4::slot(name).filter(|_| !stored.tensors.contains_key(name));
+        reasons.insert(stack.map_or_else(|| name.clone(), |slot| slot.stack), reason);
+    }
+    Change::none(stored, |tensor| reasons.get(&tensor.spec.name).copied().unwrap_or(Reason::Scale))
+}
+
+fn change<'a>(choice: &Choice<'a>, format: Format, warnings: &mut Warnings) -> Change<'a> {
+    // The order of the tasks is that of the file, which must stay the same for an earlier release's run to be resumed.
+    let (mut steps, mut left) = (task::steps(&choice.quantized, format), choice.left.clone());
+    left.sort_by_key(|(values, _)| &values.spec().name);
+    steps.extend(left.into_iter().map(|(values, reason)| match values {
+        Values::Plain(tensor) => Step::keep(tensor, reason),
+        Values::Quantized(..) => Step::new(Dequantize::weight(values), reason),
+    }));
+    Change {
+        model: choice.model,
+        steps,
+        config: Some(config(choice, format, warnings)),
+        is_requantized: true,
+    }
+}
+
+fn config(choice: &Choice<'_>, format: Format, warnings: &mut Warnings) -> Object {
+    let (model, mut all) = (choice.model, choice.quantized.iter().chain(&choice.left));
+    let mut config = model.config.clone().unwrap_or_default();
+    remove_quantization(&mut config);
+    let read_as = all.find(|(values, _)| values.is_quantized()).map(|(values, _)| values.spec().dtype);
+    read_as.into_iter().for_each(|dtype| set_dtype(&mut config, dtype));
+    config.insert(QUANTIZATION.into(), format.config(&Targets::new(choice)));
+    if format.needs_bf16() && model_type(model).is_some() {
+        if dtype(model) != Some(DType::BF16) {
+            warnings.add(format_args!(
+                "the config will say bfloat16, the only type in which transformers runs {format}"
+            ));
+            config.entry("dtype").or_insert("".into());
+        }
+        set_dtype(&mut config, DType::BF16);
+    }
+    config
+}
+
 /// With the options on which the shards depend.
-fn command(arguments: &arguments::Quantize, choice: &Choice<'_>) -> Command {
-    let ignore: Vec<_> = arguments.ignore.iter().map(ToString::to_string).collect();
-    let mut text = format!("quantize --scheme {}", choice.format);
-    text.extend(ignore.iter().map(|pattern| format!(" --ignore {pattern}")));
+fn command(arguments: &arguments::Quantize, format: Format, choices: &[Choice<'_>]) -> Command {
+    let mut text = format!("quantize --scheme {format}{}", patterns::spelled("--ignore", &arguments.ignore));
+    text.push_str(&patterns::spelled("--include", &arguments.include));
     text.extend(arguments.servers_only.then_some(" --servers-only"));
     let searches = arguments.scale_rule == RuleName::Search;
     text.extend(searches.then_some(" --scale-rule search"));
     // Format 1 gave BERT's query, key and value a scale each, so its shards would not match the new ones.
     let is_changed = arguments.scheme == SchemeName::Nvfp4
-        && choice.quantized.iter().any(|weight| weight.spec.name.ends_with(".query.weight"));
+        && choices.iter().flat_map(Choice::quantized_specs).any(|spec| spec.name.ends_with(".query.weight"));
+    let ignore: Vec<_> = arguments.ignore.iter().map(ToString::to_string).collect();
     let pieces = vec![format!(" quantize Format {{ name: {:?},", arguments.scheme), format!(" {ignore:?} ")];
-    Command { text, in_format_1: (!is_changed && !searches).then_some(pieces) }
-}
-
-fn report(model: &Model, choice: &Choice<'_>, outcome: &Outcome) -> Result<()> {
-    let (before, after) = (model.byte_len(), outcome.byte_len);
-    if choice.quantized.is_empty() {
-        warn("warning: no weight could be quantized, so the output is a plain copy");
-    } else {
-        let (weights, saved) =
-            (counted(choice.quantized.len(), "weight"), 100.0 * (1.0 - after as f64 / before as f64));
-        let sizes = [before, after].map(DecimalBytes);
-        say(format_args!(
-            "Quantized {weights} to {}: {} to {}, {saved:.1}% saved.",
-            choice.format, sizes[0], sizes[1]
-        ))?;
-
-        let percent = |tally: &Tally| 100.0 * (tally.error / tally.energy.max(f64::MIN_POSITIVE)).sqrt();
-        let all = outcome.tallies.values().fold(Tally::default(), |all, &tally| all + tally);
-        say(format_args!(
-            "RMS error, as a share of the weights' RMS: {:.2}% in all, and worst in",
-            percent(&all)
-        ))?;
-        let mut layers: Vec<_> = outcome.tallies.iter().map(|(name, tally)| (percent(tally), name)).collect();
-        layers.sort_by(|a, b| b.0.total_cmp(&a.0));
-        layers
-            .iter()
-            .take(WORST)
-            .try_for_each(|(error, name)| say(format_args!("  {error:5.2}%  {name}")))?;
+    Command {
+        text,
+        in_format_1: (!is_changed && !searches && arguments.include.is_empty()).then_some(pieces),
     }
-    for (reason, weights) in &choice.left {
-        let names: Vec<_> = weights.iter().map(|weight| &weight.spec.name).collect();
-        say(format_args!("Left alone, {reason}: {}.", listed(&names)))?;
-    }
-    outcome.say_remarks()
 }

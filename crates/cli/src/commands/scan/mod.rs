@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use narrowcast::{DType, Stats};
-use narrowcast_checkpoint::files::folder::{Role, companions, other_files};
+use narrowcast_checkpoint::files::checkpoint::Checkpoint;
+use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::files::input::LFS_POINTER;
 use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::Tensor;
@@ -34,16 +35,19 @@ struct Survey {
 }
 
 pub fn run(arguments: &arguments::Scan, workers: &Workers) -> Result<Verdict> {
-    let model = &Model::open(&arguments.path)?;
-    let files = other_files(model);
-    let companions = companions(model, &files);
+    let checkpoint = Checkpoint::open(&arguments.path, arguments.common.variant.as_deref())?;
+    let files = checkpoint.other_files();
+    let companions = checkpoint.companions(&files);
     let readable = companions.iter().filter_map(|(_, companion)| companion.as_ref().ok());
-    let bar = progress(readable.chain([model]).map(Model::byte_len).sum())?;
+    let bar = progress(readable.chain(&checkpoint.models).map(Model::byte_len).sum())?;
 
     let mut report = Report::default();
-    scan(&mut report, model, workers, &bar)?;
+    for model in &checkpoint.models {
+        report.model = Some(model);
+        scan(&mut report, model, workers, &bar)?;
+    }
     for (name, companion) in &companions {
-        report.companion = Some((name, companion.as_ref().ok()));
+        (report.model, report.companion) = (companion.as_ref().ok(), Some(name.as_path()));
         match companion {
             Ok(companion) => scan(&mut report, companion, workers, &bar)?,
             Err(error) => report.problem(Finding::new(Kind::UnreadableFile, "", format!("{error:#}"))),
@@ -59,7 +63,7 @@ pub fn run(arguments: &arguments::Scan, workers: &Workers) -> Result<Verdict> {
         }
     }
     drop(bar);
-    if arguments.json { say_json(&report) } else { report.say() }?;
+    if arguments.common.json { say_json(&report) } else { report.say() }?;
     Ok(if report.problems.is_empty() { Verdict::Clean } else { Verdict::Problems })
 }
 
@@ -87,7 +91,7 @@ fn scan<'a>(report: &mut Report<'a>, model: &'a Model, workers: &Workers, bar: &
     add_flaws(report, model, &quantized);
     for (&(name, tensor), Survey { read_as, elements, values }) in tensors.iter().zip(&surveys) {
         let is_part = quantized.parts.contains(&**name);
-        let row = Row::new(tensor, &model.shards[tensor.shard].name, *read_as, elements);
+        let row = Row::new(model, tensor, *read_as, elements);
         let damage = |stats: &Stats| {
             format!("{} NaN and {} Inf", stats.nan_count, not_finite(stats) - stats.nan_count)
         };

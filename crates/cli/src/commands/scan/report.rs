@@ -1,5 +1,6 @@
 //! What `scan` found, as text and as JSON. The names of the fields are an interface.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::Tensor;
 use serde::Serialize;
 
-use crate::terminal::{counted, inert, say};
+use crate::terminal::{counted, say, say_table};
 
 #[derive(Default, Serialize)]
 pub struct Report<'a> {
@@ -18,9 +19,12 @@ pub struct Report<'a> {
     left_out: Vec<LeftOut>,
     summary: Summary,
     pub tensors: Vec<Row<'a>>,
-    /// The further files that findings are now about, since their tensors may have the names of the model's own.
+    /// The model that findings are now about.
     #[serde(skip)]
-    pub companion: Option<(&'a Path, Option<&'a Model>)>,
+    pub model: Option<&'a Model>,
+    /// Its first file, if it is a companion. Then its tensors may have the names of the main model's.
+    #[serde(skip)]
+    pub companion: Option<&'a Path>,
 }
 
 /// A file that may hold weights, and that was not checked.
@@ -41,7 +45,7 @@ struct Summary {
 #[derive(Serialize)]
 pub struct Finding<'a> {
     kind: Kind,
-    tensor: &'a str,
+    tensor: Cow<'a, str>,
     message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<String>,
@@ -64,7 +68,7 @@ pub enum Kind {
 
 #[derive(Serialize)]
 pub struct Row<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     pub file: String,
     pub dtype: &'static str,
     pub shape: &'a [usize],
@@ -83,12 +87,12 @@ pub struct Row<'a> {
 
 impl<'a> Finding<'a> {
     pub fn new(kind: Kind, tensor: &'a str, message: String) -> Self {
-        Self { kind, tensor, message, file: None }
+        Self { kind, tensor: tensor.into(), message, file: None }
     }
 }
 
 impl<'a> Row<'a> {
-    pub fn new(Tensor { spec, .. }: &'a Tensor, file: &Path, read_as: DType, stats: &Stats) -> Self {
+    pub fn new(model: &Model, Tensor { spec, shard, .. }: &'a Tensor, read_as: DType, stats: &Stats) -> Self {
         let first_bad_index = stats
             .first_non_finite
             .map(|index| if spec.dtype == DType::Complex64 { index / 2 } else { index });
@@ -98,8 +102,8 @@ impl<'a> Row<'a> {
             (0..spec.shape.len()).map(along).collect()
         };
         Self {
-            name: &spec.name,
-            file: file.display().to_string(),
+            name: model.full_name(&spec.name),
+            file: model.shards[*shard].name.display().to_string(),
             dtype: spec.dtype.name(),
             shape: &spec.shape,
             read_as: read_as.name(),
@@ -122,7 +126,7 @@ impl<'a> Row<'a> {
             Some(value) => format!("{value:.3e}"),
         };
         [
-            inert(self.name),
+            self.name.to_string(),
             if self.read_as == self.dtype {
                 self.dtype.into()
             } else {
@@ -156,11 +160,11 @@ impl<'a> Report<'a> {
     }
 
     fn placed(&self, finding: Finding<'a>) -> Finding<'a> {
-        let file = self.companion.map(|(first, model)| {
-            let shard = model.and_then(|model| Some(&model.shards[model.tensors.get(finding.tensor)?.shard]));
-            shard.map_or(first, |shard| &shard.name).display().to_string()
-        });
-        Finding { file, ..finding }
+        let shard =
+            self.model.and_then(|model| Some(&model.shards[model.tensors.get(&*finding.tensor)?.shard]));
+        let file = self.companion.map(|first| shard.map_or(first, |shard| &shard.name).display().to_string());
+        let full_name = self.model.map(|model| model.full_name(&finding.tensor).into_owned().into());
+        Finding { file, tensor: full_name.unwrap_or(finding.tensor), ..finding }
     }
 
     pub fn leave_out(&mut self, file: &Path, reason: &str) {
@@ -168,8 +172,6 @@ impl<'a> Report<'a> {
     }
 
     pub fn say(&self) -> Result<()> {
-        /// One absurd name should not pad every line.
-        const WIDEST: usize = 80;
         for (label, findings) in [("problem", &self.problems), ("warning", &self.warnings)] {
             for Finding { tensor, message, file, .. } in findings {
                 let parts = [label, file.as_deref().unwrap_or(""), tensor, message];
@@ -179,21 +181,8 @@ impl<'a> Report<'a> {
         self.left_out
             .iter()
             .try_for_each(|LeftOut { file, reason }| say(format_args!("left out: {file}: {reason}")))?;
-        let heading = ["tensor", "type", "shape", "NaN", "Inf", "first bad", "min", "max"].map(String::from);
-        let lines = || [heading.clone()].into_iter().chain(self.tensors.iter().map(Row::cells));
-        let widths = lines().fold([0; 8], |widths, cells| {
-            std::array::from_fn(|at| cells[at].chars().count().min(WIDEST).max(widths[at]))
-        });
-        for cells in lines() {
-            let padded = cells.iter().zip(widths).enumerate();
-            let padded =
-                padded.map(
-                    |(at, (cell, width))| {
-                        if at < 3 { format!("{cell:width$}") } else { format!("{cell:>width$}") }
-                    },
-                );
-            say(padded.collect::<Vec<_>>().join("  "))?;
-        }
+        let heading = ["tensor", "type", "shape", "NaN", "Inf", "first bad", "min", "max"];
+        say_table(heading, 3, || self.tensors.iter().map(Row::cells))?;
         let Summary { files, tensors, quantized_weights, bytes } = self.summary;
         say(format_args!(
             "{} and {} in {} ({}, {}, {}).",

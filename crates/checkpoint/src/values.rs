@@ -1,0 +1,124 @@
+//! A model's tensors as the values that they stand for, whether those are stored plain or quantized.
+
+use std::path::Path;
+
+use anyhow::Result;
+use narrowcast::{CastOptions, DType, ScopedContext, TensorView, TensorViewMut};
+
+use crate::files::model::Model;
+use crate::files::pieces::{Cutter, Grid, Piece};
+use crate::files::tensor::{Region, Spec, Tensor, sized};
+use crate::layouts::config;
+use crate::layouts::recognise::recognise;
+use crate::layouts::weight::Weight;
+
+pub enum Values<'a> {
+    Plain(&'a Tensor),
+    /// With the plain tensor that it is read as.
+    Quantized(Box<Weight<'a>>, Spec),
+}
+
+impl<'a> Values<'a> {
+    /// All those of a model that was opened from `path`, in the order of their names. Quantized weights are read as `to`,
+    /// or else in the model's main type.
+    ///
+    /// It fails if any weight is in a layout that cannot be read, since its codes would otherwise pass for values.
+    pub fn all(model: &'a Model, path: &Path, to: Option<DType>) -> Result<Vec<Self>> {
+        let found = recognise(model)?;
+        found.check_readable(model, path)?;
+        let plain = model.tensors.values().filter(|tensor| !found.parts.contains(&*tensor.spec.name));
+        let mut all: Vec<_> = plain.map(Self::Plain).collect();
+        let own_type = || main_type(model, &all).filter(|&dtype| dtype != DType::F64);
+        let dtype = to.or_else(own_type).unwrap_or(DType::BF16);
+        all.extend(found.weights.into_values().flatten().map(|weight| {
+            let spec = Spec { name: weight.name.clone(), dtype, shape: weight.plain_shape() };
+            Self::Quantized(weight.into(), spec)
+        }));
+        all.sort_by(|a, b| a.spec().name.cmp(&b.spec().name));
+        Ok(all)
+    }
+
+    pub fn spec(&self) -> &Spec {
+        match self {
+            Self::Plain(tensor) => &tensor.spec,
+            Self::Quantized(_, spec) => spec,
+        }
+    }
+
+    /// The tensor in the file: the values themselves, or their codes.
+    pub fn stored(&self) -> &'a Tensor {
+        match self {
+            Self::Plain(tensor) => tensor,
+            Self::Quantized(weight, _) => weight.codes.0,
+        }
+    }
+
+    pub fn is_quantized(&self) -> bool {
+        matches!(self, Self::Quantized(..))
+    }
+
+    /// Whether its rows are stored as columns.
+    pub fn is_transposed(&self) -> bool {
+        match self {
+            Self::Plain(tensor) => tensor.column_pitch.is_some(),
+            Self::Quantized(weight, _) => weight.is_transposed,
+        }
+    }
+
+    /// Cuts `grid`, which is its own or some of its rows, into pieces of whole blocks that are quick to read.
+    pub fn cut(&self, grid: Grid, block: [usize; 2], room: usize) -> Cutter {
+        (if self.is_transposed() { Cutter::deep } else { Cutter::new })(grid, block, room)
+    }
+
+    /// For reading pieces of the grid of its shape.
+    pub fn open(&self) -> Result<Reader<'_>> {
+        Ok(match self {
+            Self::Plain(tensor) => {
+                Reader::Plain(tensor.open(tensor.spec.dtype, Grid::of(&tensor.spec.shape))?)
+            }
+            Self::Quantized(weight, spec) => Reader::Quantized(weight, weight.open()?, spec.dtype),
+        })
+    }
+}
+
+/// The config's type if a plain tensor has it, and otherwise that of the largest plain float tensor.
+pub fn main_type(model: &Model, all: &[Values<'_>]) -> Option<DType> {
+    let (stated, plain) = (config::dtype(model), all.iter().filter(|values| !values.is_quantized()));
+    let floats = plain.map(Values::spec).filter(|spec| spec.dtype.is_float() && spec.dtype.bits() > 8);
+    floats.max_by_key(|spec| (Some(spec.dtype) == stated, spec.len())).map(|spec| spec.dtype)
+}
+
+pub enum Reader<'a> {
+    Plain(Region<'a>),
+    Quantized(&'a Weight<'a>, [Region<'a>; 2], DType),
+}
+
+impl Reader<'_> {
+    /// Reads any piece into `buffer`. The two `spare` ones are free again afterwards.
+    pub fn read<'b>(
+        &self,
+        context: &ScopedContext<'_>,
+        piece: &Piece,
+        buffer: &'b mut Vec<u8>,
+        spare: [&mut Vec<u8>; 2],
+    ) -> Result<TensorView<'b>> {
+        let (weight, regions, to) = match self {
+            Self::Plain(region) => return region.read(piece, buffer),
+            Self::Quantized(weight, regions, to) => (weight, regions, *to),
+        };
+        let bytes = sized(buffer, piece.len() * to.bits() / 8);
+        if weight.is_transposed {
+            let (stored, mut columns) = (piece.transposed(), vec![0; bytes.len()]);
+            weight.read_piece(context, (regions, spare), &stored, (to, &mut columns))?;
+            let rows = TensorView::from_bytes(to, &columns, &stored.shape())?.transpose(&[1, 0])?;
+            context.cast_into(
+                &rows,
+                CastOptions::new(),
+                &mut TensorViewMut::from_bytes(to, bytes, &piece.shape())?,
+            )?;
+        } else {
+            weight.read_piece(context, (regions, spare), piece, (to, bytes))?;
+        }
+        Ok(TensorView::from_bytes(to, bytes, &piece.shape())?)
+    }
+}

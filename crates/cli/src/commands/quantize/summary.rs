@@ -1,0 +1,86 @@
+//! What `quantize` says at the end of a run.
+
+use std::collections::BTreeMap;
+
+use narrowcast::DType;
+
+use super::choice::Choice;
+use super::format::Format;
+use crate::commands::{WORST, dequantize};
+use crate::convert::{Account, Outcome};
+use crate::terminal::{SHOWN, counted, listed};
+
+pub struct Summary {
+    format: Format,
+    /// How many weights are quantized.
+    pub count: usize,
+    /// A line for each reason for which a matrix is not.
+    left: Vec<String>,
+}
+
+impl Summary {
+    pub fn new(choices: &[Choice<'_>], format: Format) -> Self {
+        let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for choice in choices {
+            for (values, reason) in choice.left_matrices() {
+                let is_dequantized = values.is_quantized() && !choice.quantized.is_empty();
+                let fate = if is_dequantized { "Dequantized" } else { "Left alone" };
+                by_reason
+                    .entry(format!("{fate} ({reason})"))
+                    .or_default()
+                    .push(choice.model.full_name(&values.spec().name));
+            }
+        }
+        let mut left =
+            Vec::from_iter(by_reason.iter().map(|(reason, names)| format!("{reason}: {}.", listed(names))));
+        if by_reason.values().any(|names| names.len() > SHOWN) {
+            left.push("--dry-run and --json list every tensor.".into());
+        }
+        Self { format, count: choices.iter().map(|choice| choice.quantized.len()).sum(), left }
+    }
+
+    fn errors(&self, outcome: &Outcome) -> Vec<String> {
+        let percent = 100.0 * outcome.sum().relative_error().unwrap_or(0.0);
+        let mut lines =
+            vec![format!("RMS error, as a share of the weights' RMS: {percent:.2}% in all, and worst in")];
+        let errors =
+            outcome.tallies.iter().filter_map(|(name, tally)| Some((100.0 * tally.relative_error()?, name)));
+        let mut errors = Vec::from_iter(errors);
+        errors.sort_by(|a, b| b.0.total_cmp(&a.0));
+        lines.extend(errors.iter().take(WORST).map(|(error, name)| format!("  {error:5.2}%  {name}")));
+        lines
+    }
+}
+
+impl Account for Summary {
+    fn warnings(&self, outcome: &Outcome) -> Vec<String> {
+        // Only f16 is narrow enough to lose values, and its warnings are those of any wide type.
+        dequantize::warnings(outcome, DType::F16)
+    }
+
+    fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {
+        let mut lines = Vec::new();
+        if self.count > 0 {
+            let ([before, after], format) = (outcome.byte_lens.map(|len| len as f64), self.format);
+            let verb = if is_dry_run { "Would quantize" } else { "Quantized" };
+            let (share, change) =
+                (100.0 * (1.0 - after / before).abs(), if after <= before { "saved" } else { "more" });
+            lines.push(format!(
+                "{verb} {} to {format}: {}, {share:.1}% {change}.",
+                counted(self.count, "weight"),
+                outcome.sizes()
+            ));
+            lines.extend((!is_dry_run).then(|| self.errors(outcome)).into_iter().flatten());
+            if format.is_packed() {
+                lines.push(
+                    "Four bits without calibration can cost a small model much of its quality, and the RMS error does \
+                     not show that. Test the result; docs/choosing.md compares the schemes."
+                        .into(),
+                );
+            }
+        }
+        // A dry run has listed them all.
+        lines.extend(self.left.iter().filter(|_| !is_dry_run).cloned());
+        lines
+    }
+}
