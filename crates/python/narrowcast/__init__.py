@@ -10,7 +10,11 @@ scalars. A torch tensor gives a torch tensor where torch has the type.
 
 import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, also in worker processes)
 
-from . import gguf as gguf  # Not in __all__, where it would hide a user's own import of the package gguf.
+# The names that are imported `as` themselves are not in __all__, where they would hide others' gguf, load and save.
+from . import gguf as gguf
+from ._checkpoint import load as load
+from ._checkpoint import save as save
+from ._fake_quantize import fake_quantize
 from ._native import (
     MismatchError,
     Packed,
@@ -43,10 +47,13 @@ from ._native import (
     top_k,
     unpack,
 )
-from ._quantize import Quantized, dequantize, quantize
+from ._quantize import GlobalScale, Quantized, dequantize, quantize
 from ._stats import Stats, stats
+from ._to_torch import to_torch
+from ._types import SchemeName as SchemeName
 
 __all__ = [
+    "GlobalScale",
     "MismatchError",
     "Packed",
     "Quantized",
@@ -63,6 +70,7 @@ __all__ = [
     "dequantize",
     "dequantize_linear",
     "dynamic_quantize_linear",
+    "fake_quantize",
     "is_checked",
     "is_inf",
     "is_nan",
@@ -80,6 +88,7 @@ __all__ = [
     "split",
     "split_to_sequence",
     "stats",
+    "to_torch",
     "top_k",
     "unpack",
 ]

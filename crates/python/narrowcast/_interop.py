@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from ._native import from_dlpack
+from ._native import Packed, from_dlpack
 from ._slices import packed_bytes as packed_bytes  # for the extension
 
 Array = npt.NDArray[Any]
 
 
-def as_input(x: Any) -> tuple[Array, bool]:
+def as_input(x: Any) -> tuple[Array | Packed, bool]:
     """A view of `x`, or for lists and scalars a new array; and whether `x` is a torch tensor."""
-    if _is_torch(x):
+    if is_torch_pairs(x):
+        return as_packed(x, may_copy=True), True
+    if is_torch(x):
         # A lazily negated or conjugated tensor holds other values in memory than it shows.
         return _torch_view(x.detach().resolve_conj().resolve_neg()), True
     if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
@@ -37,14 +39,14 @@ def typed(x: Any, dtype: str) -> Any:
     return array
 
 
-def as_output(out: Any) -> tuple[Array, bool]:
+def as_output(out: Any) -> tuple[Array | Packed, bool]:
     """Like `as_input`, for the kinds of object that are known to be meant for writing."""
-    if _is_torch(out):
+    if is_torch(out):
         if out.requires_grad or out.is_conj() or out.is_neg():
             raise ValueError("out must not require grad, or be a lazily negated or conjugated view")
         # So that autograd notices if it had saved this tensor.
         sys.modules["torch"].autograd.graph.increment_version(out)
-        return _torch_view(out), True
+        return as_packed(out, may_copy=False) if is_torch_pairs(out) else _torch_view(out), True
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, a torch tensor or a Packed, not {type(out).__name__}")
     _refuse_masked(out)
@@ -55,11 +57,39 @@ def as_bytes(data: Any) -> Array:
     """A flat view of the bytes of a `Packed`."""
     is_tensor = hasattr(data, "__array__") or hasattr(data, "__dlpack__")
     array = as_input(data)[0] if is_tensor else np.asarray(memoryview(data))
+    if isinstance(array, Packed):
+        return array.data
     if array.dtype != np.uint8:
         raise TypeError(f"packed data must be uint8, not {array.dtype}")
     if not array.flags.c_contiguous:
         raise ValueError("packed data must be contiguous")
     return array if array.ndim == 1 else array.reshape(-1)
+
+
+def is_torch(x: Any) -> bool:
+    # Whoever has a torch tensor has imported torch.
+    return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_torch_pairs(x: Any) -> bool:
+    """Whether `x` has torch's type for a byte that holds two FP4 codes."""
+    return is_torch(x) and x.dtype is getattr(sys.modules["torch"], "float4_e2m1fn_x2", None)
+
+
+def as_packed(pairs: Any, *, may_copy: bool) -> Packed:
+    """The codes of such a tensor. Its last axis counts pairs, so theirs is twice as long."""
+    data = _torch_view(pairs.detach().view(sys.modules["torch"].uint8))
+    *outer, last = data.shape or (1,)
+    return Packed(np.ascontiguousarray(data) if may_copy else data, "float4_e2m1fn", (*outer, 2 * last))
+
+
+def to_torch_pairs(packed: Packed) -> Any:
+    import torch
+
+    *outer, last = packed.shape or (1,)
+    if last % 2:
+        raise ValueError(f"float4_e2m1fn_x2 holds pairs along the last axis, which is odd in the shape {packed.shape}")
+    return torch.from_numpy(packed.data.reshape(*outer, last // 2)).view(torch.float4_e2m1fn_x2)
 
 
 def as_torch(array: Array) -> Any:
@@ -115,11 +145,6 @@ def copy_strings(parts: list[Array], outs: list[Array]) -> None:
     # The copies guard against outputs that overlap the input.
     for part, out in zip([part.copy() for part in parts], outs, strict=True):
         out[...] = part
-
-
-def _is_torch(x: Any) -> bool:
-    # Whoever has a torch tensor has imported torch.
-    return isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _torch_view(tensor: Any) -> Array:

@@ -1,18 +1,21 @@
+import os
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsIndex, TypeAlias, final
+from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, TypeVar, final, overload, type_check_only
 
 import numpy as np
 import numpy.typing as npt
+from typing_extensions import Unpack
 
-# A NumPy array, a `Packed`, a DLPack producer, a list or a scalar. Results are arrays, torch tensors or `Packed`.
-_Tensor: TypeAlias = Any
-# A NumPy, ml_dtypes or torch dtype, its name, or ONNX's name or number.
-_DType: TypeAlias = Any
+from ._types import Array, Block, DType, Input, Out, ScaleRule, SchemeName, SubByteName, Torch, TorchLike
+
 _Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
-_RoundMode: TypeAlias = Literal["up", "down", "nearest", "stochastic"]
+_Factors: TypeAlias = tuple[float | None, float | None]
+_Parts: TypeAlias = tuple[Scheme, Any, Any, _Factors]
+_Indices = TypeVar("_Indices", bound=Array | TorchLike)
 
 __all__ = [
+    "Checkpoint",
     "MismatchError",
     "Packed",
     "Scheme",
@@ -28,6 +31,7 @@ __all__ = [
     "dequantize_gguf",
     "dequantize_linear",
     "dynamic_quantize_linear",
+    "fake_quantize",
     "from_dlpack",
     "gguf_formats",
     "is_checked",
@@ -42,6 +46,7 @@ __all__ = [
     "reduce_max",
     "reduce_max_abs",
     "reduce_min",
+    "save",
     "self_test",
     "set_backend",
     "set_checked",
@@ -59,7 +64,7 @@ class MismatchError(RuntimeError): ...
 
 @final
 class Packed:
-    def __new__(cls, data: Any, dtype: _DType, shape: _Integers) -> Packed: ...
+    def __new__(cls, data: Any, dtype: DType, shape: _Integers) -> Packed: ...
     @property
     def data(self) -> npt.NDArray[np.uint8]: ...
     @property
@@ -72,11 +77,11 @@ class Packed:
 class Scheme:
     def __new__(
         cls,
-        base: Scheme | str | None = None,
-        element: _DType | None = None,
-        block: str | int | tuple[int, int] | None = None,
-        scale_dtype: _DType | None = None,
-        scale_rule: str | None = None,
+        base: Scheme | SchemeName | None = None,
+        element: DType | None = None,
+        block: Block | None = None,
+        scale_dtype: DType | None = None,
+        scale_rule: ScaleRule | None = None,
         axis: SupportsIndex | None = None,
     ) -> Scheme: ...
     def __eq__(self, other: object, /) -> bool: ...
@@ -84,151 +89,310 @@ class Scheme:
     @property
     def element(self) -> np.dtype[Any]: ...
     @property
-    def block(self) -> str | int | tuple[int, int]: ...
+    def block(self) -> Block: ...
     @property
     def scale_dtype(self) -> np.dtype[Any]: ...
     @property
-    def scale_rule(self) -> str: ...
+    def scale_rule(self) -> ScaleRule: ...
     @property
     def axis(self) -> int: ...
+    @property
+    def _parts(self) -> tuple[str, Block, str, ScaleRule, int]: ...
 
+@final
+class Checkpoint:
+    def __new__(cls, path: str | os.PathLike[str], variant: str | None) -> Checkpoint: ...
+    def names(self) -> list[str]: ...
+    def read(self, name: str) -> tuple[list[tuple[Array, str, list[int]]], Scheme | None, _Factors]: ...
+
+@type_check_only
+class _Cast(TypedDict, total=False):
+    saturate: bool
+    round_mode: Literal["up", "down", "nearest", "stochastic"]
+    seed: int | None
+    offset: int
+
+@type_check_only
+class _Reduce(TypedDict, total=False):
+    keepdims: bool
+    noop_with_empty_axes: bool
+
+@type_check_only
+class _Search(TypedDict, total=False):
+    keepdims: bool
+    select_last_index: bool
+    dtype: DType | None
+
+@type_check_only
+class _TopK(TypedDict, total=False):
+    largest: bool
+    index_dtype: DType | None
+
+@type_check_only
+class _Dequantize(TypedDict, total=False):
+    axis: SupportsIndex
+    block_size: SupportsIndex
+    output_dtype: DType | None
+
+@type_check_only
+class _Quantize(_Dequantize, total=False):
+    saturate: bool
+    precision: DType | None
+
+@type_check_only
+class _IsInf(TypedDict, total=False):
+    detect_negative: bool
+    detect_positive: bool
+
+@overload
+def cast(x: Input, to: DType, *, packed: bool = False, out: Out, **options: Unpack[_Cast]) -> Out: ...
+@overload
+def cast(x: Input, to: SubByteName, *, packed: Literal[True], out: None = None, **options: Unpack[_Cast]) -> Packed: ...
+@overload
 def cast(
-    x: _Tensor,
-    to: _DType,
-    *,
-    saturate: bool = True,
-    round_mode: _RoundMode = "up",
-    seed: int | None = None,
-    offset: int = 0,
-    packed: bool = False,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
+    x: Input, to: SubByteName, *, packed: Literal[False] = False, out: None = None, **options: Unpack[_Cast]
+) -> Array: ...
+@overload
+def cast(
+    x: Torch, to: DType, *, packed: Literal[False] = False, out: None = None, **options: Unpack[_Cast]
+) -> Torch: ...
+@overload
+def cast(x: Torch, to: DType, *, packed: bool, out: None = None, **options: Unpack[_Cast]) -> Torch | Packed: ...
+@overload
+def cast(
+    x: Input, to: DType, *, packed: Literal[False] = False, out: None = None, **options: Unpack[_Cast]
+) -> Array: ...
+@overload
+def cast(x: Input, to: DType, *, packed: bool, out: None = None, **options: Unpack[_Cast]) -> Array | Packed: ...
+@overload
+def cast_like(x: Input, like: Input, *, packed: bool = False, out: Out, **options: Unpack[_Cast]) -> Out: ...
+@overload
 def cast_like(
-    x: _Tensor,
-    like: _Tensor,
-    *,
-    saturate: bool = True,
-    round_mode: _RoundMode = "up",
-    seed: int | None = None,
-    offset: int = 0,
-    packed: bool = False,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
-def reduce_max(
-    x: _Tensor,
-    axes: _Integers | None = None,
-    *,
-    keepdims: bool = True,
-    noop_with_empty_axes: bool = False,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
-def reduce_min(
-    x: _Tensor,
-    axes: _Integers | None = None,
-    *,
-    keepdims: bool = True,
-    noop_with_empty_axes: bool = False,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
+    x: Torch, like: Input, *, packed: Literal[False] = False, out: None = None, **options: Unpack[_Cast]
+) -> Torch: ...
+@overload
+def cast_like(x: Torch, like: Input, *, packed: bool, out: None = None, **options: Unpack[_Cast]) -> Torch | Packed: ...
+@overload
+def cast_like(
+    x: Input, like: Input, *, packed: Literal[False] = False, out: None = None, **options: Unpack[_Cast]
+) -> Array: ...
+@overload
+def cast_like(x: Input, like: Input, *, packed: bool, out: None = None, **options: Unpack[_Cast]) -> Array | Packed: ...
+@overload
+def reduce_max(x: Input, axes: _Integers | None = None, *, out: Out, **options: Unpack[_Reduce]) -> Out: ...
+@overload
+def reduce_max(x: Torch, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]) -> Torch: ...
+@overload
+def reduce_max(x: Packed, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]) -> Packed: ...
+@overload
+def reduce_max(x: Input, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]) -> Array: ...
+@overload
+def reduce_min(x: Input, axes: _Integers | None = None, *, out: Out, **options: Unpack[_Reduce]) -> Out: ...
+@overload
+def reduce_min(x: Torch, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]) -> Torch: ...
+@overload
+def reduce_min(x: Packed, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]) -> Packed: ...
+@overload
+def reduce_min(x: Input, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]) -> Array: ...
+@overload
+def reduce_max_abs(x: Input, axes: _Integers | None = None, *, out: Out, **options: Unpack[_Reduce]) -> Out: ...
+@overload
 def reduce_max_abs(
-    x: _Tensor,
-    axes: _Integers | None = None,
-    *,
-    keepdims: bool = True,
-    noop_with_empty_axes: bool = False,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
-def arg_max(
-    x: _Tensor,
-    axis: SupportsIndex = 0,
-    *,
-    keepdims: bool = True,
-    select_last_index: bool = False,
-    dtype: _DType | None = None,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
-def arg_min(
-    x: _Tensor,
-    axis: SupportsIndex = 0,
-    *,
-    keepdims: bool = True,
-    select_last_index: bool = False,
-    dtype: _DType | None = None,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
+    x: Torch, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]
+) -> Torch: ...
+@overload
+def reduce_max_abs(
+    x: Packed, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]
+) -> Packed: ...
+@overload
+def reduce_max_abs(
+    x: Input, axes: _Integers | None = None, *, out: None = None, **options: Unpack[_Reduce]
+) -> Array: ...
+@overload
+def arg_max(x: Input, axis: SupportsIndex = 0, *, out: Out, **options: Unpack[_Search]) -> Out: ...
+@overload
+def arg_max(x: Torch, axis: SupportsIndex = 0, *, out: None = None, **options: Unpack[_Search]) -> Torch: ...
+@overload
+def arg_max(x: Input, axis: SupportsIndex = 0, *, out: None = None, **options: Unpack[_Search]) -> Array: ...
+@overload
+def arg_min(x: Input, axis: SupportsIndex = 0, *, out: Out, **options: Unpack[_Search]) -> Out: ...
+@overload
+def arg_min(x: Torch, axis: SupportsIndex = 0, *, out: None = None, **options: Unpack[_Search]) -> Torch: ...
+@overload
+def arg_min(x: Input, axis: SupportsIndex = 0, *, out: None = None, **options: Unpack[_Search]) -> Array: ...
+@overload
 def top_k(
-    x: _Tensor,
-    k: SupportsIndex,
-    axis: SupportsIndex = -1,
-    *,
-    largest: bool = True,
-    index_dtype: _DType | None = None,
-    out: tuple[_Tensor, _Tensor] | None = None,
-) -> tuple[_Tensor, _Tensor]: ...
-def stats(x: _Tensor) -> tuple[int, int, int, int | None, float | None, float | None]: ...
+    x: Input, k: SupportsIndex, axis: SupportsIndex = -1, *, out: tuple[Out, _Indices], **options: Unpack[_TopK]
+) -> tuple[Out, _Indices]: ...
+@overload
+def top_k(
+    x: Torch, k: SupportsIndex, axis: SupportsIndex = -1, *, out: None = None, **options: Unpack[_TopK]
+) -> tuple[Torch, Torch]: ...
+@overload
+def top_k(
+    x: Input, k: SupportsIndex, axis: SupportsIndex = -1, *, out: None = None, **options: Unpack[_TopK]
+) -> tuple[Array, Array]: ...
+@overload
 def quantize_linear(
-    x: _Tensor,
-    scale: _Tensor,
-    zero_point: _Tensor | None = None,
+    x: Input,
+    scale: Input,
+    zero_point: Input | None = None,
     *,
-    axis: SupportsIndex = 1,
-    block_size: SupportsIndex = 0,
-    output_dtype: _DType | None = None,
-    saturate: bool = True,
-    precision: _DType | None = None,
     packed: bool = False,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
-def dequantize_linear(
-    x: _Tensor,
-    scale: _Tensor,
-    zero_point: _Tensor | None = None,
+    out: Out,
+    **options: Unpack[_Quantize],
+) -> Out: ...
+@overload
+def quantize_linear(
+    x: Torch,
+    scale: Input,
+    zero_point: Input | None = None,
     *,
-    axis: SupportsIndex = 1,
-    block_size: SupportsIndex = 0,
-    output_dtype: _DType | None = None,
-    out: _Tensor | None = None,
-) -> _Tensor: ...
-def dynamic_quantize_linear(x: _Tensor, *, out: _Tensor | None = None) -> tuple[_Tensor, float, int]: ...
-def quantize(
-    x: _Tensor,
-    scheme: Scheme | str,
-    tensor_factors: tuple[float | None, float | None],
-    rounding: tuple[str, int | None, int],
+    packed: Literal[False] = False,
+    out: None = None,
+    **options: Unpack[_Quantize],
+) -> Torch: ...
+@overload
+def quantize_linear(
+    x: Torch,
+    scale: Input,
+    zero_point: Input | None = None,
+    *,
     packed: bool,
-    out: tuple[_Tensor, _Tensor] | None,
-) -> tuple[_Tensor, _Tensor, float | None]: ...
-def dequantize(
-    scheme: Scheme | str, codes: _Tensor, scales: _Tensor, tensor_scale: float | None, to: _DType, out: _Tensor | None
-) -> _Tensor: ...
-def is_nan(x: _Tensor, *, out: _Tensor | None = None) -> _Tensor: ...
-def is_inf(
-    x: _Tensor, *, detect_negative: bool = True, detect_positive: bool = True, out: _Tensor | None = None
-) -> _Tensor: ...
-def split_to_sequence(
-    x: _Tensor,
-    split: _Integers | None = None,
+    out: None = None,
+    **options: Unpack[_Quantize],
+) -> Torch | Packed: ...
+@overload
+def quantize_linear(
+    x: Input,
+    scale: Input,
+    zero_point: Input | None = None,
     *,
-    axis: SupportsIndex = 0,
-    keepdims: bool = True,
-    out: Sequence[_Tensor] | None = None,
-) -> list[_Tensor]: ...
+    packed: Literal[False] = False,
+    out: None = None,
+    **options: Unpack[_Quantize],
+) -> Array: ...
+@overload
+def quantize_linear(
+    x: Input,
+    scale: Input,
+    zero_point: Input | None = None,
+    *,
+    packed: bool,
+    out: None = None,
+    **options: Unpack[_Quantize],
+) -> Array | Packed: ...
+@overload
+def dequantize_linear(
+    x: Input, scale: Input, zero_point: Input | None = None, *, out: Out, **options: Unpack[_Dequantize]
+) -> Out: ...
+@overload
+def dequantize_linear(
+    x: Torch, scale: Input, zero_point: Input | None = None, *, out: None = None, **options: Unpack[_Dequantize]
+) -> Torch: ...
+@overload
+def dequantize_linear(
+    x: Packed, scale: Torch, zero_point: Input | None = None, *, out: None = None, **options: Unpack[_Dequantize]
+) -> Torch: ...
+@overload
+def dequantize_linear(
+    x: Input, scale: Input, zero_point: Input | None = None, *, out: None = None, **options: Unpack[_Dequantize]
+) -> Array: ...
+@overload
+def dynamic_quantize_linear(x: Input, *, out: Out) -> tuple[Out, float, int]: ...
+@overload
+def dynamic_quantize_linear(x: Torch, *, out: None = None) -> tuple[Torch, float, int]: ...
+@overload
+def dynamic_quantize_linear(x: Input, *, out: None = None) -> tuple[Array, float, int]: ...
+@overload
+def is_nan(x: Input, *, out: Out) -> Out: ...
+@overload
+def is_nan(x: Torch, *, out: None = None) -> Torch: ...
+@overload
+def is_nan(x: Input, *, out: None = None) -> Array: ...
+@overload
+def is_inf(x: Input, *, out: Out, **options: Unpack[_IsInf]) -> Out: ...
+@overload
+def is_inf(x: Torch, *, out: None = None, **options: Unpack[_IsInf]) -> Torch: ...
+@overload
+def is_inf(x: Input, *, out: None = None, **options: Unpack[_IsInf]) -> Array: ...
+@overload
+def split_to_sequence(
+    x: Input, split: _Integers | None = None, *, out: Sequence[Out], axis: SupportsIndex = 0, keepdims: bool = True
+) -> list[Out]: ...
+@overload
+def split_to_sequence(
+    x: Torch, split: _Integers | None = None, *, out: None = None, axis: SupportsIndex = 0, keepdims: bool = True
+) -> list[Torch]: ...
+@overload
+def split_to_sequence(
+    x: Packed, split: _Integers | None = None, *, out: None = None, axis: SupportsIndex = 0, keepdims: bool = True
+) -> list[Packed]: ...
+@overload
+def split_to_sequence(
+    x: Input, split: _Integers | None = None, *, out: None = None, axis: SupportsIndex = 0, keepdims: bool = True
+) -> list[Array]: ...
+@overload
 def split(
-    x: _Tensor,
+    x: Input,
     split: Iterable[SupportsIndex] | None = None,
     *,
+    out: Sequence[Out],
     num_outputs: SupportsIndex | None = None,
     axis: SupportsIndex = 0,
-    out: Sequence[_Tensor] | None = None,
-) -> list[_Tensor]: ...
-def concat(
-    parts: Iterable[_Tensor], axis: SupportsIndex = 0, *, new_axis: bool = False, out: _Tensor | None = None
-) -> _Tensor: ...
+) -> list[Out]: ...
+@overload
+def split(
+    x: Torch,
+    split: Iterable[SupportsIndex] | None = None,
+    *,
+    out: None = None,
+    num_outputs: SupportsIndex | None = None,
+    axis: SupportsIndex = 0,
+) -> list[Torch]: ...
+@overload
+def split(
+    x: Packed,
+    split: Iterable[SupportsIndex] | None = None,
+    *,
+    out: None = None,
+    num_outputs: SupportsIndex | None = None,
+    axis: SupportsIndex = 0,
+) -> list[Packed]: ...
+@overload
+def split(
+    x: Input,
+    split: Iterable[SupportsIndex] | None = None,
+    *,
+    out: None = None,
+    num_outputs: SupportsIndex | None = None,
+    axis: SupportsIndex = 0,
+) -> list[Array]: ...
+@overload
+def concat(parts: Iterable[Input], axis: SupportsIndex = 0, *, out: Out, new_axis: bool = False) -> Out: ...
+@overload
+def concat(parts: Iterable[Torch], axis: SupportsIndex = 0, *, out: None = None, new_axis: bool = False) -> Torch: ...
+@overload
+def concat(parts: Iterable[Packed], axis: SupportsIndex = 0, *, out: None = None, new_axis: bool = False) -> Packed: ...
+@overload
+def concat(parts: Iterable[Input], axis: SupportsIndex = 0, *, out: None = None, new_axis: bool = False) -> Array: ...
+def stats(x: Input) -> tuple[int, int, int, int | None, float | None, float | None]: ...
+def quantize(
+    x: Input,
+    scheme: Scheme,
+    tensor_factors: _Factors,
+    rounding: tuple[str, int | None, int],
+    packed: bool,
+    out: tuple[Any, Any] | None,
+) -> tuple[Any, Any, float | None]: ...
+def dequantize(parts: _Parts, to: DType, out: Any) -> Any: ...
+def fake_quantize(x: Input, scheme: Scheme, tensor_factors: _Factors, out: Any) -> Any: ...
+def save(path: str | os.PathLike[str], tensors: list[tuple[str, Any, _Parts | None]]) -> None: ...
 def gguf_formats() -> list[tuple[str, int, int]]: ...
-def quantize_gguf(x: _Tensor, format: str | int, importance: _Tensor | None, out: _Tensor | None) -> _Tensor: ...
-def dequantize_gguf(data: _Tensor, format: str | int, to: _DType | None, out: _Tensor | None) -> _Tensor: ...
-def pack(x: _Tensor) -> Packed: ...
-def unpack(packed: Packed) -> npt.NDArray[Any]: ...
+def quantize_gguf(x: Any, format: str | int, importance: Any, out: Any) -> Any: ...
+def dequantize_gguf(data: Any, format: str | int, to: DType | None, out: Any) -> Any: ...
+def pack(x: Input) -> Packed: ...
+def unpack(packed: Packed) -> Array: ...
 def backends() -> list[str]: ...
 def backend() -> str: ...
 def set_backend(name: str) -> None: ...
@@ -238,4 +402,4 @@ def num_threads() -> int: ...
 def set_num_threads(n: int) -> None: ...
 def self_test() -> None: ...
 def onnx_keywords(op_type: str, opset: int, attributes: dict[str, Any]) -> dict[str, Any]: ...
-def from_dlpack(capsule: object, storage: object | None = None) -> npt.NDArray[Any]: ...
+def from_dlpack(capsule: object, storage: object | None = None) -> Array: ...

@@ -1,9 +1,9 @@
 """One-pass statistics."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from . import _native
+from ._types import Input
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,6 @@ class Stats:
     max: float | None
 
 
-def stats(x: Any) -> Stats:
+def stats(x: Input) -> Stats:
     """Counts the NaNs and infinities of `x`, which has any float type, packed or not, and finds its finite range."""
     return Stats(*_native.stats(x))

@@ -10,9 +10,10 @@ A format is one of the names in `FORMATS`, or the `gguf` package's `GGMLQuantiza
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 from . import _native
+from ._types import Array, DType, Input, Out, Torch
 
 __all__ = ["FORMATS", "Block", "dequantize", "quantize"]
 
@@ -27,6 +28,12 @@ class Block(NamedTuple):
 FORMATS: Mapping[str, Block] = MappingProxyType({name: Block(*sizes) for name, *sizes in _native.gguf_formats()})
 
 
+@overload
+def quantize(x: Input, format: str | int, importance: Input | None = ..., *, out: Out) -> Out: ...
+@overload
+def quantize(x: Torch, format: str | int, importance: Input | None = ..., *, out: None = ...) -> Torch: ...
+@overload
+def quantize(x: Input, format: str | int, importance: Input | None = ..., *, out: None = ...) -> Array: ...
 def quantize(x: Any, format: str | int, importance: Any = None, *, out: Any = None) -> Any:
     """Quantizes each row of `x`, which is float32, float16 or bfloat16, finite, and a whole number of blocks.
 
@@ -36,6 +43,12 @@ def quantize(x: Any, format: str | int, importance: Any = None, *, out: Any = No
     return _native.quantize_gguf(x, format, importance, out)
 
 
+@overload
+def dequantize(data: Input, format: str | int, to: DType | None = ..., *, out: Out) -> Out: ...
+@overload
+def dequantize(data: Torch, format: str | int, to: DType | None = ..., *, out: None = ...) -> Torch: ...
+@overload
+def dequantize(data: Input, format: str | int, to: DType | None = ..., *, out: None = ...) -> Array: ...
 def dequantize(data: Any, format: str | int, to: Any = None, *, out: Any = None) -> Any:
     """The values of the blocks `data`, which is uint8. `to` is float32, float16 or bfloat16.
 

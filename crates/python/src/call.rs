@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 
 use crate::array::AxisOrder;
 use crate::execute;
-use crate::objects::Object;
+use crate::objects::{Object, interop};
 use crate::operand::{Described, Operand, describe};
 
 /// Where a result goes: into the caller's `out`, or else into a new tensor.
@@ -19,13 +19,20 @@ pub struct Destination<'py> {
     given: Option<(Object<'py>, Operand<'py>)>,
     /// Whether a result of a sub-byte type must be a `Packed`.
     packed: bool,
+    /// Whether a new result is wanted as `torch.float4_e2m1fn_x2`.
+    is_torch_pairs: bool,
 }
 
 impl<'py> Destination<'py> {
     #[inline]
     pub fn new(out: Option<Object<'py>>, packed: bool) -> PyResult<Self> {
         let given = out.map(|out| Operand::output(&out).map(|operand| (out, operand))).transpose()?;
-        Ok(Self { given, packed })
+        Ok(Self { given, packed, is_torch_pairs: false })
+    }
+
+    #[inline]
+    pub fn in_torch_pairs(self, is_torch_pairs: bool) -> Self {
+        Self { packed: self.packed || is_torch_pairs, is_torch_pairs, ..self }
     }
 
     /// For an operator that keeps the type of `x`. A new result is packed if that is.
@@ -64,7 +71,11 @@ impl<'py> Destination<'py> {
     /// What the call returns, once `place` has been filled from `inputs`.
     #[inline]
     pub fn into_result(self, place: Operand<'py>, inputs: &[Operand<'py>]) -> PyResult<Object<'py>> {
-        self.given.map_or_else(|| place.into_result(inputs), |(out, _)| Ok(out))
+        match self.given {
+            Some((out, _)) => Ok(out),
+            None if self.is_torch_pairs => interop(c"to_torch_pairs", [&place.into_result(inputs)?]),
+            None => place.into_result(inputs),
+        }
     }
 
     fn wants_packed(&self, spec: &TensorSpec) -> bool {

@@ -13,6 +13,9 @@ use crate::objects::short_text;
 /// The first of the numbers that NumPy gives the types of other libraries.
 const FIRST_USER_TYPE: i32 = 256;
 
+/// torch's type for a byte that holds two FP4 codes.
+const TORCH_PAIRS: &str = "float4_e2m1fn_x2";
+
 struct Descriptors {
     /// NumPy's description of each type, in the order of ONNX's numbers.
     all: Vec<(DType, Py<PyArrayDescr>)>,
@@ -102,7 +105,7 @@ pub fn parse(object: &Bound<'_, PyAny>) -> PyResult<DType> {
         return from_numpy(descriptor);
     }
     if let Ok(name) = object.cast::<PyString>() {
-        return short_text(name)?.parse().or_raise();
+        return from_name(&short_text(name)?);
     }
     if object.is_instance_of::<PyType>() {
         // NumPy takes any class at all for `object`, which only `object` itself should mean.
@@ -117,5 +120,15 @@ pub fn parse(object: &Bound<'_, PyAny>) -> PyResult<DType> {
     }
     let name = object.repr()?;
     let name = short_text(&name)?;
-    name.strip_prefix("torch.").unwrap_or(&name).parse().or_raise()
+    from_name(name.strip_prefix("torch.").unwrap_or(&name))
+}
+
+fn from_name(name: &str) -> PyResult<DType> {
+    if name == TORCH_PAIRS { Ok(DType::F4E2M1) } else { name.parse().or_raise() }
+}
+
+/// Whether `object`, which `parse` took for `dtype`, asks for torch's packed form of it.
+#[inline]
+pub fn names_torch_pairs(object: &Bound<'_, PyAny>, dtype: DType) -> PyResult<bool> {
+    Ok(dtype == DType::F4E2M1 && short_text(&object.str()?)?.ends_with(TORCH_PAIRS))
 }

@@ -35,8 +35,10 @@ pub fn cast<'py>(
     packed: Flag,
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let (x, to) = (Operand::input(x)?, dtype::parse(to)?);
-    cast_to(&x, to, options(saturate, round_mode, seed, offset)?, Destination::new(out, packed.0)?)
+    let (x, dtype) = (Operand::input(x)?, dtype::parse(to)?);
+    let options = options(saturate, round_mode, seed, offset)?;
+    let out = Destination::new(out, packed.0)?.in_torch_pairs(dtype::names_torch_pairs(to, dtype)?);
+    cast_to(&x, dtype, options, out)
 }
 
 /// Like `cast`, to the type of the tensor `like`.
@@ -57,6 +59,7 @@ pub fn cast_like<'py>(
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (x, like, out) = (Operand::input(x)?, Operand::input(like)?, Destination::new(out, packed.0)?);
+    let out = out.in_torch_pairs(like.is_torch && like.packed.is_some());
     cast_to(&x, like.dtype()?, options(saturate, round_mode, seed, offset)?, out)
 }
 

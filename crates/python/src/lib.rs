@@ -7,6 +7,7 @@ mod arguments;
 #[expect(unsafe_code, reason = "NumPy's memory")]
 mod array;
 mod call;
+mod checkpoint;
 mod concat;
 #[expect(unsafe_code, reason = "DLPack's memory")]
 mod dlpack;
@@ -41,6 +42,7 @@ mod native {
 
     #[pymodule_export]
     use crate::{
+        checkpoint::{Checkpoint, save_file},
         concat::concat,
         dlpack::from_dlpack,
         elementwise::{cast, cast_like, is_inf, is_nan, pack, unpack},
@@ -49,7 +51,7 @@ mod native {
         linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear},
         onnx::onnx_keywords,
         packed::Packed,
-        quantize::{dequantize, quantize},
+        quantize::{dequantize, fake_quantize, quantize},
         reduce::{reduce_max, reduce_max_abs, reduce_min, stats},
         scheme::Scheme,
         select::{arg_max, arg_min, top_k},

@@ -40,7 +40,8 @@ pub fn quantize_linear<'py>(
 ) -> PyResult<Object<'py>> {
     let (named, precision) =
         (output_dtype.map(dtype::parse).transpose()?, precision.map(dtype::parse).transpose()?);
-    let out = Destination::new(out, packed.0)?;
+    let in_pairs = output_dtype.zip(named).map(|(object, dtype)| dtype::names_torch_pairs(object, dtype));
+    let out = Destination::new(out, packed.0)?.in_torch_pairs(in_pairs.transpose()?.unwrap_or(false));
     let codes = out.dtype_or(named)?.unwrap_or(DType::U8);
     let inputs = inputs(Operand::input_or(x, DType::F32)?, scale, zero_point, codes)?;
     let options = QuantizeLinearOptions::new()

@@ -69,7 +69,11 @@ impl<'py> Operand<'py> {
         } else if let Ok(packed) = object.cast_exact::<Packed>() {
             return Ok(Self::of_packed(packed.clone()));
         } else {
-            interop(converter, [object])?.extract()?
+            let (view, is_torch): (Object<'py>, bool) = interop(converter, [object])?.extract()?;
+            if let Ok(packed) = view.cast_exact::<Packed>() {
+                return Ok(Self { is_torch, ..Self::of_packed(packed.clone()) });
+            }
+            (view.cast_into()?, is_torch)
         };
         Ok(Self { array, packed: None, is_torch })
     }
@@ -131,9 +135,10 @@ impl<'py> Operand<'py> {
         array::view(&self.array)
     }
 
-    /// A new result, as the kind of object that suits the first of `inputs` that is not packed.
+    /// A new result, as the kind of object that suits the first of `inputs` that was not given as a `Packed`.
     pub fn into_result(self, inputs: &[Self]) -> PyResult<Object<'py>> {
-        let is_torch = inputs.iter().find(|input| input.packed.is_none()).is_some_and(|input| input.is_torch);
+        let telling = inputs.iter().find(|input| input.packed.is_none() || input.is_torch);
+        let is_torch = telling.is_some_and(|input| input.is_torch);
         match self.packed {
             Some(packed) => Ok(packed.into_any()),
             None if is_torch => interop(c"as_torch", [self.array.as_any()]),

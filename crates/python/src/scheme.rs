@@ -18,9 +18,9 @@ use crate::objects::{Object, short_text};
 /// a base it needs `element` and `block`. `block` is "tensor", "row", the length of a group, or a pair for
 /// the last two axes. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; "two-level"; or "search".
 /// Rows and groups run along `axis`, which is the last unless it is given.
-#[pyclass(frozen, eq, hash, module = "narrowcast")]
-#[derive(PartialEq, Hash)]
-pub struct Scheme(narrowcast::Scheme);
+#[pyclass(frozen, eq, hash, from_py_object, module = "narrowcast")]
+#[derive(Clone, PartialEq, Hash)]
+pub struct Scheme(pub narrowcast::Scheme);
 
 /// A `Scheme`, or the name of one.
 pub fn parse(object: &Object<'_>) -> PyResult<narrowcast::Scheme> {
@@ -115,6 +115,18 @@ impl Scheme {
     #[getter]
     fn axis(&self) -> i64 {
         self.0.axis
+    }
+
+    /// All the above in plain values, on which `torch.compile` can guard.
+    #[getter]
+    fn _parts<'py>(&self, py: Python<'py>) -> PyResult<(&str, Object<'py>, &str, &str, i64)> {
+        Ok((
+            self.0.element.name(),
+            self.block(py)?,
+            self.0.scale_dtype.name(),
+            self.scale_rule(),
+            self.0.axis,
+        ))
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

@@ -87,8 +87,11 @@ fn cut<'py>(
     })?;
     // Slicing is what keeps a view's base, flags and kind as its library would have them.
     let views = || {
-        let whole =
-            if inputs[0].is_torch || inputs[0].packed.is_some() { x } else { &inputs[0].snapshot()? };
+        let whole = match &inputs[0].packed {
+            Some(packed) => packed.as_any(),
+            None if inputs[0].is_torch => x,
+            None => &inputs[0].snapshot()?,
+        };
         let axis = axis.rem_euclid(rank as i64);
         let length = |spec: &TensorSpec| match spec.shape() {
             shape if shape.len() == rank => objects::integer(py, shape[axis as usize] as i64),

@@ -78,6 +78,11 @@ impl Tensor {
 
     pub fn read_bytes<'b>(&self, buffer: &'b mut Vec<u8>) -> Result<&'b mut [u8]> {
         let len = self.spec.len();
+        // A whole tensor may be more than the memory holds, which must be an error and not the end of the process.
+        if buffer.len() < self.spec.byte_len() as usize {
+            *buffer = bytemuck::allocation::try_zeroed_vec(self.spec.byte_len() as usize)
+                .map_err(|()| narrowcast::Error::OutOfMemory { bytes: self.spec.byte_len() as usize })?;
+        }
         self.open(self.spec.dtype, Grid::flat(len))?.read_bytes(&Piece::flat(len), buffer)
     }
 

@@ -146,13 +146,13 @@ impl Weight<'_> {
             (codes, scales) = (codes.transposed(context)?, scales.transposed(context)?);
             (height, width, rows, cols) = (width, height, cols, rows);
         }
+        let stated = |len: usize, whole: usize| if len == WHOLE { whole.max(1) } else { len };
         let (block, axis) = match [height, width] {
             [WHOLE, WHOLE] if self.has_one_scale() => (BlockShape::Tensor, -1),
             [1, WHOLE] => (BlockShape::Row, -1),
             [1, len] => (BlockShape::Group(len), -1),
             [len, 1] if len != WHOLE => (BlockShape::Group(len), -2),
-            [WHOLE, WHOLE] => (BlockShape::Tile(rows.max(1), cols.max(1)), -1),
-            _ => (BlockShape::Tile(height, width), -1),
+            _ => (BlockShape::Tile(stated(height, rows), stated(width, cols)), -1),
         };
         let scheme = self.stated_scheme.unwrap_or(self.scheme(block).axis(axis));
         if scheme.block == BlockShape::Tensor {

@@ -1,0 +1,54 @@
+"""Names for type checkers. Nothing here imports torch, which a program need not have."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from ._native import Packed
+
+SchemeName: TypeAlias = Literal[
+    "fp8-tensor",
+    "fp8-row",
+    "fp8-block",
+    "int8-row",
+    "int4-group",
+    "mxfp8",
+    "mxfp8-e5m2",
+    "mxfp6",
+    "mxfp6-e3m2",
+    "mxfp4",
+    "nvfp4",
+]
+ScaleRule: TypeAlias = Literal["ratio", "floor", "even", "ceil", "rceil", "two-level", "search"]
+Block: TypeAlias = Literal["tensor", "row"] | int | tuple[int, int]
+Array: TypeAlias = npt.NDArray[Any]
+
+
+class _HasArray(Protocol):
+    def __array__(self) -> Any: ...
+
+
+class TorchLike(_HasArray, Protocol):
+    """What tells a torch tensor from other arrays."""
+
+    def untyped_storage(self) -> Any: ...
+
+
+class _HasDLPack(Protocol):
+    def __dlpack__(self) -> Any: ...
+
+
+class DTypeObject(Protocol):
+    """A NumPy or torch dtype."""
+
+    @property
+    def itemsize(self) -> int: ...
+
+
+DType: TypeAlias = DTypeObject | type | str | int
+SubByteName: TypeAlias = Literal["int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
+Input: TypeAlias = _HasArray | _HasDLPack | Packed | Sequence[Any] | complex
+Torch = TypeVar("Torch", bound=TorchLike)
+Out = TypeVar("Out", bound=np.ndarray[Any, Any] | Packed | TorchLike)

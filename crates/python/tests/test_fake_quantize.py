@@ -1,0 +1,86 @@
+"""`fake_quantize`, on its own and as a torch operator."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support import assert_same_bits, normal
+from test_quantize import MX, SCHEMES
+from torchao.prototype.mx_formats import mx_tensor
+
+import narrowcast as nc
+
+OPTIONS = [
+    ("nvfp4", {"tensor_amax": 9.0, "axis": 0}),
+    ("nvfp4", {"tensor_scale": 0.002, "scale_rule": "search"}),
+    ("fp8-row", {"block": (4, 16), "scale_dtype": torch.bfloat16}),
+    ("int4-group", {"block": "row", "scale_dtype": np.float16}),
+    (nc.Scheme("mxfp4", scale_rule="even"), {}),
+    (nc.Scheme(element="int8", block=(2, 8)), {"block": 16}),
+]
+CASES = [(scheme, {}) for scheme in SCHEMES] + OPTIONS
+
+
+def in_two_steps(x, scheme, **options):
+    return nc.dequantize(nc.quantize(x, scheme, **options), x.dtype)
+
+
+@pytest.mark.parametrize(("scheme", "options"), CASES)
+def test_the_bits_are_those_of_two_steps(scheme, options):
+    x = normal((3, 130, 100), "bfloat16").swapaxes(1, 2)
+    expected = in_two_steps(x, scheme, **options)
+    assert_same_bits(nc.fake_quantize(x, scheme, **options), expected)
+    assert torch.equal(nc.fake_quantize(nc.to_torch(x), scheme, **options), nc.to_torch(expected))
+    assert nc.fake_quantize(x, scheme, **options, out=x) is x
+    assert_same_bits(x, expected)
+
+
+@pytest.mark.parametrize("name", MX)
+def test_mx_equals_torchao(name):
+    x = nc.to_torch(normal((64, 256), "bfloat16"))
+    scales, codes = mx_tensor.to_mx(x, MX[name], 32)
+    assert torch.equal(nc.fake_quantize(x, name), mx_tensor.to_dtype(codes, scales, MX[name], 32, x.dtype))
+
+
+def test_the_gradient_passes_straight_through():
+    x, weights = (torch.from_numpy(normal((8, 64)) * size) for size in (1, 3))
+    for scheme, options in OPTIONS:
+        (gradient,) = torch.autograd.grad((nc.fake_quantize(x.requires_grad_(), scheme, **options) * weights).sum(), x)
+        assert torch.equal(gradient, weights)
+    torch.library.opcheck(torch.ops.narrowcast.fake_quantize.default, (x.T, "nvfp4"))
+
+
+def test_each_scheme_compiles_to_one_graph_of_its_own():
+    compiled = torch.compile(
+        lambda x, scheme, options: nc.fake_quantize(x * 2, scheme, **options), fullgraph=True, backend="aot_eager"
+    )
+    x = torch.from_numpy(normal((32, 64)))
+    for scheme, options in [*OPTIONS, (nc.Scheme("mxfp4", scale_rule="ceil"), {}), ("mxfp8", {})]:
+        assert torch.equal(compiled(x, scheme, options), in_two_steps(x * 2, scheme, **options))
+
+
+def test_a_new_program_trains_under_inductor():
+    program = """if True:
+        import torch, narrowcast as nc
+        layer = torch.nn.Linear(64, 32)
+        loss = lambda x: (nc.fake_quantize(x.T, "mxfp8") @ nc.fake_quantize(layer.weight, "nvfp4").T).square().sum()
+        compiled = torch.compile(loss, fullgraph=True, dynamic=True)
+        for rows in (5, 9):
+            x = torch.randn(64, rows, requires_grad=True)
+            gradients = [torch.autograd.grad(run(x), (x, layer.weight)) for run in (compiled, loss)]
+            torch.testing.assert_close(*gradients)
+            assert gradients[0][1].abs().sum() > 0
+    """
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=600)
+
+
+def test_bad_arguments_are_named():
+    for x in (torch.ones(32), np.ones(32, "f4")):
+        with pytest.raises(ValueError, match="mxpf4"):
+            nc.fake_quantize(x, "mxpf4")
+        with pytest.raises(ValueError, match="block is 'a row'"):
+            nc.fake_quantize(x, "mxfp4", block="a row")
+        with pytest.raises(TypeError, match="float64"):
+            nc.fake_quantize(nc.cast(x, "f64"), "mxfp4")
