@@ -10,7 +10,7 @@ from unittest.mock import patch
 import torch
 from oracles import tensors
 
-CODES_PER_ELEMENT = {torch.float8_e4m3fn: 1, torch.uint8: 2, torch.int32: 8}
+CODES_PER_ELEMENT = {torch.float8_e4m3fn: 1, torch.int8: 1, torch.uint8: 2, torch.int32: 8}
 
 
 def block(name):

@@ -13,6 +13,8 @@ from oracles import narrowcast, tensors
 PRESETS = {
     "fp8-row": "FP8_DYNAMIC",
     "fp8-block": "FP8_BLOCK",
+    "int8-row": "W8A8",
+    "mxfp8": "MXFP8",
     "int4-group": "W4A16",
     "mxfp4": "MXFP4A16",
     "nvfp4": "NVFP4A16",

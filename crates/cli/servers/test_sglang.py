@@ -20,7 +20,14 @@ from sglang.srt.runtime_context import SpawnRanks, publish
 from sglang.srt.server_args import ServerArgs
 
 # What the name of the class that runs each scheme must contain.
-CLASSES = {"fp8": "W8A8Fp8", "int4": "WNA16", "mxfp4": "Mxfp4", "nvfp4": "W4A16Fp4|W4A16Nvfp4"}
+CLASSES = {
+    "fp8": "W8A8Fp8",
+    "int8": "W8A8Int8",
+    "mxfp8": "MXFp8|Mxfp8",
+    "int4": "WNA16",
+    "mxfp4": "Mxfp4",
+    "nvfp4": "W4A16Fp4|W4A16Nvfp4",
+}
 
 
 @pytest.fixture(autouse=True)

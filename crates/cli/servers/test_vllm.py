@@ -25,7 +25,14 @@ from vllm.platforms import current_platform
 from vllm.platforms.interface import DeviceCapability
 
 # What the name of the class that runs each scheme must contain.
-CLASSES = {"fp8": "W8A8Fp8", "int4": "WNA16", "mxfp4": "Mxfp4", "nvfp4": "W4A4Fp4|Nvfp4"}
+CLASSES = {
+    "fp8": "W8A8Fp8",
+    "int8": "W8A8Int8",
+    "mxfp8": "Mxfp8",
+    "int4": "WNA16",
+    "mxfp4": "Mxfp4",
+    "nvfp4": "W4A4Fp4|Nvfp4",
+}
 
 
 @pytest.fixture(autouse=True)

@@ -23,6 +23,8 @@ SCHEMES = {
     "fp8-tensor": FP8 | {"strategy": "tensor"},
     "fp8-row": FP8 | {"strategy": "channel"},
     "fp8-block": FP8 | {"strategy": "block", "block_structure": [128, 128]},
+    "int8-row": {"num_bits": 8, "type": "int", "strategy": "channel"},
+    "mxfp8": FP8 | {"strategy": "group", "group_size": 32, "scale_dtype": torch.uint8, "zp_dtype": torch.uint8},
     "int4-group": {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 64},
     "mxfp4": FP4 | {"strategy": "group", "group_size": 32, "scale_dtype": torch.uint8, "zp_dtype": torch.uint8},
     "nvfp4": FP4 | {"strategy": "tensor_group", "group_size": 16, "scale_dtype": torch.float8_e4m3fn},
@@ -38,6 +40,30 @@ def narrowcast(*arguments, status=0):
     done = subprocess.run([BINARY, *map(str, arguments)], capture_output=True, text=True)
     assert status is None or done.returncode == status, done.stdout[-2000:] + done.stderr
     return done.stdout + done.stderr
+
+
+def report(*arguments):
+    return json.loads(
+        subprocess.run([BINARY, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def dequantize(source, target, to=torch.bfloat16):
+    """The tensors that the command writes, once the Python package is seen to give the same bits."""
+    import narrowcast as nc  # The servers' environment, which uses the rest of this module, does not have it.
+
+    narrowcast("dequantize", "--to", str(to).removeprefix("torch."), source, target)
+    plain, weights = tensors(target), {name: q for name, q in nc.load(source).items() if isinstance(q, nc.Quantized)}
+    values = nc.to_torch({name: nc.dequantize(q, to) for name, q in weights.items()})
+    # Only the command stacks Llama 4's experts, each transposed and with its gate before its up.
+    for stack in [name for name in plain if name.endswith(("experts.gate_up_proj", "experts.down_proj"))]:
+        experts, _, leaf = stack.rpartition(".")
+        for index, expert in enumerate(plain[stack]):
+            names = [f"{experts}.{index}.{part}_proj.weight" for part in leaf.split("_")[:-1]]
+            if names[0] in values:
+                assert same_bits(torch.cat([values.pop(name) for name in names]).T.contiguous(), expert.contiguous())
+    assert weights and all(same_bits(weight, plain[name]) for name, weight in values.items())
+    return plain
 
 
 def problems(path):

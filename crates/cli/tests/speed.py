@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `quantize --scheme fp8-row` beside `cp` and compressed-tensors, and on ten times the size.
+"""Times `quantize --scheme fp8-row` beside `cp` and compressed-tensors, and on ten times the size; and `diff`.
 
 The page cache is warm, and no contender waits for the disk unless the output says so. Each time is the median
 of interleaved runs.
@@ -54,6 +54,14 @@ with tempfile.TemporaryDirectory() as name:
     print(f"narrowcast, waiting for the disk: {next(medians(folder / 'out', (quantize_and_sync, model))):.3f} s")
     report("time over cp's", ours / copying, 2)
     report("time over compressed-tensors'", ours / converting, 0.2)
+
+    for scheme in ("fp8-row", "nvfp4"):
+        cost("quantize", "--no-sync", "--force", "--scheme", scheme, model, other := folder / "quantized")
+        commands = [("diff", model, other), ("scan", model), ("scan", other)]
+        rounds = [[cost(*command) for command in commands] for _ in range(4 * RUNS)]
+        diff, *scans = (median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
+        print(f"diff with {scheme} {diff:.3f} s in {rounds[0][0][1]:.0f} MiB, scan of both {sum(scans):.3f} s")
+        report("time of diff over that of the scans", diff / sum(scans), 2)
 
     sizes = {shards: folder / str(shards) for shards in (1, 10)}
     for shards, source in sizes.items():

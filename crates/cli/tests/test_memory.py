@@ -17,6 +17,7 @@ def peaks(source, scheme, folder, *options):
         ("dequantize", "--no-sync", quantized, plain),
     ]
     found = [cost(*command, *options)[1] for command in commands]
+    assert cost("diff", source, quantized, *options)[1] < 64
     shutil.rmtree(plain)
     found.append(cost("cast", "--no-sync", "--to", "f16", source, plain, *options)[1])
     shutil.rmtree(plain)

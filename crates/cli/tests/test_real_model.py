@@ -4,16 +4,19 @@ import json
 import shutil
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 from oracles import (
     SCHEMES,
     convert_with_compressed_tensors,
     dense,
+    dequantize,
     download,
     load,
     narrowcast,
     problems,
+    report,
     same_bits,
     tensors,
 )
@@ -70,13 +73,29 @@ def test_its_error_is_no_worse(loaded, source):
 
 @pytest.mark.parametrize("writer", [0, 1], ids=["narrowcast", "compressed-tensors"])
 def test_dequantize_gives_the_loaders_bits(pair, loaded, writer, source, tmp_path):
-    narrowcast("dequantize", pair[writer], tmp_path / "plain")
-    plain, expected = tensors(tmp_path / "plain"), loaded[writer]
+    plain, expected = dequantize(pair[writer], tmp_path / "plain"), loaded[writer]
     assert plain.keys() == tensors(source).keys()
     assert all(same_bits(weight, expected[name]) for name, weight in plain.items())
     assert "quantization_config" not in json.loads((tmp_path / "plain/config.json").read_text())
     load(tmp_path / "plain")
     shutil.rmtree(tmp_path / "plain")
+
+
+def test_diff_equals_numpy_in_float64(pair, source, tmp_path):
+    ours, theirs = pair
+    values = {source: tensors(source), ours: dequantize(ours, tmp_path / "plain", torch.float32)}
+    shutil.rmtree(tmp_path / "plain")
+    found, sums = report("diff", source, ours), []
+    figures = lambda row: [row[key] for key in ("relative_error", "rms_error", "max_abs_error")]  # noqa: E731
+    expected = lambda error, energy, count, most: [np.sqrt(error / energy), np.sqrt(error / count), most]  # noqa: E731
+    for row in found["tensors"]:
+        a, b = (side[row["name"]].double().numpy().ravel() for side in values.values())
+        b -= a
+        sums.append([b @ b, a @ a, a.size, np.abs(b).max()])
+        np.testing.assert_allclose(figures(row), expected(*sums[-1]), rtol=1e-9)
+    assert len(sums) == len(values[source])
+    np.testing.assert_allclose(figures(found["summary"]), expected(*np.sum(sums, 0)[:3], np.max(sums, 0)[3]), rtol=1e-9)
+    assert report("diff", theirs, ours)["summary"]["relative_error"] < 1.5 * found["summary"]["relative_error"]
 
 
 def test_scan_finds_a_nan_scale_and_a_deleted_one(pair, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 from compressed_tensors.compressors.mxfp6.helpers import unpack_fp6_from_uint8
-from oracles import SCHEMES, load, narrowcast, same_bits, tensors
+from oracles import SCHEMES, dequantize, load, narrowcast, same_bits
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 from sentence_transformers import SentenceTransformer
@@ -44,18 +44,18 @@ def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
     torch.manual_seed(0)
     model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
     model.save_pretrained(tmp_path / "source", max_shard_size="200KB")
-    is_mixture, is_packed = architecture in ("qwen3_moe", "mixtral"), not scheme.startswith("fp8")
+    is_mixture, is_packed = architecture in ("qwen3_moe", "mixtral"), "4" in scheme
     is_refused = is_packed and is_mixture and (scheme == "nvfp4" or bool(ignore))
     paths = tmp_path / "source", tmp_path / "quantized"
     printed = narrowcast("quantize", "--scheme", scheme, *ignore, *paths, status=2 if is_refused else 0)
     if is_refused:
-        assert "FP8 scheme" in printed and not paths[1].exists()
+        assert "8-bit scheme" in printed and not paths[1].exists()
         return
     if architecture == "gpt2":
         assert "no weight could be quantized" in printed
         assert same_bits(logits(load(tmp_path / "quantized")), logits(model.eval()))
         return
-    narrowcast("dequantize", tmp_path / "quantized", tmp_path / "plain")
+    dequantize(tmp_path / "quantized", tmp_path / "plain")
     quantized, plain = (logits(load(tmp_path / name, auto)) for name in ("quantized", "plain"))
     assert same_bits(quantized, plain)
     assert not same_bits(quantized, logits(model.eval()))
@@ -133,6 +133,16 @@ def test_models_of_other_types_run(scheme, dtype, tmp_path):
         assert (logits(load(tmp_path / name)) - expected).norm() < 0.4 * expected.norm()
 
 
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_an_included_head_and_embedding_load(scheme, tmp_path):
+    config = transformers.AutoConfig.for_model("llama", **DECODER, tie_word_embeddings=False)
+    CAUSAL.from_config(config, dtype=torch.bfloat16).save_pretrained(tmp_path / "source")
+    options = "--scheme", scheme, "--include", "lm_head", "--include", "embed_tokens"
+    assert "Quantized 16 weights" in narrowcast("quantize", *options, tmp_path / "source", tmp_path / "quantized")
+    dequantize(tmp_path / "quantized", tmp_path / "plain")
+    assert same_bits(*(logits(load(tmp_path / name)) for name in ("quantized", "plain")))
+
+
 def dequantized(folder, shards, quantization, to):
     """Each of `shards` becomes a file."""
     (folder / "in").mkdir()
@@ -142,8 +152,7 @@ def dequantized(folder, shards, quantization, to):
         weight_map |= dict.fromkeys(shard, f"{number}.safetensors")
     (folder / "in/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     (folder / "in/config.json").write_text(json.dumps({"quantization_config": quantization}))
-    narrowcast("dequantize", "--to", str(to).removeprefix("torch."), folder / "in", folder / "out")
-    return tensors(folder / "out")
+    return dequantize(folder / "in", folder / "out", to)
 
 
 TYPES = pytest.mark.parametrize("to", [torch.bfloat16, torch.float16, torch.float32])

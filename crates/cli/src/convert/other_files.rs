@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::files::json;
 use narrowcast_checkpoint::files::model::{Index, is_numbered_shard, is_safetensors};
+use narrowcast_checkpoint::files::variant::variant_of;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
@@ -85,9 +86,13 @@ pub fn old_weights(whole: &Path, within: &Path, new: &[PathBuf]) -> Vec<PathBuf>
     let present =
         fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| PathBuf::from(entry.file_name()));
     let present: BTreeSet<_> = present.collect();
+    // Loaders prefer the usual weights to a variant, and would read them under the new config.
+    let is_variant =
+        stems.iter().any(|stem| variant_of(stem.as_ref()).is_some_and(|variant| !variant.is_empty()));
     let mut old = BTreeSet::new();
     for name in &present {
         if stems.contains(&stem(name))
+            || (is_variant && variant_of(name) == Some(""))
             || (name.to_string_lossy().starts_with("model-") && is_numbered_shard(name))
         {
             old.insert(name.clone());

@@ -99,7 +99,7 @@ fn unknown_layouts_are_refused_by_name() {
         place.save("in/model.safetensors", shard);
         place.write("in/config.json", json!({"quantization_config": method}).to_string());
         place.says("dequantize in out", 2, &[name]);
-        place.says("quantize --scheme fp8-row in out", 2, &["already quantized"]);
+        place.says("quantize --scheme fp8-row in out", 2, &[name]);
         place.says("scan in", 0, &["warning", name]);
         place.run("cast --to f32 in out", 0);
         assert_eq!(&place.load("out"), shard);

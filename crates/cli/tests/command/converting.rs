@@ -10,6 +10,7 @@ use crate::support::*;
 fn round_trip(weight: &Part, scheme: &str) -> Vec<u8> {
     let scheme = match scheme {
         "mxfp4" => Scheme::MXFP4.scale_rule(ScaleRule::Even),
+        "mxfp8" => Scheme::MXFP8.scale_rule(ScaleRule::RCeil),
         "int4-group" => Scheme::INT4_GROUP.block(BlockShape::Group(64)).scale_dtype(DType::BF16),
         _ => scheme.parse::<Scheme>().unwrap().scale_dtype(DType::BF16),
     };
@@ -23,7 +24,7 @@ fn pieces_give_what_the_whole_weight_would() {
     for shape in [[700, 576], [2, 300_032 + 64], [130, 4160]] {
         let (place, weight) = (Place::new(), random_bf16(&shape, 1));
         place.save("in.safetensors", &parts([("up_proj.weight", weight.clone())]));
-        for scheme in &SCHEMES[..5] {
+        for scheme in &SCHEMES[..7] {
             place.run(
                 &format!("quantize --threads 64 --force --scheme {scheme} in.safetensors q.safetensors"),
                 0,
@@ -114,7 +115,7 @@ fn only_layers_known_to_be_linear_are_quantized() {
         place.says(
             &format!("quantize --force --scheme mxfp4 {options}in.safetensors out"),
             0,
-            &["not known to be Linear"],
+            &["Left alone (embedding): wte.weight", "does not know; see --include): h.0.attn.c_attn.weight"],
         );
         let written = place.load("out");
         assert!(others.iter().all(|name| written.contains_key(&format!("{name}.weight"))));

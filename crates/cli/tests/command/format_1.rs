@@ -10,7 +10,7 @@ use crate::support::*;
 #[test]
 fn its_checkpoints_scan_and_dequantize_to_the_same_bits() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format_1");
-    for scheme in SCHEMES {
+    for scheme in ["fp8-tensor", "fp8-row", "fp8-block", "int4-group", "mxfp4", "nvfp4"] {
         let place = Place::new();
         for name in ["config.json", "model.safetensors", "model.plain.safetensors"] {
             place.write(&format!("in/{name}"), fs::read(fixtures.join(scheme).join(name)).unwrap());

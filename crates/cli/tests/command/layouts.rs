@@ -32,10 +32,9 @@ fn model(shard: &Parts, quantization: Value) -> Place {
 }
 
 #[track_caller]
-fn cast_keeps_it_and_quantize_refuses(place: &Place) {
+fn cast_keeps_it(place: &Place) {
     place.says("cast --to bf16 in cast", 0, &["Left alone"]);
     assert_eq!(place.load("cast"), place.load("in"));
-    place.says("quantize --scheme fp8-row in again", 2, &["already quantized"]);
 }
 
 #[track_caller]
@@ -43,7 +42,11 @@ fn is_read(place: &Place, expected: Parts) {
     place.says("scan in", 0, &["0 problems and 0 warnings"]);
     place.run("dequantize --to f32 in out", 0);
     assert_eq!(place.load("out"), expected);
-    cast_keeps_it_and_quantize_refuses(place);
+    cast_keeps_it(place);
+    place.says("diff in out", 0, &["found 0 changed"]);
+    // No layer here has a known name.
+    place.says("quantize --scheme fp8-row in again", 0, &["no weight could be quantized"]);
+    assert_eq!(place.load("again"), place.load("in"));
 }
 
 #[test]
@@ -174,7 +177,9 @@ fn what_may_be_a_scale_makes_a_layout_unknown() {
             );
             assert!(!place.run("dequantize in out", 2).contains("narrowcast cast"));
             place.says("dequantize in out", 2, &[name, "cannot dequantize"]);
-            cast_keeps_it_and_quantize_refuses(&place);
+            place.says("quantize --scheme fp8-row in again", 2, &[name, "cannot dequantize"]);
+            place.says("diff in in", 2, &[name, "cannot dequantize"]);
+            cast_keeps_it(&place);
         }
     }
 }

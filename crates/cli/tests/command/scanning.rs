@@ -45,7 +45,7 @@ fn each_way_that_a_scale_can_be_damaged() {
         place.run(&format!("quantize --scheme {scheme} in q"), 0);
         assert_eq!(place.scan("q", 0)["summary"]["quantized_weights"], 2);
         let sound = place.load("q/1.safetensors");
-        let codes = format!("{layer}.{}", if scheme.starts_with("fp8") { "weight" } else { "weight_packed" });
+        let codes = format!("{layer}.{}", if scheme.contains('8') { "weight" } else { "weight_packed" });
         let damaged = |damage: &dyn Fn(&mut Parts), expected: &[[&str; 2]]| {
             let mut shard = sound.clone();
             damage(&mut shard);

@@ -5,9 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use narrowcast::{CastOptions, Context, DType, TensorView};
-use narrowcast_checkpoint::files::model::Model;
+use narrowcast::{CastOptions, Context, DType, QuantizedView, Tensor, TensorView};
+use narrowcast_checkpoint::layouts::weight::{TensorScale, Weight, with_divisor};
 use narrowcast_checkpoint::plain::PlainModel;
+use narrowcast_checkpoint::values::Values;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use safetensors::{Dtype, SafeTensors};
@@ -47,6 +48,11 @@ impl Part {
 
 pub fn parts<const N: usize>(parts: [(&str, Part); N]) -> Parts {
     parts.into_iter().map(|(name, part)| (name.into(), part)).collect()
+}
+
+/// The text under each of `keys`, for each object in a list.
+pub fn columns<'a, const N: usize>(list: &'a Value, keys: [&str; N]) -> Vec<[&'a str; N]> {
+    list.as_array().unwrap().iter().map(|row| keys.map(|key| row[key].as_str().unwrap())).collect()
 }
 
 /// A temporary folder, in which the command runs.
@@ -148,7 +154,9 @@ impl Place {
         let output = self.command(BINARY).args(arguments.split(' ')).output().unwrap();
         let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert_eq!(output.status.code(), Some(status), "{arguments}: {printed}");
-        if let (["dequantize", .., input, output], 0) = (&Vec::from_iter(arguments.split(' '))[..], status) {
+        if let (["dequantize", .., input, output], 0) = (&Vec::from_iter(arguments.split(' '))[..], status)
+            && !arguments.contains("--dry-run")
+        {
             self.check_that_the_adapters_read_the_same(input, output);
         }
         printed
@@ -157,13 +165,14 @@ impl Place {
     /// They read each weight whole, where the command reads it in pieces.
     fn check_that_the_adapters_read_the_same(&self, input: &str, output: &str) {
         let (plain, context) = (PlainModel::open(&self.path(input), None).unwrap(), Context::new().unwrap());
-        let written = Model::open(&self.path(output)).unwrap();
+        let written = PlainModel::open(&self.path(output), None).unwrap();
         // Only the command stacks Llama 4's experts.
-        for (name, tensor) in written
-            .tensors
-            .iter()
-            .filter(|(name, _)| plain.get(name).is_some() || !name.contains(".experts."))
-        {
+        for name in written.names().filter(|name| plain.get(name).is_some() || !name.contains(".experts.")) {
+            let tensor = written.get(name).unwrap().stored();
+            if let Some(Values::Quantized(weight, _)) = plain.get(name) {
+                let values = from_its_parts(weight, &context, tensor.spec.dtype);
+                assert!(values.as_bytes() == tensor.read_bytes(&mut Vec::new()).unwrap(), "{name}");
+            }
             let (elements, shape) = plain.read(&context, name, tensor.spec.dtype).unwrap().expect(name);
             assert_eq!(shape, tensor.spec.shape, "{name}");
             assert!(elements.as_bytes() == tensor.read_bytes(&mut Vec::new()).unwrap(), "{name}");
@@ -179,8 +188,39 @@ impl Place {
         );
     }
 
+    /// What the command prints with `--json`, apart from its warnings.
+    #[track_caller]
+    pub fn report(&self, arguments: &str, status: i32) -> Value {
+        let output = self.command(BINARY).args(arguments.split(' ')).arg("--json").output().unwrap();
+        assert_eq!(
+            output.status.code(),
+            Some(status),
+            "{arguments}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
     #[track_caller]
     pub fn scan(&self, path: &str, status: i32) -> Value {
-        serde_json::from_str(&self.run(&format!("scan {path} --json"), status)).unwrap()
+        self.report(&format!("scan {path}"), status)
     }
+}
+
+/// As Python's `dequantize` gives it, from what `load` returns.
+fn from_its_parts(weight: &Weight<'_>, context: &Context, to: DType) -> Tensor {
+    let (scheme, parts) = weight.read_parts(context).unwrap();
+    let [codes, scales] =
+        parts.each_ref().map(|part| TensorView::from_bytes(part.dtype, &part.bytes, &part.shape).unwrap());
+    let (parts, values) = (QuantizedView::new(scheme, codes, scales), |parts: &QuantizedView<'_>| {
+        context.dequantize(parts, to)
+    });
+    match weight.tensor_scale {
+        TensorScale::None => values(&parts),
+        TensorScale::Times(factor, _) => values(&parts.with_tensor_scale(Some(factor))),
+        TensorScale::Over(divisor, _) => {
+            with_divisor(context, parts.with_tensor_scale(Some(divisor.recip())), divisor, values)
+        }
+    }
+    .unwrap()
 }

@@ -1,0 +1,71 @@
+//! Folders as they are published: diffusers pipelines, and variants of the weights.
+
+use safetensors::Dtype;
+
+use crate::support::*;
+
+const USUAL: &str = "diffusion_pytorch_model.safetensors";
+const FP16: &str = "diffusion_pytorch_model.fp16.safetensors";
+
+fn pipeline() -> Place {
+    let (place, layer) = (Place::new(), |name, seed| parts([(name, random_bf16(&[8, 32], seed))]));
+    place.write("in/model_index.json", r#"{"_class_name": "FluxPipeline"}"#);
+    place.write("in/scheduler/scheduler_config.json", "{}");
+    place.save(&format!("in/transformer/{USUAL}"), &layer("a.to_q.weight", 0));
+    place.save(&format!("in/transformer/{FP16}"), &layer("a.to_q.weight", 1));
+    place.write("in/transformer/config.json", r#"{"_class_name": "FluxTransformer2DModel"}"#);
+    place.save(&format!("in/vae/{USUAL}"), &layer("a.to_q.weight", 2));
+    place.write("in/vae/config.json", r#"{"_class_name": "AutoencoderKL"}"#);
+    place.save_model("in/text_encoder", &[layer("a.q_proj.weight", 3), layer("a.fc1.weight", 4)]);
+    place.write("in/text_encoder/config.json", r#"{"model_type": "clip_text_model", "dtype": "bfloat16"}"#);
+    place
+}
+
+#[test]
+fn every_component_is_cast_and_the_rest_is_copied() {
+    let place = pipeline();
+    place.says("cast --to f32 --ignore vae in out", 0, &["Cast 3 tensors", FP16]);
+    assert_eq!(place.list("out"), place.list("in"));
+    assert_eq!(place.list("out/transformer"), ["config.json", USUAL]);
+    assert_eq!(place.list("out/text_encoder"), place.list("in/text_encoder"));
+    assert_eq!(place.load("out/vae"), place.load("in/vae"));
+    assert!(place.load("out/text_encoder").values().all(|part| part.0 == Dtype::F32));
+    assert_eq!(place.json("out/text_encoder/config.json")["dtype"], "float32");
+    place.says("diff in out", 0, &["vae.a.to_q.weight", "Compared 4 tensors and found 0 changed"]);
+    place.says("cast --to f16 in out", 2, &["--force"]);
+    place.says("cast --to f16 --force in in/vae", 2, &["in/vae"]);
+}
+
+#[test]
+fn each_component_gets_its_own_config() {
+    let place = pipeline();
+    let report = place.report("quantize --scheme fp8-row in q", 0);
+    assert_eq!(
+        columns(&report["tensors"], ["reason"]).concat(),
+        ["linear", "linear", "linear", "autoencoder"]
+    );
+    let is_quantized = |name| place.json(&format!("q/{name}/config.json"))["quantization_config"].is_object();
+    assert_eq!(["text_encoder", "transformer", "vae"].map(is_quantized), [true, true, false]);
+    assert_eq!(place.scan("q", 0)["summary"]["quantized_weights"], 3);
+    place.run("dequantize q plain", 0);
+    place.says("diff in plain", 0, &["found 3 changed"]);
+}
+
+#[test]
+fn a_variant_is_read_on_request_or_if_it_is_the_only_one() {
+    let place = pipeline();
+    for (options, file) in [("", USUAL), ("--variant fp16 ", FP16)] {
+        place.run(&format!("cast --force --to bf16 {options}in/transformer out"), 0);
+        assert_eq!(place.list("out"), ["config.json", file]);
+        assert_eq!(place.load("out"), place.load(&format!("in/transformer/{file}")));
+    }
+    place.says("scan out", 0, &["1 tensor"]);
+    place.says("diff in/transformer out", 0, &["found 1 changed"]);
+    place.says("diff --variant fp16 in/transformer out", 0, &["found 0 changed"]);
+    place.run("cast --to f32 --variant fp16 in whole", 0);
+    assert_eq!(
+        [place.list("whole/transformer"), place.list("whole/vae")],
+        [["config.json", FP16], ["config.json", USUAL]]
+    );
+    place.says("cast --to f32 --variant fp8 in other", 2, &["no variant `fp8`"]);
+}
