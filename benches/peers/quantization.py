@@ -152,7 +152,7 @@ def compiled(case: ScaledCase, x: np.ndarray, threads: int) -> Run:
     return compile_into(lambda a: [(a / scale).clamp(-448, 448)], [out], src), lambda: [data]
 
 
-def _torchao_pair(
+def torchao_pair(
     name: str, shape: tuple[int, ...], tensor_amax: float | None
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """From values to a tuple of tensors, and back to bfloat16."""
@@ -203,7 +203,7 @@ def torchao(case: ScaledCase, x: np.ndarray, threads: int, form: str = "compiled
     if "scheme" not in case.args or (form == "into" and case.allocates):
         raise Lacks("it is not in this race")
     torch.set_num_threads(threads)
-    forwards, backwards = _torchao_pair(case.args["scheme"], case.shape, case.args.get("tensor_amax"))
+    forwards, backwards = torchao_pair(case.args["scheme"], case.shape, case.args.get("tensor_amax"))
     src = torch_view(x)
     function, arguments = (forwards, (src,)) if case.op == "quantize" else (lambda *a: [backwards(*a)], forwards(src))
     if form == "into":

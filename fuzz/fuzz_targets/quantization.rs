@@ -142,6 +142,15 @@ fn blocks(
     };
     let Ok(q) = on_every_backend(quantize) else { return };
     let Ok(values) = on_every_backend(|context| context.dequantize(&q.view(), to)) else { return };
+    if seed.is_none() {
+        let in_one_pass = on_every_backend(|context| context.fake_quantize(x, scheme, options)).unwrap();
+        assert_eq!(in_one_pass.as_bytes(), dequantize(&q.view(), x.dtype()).unwrap().as_bytes());
+    }
+    // The sums must not depend on the backend, nor on the strides.
+    let dense = cast(x, x.dtype(), CastOptions::new()).unwrap();
+    let apart = on_every_backend(|context| context.difference(x, &values.view())).unwrap();
+    assert_eq!(apart.to_words(), difference(&dense.view(), &values.view()).unwrap().to_words());
+
     let before = stats(x).unwrap();
     let not_finite = before.nan_count + before.pos_inf_count + before.neg_inf_count;
     assert!(stats(&values.view()).unwrap().nan_count >= not_finite);

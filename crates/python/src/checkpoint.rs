@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Context as _;
-use narrowcast::{ConcatOptions, Context, Error};
+use narrowcast::{CastOptions, ConcatOptions, Context, Error};
 use narrowcast_checkpoint::files::tensor::{Elements, Spec};
 use narrowcast_checkpoint::layouts::weight::TensorScale;
 use narrowcast_checkpoint::plain::PlainModel;
@@ -105,9 +105,10 @@ pub fn save_file<'py>(
         operands.push(own);
     }
     let fetch = |index: usize, part: usize| {
-        // A stack of one is a dense and packed copy, whatever the type and the rank.
-        Ok(execute::read(&operands[index][part], |context, x| {
-            context.concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(true))
+        // Either gives a dense copy. A cast also packs it, but takes no complex numbers.
+        Ok(execute::read(&operands[index][part], |context, x| match x.dtype() {
+            dtype if dtype.is_numeric() => context.cast(x, dtype, CastOptions::new()),
+            _ => context.concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(true)),
         })?)
     };
     save::save(&path, &entries, fetch).map_err(raise)
