@@ -14,8 +14,8 @@ use crate::layouts::weight::Weight;
 
 pub enum Values<'a> {
     Plain(&'a Tensor),
-    /// With the plain tensor that it is read as.
-    Quantized(Box<Weight<'a>>, Spec),
+    /// With the plain tensor that it is read as. The boxes keep the list small for a model of many plain tensors.
+    Quantized(Box<Weight<'a>>, Box<Spec>),
 }
 
 impl<'a> Values<'a> {
@@ -32,7 +32,7 @@ impl<'a> Values<'a> {
         let dtype = to.or_else(own_type).unwrap_or(DType::BF16);
         all.extend(found.weights.into_values().flatten().map(|weight| {
             let spec = Spec { name: weight.name.clone(), dtype, shape: weight.plain_shape() };
-            Self::Quantized(weight.into(), spec)
+            Self::Quantized(weight.into(), spec.into())
         }));
         all.sort_by(|a, b| a.spec().name.cmp(&b.spec().name));
         Ok(all)

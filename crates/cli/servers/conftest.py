@@ -46,7 +46,7 @@ def scheme(request):
 @pytest.fixture(params=OPTIONS)
 def quantized(request, source, scheme, tmp_path):
     options = OPTIONS[request.param]
-    if source.name in MIXTURES and (scheme == "nvfp4" or (options and "4" in scheme)):
+    if source.name in MIXTURES and (scheme in ("nvfp4", "int8-row") or (options and "4" in scheme)):
         # transformers cannot load these, so the command writes them only on request.
         options = ["--servers-only", *(option for option in options if option != "--servers-only")]
     assert "vLLM" not in narrowcast("quantize", "--no-sync", "--scheme", scheme, *options, source, tmp_path / "model")

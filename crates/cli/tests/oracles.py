@@ -106,6 +106,9 @@ def convert_with_compressed_tensors(source, scheme, target):
     start = time.perf_counter()
     model = AutoModelForCausalLM.from_pretrained(source)
     group = {"targets": ["Linear"], "weights": SCHEMES[scheme]}
+    if scheme == "int8-row":
+        # Without quantized activations, it would pack the codes four to an int32.
+        group["input_activations"] = {"num_bits": 8, "type": "int", "strategy": "token", "dynamic": True}
     apply_quantization_config(model, QuantizationConfig(config_groups={"group_0": group}, ignore=["lm_head"]))
     for name, layer in model.named_modules():
         if not hasattr(layer, "weight_scale"):

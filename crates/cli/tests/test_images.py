@@ -13,11 +13,11 @@ CLASSIFIER = transformers.AutoModelForImageClassification
 
 @torch.no_grad()
 def classify(folder):
-    """The logits for scikit-learn's photograph of a flower, and the name of the likeliest class."""
-    pixels = torch.tensor(load_sample_image("flower.jpg")).permute(2, 0, 1)[None] / 127.5 - 1
+    """The logits for scikit-learn's photograph of a pagoda by a lake, and the names of the likeliest classes."""
+    pixels = torch.tensor(load_sample_image("china.jpg")).permute(2, 0, 1)[None] / 127.5 - 1
     model = load(folder, CLASSIFIER)
     logits = model(torch.nn.functional.interpolate(pixels, (224, 224), mode="area").to(model.dtype)).logits[0]
-    return logits.float(), model.config.id2label[int(logits.argmax())]
+    return logits.float(), [model.config.id2label[int(index)] for index in logits.topk(2).indices]
 
 
 @pytest.mark.parametrize("scheme", ["fp8-row", "int8-row", "int4-group", "nvfp4"])
@@ -26,8 +26,9 @@ def test_a_quantized_vit_classifies(scheme, tmp_path):
     rows = report("quantize", "--no-sync", "--scheme", scheme, source, tmp_path / "out")["tensors"]
     assert sum(row["action"] == "quantize" for row in rows) == 6 * 12
     assert "unknown_layer" not in {row["reason"] for row in rows}
-    (logits, label), (expected, expected_label) = classify(tmp_path / "out"), classify(source)
-    assert label == expected_label == "daisy"
+    (logits, labels), (expected, expected_labels) = classify(tmp_path / "out"), classify(source)
+    # The original's first two classes lie so close that four bits can swap them.
+    assert expected_labels[0] == "palace" and "palace" in labels[: 2 if "4" in scheme else 1]
     assert 0 < (logits - expected).norm() < (0.3 if "4" in scheme else 0.1) * expected.norm()
     (tmp_path / "out/model.safetensors").unlink()
 
@@ -62,7 +63,7 @@ def published(tmp_path_factory):
 
 @torch.no_grad()
 def draw(folder, dtype, **options):
-    pipeline = diffusers.DiffusionPipeline.from_pretrained(folder, torch_dtype=dtype, **options)
+    pipeline = diffusers.DiffusionPipeline.from_pretrained(folder, dtype=dtype, **options)
     mask = torch.ones(1, 4, dtype=torch.long)
     prompt = {"prompt_embeds": pipeline.text_encoder(mask.cumsum(1))[0], "prompt_attention_mask": mask}
     sizes = {"height": 8, "width": 8, "use_resolution_binning": False, "num_inference_steps": 2}

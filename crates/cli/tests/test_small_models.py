@@ -45,11 +45,11 @@ def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
     model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
     model.save_pretrained(tmp_path / "source", max_shard_size="200KB")
     is_mixture, is_packed = architecture in ("qwen3_moe", "mixtral"), "4" in scheme
-    is_refused = is_packed and is_mixture and (scheme == "nvfp4" or bool(ignore))
+    is_refused = is_mixture and (scheme in ("nvfp4", "int8-row") or (is_packed and bool(ignore)))
     paths = tmp_path / "source", tmp_path / "quantized"
     printed = narrowcast("quantize", "--scheme", scheme, *ignore, *paths, status=2 if is_refused else 0)
     if is_refused:
-        assert "8-bit scheme" in printed and not paths[1].exists()
+        assert "FP8 scheme" in printed and not paths[1].exists()
         return
     if architecture == "gpt2":
         assert "no weight could be quantized" in printed

@@ -106,11 +106,18 @@ impl Elements {
     pub fn transposed(self, context: &ScopedContext<'_>) -> Result<Self> {
         let mut order = Vec::from_iter(0..self.shape.len() as i64);
         order[self.shape.len() - 2..].reverse();
-        let view = TensorView::from_bytes(self.dtype, &self.bytes, &self.shape)?.transpose(&order)?;
-        let mut bytes = vec![0; self.bytes.len()];
-        let out = &mut TensorViewMut::from_bytes(self.dtype, &mut bytes, view.shape())?;
-        context.cast_into(&view, CastOptions::new(), out)?;
-        Ok(Self { dtype: self.dtype, shape: view.shape().into(), bytes })
+        // Packed elements cannot be transposed, so each gets a byte of its own first.
+        let (dtype, options) = (self.dtype, CastOptions::new());
+        let mut unpacked = vec![0; self.shape.iter().product::<usize>() * dtype.bits().div_ceil(8)];
+        let mut out = TensorViewMut::from_unpacked_bytes(dtype, &mut unpacked, &self.shape)?;
+        context.cast_into(&TensorView::from_bytes(dtype, &self.bytes, &self.shape)?, options, &mut out)?;
+        let (view, mut bytes) = (out.written()?.transpose(&order)?, self.bytes);
+        context.cast_into(
+            &view,
+            options,
+            &mut TensorViewMut::from_bytes(dtype, &mut bytes, view.shape())?,
+        )?;
+        Ok(Self { dtype, shape: view.shape().into(), bytes })
     }
 }
 

@@ -221,3 +221,14 @@ fn ordinary_parameters_beside_plain_float8_are_not_scales() {
     place.says("cast --to bf16 in out", 0, &["Cast 10 tensors"]);
     place.says("scan in", 0, &["0 problems and 0 warnings"]);
 }
+
+#[test]
+fn gpt_oss_is_transposed() {
+    let scales = Part(Dtype::U8, vec![1, 3, 1], vec![127, 128, 129]);
+    let shard = parts([
+        ("experts.down_proj_blocks", fp4(Dtype::U8, &[1, 3, 1, 16])),
+        ("experts.down_proj_scales", scales),
+    ]);
+    let expected = floats(&[1, 32, 3], &[2.0, 4.0, 8.0].repeat(32));
+    is_read(&model(&shard, json!({"quant_method": "mxfp4"})), parts([("experts.down_proj", expected)]));
+}

@@ -88,29 +88,35 @@ impl<'a> Choice<'a> {
     }
 
     /// Keeps to what transformers loads rightly. It stacks a layer's experts into one tensor as it reads them,
-    /// and without a word it loses the plain ones of a packed model, and NVFP4's second scale.
+    /// and without a word it loses the plain ones of a packed model, and NVFP4's second scale. In a model of int8 it
+    /// fails on any expert.
     fn fit_to_transformers(&mut self, format: Format, model_type: &str) -> Result<()> {
         let plain_expert = self.plain_experts().next();
-        if format.name == SchemeName::Fp8Block {
+        let has_experts = plain_expert.is_some() || self.quantized_specs().any(is_expert);
+        if matches!(format.name, SchemeName::Fp8Block | SchemeName::Mxfp8) {
             self.take_back(Reason::ExpertInBlocks, is_expert);
+        } else if format.name == SchemeName::Int8Row {
+            ensure!(
+                !has_experts || self.quantized.is_empty(),
+                "transformers cannot load a mixture of experts in int8-row; use an FP8 scheme, or pass --servers-only"
+            );
         } else if !format.is_packed() {
             self.take_back(Reason::ExpertBesidePlain, |spec| plain_expert.is_some() && is_expert(spec));
         } else if !self.quantized.is_empty() {
             ensure!(
                 !cannot_load_packed(model_type),
-                "transformers cannot load {model_type} models in {format}; use an 8-bit scheme, or pass --servers-only"
+                "transformers cannot load {model_type} models in {format}; use an FP8 scheme, or pass --servers-only"
             );
-            let has_experts = plain_expert.is_some() || self.quantized_specs().any(is_expert);
             if has_experts && format.name == SchemeName::Nvfp4 {
                 bail!(
-                    "transformers loads the experts of an nvfp4 model wrongly; use mxfp4, int4-group or an 8-bit scheme, \
+                    "transformers loads the experts of an nvfp4 model wrongly; use mxfp4, int4-group or an FP8 scheme, \
                      or pass --servers-only"
                 );
             }
             if let Some(Spec { name, .. }) = plain_expert {
                 bail!(
                     "the expert `{name}` would stay plain, and in {format} transformers loses such; quantize it, \
-                     use an 8-bit scheme, or pass --servers-only"
+                     use an FP8 scheme, or pass --servers-only"
                 );
             }
         }

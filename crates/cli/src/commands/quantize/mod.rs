@@ -59,7 +59,7 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
             loaders::warnings(choice, format, arguments.servers_only)
                 .iter()
                 .for_each(|warning| warnings.add(warning));
-            models.push(change(choice, format, &mut warnings));
+            models.push(change(choice, &format, &mut warnings));
         }
     }
     let summary = Summary::new(&choices, format);
@@ -103,7 +103,7 @@ fn copy<'a>(choice: &Choice<'a>, stored: &'a Model) -> Change<'a> {
     Change::none(stored, |tensor| reasons.get(&tensor.spec.name).copied().unwrap_or(Reason::Scale))
 }
 
-fn change<'a>(choice: &Choice<'a>, format: Format, warnings: &mut Warnings) -> Change<'a> {
+fn change<'a>(choice: &Choice<'a>, format: &'a Format, warnings: &mut Warnings) -> Change<'a> {
     // The order of the tasks is that of the file, which must stay the same for an earlier release's run to be resumed.
     let (mut steps, mut left) = (task::steps(&choice.quantized, format), choice.left.clone());
     left.sort_by_key(|(values, _)| &values.spec().name);
@@ -114,7 +114,7 @@ fn change<'a>(choice: &Choice<'a>, format: Format, warnings: &mut Warnings) -> C
     Change {
         model: choice.model,
         steps,
-        config: Some(config(choice, format, warnings)),
+        config: Some(config(choice, *format, warnings)),
         is_requantized: true,
     }
 }

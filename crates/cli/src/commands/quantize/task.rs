@@ -27,7 +27,7 @@ use crate::workers::{Buffers, Workers};
 
 const NOT_FINITE: &str = "it holds NaN or Inf, which quantizing would hide; `narrowcast scan` shows where";
 
-pub fn steps<'a>(weights: &[Decision<'a>], format: Format) -> Vec<Step<'a>> {
+pub fn steps<'a>(weights: &[Decision<'a>], format: &'a Format) -> Vec<Step<'a>> {
     let key = |weight: &'a Values<'a>| fusion(weight.spec().layer_and_leaf().0);
     let mut families: HashMap<_, Family<'a>> = HashMap::new();
     for &(weight, _) in weights.iter().filter(|_| format.name == SchemeName::Nvfp4) {
@@ -64,7 +64,7 @@ impl Family<'_> {
 
 struct Quantize<'a> {
     weight: &'a Values<'a>,
-    format: Format,
+    format: &'a Format,
     family: Option<Arc<Family<'a>>>,
 }
 
