@@ -49,5 +49,7 @@ def quantized(request, source, scheme, tmp_path):
     if source.name in MIXTURES and (scheme in ("nvfp4", "int8-row") or (options and "4" in scheme)):
         # transformers cannot load these, so the command writes them only on request.
         options = ["--servers-only", *(option for option in options if option != "--servers-only")]
-    assert "vLLM" not in narrowcast("quantize", "--no-sync", "--scheme", scheme, *options, source, tmp_path / "model")
+    printed = narrowcast("quantize", "--no-sync", "--scheme", scheme, *options, source, tmp_path / "model")
+    assert "vLLM" not in printed
+    (tmp_path / "printed").write_text(printed)
     return tmp_path / "model"

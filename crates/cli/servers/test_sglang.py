@@ -31,8 +31,10 @@ CLASSES = {
 
 
 @pytest.fixture(autouse=True)
-def as_on_an_h100(monkeypatch):
-    monkeypatch.setattr(CompressedTensorsConfig, "_check_scheme_supported", lambda _, least, error=True: least <= 90)
+def as_on_an_h100(monkeypatch, scheme):
+    """Or for mxfp8, which an H100 cannot run here, as on a Blackwell."""
+    own = 100 if scheme == "mxfp8" else 90
+    monkeypatch.setattr(CompressedTensorsConfig, "_check_scheme_supported", lambda _, least, error=True: least <= own)
     # Off a GPU, its rotary embedding imports a kernel from vLLM.
     monkeypatch.setitem(sys.modules, "vllm._custom_ops", Mock())
 
@@ -60,5 +62,9 @@ def test_it_gives_the_quantized_layers_their_scheme_and_no_others(config, quanti
     def build():
         loader._initialize_model(config, LoadConfig(), loader.built_quant_config(config, LoadConfig()))
 
+    if "SGLang cannot run experts" in (quantized.parent / "printed").read_text():
+        with pytest.raises((NotImplementedError, RuntimeError), match="Fused ?Mo[Ee] scheme"):
+            sizes.in_server(build, CompressedTensorsConfig, plain_method, CLASSES[scheme.split("-")[0]])
+        return
     chosen = sizes.in_server(build, CompressedTensorsConfig, plain_method, CLASSES[scheme.split("-")[0]])
     assert chosen == sizes.in_checkpoint(quantized)

@@ -1,6 +1,6 @@
 """Quantizing and dequantizing in one call."""
 
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, SupportsFloat, overload
 
 from . import _native
 from ._interop import is_torch
@@ -30,8 +30,8 @@ def fake_quantize(
     scale_dtype: DType | None = None,
     scale_rule: ScaleRule | None = None,
     axis: int | None = None,
-    tensor_amax: float | None = None,
-    tensor_scale: float | None = None,
+    tensor_amax: SupportsFloat | None = None,
+    tensor_scale: SupportsFloat | None = None,
     out: Any = None,
 ) -> Any:
     """The bits of `quantize` followed by `dequantize` to the type of `x`, in one pass. The arguments are `quantize`'s.

@@ -80,6 +80,8 @@ def as_packed(pairs: Any, *, may_copy: bool) -> Packed:
     """The codes of such a tensor. Its last axis counts pairs, so theirs is twice as long."""
     data = _torch_view(pairs.detach().view(sys.modules["torch"].uint8))
     *outer, last = data.shape or (1,)
+    if data.size and last > 1 and data.strides[-1] != 1:
+        raise ValueError("the last axis of a float4_e2m1fn_x2 tensor must be contiguous, since its pairs lie along it")
     return Packed(np.ascontiguousarray(data) if may_copy else data, "float4_e2m1fn", (*outer, 2 * last))
 
 

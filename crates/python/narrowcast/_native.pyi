@@ -1,7 +1,18 @@
 import os
 from collections.abc import Iterable, Sequence
 from types import EllipsisType
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, TypeVar, final, overload, type_check_only
+from typing import (
+    Any,
+    Literal,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    final,
+    overload,
+    type_check_only,
+)
 
 import numpy as np
 import numpy.typing as npt
@@ -380,13 +391,15 @@ def stats(x: Input) -> tuple[int, int, int, int | None, float | None, float | No
 def quantize(
     x: Input,
     scheme: Scheme,
-    tensor_factors: _Factors,
+    tensor_factors: tuple[SupportsFloat | None, SupportsFloat | None],
     rounding: tuple[str, int | None, int],
     packed: bool,
     out: tuple[Any, Any] | None,
 ) -> tuple[Any, Any, float | None]: ...
 def dequantize(parts: _Parts, to: DType, out: Any) -> Any: ...
-def fake_quantize(x: Input, scheme: Scheme, tensor_factors: _Factors, out: Any) -> Any: ...
+def fake_quantize(
+    x: Input, scheme: Scheme, tensor_factors: tuple[SupportsFloat | None, SupportsFloat | None], out: Any
+) -> Any: ...
 def save(path: str | os.PathLike[str], tensors: list[tuple[str, Any, _Parts | None]]) -> None: ...
 def gguf_formats() -> list[tuple[str, int, int]]: ...
 def quantize_gguf(x: Any, format: str | int, importance: Any, out: Any) -> Any: ...

@@ -1,7 +1,7 @@
 """Block quantization, with its parts in one value."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, SupportsFloat, TypedDict, TypeVar, overload
 
 import numpy as np
 
@@ -77,7 +77,9 @@ class _Range(Quantized):
     def __reduce__(self) -> tuple[type[Quantized], tuple[Any, ...]]:
         return Quantized, (self.scheme, self.codes, self.scales, self.tensor_scale)
 
-    def scale_to_fill_with(self, tensor_amax: float | None, tensor_scale: float | None) -> float | None:
+    def scale_to_fill_with(
+        self, tensor_amax: SupportsFloat | None, tensor_scale: SupportsFloat | None
+    ) -> SupportsFloat | None:
         """Refuses what would change the values of elements outside the view, or give wrong ones inside it."""
         if not self.owns_blocks:
             raise ValueError("out covers only part of a block, whose other elements need the scale that it has")
@@ -91,8 +93,8 @@ class SchemeOptions(TypedDict, total=False):
     scale_dtype: DType | None
     scale_rule: ScaleRule | None
     axis: int | None
-    tensor_amax: float | None
-    tensor_scale: float | None
+    tensor_amax: SupportsFloat | None
+    tensor_scale: SupportsFloat | None
 
 
 class _Options(SchemeOptions, total=False):
@@ -139,8 +141,8 @@ def quantize(
     scale_dtype: DType | None = None,
     scale_rule: ScaleRule | None = None,
     axis: int | None = None,
-    tensor_amax: float | None = None,
-    tensor_scale: float | None = None,
+    tensor_amax: SupportsFloat | None = None,
+    tensor_scale: SupportsFloat | None = None,
     round_mode: Literal["nearest", "stochastic"] = "nearest",
     seed: int | None = None,
     offset: int = 0,

@@ -4,8 +4,7 @@
 program that holds the operator.
 """
 
-from ast import literal_eval
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -23,17 +22,15 @@ def call_operator(x: torch.Tensor, scheme: Any, changes: tuple[Any, ...], factor
         scheme, (element, *own) = None, scheme._parts
         changes = tuple(part if change is None else change for part, change in zip(own, changes, strict=True))
     block, scale_dtype, scale_rule, axis = changes
-    block = None if block is None else str(block)
-    scale_dtype = None if scale_dtype is None else getattr(scale_dtype, "__name__", str(scale_dtype))
-    return torch.ops.narrowcast.fake_quantize.default(
-        x, scheme, element, block, scale_dtype, scale_rule, axis, *factors
+    name, shape = (
+        (block, None) if isinstance(block, str | None) else (None, [block] if isinstance(block, int) else block)
     )
-
-
-@lru_cache(maxsize=256)
-def _scheme(base: Any, element: str | None, block: Any, scale_dtype: str | None, rule: Any, axis: int | None) -> Scheme:
-    block = literal_eval(block) if block and block[0] in "([0123456789" else block
-    return Scheme(base, element, block, scale_dtype and scale_dtype.removeprefix("torch."), rule, axis)
+    if scale_dtype is not None:
+        scale_dtype = getattr(scale_dtype, "__name__", str(scale_dtype)).removeprefix("torch.")
+    # As tensors, these can change from call to call without another compilation.
+    amax, scale = (None if one is None else torch.as_tensor(one, dtype=torch.float32).detach() for one in factors)
+    run = torch.ops.narrowcast.fake_quantize.default if torch.compiler.is_compiling() else _StraightThrough.apply
+    return run(x, scheme, element, name, shape, scale_dtype, scale_rule, axis, amax, scale)
 
 
 @torch.library.custom_op("narrowcast::fake_quantize", mutates_args=(), device_types="cpu")
@@ -41,26 +38,56 @@ def _operator(
     x: torch.Tensor,
     scheme: str | None,
     element: str | None = None,
-    block: str | None = None,
+    block_name: str | None = None,
+    block_shape: Sequence[int] | None = None,
     scale_dtype: str | None = None,
     scale_rule: str | None = None,
     axis: int | None = None,
-    tensor_amax: float | None = None,
-    tensor_scale: float | None = None,
+    tensor_amax: torch.Tensor | None = None,
+    tensor_scale: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    whole = _scheme(scheme, element, block, scale_dtype, scale_rule, axis)
-    values: torch.Tensor = _native.fake_quantize(x, whole, (tensor_amax, tensor_scale), None)
+    parts: tuple[Any, ...] = (
+        scheme,
+        element,
+        block_shape if block_name is None else block_name,
+        scale_dtype,
+        scale_rule,
+        axis,
+    )
+    amax, scale = (None if one is None else float(one) for one in (tensor_amax, tensor_scale))
+    values: torch.Tensor = _native.fake_quantize(x, Scheme(*parts), (amax, scale), None)
     return values
+
+
+class _StraightThrough(torch.autograd.Function):
+    """Rounding has no useful derivative, so it is taken for the identity.
+
+    An operator can have only a backward pass, and forward mode would take its derivative for zero. This adds the rest
+    outside `torch.compile`, which cannot trace it.
+    """
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments: Any) -> Any:
+        return _operator(*arguments)
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return gradient, *[None] * (len(context.needs_input_grad) - 1)
+
+    @staticmethod
+    def jvp(_: Any, tangent: torch.Tensor, *__: Any) -> torch.Tensor:
+        return tangent.clone()
 
 
 def _like(x: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
     return x.new_empty(x.shape)
 
 
-def _straight_through(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-    """Rounding has no useful derivative, so it is taken for the identity."""
-    return gradient, *[None] * (len(context.needs_input_grad) - 1)
-
-
 _operator.register_fake(_like)
-_operator.register_autograd(_straight_through)
+_operator.register_autograd(_StraightThrough.backward)

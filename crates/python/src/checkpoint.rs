@@ -32,7 +32,7 @@ pub struct Checkpoint(PlainModel);
 impl Checkpoint {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, variant: Option<&str>) -> PyResult<Self> {
-        py.detach(|| PlainModel::open(&path, variant)).map(Self).map_err(raise)
+        py.detach(|| PlainModel::open_with_activation_scales(&path, variant)).map(Self).map_err(raise)
     }
 
     fn names(&self) -> Vec<&str> {

@@ -52,6 +52,23 @@ def test_the_gradient_passes_straight_through():
     torch.library.opcheck(torch.ops.narrowcast.fake_quantize.default, (x.T, "nvfp4"))
 
 
+def test_forward_mode_and_torch_func():
+    x, rounded = torch.from_numpy(normal((2, 32))), lambda x: nc.fake_quantize(x, "mxfp4")
+    assert torch.equal(torch.func.jvp(rounded, (x,), (3 * x,))[1], 3 * x)
+    assert torch.equal(torch.func.grad(lambda x: rounded(x).square().sum())(x), 2 * rounded(x))
+
+
+def test_lengths_and_factors_may_change_under_compile():
+    def run(x, block, amax):
+        return nc.fake_quantize(x, scheme) + nc.fake_quantize(x, "nvfp4", block=block, tensor_amax=amax)
+
+    scheme, x = nc.Scheme("int4-group", block=32), torch.from_numpy(normal((4, 64)))
+    compiled = torch.compile(run, fullgraph=True, dynamic=True, backend="aot_eager")
+    for block, amax in [(16, 5.0), (32, 7.0), (8, x.abs().max())]:
+        expected = in_two_steps(x, scheme) + in_two_steps(x, "nvfp4", block=block, tensor_amax=amax)
+        assert torch.equal(compiled(x, block, amax), expected)
+
+
 def test_each_scheme_compiles_to_one_graph_of_its_own():
     compiled = torch.compile(
         lambda x, scheme, options: nc.fake_quantize(x * 2, scheme, **options), fullgraph=True, backend="aot_eager"

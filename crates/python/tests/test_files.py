@@ -62,6 +62,13 @@ def test_plain_tensors_come_back_and_safetensors_reads_them(tmp_path):
     assert list(nc.load(path, ["scalar", "bool"])) == ["scalar", "bool"]
 
 
+def test_the_scales_of_activations_are_kept(tmp_path):
+    tensors = {"l.weight": nc.quantize(normal((2, 8)), "fp8-row"), "l.input_scale": np.float32([0.5])}
+    nc.save(path := tmp_path / "q.safetensors", tensors)
+    assert nc.load(path).keys() == tensors.keys()
+    assert nc.load(path, "l.input_scale").tolist() == [0.5]
+
+
 def test_a_global_scale_divides(tmp_path):
     q, divisor = nc.quantize(normal((64, 64)), "nvfp4"), np.float32(777.7)
     parts = {"packed": torch.from_numpy(q.codes.data).view(64, 32), "scale": nc.to_torch(q.scales)}

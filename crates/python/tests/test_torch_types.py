@@ -34,6 +34,8 @@ def test_pairs_go_in_and_come_out():
 def test_pairs_that_cannot_be():
     with pytest.raises(ValueError, match=r"odd in the shape \(2, 3\)"):
         nc.cast(torch.ones(2, 3), PAIRS)
+    with pytest.raises(ValueError, match="pairs lie along it"):
+        nc.cast(torch.empty(2, 4, dtype=PAIRS).T, "f32")
     with pytest.raises(ValueError, match="contiguous"):
         nc.cast(torch.ones(2, 4), PAIRS, out=torch.empty(2, 4, dtype=PAIRS)[:, :2])
 

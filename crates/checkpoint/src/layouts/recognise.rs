@@ -53,6 +53,8 @@ pub struct Recognised<'a> {
     pub weights: BTreeMap<&'a str, Result<Weight<'a>, Flaw>>,
     /// Every tensor that holds codes or serves them.
     pub parts: BTreeSet<&'a str>,
+    /// Those of the parts that serve the activations, and so go into no weight's values.
+    pub activation_scales: Vec<&'a str>,
     pub declared: Declared,
 }
 
@@ -137,7 +139,9 @@ impl<'a> Recognised<'a> {
                 stack.is_some_and(|stack| self.weights.contains_key(stack))
             };
             let is_single = ACTIVATIONS.contains(&leaf) && tensor.spec.len() == 1;
-            if is_single || leaf == SCALED_MARKER || ACTIVATIONS.iter().any(is_of_stack) {
+            if (is_single || ACTIVATIONS.iter().any(is_of_stack)) && self.parts.insert(name) {
+                self.activation_scales.push(name);
+            } else if leaf == SCALED_MARKER {
                 self.parts.insert(name);
             }
         }

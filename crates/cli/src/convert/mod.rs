@@ -62,6 +62,8 @@ impl Conversion<'_> {
             plan.texts.iter().map(|text| &*text.0).chain(plan.shards.iter().map(|shard| shard.name));
         let others = OtherFiles::sort(&writing.input, self.files, &written.collect(), &outdated)?;
 
+        others.warn_of_pickles(self, &mut warnings);
+
         let byte_lens = [self.changes().map(|change| change.model.byte_len()).sum(), plan.byte_len];
         let mut outcome = Outcome { byte_lens, ..Outcome::default() };
         let writer = Writer::new(self, (&plan, &others), (folder, place))?;

@@ -10,6 +10,8 @@ use narrowcast_checkpoint::files::json;
 use narrowcast_checkpoint::files::model::{Index, is_numbered_shard, is_safetensors};
 use narrowcast_checkpoint::files::variant::variant_of;
 
+use super::{Conversion, Warnings};
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
     Copied,
@@ -64,6 +66,36 @@ impl<'a> OtherFiles<'a> {
 
     pub fn copied(&self) -> impl Iterator<Item = &'a Path> {
         self.0.iter().filter(|(_, fate)| fate.is_copied()).map(|(name, _)| *name)
+    }
+
+    /// A loader would read a model's usual `.bin` file, and narrowcast cannot.
+    pub fn warn_of_pickles(
+        &self,
+        Conversion { writing, models, .. }: &Conversion<'_>,
+        warnings: &mut Warnings,
+    ) {
+        // That of a variant has a second extension.
+        let is_usual = |name: &Path| {
+            name.extension() == Some("bin".as_ref()) && name.with_extension("").extension().is_none()
+        };
+        for &(name, fate) in self.0.iter().filter(|(name, _)| is_usual(name)) {
+            let owner =
+                models.iter().map(|change| change.model).find(|model| Some(model.within()) == name.parent());
+            let variant =
+                owner.and_then(|model| variant_of(model.shards.first()?.name.file_name()?.as_ref()));
+            let outcome = match (fate, variant) {
+                (Fate::Outdated, Some(variant))
+                    if !variant.is_empty() && writing.common.variant.is_none() =>
+                {
+                    format!("the output has only the variant `{variant}` in its place")
+                }
+                (Fate::Unconverted, _) if owner.is_none() && models[0].model.component.is_some() => {
+                    "its component stays as it is".into()
+                }
+                _ => continue,
+            };
+            warnings.add(format_args!("{} is not safetensors, so {outcome}", name.display()));
+        }
     }
 
     /// Sentences that name each file which is left out, or which holds weights that stay as they are.

@@ -1,5 +1,6 @@
 //! Carries out a plan: checks that it harms nothing, takes the output's lock, and writes each file in turn.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use anyhow::{Context, Result};
 use narrowcast_checkpoint::files::input::{Stamp, stamp};
 use narrowcast_checkpoint::files::model::{CONFIG, INDEX, SINGLE_SHARD};
 use narrowcast_checkpoint::files::unfinished::RECORD;
+use narrowcast_checkpoint::files::variant::variant_of;
 use narrowcast_checkpoint::layouts::config::MODELOPT_FILE;
 
 use super::destination::Destination;
@@ -71,6 +73,7 @@ impl<'a> Writer<'a> {
 
     /// Warns of a file that would stop the run. An unfinished run's own files would not.
     pub fn rehearse(&self, warnings: &mut Warnings) {
+        self.warn_of_old_variants(warnings);
         let mut paths =
             self.targets.iter().cloned().chain(self.old_weights()).map(|name| self.folder.join(name));
         if !self.conversion.writing.force
@@ -88,6 +91,7 @@ impl<'a> Writer<'a> {
         warnings: &mut Warnings,
         account: &dyn Account,
     ) -> Result<()> {
+        self.warn_of_old_variants(warnings);
         warnings.check()?;
         let made = Vec::from_iter(self.folder.ancestors().take_while(|folder| !folder.exists()));
         let written = self.open(warnings).and_then(|mut destination| {
@@ -123,6 +127,29 @@ impl<'a> Writer<'a> {
     /// Some loaders would read every shard in a model's folder.
     fn old_weights(&self) -> Vec<PathBuf> {
         self.homes.iter().flat_map(|home| old_weights(self.folder, home, &self.targets)).collect()
+    }
+
+    /// They may have been put there on purpose, so they stay.
+    fn warn_of_old_variants(&self, warnings: &mut Warnings) {
+        let replaced = HashSet::<_>::from_iter(self.targets.iter().cloned().chain(self.old_weights()));
+        let mut old = Vec::new();
+        for home in &self.homes {
+            let names = fs::read_dir(self.folder.join(home))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name());
+            let variants =
+                names.filter(|name| variant_of(name.as_ref()).is_some_and(|variant| !variant.is_empty()));
+            old.extend(variants.map(|name| home.join(name)).filter(|name| !replaced.contains(name)));
+        }
+        if let Some(first) = old.iter().min() {
+            let path = self.folder.join(first);
+            warnings.add(format_args!(
+                "{} is of an older variant, which stays and may not fit the new config",
+                path.display()
+            ));
+        }
     }
 
     fn write_files(

@@ -69,3 +69,25 @@ fn a_variant_is_read_on_request_or_if_it_is_the_only_one() {
     );
     place.says("cast --to f32 --variant fp8 in other", 2, &["no variant `fp8`"]);
 }
+
+#[test]
+fn what_a_loader_would_miss_is_a_warning() {
+    let place = pipeline();
+    place.run("cast --to f32 --strict --variant fp16 in out", 0);
+    place.says("cast --to f32 --force in out", 0, &[&format!("{FP16} is of an older variant")]);
+
+    std::fs::remove_file(place.path(&format!("in/transformer/{USUAL}"))).unwrap();
+    place.write("in/transformer/diffusion_pytorch_model.bin", "weights");
+    place.write("in/unet/diffusion_pytorch_model.bin", "weights");
+    let warnings =
+        ["the output has only the variant `fp16`", "unet/diffusion_pytorch_model.bin is not safetensors"];
+    place.says("cast --to f32 --strict in other", 2, &warnings);
+}
+
+#[test]
+fn an_ignored_component_keeps_its_config() {
+    let place = pipeline();
+    place.run("cast --to f16 --ignore text_encoder in whole", 0);
+    assert_eq!(place.json("whole/text_encoder/config.json"), place.json("in/text_encoder/config.json"));
+    place.says("cast --to f16 --ignore fc1 in part", 0, &["transformers will cast these too"]);
+}

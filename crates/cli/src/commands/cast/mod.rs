@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use narrowcast::DType;
 use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::{Spec, Tensor};
-use narrowcast_checkpoint::layouts::config::{needs_bf16, set_dtype};
+use narrowcast_checkpoint::layouts::config::{self, needs_bf16, set_dtype};
 use narrowcast_checkpoint::layouts::finder::is_float8;
 use narrowcast_checkpoint::layouts::recognise::recognise;
 use narrowcast_checkpoint::layouts::stray_scales::StrayScales;
@@ -58,8 +58,14 @@ pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     refuse_scales_in_other_files(&Vec::from_iter(float8), all)?;
     let names =
         |reason| with_reason(reason).map(|(model, spec)| model.full_name(&spec.name).into()).collect();
+    let is_overruled = |change: &Change<'_>| {
+        config::dtype(change.model).is_some()
+            && change.config != change.model.config
+            && change.steps.iter().any(|step| step.reason == Reason::Ignored)
+    };
     let summary = Summary {
         to,
+        is_overruled: models.iter().any(is_overruled),
         cast: with_reason(Reason::Float).count(),
         quantized: names(Reason::Quantized),
         ignored: names(Reason::Ignored),
@@ -99,11 +105,14 @@ fn change<'a>(
         };
         Step::keep(tensor, reason)
     };
-    let mut config = model.config.clone();
+    let (steps, mut config) = (Vec::from_iter(model.tensors.values().map(step)), model.config.clone());
+    let has = |reason| steps.iter().any(|step| step.reason == reason);
     // No model computes in float8, and some schemes run only in bf16. There the loader should go on as it did.
     let is_bound = quantized.weights.values().flatten().any(|weight| needs_bf16(weight.scales.1));
-    config.iter_mut().filter(|_| to.bits() > 8 && !is_bound).for_each(|config| set_dtype(config, to));
-    Ok(Change { model, steps: model.tensors.values().map(step).collect(), config, is_requantized: false })
+    if to.bits() > 8 && !is_bound && (has(Reason::Float) || !has(Reason::Ignored)) {
+        config.iter_mut().for_each(|config| set_dtype(config, to));
+    }
+    Ok(Change { model, steps, config, is_requantized: false })
 }
 
 /// What a cast does to all the files together.
@@ -113,13 +122,15 @@ struct Summary {
     /// The names of the codes that stay as they are.
     quantized: Vec<String>,
     ignored: Vec<String>,
+    /// Whether a config now tells loaders to cast ignored tensors after all.
+    is_overruled: bool,
 }
 
 impl Account for Summary {
     fn warnings(&self, outcome: &Outcome) -> Vec<String> {
-        let overflow = outcome.total(|tally| tally.overflowed).map(|(_, names)| {
-            format!("{} cannot hold the largest values of {}; see --ignore", self.to, listed(&names))
-        });
+        let overflow = outcome
+            .total(|tally| tally.overflowed)
+            .map(|(_, names)| format!("{} cannot hold the largest values of {}", self.to, listed(&names)));
         let uncounted =
             "an earlier release wrote some shards, and did not count the values that underflowed in them";
         overflow.into_iter().chain(outcome.has_old_shards.then(|| uncounted.into())).collect()
@@ -138,6 +149,12 @@ impl Account for Summary {
         }
         if !self.ignored.is_empty() {
             lines.push(format!("Left alone ({}): {}.", Reason::Ignored, listed(&self.ignored)));
+        }
+        if self.is_overruled {
+            lines.push(format!(
+                "The config says {}, so transformers will cast these too as it loads them.",
+                self.to
+            ));
         }
         if !is_dry_run {
             lines.push(overflows(outcome, self.to).unwrap_or("0 values overflowed.".into()));

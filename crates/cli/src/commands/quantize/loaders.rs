@@ -80,6 +80,9 @@ fn of_servers(choice: &Choice<'_>, format: Format) -> Vec<String> {
             "vLLM and SGLang will refuse groups of {group}; they have kernels for 32, 64 and 128"
         ));
     }
+    if matches!(format.name, SchemeName::Int8Row | SchemeName::Mxfp8) && quantized().any(is_expert) {
+        warnings.push(format!("SGLang cannot run experts in {format} on a GPU; use fp8-row"));
+    }
     if !format.is_packed() && format.is_weight_only {
         if quantized().any(is_expert) {
             warnings.push("vLLM and SGLang cannot run 8-bit experts with --weight-only".into());
@@ -88,9 +91,8 @@ fn of_servers(choice: &Choice<'_>, format: Format) -> Vec<String> {
             SchemeName::Fp8Block => {
                 Some("SGLang, and vLLM 0.32, cannot run fp8-block with --weight-only".into())
             }
-            SchemeName::Int8Row | SchemeName::Mxfp8 => {
-                Some(format!("vLLM and SGLang cannot run {format} with --weight-only"))
-            }
+            SchemeName::Int8Row => Some("vLLM and SGLang cannot run int8-row with --weight-only".into()),
+            SchemeName::Mxfp8 => Some("SGLang cannot run mxfp8 with --weight-only".into()),
             _ => None,
         });
     }

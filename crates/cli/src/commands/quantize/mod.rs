@@ -64,7 +64,12 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     }
     let summary = Summary::new(&choices, format);
     if summary.count == 0 {
-        warnings.add("no weight could be quantized, so the output is a plain copy");
+        let copy = if values.iter().flatten().any(Values::is_quantized) {
+            "copy in the old scheme"
+        } else {
+            "plain copy"
+        };
+        warnings.add(format_args!("no weight could be quantized, so the output is a {copy}"));
     }
     let (command, files) = (command(arguments, format, &choices), &checkpoint.other_files());
     drop(choices);
