@@ -84,7 +84,7 @@ fn of_servers(choice: &Choice<'_>, format: Format) -> Vec<String> {
         warnings.push(format!("SGLang cannot run experts in {format} on a GPU; use fp8-row"));
     }
     if !format.is_packed() && format.is_weight_only {
-        if quantized().any(is_expert) {
+        if format.name != SchemeName::Mxfp8 && quantized().any(is_expert) {
             warnings.push("vLLM and SGLang cannot run 8-bit experts with --weight-only".into());
         }
         warnings.extend(match format.name {
