@@ -40,6 +40,9 @@ pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
                 context.quantize_into(x, scheme, QuantizeOptions::new(), codes, scales).map(drop)
             },
         );
+        case("fake_quantize", name, BF16, BF16).bench(criterion, None, |context, x, outs| {
+            context.fake_quantize_into(x, scheme, QuantizeOptions::new(), &mut outs[0])
+        });
         let scales = LazyCell::new(|| {
             let values: Vec<f32> = (0..spec.len()).map(|index| 1.0 + (index % 7) as f32).collect();
             narrowcast::cast(
