@@ -62,6 +62,8 @@ unsafe impl Job for FakeQuantize<'_> {
                         let codes = &mut codes[..codes_as.bytes(elements.len())];
                         let own_scales;
                         let stored = if is_one_block {
+                            // A stripe is too short for the usual prefetches to get ahead of the loop.
+                            cached.prefetch_next_stripe(x.storage.bytes(elements.len()));
                             let mut walker = Walker::new(backend, op, values, grid, codes_as);
                             walker.run(elements.clone(), &one_scale, None, Output::new(codes), cached);
                             one_scale
