@@ -36,10 +36,18 @@ def logits(model):
     return model(tokens, **({"decoder_input_ids": tokens} if model.config.is_encoder_decoder else {})).logits
 
 
+def bmm_as_linear_layers(inputs, weights):
+    pairs = zip(inputs, weights, strict=True)
+    return torch.stack([torch.nn.functional.linear(rows, weight.T.contiguous()) for rows, weight in pairs])
+
+
 @pytest.mark.parametrize("ignore", [[], ["--ignore", "1"]], ids=["all", "some"])
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path):
+def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path, monkeypatch):
+    if architecture == "llama4_text":
+        # Its quantized experts run as Linear layers and its plain ones through `bmm`, which adds in another order.
+        monkeypatch.setattr(torch, "bmm", bmm_as_linear_layers)
     auto, settings = ARCHITECTURES[architecture]
     torch.manual_seed(0)
     model = auto.from_config(transformers.AutoConfig.for_model(architecture, **settings), dtype=torch.bfloat16)
