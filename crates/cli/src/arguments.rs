@@ -67,6 +67,33 @@ pub struct Common {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    /// Go on despite these kinds of fault. Separate them with commas, or repeat the option
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    pub allow: Vec<Fault>,
+}
+
+impl Common {
+    pub fn allows(&self, fault: Fault) -> bool {
+        self.allow.contains(&fault)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Fault {
+    /// Values that are too large for the new type become infinite, or in float8 are clamped
+    Overflow,
+    /// Cast what would lose over a tenth of its RMS, what the model keeps in a wider type, and training state
+    Precision,
+    /// NaNs and infinities go into the output
+    NonFinite,
+    /// Read the weights in their usual layout, though the config or the file has marks that may mean another
+    Layout,
+    /// Convert a part of a model, or a pipeline of which a component is missing or stays as it is
+    Partial,
+    /// Write a model that its loader would refuse or misread
+    Unloadable,
+    /// A pattern of --ignore or --include does nothing
+    Unmatched,
 }
 
 // Of every command that writes a checkpoint.
@@ -123,9 +150,9 @@ pub struct Quantize {
     /// Weights that share a scale in int4-group [default: the largest of 128, 64 and 32 that fits the most layers]
     #[arg(long, value_name = "N", value_parser = group_size)]
     pub group_size: Option<usize>,
-    /// How nvfp4 and int4-group choose the scale of each group
-    #[arg(long, value_name = "RULE", default_value = "plain")]
-    pub scale_rule: RuleName,
+    /// How nvfp4 and int4-group choose the scale of each group [default: search]
+    #[arg(long, value_name = "RULE")]
+    pub scale_rule: Option<RuleName>,
     /// In an 8-bit scheme, do not tell servers to quantize the activations as they run
     #[arg(long)]
     pub weight_only: bool,

@@ -1,9 +1,6 @@
 //! Tells from the record that a conversion left in a folder whether the model there is incomplete.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
-use super::model::CONFIG;
+use std::path::Path;
 
 /// The hidden folder that holds the record.
 pub const RECORD: &str = ".narrowcast-unfinished";
@@ -11,15 +8,5 @@ pub const RECORD: &str = ".narrowcast-unfinished";
 pub const PLACING: &str = "placing";
 
 pub fn is_unfinished(folder: &Path) -> bool {
-    let record = folder.join(RECORD);
-    // Format 1 has no such marker. But it removes the config before any other file, and writes it last.
-    record.join(PLACING).exists() || (!files_of_format_1(&record).is_empty() && !folder.join(CONFIG).exists())
-}
-
-/// The receipts of a record in format 1, and its file in progress.
-pub fn files_of_format_1(record: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(record).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths
-        .filter(|path| path.ends_with("partial") || path.extension().is_some_and(|end| end == "json"))
-        .collect()
+    folder.join(RECORD).join(PLACING).exists()
 }

@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use anyhow::Result;
 use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::layouts::pattern::Pattern;
 use narrowcast_checkpoint::layouts::{config, llama4};
 
-use crate::convert::Warnings;
+use crate::arguments::Fault;
+use crate::convert::Guard;
 
 /// By any name under which a user sees the tensor: in its own file, in the whole pipeline, or as one of Llama 4's stacks.
 pub fn matches(pattern: &Pattern, model: &Model, name: &str) -> bool {
@@ -24,8 +26,8 @@ pub fn any_matches(patterns: &[Pattern], model: &Model, name: &str) -> bool {
 pub fn check_ignore<'a, Names: Iterator<Item = &'a String>>(
     ignore: &[Pattern],
     models: impl Iterator<Item = (&'a Model, Names)> + Clone,
-    warnings: &mut Warnings,
-) {
+    guard: &mut Guard<'_>,
+) -> Result<()> {
     for pattern in ignore {
         let finds = |(model, mut names): (&Model, Names)| {
             // It is the custom to ignore the head, but one that is tied to the embedding is not in the checkpoint.
@@ -33,9 +35,10 @@ pub fn check_ignore<'a, Names: Iterator<Item = &'a String>>(
             means_tied_head || names.any(|name| matches(pattern, model, name))
         };
         if !models.clone().any(finds) {
-            warnings.add(format_args!("--ignore {pattern} matches no layer"));
+            guard.refuse(Fault::Unmatched, format_args!("--ignore {pattern} matches no layer"))?;
         }
     }
+    Ok(())
 }
 
 /// The option with each of its patterns, as in a command.

@@ -12,9 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use close_err::Closable;
 use narrowcast_checkpoint::files::input::stamp;
-use narrowcast_checkpoint::files::unfinished::is_unfinished;
 
-use super::Warnings;
+use super::Guard;
 use super::record::{Receipt, Record, Tallies, unless_missing};
 use crate::arguments::Writing;
 
@@ -36,7 +35,7 @@ impl<'a> Destination<'a> {
         folder: &'a Path,
         mut record: Record,
         targets: &[&Path],
-        warnings: &mut Warnings,
+        guard: &mut Guard<'_>,
     ) -> Result<Self> {
         let (mut replaced, mut seen) = (Vec::new(), HashSet::new());
         let cannot_resume = |cause| format!("the unfinished run there cannot be resumed, because {cause}");
@@ -60,21 +59,14 @@ impl<'a> Destination<'a> {
             }
         }
         if let Some(cause) = record.obstacle.clone() {
-            warnings.add(format_args!(
+            guard.warn(format_args!(
                 "{}: {}; starting again",
                 writing.output.display(),
                 cannot_resume(cause)
             ));
         }
-        warnings.check()?;
-        let mut begin = || {
-            // Format 1 shows an incomplete model only by its receipts, which may be about to go.
-            if folder == writing.output && is_unfinished(folder) {
-                record.start_placing()?;
-            }
-            record.begin()
-        };
-        begin().with_context(|| format!("cannot write to {}", writing.output.display()))?;
+        guard.check_strict()?;
+        record.begin().with_context(|| format!("cannot write to {}", writing.output.display()))?;
         Ok(Self {
             folder,
             record,

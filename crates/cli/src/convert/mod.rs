@@ -1,6 +1,7 @@
 //! From one checkpoint to another. A command says what becomes of each tensor, and this writes the files and reports.
 
 mod destination;
+mod guard;
 mod other_files;
 mod outcome;
 mod plan;
@@ -10,7 +11,6 @@ mod record;
 mod report;
 mod shard;
 pub mod task;
-mod warnings;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -19,14 +19,13 @@ use anyhow::{Result, ensure};
 use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::layouts::config::MODELOPT_FILE;
 
+pub use self::guard::Guard;
 use self::other_files::OtherFiles;
 pub use self::outcome::Outcome;
 pub use self::plan::Change;
 use self::plan::{Place, Plan};
 pub use self::reason::Reason;
-pub use self::record::Command;
 use self::report::Report;
-pub use self::warnings::Warnings;
 use self::writer::Writer;
 use crate::arguments::Writing;
 use crate::terminal::{counted, say, say_json};
@@ -34,7 +33,8 @@ use crate::workers::Workers;
 
 pub struct Conversion<'a> {
     pub writing: &'a Writing,
-    pub command: Command,
+    /// With the options that must be the same in a run that resumes another.
+    pub command: String,
     /// One model, or the components of a pipeline.
     pub models: Vec<Change<'a>>,
     /// Further files of weights in the folder. Those that are not here are copied.
@@ -53,7 +53,7 @@ pub trait Account {
 }
 
 impl Conversion<'_> {
-    pub fn run(&self, workers: &Workers, mut warnings: Warnings, account: &dyn Account) -> Result<()> {
+    pub fn run(&self, workers: &Workers, mut guard: Guard<'_>, account: &dyn Account) -> Result<()> {
         let (writing, (folder, place)) = (self.writing, self.place()?);
         let plan = self.plan(place)?;
         let requantized = self.models.iter().filter(|change| change.is_requantized);
@@ -62,18 +62,18 @@ impl Conversion<'_> {
             plan.texts.iter().map(|text| &*text.0).chain(plan.shards.iter().map(|shard| shard.name));
         let others = OtherFiles::sort(&writing.input, self.files, &written.collect(), &outdated)?;
 
-        others.warn_of_pickles(self, &mut warnings);
+        others.warn_of_pickles(self, &mut guard);
 
         let byte_lens = [self.changes().map(|change| change.model.byte_len()).sum(), plan.byte_len];
         let mut outcome = Outcome { byte_lens, ..Outcome::default() };
         let writer = Writer::new(self, (&plan, &others), (folder, place))?;
         if writing.dry_run {
-            writer.rehearse(&mut warnings);
+            writer.rehearse(&mut guard);
         } else {
-            writer.write(workers, &mut outcome, &mut warnings, account)?;
+            writer.write(workers, &mut outcome, &mut guard, account)?;
         }
 
-        let report = || Report::new(self, (&plan, &others), &outcome, &warnings.given);
+        let report = || Report::new(self, (&plan, &others), &outcome, &guard.warnings);
         if writing.common.json {
             say_json(&report()?)?;
         } else {
@@ -85,7 +85,7 @@ impl Conversion<'_> {
             let summary = account.summary(&outcome, writing.dry_run);
             summary.into_iter().chain(resumed).chain(others.remarks()).try_for_each(say)?;
         }
-        warnings.check()
+        guard.check_strict()
     }
 
     fn changes(&self) -> impl Iterator<Item = &Change<'_>> {

@@ -10,7 +10,7 @@ use narrowcast_checkpoint::files::json;
 use narrowcast_checkpoint::files::model::{Index, is_numbered_shard, is_safetensors};
 use narrowcast_checkpoint::files::variant::variant_of;
 
-use super::{Conversion, Warnings};
+use super::{Conversion, Guard};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
@@ -72,7 +72,7 @@ impl<'a> OtherFiles<'a> {
     pub fn warn_of_pickles(
         &self,
         Conversion { writing, models, .. }: &Conversion<'_>,
-        warnings: &mut Warnings,
+        guard: &mut Guard<'_>,
     ) {
         // That of a variant has a second extension.
         let is_usual = |name: &Path| {
@@ -94,7 +94,7 @@ impl<'a> OtherFiles<'a> {
                 }
                 _ => continue,
             };
-            warnings.add(format_args!("{} is not safetensors, so {outcome}", name.display()));
+            guard.warn(format_args!("{} is not safetensors, so {outcome}", name.display()));
         }
     }
 

@@ -12,8 +12,6 @@ pub struct Outcome {
     pub byte_lens: [u64; 2],
     /// How many shards were kept from an earlier run.
     pub resumed: usize,
-    /// Whether any were kept from a record in format 1, which has no count of the values lost to zero.
-    pub has_old_shards: bool,
 }
 
 impl Outcome {

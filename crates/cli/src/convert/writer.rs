@@ -17,7 +17,7 @@ use super::other_files::{OtherFiles, old_weights};
 use super::plan::{Place, Plan};
 use super::protection::Protected;
 use super::record::Record;
-use super::{Account, Conversion, Outcome, Warnings};
+use super::{Account, Conversion, Guard, Outcome};
 use crate::workers::{Workers, progress};
 
 pub struct Writer<'a> {
@@ -72,15 +72,15 @@ impl<'a> Writer<'a> {
     }
 
     /// Warns of a file that would stop the run. An unfinished run's own files would not.
-    pub fn rehearse(&self, warnings: &mut Warnings) {
-        self.warn_of_old_variants(warnings);
+    pub fn rehearse(&self, guard: &mut Guard<'_>) {
+        self.warn_of_old_variants(guard);
         let mut paths =
             self.targets.iter().cloned().chain(self.old_weights()).map(|name| self.folder.join(name));
         if !self.conversion.writing.force
             && !self.record.exists()
             && let Some(path) = paths.find(|path| path.symlink_metadata().is_ok())
         {
-            warnings.add(format_args!("{} exists, so a real run needs --force", path.display()));
+            guard.warn(format_args!("{} exists, so a real run needs --force", path.display()));
         }
     }
 
@@ -88,16 +88,16 @@ impl<'a> Writer<'a> {
         &self,
         workers: &Workers,
         outcome: &mut Outcome,
-        warnings: &mut Warnings,
+        guard: &mut Guard<'_>,
         account: &dyn Account,
     ) -> Result<()> {
-        self.warn_of_old_variants(warnings);
-        warnings.check()?;
+        self.warn_of_old_variants(guard);
+        guard.check_strict()?;
         let made = Vec::from_iter(self.folder.ancestors().take_while(|folder| !folder.exists()));
-        let written = self.open(warnings).and_then(|mut destination| {
+        let written = self.open(guard).and_then(|mut destination| {
             let written = self.write_files(workers, outcome, &mut destination).and_then(|()| {
-                account.warnings(outcome).iter().for_each(|warning| warnings.add(warning));
-                warnings.check()?;
+                account.warnings(outcome).iter().for_each(|warning| guard.warn(warning));
+                guard.check_strict()?;
                 let output = self.conversion.writing.output.display();
                 destination.finish().with_context(|| format!("cannot finish {output}"))
             });
@@ -112,7 +112,7 @@ impl<'a> Writer<'a> {
         written.inspect_err(|_| made.iter().for_each(|folder| drop(fs::remove_dir(folder))))
     }
 
-    fn open(&self, warnings: &mut Warnings) -> Result<Destination<'a>> {
+    fn open(&self, guard: &mut Guard<'_>) -> Result<Destination<'a>> {
         let Conversion { writing, command, .. } = self.conversion;
         let inputs: io::Result<Vec<_>> =
             self.inputs.iter().map(|(path, stamp)| Ok((path.canonicalize()?, *stamp))).collect();
@@ -121,7 +121,7 @@ impl<'a> Writer<'a> {
         let old_weights = self.old_weights();
         old_weights.iter().try_for_each(|name| self.protected.check(&self.folder.join(name)))?;
         let targets = Vec::from_iter(self.targets.iter().chain(&old_weights).map(PathBuf::as_path));
-        Destination::open(writing, self.folder, record, &targets, warnings)
+        Destination::open(writing, self.folder, record, &targets, guard)
     }
 
     /// Some loaders would read every shard in a model's folder.
@@ -130,7 +130,7 @@ impl<'a> Writer<'a> {
     }
 
     /// They may have been put there on purpose, so they stay.
-    fn warn_of_old_variants(&self, warnings: &mut Warnings) {
+    fn warn_of_old_variants(&self, guard: &mut Guard<'_>) {
         let replaced = HashSet::<_>::from_iter(self.targets.iter().cloned().chain(self.old_weights()));
         let mut old = Vec::new();
         for home in &self.homes {
@@ -145,7 +145,7 @@ impl<'a> Writer<'a> {
         }
         if let Some(first) = old.iter().min() {
             let path = self.folder.join(first);
-            warnings.add(format_args!(
+            guard.warn(format_args!(
                 "{} is of an older variant, which stays and may not fit the new config",
                 path.display()
             ));
@@ -164,7 +164,6 @@ impl<'a> Writer<'a> {
                 if let Some(receipt) = destination.resume(shard.name, |path| shard.has_same_header(path)) {
                     bar.inc(shard.input_len());
                     outcome.resumed += 1;
-                    outcome.has_old_shards |= receipt.name.is_none();
                     receipt.tallies.clone()
                 } else {
                     destination.write(shard.name, |file, path| shard.write(file, path, workers, &bar))?

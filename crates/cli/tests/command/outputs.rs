@@ -162,7 +162,7 @@ fn bad_input_late_in_a_run_leaves_the_old_output_as_it_was() {
 
 #[test]
 fn what_is_left_of_the_record_does_not_spoil_a_finished_model() {
-    for left in ["lock", "job", "receipts", "staged/x", "7.json"] {
+    for left in ["lock", "job", "receipts", "staged/x"] {
         let place = Place::with_model(1);
         place.run(QUANTIZE, 0);
         place.write(&format!("out/.narrowcast-unfinished/{left}"), "");

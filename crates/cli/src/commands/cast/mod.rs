@@ -16,13 +16,13 @@ use super::narrowing::{overflows, underflows};
 use super::{Verdict, patterns};
 use crate::arguments;
 use crate::convert::task::Step;
-use crate::convert::{Account, Change, Command, Conversion, Outcome, Reason, Warnings};
+use crate::convert::{Account, Change, Conversion, Guard, Outcome, Reason};
 use crate::terminal::{counted, listed};
 use crate::workers::Workers;
 
 pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     let arguments::Cast { to, ref ignore, ref writing } = *arguments;
-    let (checkpoint, mut warnings) = (writing.open_input()?, Warnings::new(writing));
+    let (checkpoint, mut guard) = (writing.open_input()?, Guard::new(writing));
     let files = &checkpoint.other_files();
     let further = checkpoint.companions(files);
     let of_model = |model| {
@@ -38,12 +38,12 @@ pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
         };
         match attempt {
             Ok(change) => companions.push(change),
-            Err(error) => warnings.add(format_args!("cannot cast {}: {error:#}", name.display())),
+            Err(error) => guard.warn(format_args!("cannot cast {}: {error:#}", name.display())),
         }
     }
     let readable = further.iter().filter_map(|(_, companion)| companion.as_ref().ok());
     let all = checkpoint.models.iter().chain(readable);
-    patterns::check_ignore(ignore, all.clone().map(|model| (model, model.tensors.keys())), &mut warnings);
+    patterns::check_ignore(ignore, all.clone().map(|model| (model, model.tensors.keys())), &mut guard)?;
 
     let with_reason = |reason| {
         let steps = models
@@ -70,11 +70,8 @@ pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
         quantized: names(Reason::Quantized),
         ignored: names(Reason::Ignored),
     };
-    let command = Command {
-        text: format!("cast --to {to}{}", patterns::spelled("--ignore", ignore)),
-        in_format_1: ignore.is_empty().then(|| vec![format!(" cast {to} ")]),
-    };
-    Conversion { writing, command, models, companions, files }.run(workers, warnings, &summary)?;
+    let command = format!("cast --to {to}{}", patterns::spelled("--ignore", ignore));
+    Conversion { writing, command, models, companions, files }.run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }
 
@@ -131,9 +128,7 @@ impl Account for Summary {
         let overflow = outcome
             .total(|tally| tally.overflowed)
             .map(|(_, names)| format!("{} cannot hold the largest values of {}", self.to, listed(&names)));
-        let uncounted =
-            "an earlier release wrote some shards, and did not count the values that underflowed in them";
-        overflow.into_iter().chain(outcome.has_old_shards.then(|| uncounted.into())).collect()
+        overflow.into_iter().collect()
     }
 
     fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {

@@ -14,7 +14,7 @@ use super::cast::Cast;
 use super::narrowing::{overflows, underflows};
 use crate::arguments;
 use crate::convert::task::Step;
-use crate::convert::{Account, Change, Command, Conversion, Outcome, Reason, Warnings};
+use crate::convert::{Account, Change, Conversion, Guard, Outcome, Reason};
 use crate::terminal::{counted, listed};
 use crate::workers::Workers;
 
@@ -32,13 +32,10 @@ pub fn run(
         writing.input.display()
     );
     let models = checkpoint.models.iter().zip(&values).map(|(model, all)| change(model, all, to));
-    let command = Command {
-        text: format!("dequantize --to {to}"),
-        in_format_1: Some(vec![format!(" dequantize {to} ")]),
-    };
+    let command = format!("dequantize --to {to}");
     let (models, files) = (models.collect::<Result<_>>()?, &checkpoint.other_files());
     let conversion = Conversion { writing, command, models, companions: Vec::new(), files };
-    conversion.run(workers, Warnings::new(writing), &Summary { count, to })?;
+    conversion.run(workers, Guard::new(writing), &Summary { count, to })?;
     Ok(Verdict::Clean)
 }
 

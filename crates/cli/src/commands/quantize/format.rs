@@ -43,8 +43,9 @@ impl Format {
             SchemeName::Nvfp4 => Scheme::NVFP4,
         };
         let scheme = match (arguments.scale_rule, arguments.scheme) {
-            (RuleName::Plain, _) => scheme,
+            (Some(RuleName::Plain), _) => scheme,
             (_, SchemeName::Nvfp4 | SchemeName::Int4Group) => scheme.scale_rule(ScaleRule::Search),
+            (None, _) => scheme,
             _ => bail!("--scale-rule search is for nvfp4 and int4-group"),
         };
         scheme.validate()?;
@@ -79,6 +80,10 @@ impl Format {
     /// Whether codes share bytes, so that a layer has `weight_packed` and no `weight`.
     pub fn is_packed(self) -> bool {
         self.scheme.element.is_sub_byte()
+    }
+
+    pub fn searches(self) -> bool {
+        self.scheme.scale_rule == ScaleRule::Search
     }
 
     pub fn needs_bf16(self) -> bool {

@@ -10,9 +10,9 @@ mod summary;
 mod targets;
 mod task;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use narrowcast::DType;
 use narrowcast_checkpoint::files::model::{Model, Object};
 use narrowcast_checkpoint::layouts::config::{
@@ -28,14 +28,14 @@ use self::summary::Summary;
 use self::targets::Targets;
 use super::dequantize::Dequantize;
 use super::{Verdict, patterns};
-use crate::arguments::{self, RuleName, SchemeName};
+use crate::arguments::{self, Fault};
 use crate::convert::task::Step;
-use crate::convert::{Change, Command, Conversion, Reason, Warnings};
+use crate::convert::{Change, Conversion, Guard, Reason};
 use crate::workers::Workers;
 
 pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict> {
     let writing = &arguments.writing;
-    let (checkpoint, mut warnings) = (writing.open_input()?, Warnings::new(writing));
+    let (checkpoint, mut guard) = (writing.open_input()?, Guard::new(writing));
     let unstacked = Vec::from_iter(checkpoint.models.iter().map(llama4::unstacked));
     let values =
         unstacked.iter().map(|model| Values::all(model, &writing.input, None)).collect::<Result<Vec<_>>>()?;
@@ -43,13 +43,14 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
         .iter()
         .zip(&values)
         .map(|(model, all)| (&**model, all.iter().map(|values| &values.spec().name)));
-    patterns::check_ignore(&arguments.ignore, named, &mut warnings);
+    patterns::check_ignore(&arguments.ignore, named, &mut guard)?;
 
     let mut choices =
         Vec::from_iter(unstacked.iter().zip(&values).map(|(model, all)| Choice::new(model, all, arguments)));
     let format = Format::new(arguments, &Vec::from_iter(choices.iter().flat_map(Choice::quantized_specs)))?;
     choices.iter_mut().try_for_each(|choice| choice.fit(format, arguments.servers_only))?;
-    arguments.include.iter().for_each(|pattern| check_include(pattern, &choices, &mut warnings));
+    arguments.include.iter().try_for_each(|pattern| check_include(pattern, &choices, &mut guard))?;
+    check_some_are_quantized(&choices)?;
 
     let mut models = Vec::new();
     for (choice, model) in choices.iter().zip(&checkpoint.models) {
@@ -58,43 +59,55 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
         } else {
             loaders::warnings(choice, format, arguments.servers_only)
                 .iter()
-                .for_each(|warning| warnings.add(warning));
-            models.push(change(choice, &format, &mut warnings));
+                .for_each(|warning| guard.warn(warning));
+            models.push(change(choice, &format, &mut guard));
         }
     }
     let summary = Summary::new(&choices, format);
-    if summary.count == 0 {
-        let copy = if values.iter().flatten().any(Values::is_quantized) {
-            "copy in the old scheme"
-        } else {
-            "plain copy"
-        };
-        warnings.add(format_args!("no weight could be quantized, so the output is a {copy}"));
-    }
-    let (command, files) = (command(arguments, format, &choices), &checkpoint.other_files());
+    let (command, files) = (command(arguments, format), &checkpoint.other_files());
     drop(choices);
-    Conversion { writing, command, models, companions: Vec::new(), files }
-        .run(workers, warnings, &summary)?;
+    Conversion { writing, command, models, companions: Vec::new(), files }.run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }
 
-fn check_include(pattern: &Pattern, choices: &[Choice<'_>], warnings: &mut Warnings) {
+fn check_include(pattern: &Pattern, choices: &[Choice<'_>], guard: &mut Guard<'_>) -> Result<()> {
     let matches = |model, (values, _): &Decision<'_>| patterns::matches(pattern, model, &values.spec().name);
     if choices.iter().any(|choice| choice.quantized.iter().any(|decision| matches(choice.model, decision))) {
-        return;
+        return Ok(());
     }
     let left = choices.iter().flat_map(|choice| choice.left.iter().map(|decision| (choice.model, decision)));
     // A weight explains more than the bias beside it.
     let example = left
         .filter(|&(model, decision)| matches(model, decision))
         .min_by_key(|(_, (values, _))| values.spec().shape.len() < 2);
-    warnings.add(match example {
+    let cause = match example {
         Some((model, (values, reason))) => {
             let name = model.full_name(&values.spec().name);
             format!("--include {pattern} quantizes nothing: `{name}` stays as it is ({reason})")
         }
         None => format!("--include {pattern} matches no layer"),
-    });
+    };
+    guard.refuse(Fault::Unmatched, cause)
+}
+
+fn check_some_are_quantized(choices: &[Choice<'_>]) -> Result<()> {
+    if choices.iter().any(|choice| !choice.quantized.is_empty()) {
+        return Ok(());
+    }
+    let mut counts: BTreeMap<_, (usize, _)> = BTreeMap::new();
+    for choice in choices {
+        for (values, reason) in choice.left_matrices() {
+            let example = || (0, choice.model.full_name(&values.spec().name));
+            counts.entry(reason.to_string()).or_insert_with(example).0 += 1;
+        }
+    }
+    ensure!(!counts.is_empty(), "no weight could be quantized, as the model has no matrix of floats");
+    let reasons =
+        counts.iter().map(|(reason, (count, example))| format!("{count} like `{example}` ({reason})"));
+    bail!(
+        "no weight could be quantized. These would stay as they are: {}",
+        Vec::from_iter(reasons).join(", ")
+    )
 }
 
 /// For a model in which nothing is quantized. It stays as it is stored, and so do Llama 4's stacks.
@@ -108,23 +121,17 @@ fn copy<'a>(choice: &Choice<'a>, stored: &'a Model) -> Change<'a> {
     Change::none(stored, |tensor| reasons.get(&tensor.spec.name).copied().unwrap_or(Reason::Scale))
 }
 
-fn change<'a>(choice: &Choice<'a>, format: &'a Format, warnings: &mut Warnings) -> Change<'a> {
-    // The order of the tasks is that of the file, which must stay the same for an earlier release's run to be resumed.
+fn change<'a>(choice: &Choice<'a>, format: &'a Format, guard: &mut Guard<'_>) -> Change<'a> {
     let (mut steps, mut left) = (task::steps(&choice.quantized, format), choice.left.clone());
     left.sort_by_key(|(values, _)| &values.spec().name);
     steps.extend(left.into_iter().map(|(values, reason)| match values {
         Values::Plain(tensor) => Step::keep(tensor, reason),
         Values::Quantized(..) => Step::new(Dequantize::weight(values), reason),
     }));
-    Change {
-        model: choice.model,
-        steps,
-        config: Some(config(choice, *format, warnings)),
-        is_requantized: true,
-    }
+    Change { model: choice.model, steps, config: Some(config(choice, *format, guard)), is_requantized: true }
 }
 
-fn config(choice: &Choice<'_>, format: Format, warnings: &mut Warnings) -> Object {
+fn config(choice: &Choice<'_>, format: Format, guard: &mut Guard<'_>) -> Object {
     let (model, mut all) = (choice.model, choice.quantized.iter().chain(&choice.left));
     let mut config = model.config.clone().unwrap_or_default();
     remove_quantization(&mut config);
@@ -133,7 +140,7 @@ fn config(choice: &Choice<'_>, format: Format, warnings: &mut Warnings) -> Objec
     config.insert(QUANTIZATION.into(), format.config(&Targets::new(choice)));
     if format.needs_bf16() && model_type(model).is_some() {
         if dtype(model) != Some(DType::BF16) {
-            warnings.add(format_args!(
+            guard.warn(format_args!(
                 "the config will say bfloat16, the only type in which transformers runs {format}"
             ));
             config.entry("dtype").or_insert("".into());
@@ -144,19 +151,10 @@ fn config(choice: &Choice<'_>, format: Format, warnings: &mut Warnings) -> Objec
 }
 
 /// With the options on which the shards depend.
-fn command(arguments: &arguments::Quantize, format: Format, choices: &[Choice<'_>]) -> Command {
+fn command(arguments: &arguments::Quantize, format: Format) -> String {
     let mut text = format!("quantize --scheme {format}{}", patterns::spelled("--ignore", &arguments.ignore));
     text.push_str(&patterns::spelled("--include", &arguments.include));
     text.extend(arguments.servers_only.then_some(" --servers-only"));
-    let searches = arguments.scale_rule == RuleName::Search;
-    text.extend(searches.then_some(" --scale-rule search"));
-    // Format 1 gave BERT's query, key and value a scale each, so its shards would not match the new ones.
-    let is_changed = arguments.scheme == SchemeName::Nvfp4
-        && choices.iter().flat_map(Choice::quantized_specs).any(|spec| spec.name.ends_with(".query.weight"));
-    let ignore: Vec<_> = arguments.ignore.iter().map(ToString::to_string).collect();
-    let pieces = vec![format!(" quantize Format {{ name: {:?},", arguments.scheme), format!(" {ignore:?} ")];
-    Command {
-        text,
-        in_format_1: (!is_changed && !searches && arguments.include.is_empty()).then_some(pieces),
-    }
+    text.extend(format.searches().then_some(" --scale-rule search"));
+    text
 }
