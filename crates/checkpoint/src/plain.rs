@@ -8,7 +8,6 @@ use narrowcast::{CastOptions, DType, ScopedContext};
 
 use crate::files::checkpoint::Checkpoint;
 use crate::files::model::Model;
-use crate::layouts::recognise::recognise;
 use crate::values::Values;
 
 pub type ByName<'a> = BTreeMap<String, Values<'a>>;
@@ -28,20 +27,6 @@ impl PlainModel {
     pub fn open(path: &Path, variant: Option<&str>) -> Result<Self> {
         Opened::try_new(Checkpoint::open(path, variant)?, |checkpoint| by_name(&checkpoint.models, path))
             .map(Self)
-    }
-
-    /// Like `open`, but the scales of activations count as plain tensors, where `dequantize` would drop them.
-    pub fn open_with_activation_scales(path: &Path, variant: Option<&str>) -> Result<Self> {
-        let mut opened = Self::open(path, variant)?;
-        opened.0.with_dependent_mut(|checkpoint, all| {
-            for model in &checkpoint.models {
-                for name in recognise(model)?.activation_scales {
-                    all.insert(model.full_name(name).into(), Values::Plain(&model.tensors[name]));
-                }
-            }
-            anyhow::Ok(())
-        })?;
-        Ok(opened)
     }
 
     /// In alphabetical order.

@@ -1,7 +1,6 @@
 //! Writes tensors from memory, quantized or not, as one safetensors file.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::Path;
 
@@ -9,8 +8,9 @@ use anyhow::{Context, Result, ensure};
 use narrowcast::{DType, Scheme, Tensor};
 
 use crate::files::header::{self, Notes};
+use crate::files::replace;
 use crate::files::tensor::Spec;
-use crate::layouts::stated::{NOTE, Statement};
+use crate::layouts::stated::{COMPLETE_NOTE, NOTE, Statement, fingerprint};
 use crate::layouts::weight::flip_int4_offset;
 use crate::layouts::written::parts;
 
@@ -29,11 +29,12 @@ pub struct Quantization {
 }
 
 /// `fetch` gets the index of an entry, and gives its elements for 0 and its scales for 1. The file appears, or replaces
-/// an old one, only once it is complete.
+/// an old one, only once it is complete. `go_on` is asked between the steps, and for the last time just before that.
 pub fn save(
     path: &Path,
     entries: &[Entry],
     mut fetch: impl FnMut(usize, usize) -> Result<Tensor>,
+    go_on: impl Fn() -> Result<()>,
 ) -> Result<()> {
     let (mut statements, mut specs) = (BTreeMap::new(), Vec::new());
     for Entry { spec, quantization } in entries {
@@ -52,20 +53,22 @@ pub fn save(
     }
     // transformers asks for the first of these.
     let mut notes = Notes::from([("format".into(), "pt".into())]);
+    notes.insert(COMPLETE_NOTE.into(), fingerprint(all.iter().copied()));
     if !statements.is_empty() {
         notes.insert(NOTE.into(), serde_json::to_string(&statements)?);
     }
     let (header, offsets) = header::write(&notes, &all)?;
 
     let cannot_write = || format!("cannot write {}", path.display());
-    let folder = path.parent().with_context(cannot_write)?;
-    // Made in the usual way, the file gets the usual permissions.
-    let mut file =
-        tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).with_context(cannot_write)?;
-    file.write_all(&header).with_context(cannot_write)?;
+    let target = replace::target(path).with_context(cannot_write)?;
+    let file = replace::beside(&target, replace::ANYONE).with_context(cannot_write)?;
+    // The errors of the wrapper would hide the system's own.
+    let mut out = file.as_file();
+    out.write_all(&header).with_context(cannot_write)?;
     let mut offsets = offsets.into_iter();
     for (index, (Entry { spec: own, quantization }, specs)) in entries.iter().zip(&specs).enumerate() {
         for ((part, spec), offset) in specs.iter().enumerate().zip(offsets.by_ref()) {
+            go_on()?;
             let mut bytes = match (part, quantization) {
                 (0 | 1, _) => fetch(index, part)?.into_bytes(),
                 (_, Some(Quantization { tensor_scale: Some(factor), global_scale, .. })) => {
@@ -81,11 +84,12 @@ pub fn save(
             if part == 0 && own.dtype == DType::I4 {
                 flip_int4_offset(&mut bytes);
             }
-            file.seek(SeekFrom::Start(offset))
-                .and_then(|_| file.write_all(&bytes))
+            out.seek(SeekFrom::Start(offset))
+                .and_then(|_| out.write_all(&bytes))
                 .with_context(cannot_write)?;
         }
     }
     file.as_file().sync_all().with_context(cannot_write)?;
-    file.persist(path).map(drop).map_err(|error| error.error).with_context(cannot_write)
+    go_on()?;
+    file.persist(target).map(drop).map_err(|error| error.error).with_context(cannot_write)
 }

@@ -28,14 +28,23 @@ impl<'a> Values<'a> {
         found.check_readable(model, path)?;
         let plain = model.tensors.values().filter(|tensor| !found.parts.contains(&*tensor.spec.name));
         let mut all: Vec<_> = plain.map(Self::Plain).collect();
-        let own_type = || main_type(model, &all).filter(|&dtype| dtype != DType::F64);
-        let dtype = to.or_else(own_type).unwrap_or(DType::BF16);
-        all.extend(found.weights.into_values().flatten().map(|weight| {
-            let spec = Spec { name: weight.name.clone(), dtype, shape: weight.plain_shape() };
-            Self::Quantized(weight.into(), spec.into())
-        }));
+        // compressed-tensors keeps scales in the model's own type.
+        let scales = found.weights.values().flatten().map(|weight| weight.scales.1);
+        let mut of_scales = scales.filter(|dtype| dtype.bits() > 8 && found.declared.is_compressed_tensors());
+        let own_type = main_type(model, all.iter().map(Self::spec))
+            .or(config::dtype(model).filter(|&dtype| is_wide_float(dtype)))
+            .or(of_scales.next())
+            .map_or(DType::BF16, |dtype| if dtype == DType::F64 { DType::F32 } else { dtype });
+        let dtype = to.unwrap_or(own_type);
+        all.extend(found.weights.into_values().flatten().map(|weight| Self::quantized(weight, dtype)));
         all.sort_by(|a, b| a.spec().name.cmp(&b.spec().name));
         Ok(all)
+    }
+
+    /// A weight that is read as `dtype`.
+    pub fn quantized(weight: Weight<'a>, dtype: DType) -> Self {
+        let spec = Spec { name: weight.name.clone(), dtype, shape: weight.plain_shape() };
+        Self::Quantized(weight.into(), spec.into())
     }
 
     pub fn spec(&self) -> &Spec {
@@ -81,11 +90,25 @@ impl<'a> Values<'a> {
     }
 }
 
-/// The config's type if a plain tensor has it, and otherwise that of the largest plain float tensor.
-pub fn main_type(model: &Model, all: &[Values<'_>]) -> Option<DType> {
-    let (stated, plain) = (config::dtype(model), all.iter().filter(|values| !values.is_quantized()));
-    let floats = plain.map(Values::spec).filter(|spec| spec.dtype.is_float() && spec.dtype.bits() > 8);
-    floats.max_by_key(|spec| (Some(spec.dtype) == stated, spec.len())).map(|spec| spec.dtype)
+fn is_wide_float(dtype: DType) -> bool {
+    dtype.is_float() && dtype.bits() > 8
+}
+
+/// The type that most elements of the `plain` tensors have, among the floats of 16 bits or more.
+///
+/// The config's type wins if it is no wider and has a tenth of them, as in a small model with a wide embedding. It
+/// cannot be trusted alone, since it often tells how the model was trained and not how it was stored.
+pub fn main_type<'a>(model: &Model, plain: impl Iterator<Item = &'a Spec> + Clone) -> Option<DType> {
+    let count =
+        |dtype| plain.clone().filter(|spec| spec.dtype == dtype).map(Spec::len).reduce(usize::saturating_add);
+    let counts = [DType::F64, DType::F32, DType::F16, DType::BF16].map(|dtype| Some((dtype, count(dtype)?)));
+    let (commonest, most) = counts.into_iter().flatten().max_by_key(|&(_, count)| count)?;
+    let is_credible = |&stated: &DType| {
+        stated.bits() <= commonest.bits() && count(stated).is_some_and(|own| own >= most / 10)
+    };
+    Some(
+        config::dtype(model).filter(|&stated| is_wide_float(stated)).filter(is_credible).unwrap_or(commonest),
+    )
 }
 
 pub enum Reader<'a> {

@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -44,6 +44,9 @@ pub enum Command {
 pub struct Scan {
     /// A .safetensors file, or the folder of a model or of a diffusers pipeline
     pub path: PathBuf,
+    /// List every finding and every tensor
+    #[arg(long)]
+    pub all: bool,
     #[command(flatten)]
     pub common: Common,
 }
@@ -54,6 +57,9 @@ pub struct Diff {
     pub a: PathBuf,
     /// What is compared with it. Either may be quantized
     pub b: PathBuf,
+    /// List every problem and every tensor
+    #[arg(long)]
+    pub all: bool,
     #[command(flatten)]
     pub common: Common,
 }
@@ -73,6 +79,10 @@ pub struct Common {
 }
 
 impl Common {
+    pub fn open(&self, path: &Path) -> Result<Checkpoint> {
+        Ok(Checkpoint::open(path, self.variant.as_deref())?.with_usual_layout(self.allows(Fault::Layout)))
+    }
+
     pub fn allows(&self, fault: Fault) -> bool {
         self.allow.contains(&fault)
     }
@@ -108,7 +118,7 @@ pub struct Writing {
     /// Write nothing, and list what would become of every tensor and why
     #[arg(long)]
     pub dry_run: bool,
-    /// Fail on any warning, and leave OUT as it was
+    /// Fail on any warning, such as of a tensor that is left as it is to keep it whole
     #[arg(long)]
     pub strict: bool,
     /// Replace files that are already in OUT
@@ -123,7 +133,7 @@ pub struct Writing {
 
 impl Writing {
     pub fn open_input(&self) -> Result<Checkpoint> {
-        Checkpoint::open(&self.input, self.common.variant.as_deref())
+        self.common.open(&self.input)
     }
 }
 
@@ -165,9 +175,9 @@ pub struct Quantize {
 
 #[derive(Args)]
 pub struct Dequantize {
-    /// bf16, f16 or f32
-    #[arg(long, value_name = "TYPE", default_value = "bf16", value_parser = value_type)]
-    pub to: DType,
+    /// bf16, f16 or f32 [default: the model's own type]
+    #[arg(long, value_name = "TYPE", value_parser = value_type)]
+    pub to: Option<DType>,
     #[command(flatten)]
     pub writing: Writing,
 }

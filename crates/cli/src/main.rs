@@ -18,8 +18,9 @@ mod workers;
 use std::process::ExitCode;
 
 use clap::Parser;
+use narrowcast_checkpoint::layouts::recognise::DoubtfulLayout;
 
-use crate::arguments::{Arguments, Command};
+use crate::arguments::{Arguments, Command, Fault};
 use crate::commands::Verdict;
 
 fn main() -> ExitCode {
@@ -39,7 +40,8 @@ fn main() -> ExitCode {
         Ok(Verdict::Clean) => ExitCode::SUCCESS,
         Ok(Verdict::Problems) => ExitCode::from(1),
         Err(error) => {
-            terminal::warn(format_args!("error: {error:#}"));
+            let hint = error.is::<DoubtfulLayout>().then(|| Fault::Layout.how_to_allow());
+            terminal::warn(format_args!("error: {error:#}{}", hint.unwrap_or_default()));
             ExitCode::from(2)
         }
     }

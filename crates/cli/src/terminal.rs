@@ -60,6 +60,36 @@ pub fn listed(names: &[impl Display]) -> String {
     if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }
 
+/// Prints a line for each of the `findings`, or unless `is_in_full` for as many as leave the first on the screen.
+pub fn say_findings(
+    label: &str,
+    findings: impl ExactSizeIterator<Item: Display>,
+    is_in_full: bool,
+) -> Result<()> {
+    const FEW: usize = 10;
+    let hidden = if is_in_full { 0 } else { findings.len().saturating_sub(FEW) };
+    let shown = findings.len() - hidden;
+    findings.take(shown).try_for_each(|finding| say(format_args!("{label}: {finding}")))?;
+    if hidden > 0 { say(format_args!("{label}: {hidden} more, which --all lists")) } else { Ok(()) }
+}
+
+/// Like `say_table`, but unless `is_in_full` it prints only the first few rows, which should be the worst.
+pub fn say_worst<const N: usize, Rows: ExactSizeIterator<Item = [String; N]>>(
+    heading: [&str; N],
+    words: usize,
+    rows: impl Fn() -> Rows,
+    is_in_full: bool,
+) -> Result<()> {
+    const FEW: usize = 5;
+    let hidden = if is_in_full { 0 } else { rows().len().saturating_sub(FEW) };
+    say_table(heading, words, || rows().take(rows().len() - hidden))?;
+    if hidden > 0 {
+        say(format_args!("These are the worst. --all lists the other {hidden}."))
+    } else {
+        Ok(())
+    }
+}
+
 /// Prints `rows` under a heading. The first `words` columns are aligned to the left, and the rest to the right. The
 /// rows are made twice, so that they are never all in memory.
 pub fn say_table<const N: usize, Rows: Iterator<Item = [String; N]>>(

@@ -16,17 +16,21 @@ Loaded: TypeAlias = Quantized[Array | Packed, Array] | Any
 
 
 @overload
-def load(path: Path, name: str, *, variant: str | None = ...) -> Loaded: ...
+def load(path: Path, name: str, *, variant: str | None = ..., raw: bool = ...) -> Loaded: ...
 @overload
-def load(path: Path, name: Iterable[str] | None = ..., *, variant: str | None = ...) -> dict[str, Loaded]: ...
-def load(path: Path, name: str | Iterable[str] | None = None, *, variant: str | None = None) -> Any:
+def load(
+    path: Path, name: Iterable[str] | None = ..., *, variant: str | None = ..., raw: bool = ...
+) -> dict[str, Loaded]: ...
+def load(path: Path, name: str | Iterable[str] | None = None, *, variant: str | None = None, raw: bool = False) -> Any:
     """Reads a tensor from a .safetensors file, a model's folder or a diffusers pipeline.
 
     A quantized weight has the name that it would have if it were plain, such as "layers.0.up_proj.weight", and comes
     as a `Quantized`. Any other tensor comes as a NumPy array. Several names, or none for all, give a dict.
-    `variant` is the "fp16" of model.fp16.safetensors.
+    `variant` is the "fp16" of model.fp16.safetensors. With `raw`, codes and scales come as the arrays that are stored.
     """
-    checkpoint = _native.Checkpoint(path, variant)
+    checkpoint = _native.Checkpoint(path, variant, raw)
+    if name is None:
+        checkpoint.check_all_readable()
     known = dict.fromkeys(checkpoint.names())
     names = list(known if name is None else [name] if isinstance(name, str) else name)
     for missing in (one for one in names if one not in known):

@@ -7,11 +7,11 @@ use anyhow::Context as _;
 use narrowcast::{CastOptions, ConcatOptions, Context, Error};
 use narrowcast_checkpoint::files::tensor::{Elements, Spec};
 use narrowcast_checkpoint::layouts::weight::TensorScale;
-use narrowcast_checkpoint::plain::PlainModel;
+use narrowcast_checkpoint::load::Loader;
 use narrowcast_checkpoint::save::{self, Entry, Quantization};
 use narrowcast_checkpoint::values::Values;
 use numpy::PyArray1;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::error::exception;
@@ -26,17 +26,21 @@ type Loaded<'py> = (Bound<'py, PyArray1<u8>>, &'static str, Vec<usize>);
 
 /// A checkpoint whose headers have been read.
 #[pyclass(frozen, module = "narrowcast")]
-pub struct Checkpoint(PlainModel);
+pub struct Checkpoint(Loader);
 
 #[pymethods]
 impl Checkpoint {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, variant: Option<&str>) -> PyResult<Self> {
-        py.detach(|| PlainModel::open_with_activation_scales(&path, variant)).map(Self).map_err(raise)
+    fn new(py: Python<'_>, path: PathBuf, variant: Option<&str>, raw: bool) -> PyResult<Self> {
+        py.detach(|| Loader::open(&path, variant, raw)).map(Self).map_err(raise)
     }
 
     fn names(&self) -> Vec<&str> {
         self.0.names().collect()
+    }
+
+    fn check_all_readable(&self) -> PyResult<()> {
+        self.0.check_all_readable().map_err(raise)
     }
 
     /// A plain tensor alone; or codes and scales, with their scheme and the factors of the whole tensor.
@@ -60,7 +64,7 @@ impl Checkpoint {
         context: &Context,
         name: &str,
     ) -> anyhow::Result<(Vec<Elements>, Option<Scheme>, TensorFactors)> {
-        Ok(match self.0.get(name).context("there is no such tensor")? {
+        Ok(match self.0.get(name)? {
             Values::Plain(tensor) => {
                 let (Spec { dtype, shape, .. }, mut bytes) = (tensor.spec.clone(), Vec::new());
                 tensor.read_bytes(&mut bytes)?;
@@ -83,6 +87,7 @@ impl Checkpoint {
 #[pyfunction]
 #[pyo3(name = "save")]
 pub fn save_file<'py>(
+    py: Python<'py>,
     path: PathBuf,
     tensors: Vec<(String, Object<'py>, Option<Parts<'py>>)>,
 ) -> PyResult<()> {
@@ -111,15 +116,25 @@ pub fn save_file<'py>(
             _ => context.concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(true)),
         })?)
     };
-    save::save(&path, &entries, fetch).map_err(raise)
+    save::save(&path, &entries, fetch, || Ok(py.check_signals()?)).map_err(raise)
 }
 
 /// The exception that Python's own functions would raise for the cause, with the whole message.
 fn raise(error: anyhow::Error) -> PyErr {
     let message = format!("{error:#}");
     match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
-        (Some(cause), _) => io::Error::new(cause.kind(), message).into(),
+        (Some(cause), _) => os_error(cause, message),
         (_, Some(&Error::OutOfMemory { bytes })) => exception(Error::OutOfMemory { bytes }),
         _ => error.downcast().unwrap_or_else(|_| PyValueError::new_err(message)),
+    }
+}
+
+/// From its number, Python picks the subclass and sets `errno`.
+fn os_error(cause: &io::Error, message: String) -> PyErr {
+    match cause.raw_os_error() {
+        // On Windows it is the system's own number, which comes fourth.
+        Some(number) if cfg!(windows) => PyOSError::new_err((0, message, None::<&str>, number)),
+        Some(number) => PyOSError::new_err((number, message)),
+        None => io::Error::new(cause.kind(), message).into(),
     }
 }

@@ -1,22 +1,21 @@
 //! All that a path holds: one model, or the models of a diffusers pipeline.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::folder::{self, Role};
-use super::model::{INDEX, Model, SINGLE_SHARD, check_finished, is_safetensors};
+use super::model::Model;
+use super::pipeline::{Components, components};
+use super::unfinished::check_finished;
 use super::variant::variant_of;
-
-/// By either of these, diffusers knows a pipeline.
-const PIPELINE_INDICES: [&str; 2] = ["model_index.json", "modular_model_index.json"];
 
 pub struct Checkpoint {
     /// There is at least one. Their shards are named within the folder of the whole.
     pub models: Vec<Model>,
     /// A pipeline's own folder, as a model with no tensors.
     pipeline: Option<Model>,
+    pub components: Components,
 }
 
 impl Checkpoint {
@@ -31,20 +30,36 @@ impl Checkpoint {
 
     /// Like `open`, but no model need have the variant.
     pub fn open_preferring(path: &Path, variant: Option<&str>) -> Result<Self> {
-        let has_any = |names: [&str; 2]| names.iter().any(|name| path.join(name).exists());
-        let mut models = Vec::new();
-        if has_any(PIPELINE_INDICES) && !has_any([SINGLE_SHARD, INDEX]) {
-            for name in components(path).with_context(|| path.display().to_string())? {
-                check_finished(path)?;
-                let mut model = Model::open_variant(&path.join(&name), variant)?;
-                model.shards.iter_mut().for_each(|shard| shard.name = name.join(&shard.name));
-                models.push(Model { component: Some(name), ..model });
-            }
+        check_finished(path)?;
+        let (components, mut models) = (components(path)?, Vec::new());
+        for name in &components.readable {
+            let mut model = Model::open_variant(&path.join(name), variant)?;
+            model.shards.iter_mut().for_each(|shard| shard.name = name.join(&shard.name));
+            models.push(Model { component: Some(name.clone()), ..model });
         }
         if models.is_empty() {
-            return Ok(Self { models: vec![Model::open_variant(path, variant)?], pipeline: None });
+            return Ok(Self::of(Model::open_variant(path, variant)?));
         }
-        Ok(Self { models, pipeline: Some(Model { folder: Some(path.into()), ..Model::default() }) })
+        Ok(Self {
+            models,
+            pipeline: Some(Model { folder: Some(path.into()), ..Model::default() }),
+            components,
+        })
+    }
+
+    pub fn of(model: Model) -> Self {
+        Self { models: vec![model], pipeline: None, components: Components::default() }
+    }
+
+    /// If `is_usual`, takes the user's word that the weights are stored in the usual way.
+    pub fn with_usual_layout(mut self, is_usual: bool) -> Self {
+        self.models.iter_mut().for_each(|model| model.has_usual_layout = is_usual);
+        self
+    }
+
+    /// The folder within which its files are named.
+    pub fn root(&self) -> &Path {
+        self.pipeline.as_ref().unwrap_or(&self.models[0]).home()
     }
 
     pub fn has_variant(&self, variant: &str) -> bool {
@@ -72,21 +87,6 @@ impl Checkpoint {
 
     /// Opens the companions among those `files`, each under the name of its first file.
     pub fn companions(&self, files: &[(PathBuf, Role)]) -> Vec<(PathBuf, Result<Model>)> {
-        let whole = self.pipeline.as_ref().unwrap_or(&self.models[0]);
-        whole.folder.as_ref().map(|folder| folder::companions(folder, files)).unwrap_or_default()
+        folder::companions(self.root(), files)
     }
-}
-
-/// The folders of a pipeline that hold weights, in the order of their names.
-fn components(pipeline: &Path) -> Result<Vec<PathBuf>> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(pipeline)? {
-        let name = PathBuf::from(entry?.file_name());
-        let mut files = fs::read_dir(pipeline.join(&name)).into_iter().flatten().flatten();
-        if folder::may_hold_a_model(&name) && files.any(|file| is_safetensors(&file.path())) {
-            names.push(name);
-        }
-    }
-    names.sort();
-    Ok(names)
 }

@@ -7,9 +7,12 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::input::is_lfs_pointer;
-use super::model::{CONFIG, INDEX, Model, SINGLE_SHARD};
-use super::tensor::Spec;
-use super::variant::indexed;
+use super::listing::{Share, names_in};
+use super::model::Model;
+use super::names::{
+    self, CONFIG, INDEX, MISTRAL_CONFIG, SINGLE_SHARD, is_hidden, is_main, is_mistrals, lowered,
+};
+use super::training::{is_state_file, is_state_tensor};
 use super::{header, json};
 
 /// Publishers put the same weights, in the format of some other runtime, in these folders and these kinds of file.
@@ -17,16 +20,26 @@ const COPY_FOLDERS: [&str; 6] = ["original", "onnx", "openvino", "coreml", "meta
 const COPY_EXTENSIONS: [&str; 3] = ["gguf", "llamafile", "nemo"];
 /// Such a file is a copy if it has `model` in its name, and otherwise a part of its own, such as a speech tokenizer.
 const RUNTIME_EXTENSIONS: [&str; 5] = ["onnx", "onnx_data", "ot", "tflite", "mlmodel"];
-/// How loaders expect the name of a model's own weights to start.
-const MAIN_NAMES: [&str; 6] =
-    ["model", "pytorch_model", "tf_model", "flax_model", "consolidated", "diffusion_pytorch_model"];
-const WEIGHT_EXTENSIONS: [&str; 10] =
-    ["safetensors", "sft", "pkl", "bin", "pt", "pth", "ckpt", "h5", "msgpack", "npz"];
+/// What loaders read beside a model's weights: names that hold one of these.
+const LOADER_FILES: [&str; 10] = [
+    "tokenizer",
+    "vocab",
+    "merges.txt",
+    "_config.json",
+    "_tokens",
+    "chat_template",
+    "normalizer.json",
+    "piece",
+    "tekken",
+    "hf_quant",
+];
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Role {
     /// A safetensors file with further weights, such as a projection of sentence-transformers.
     Companion,
+    /// A safetensors file with the state of an optimizer, or the like.
+    TrainingState,
     /// Further weights in another format.
     OtherWeights,
     /// A file or a whole folder with the model's weights once more. A loader might read it under the new config.
@@ -40,7 +53,7 @@ pub enum Role {
 
 /// Each file by its name within the folder.
 pub(super) fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
-    let Some(folder) = &model.folder else { return Vec::new() };
+    let Some(folder) = &model.folder else { return loader_files(model) };
     let name_of = |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_path_buf();
     let mut own: HashSet<_> = model.shards.iter().map(|shard| name_of(&shard.file.path)).collect();
     own.extend(
@@ -75,23 +88,35 @@ pub(super) fn other_files(model: &Model) -> Vec<(PathBuf, Role)> {
     files
 }
 
+/// Of a model that is given as its one file. The rest of its folder may have nothing to do with it.
+fn loader_files(model: &Model) -> Vec<(PathBuf, Role)> {
+    let names = (model.share == Share::Whole).then(|| names_in(model.home()).ok()).flatten();
+    let is_read = |name: &PathBuf| {
+        let is_listed =
+            LOADER_FILES.iter().any(|part| lowered(name).contains(part)) || name == MISTRAL_CONFIG;
+        is_listed && !is_hidden(name) && model.home().join(name).is_file()
+    };
+    let with_role = |name: PathBuf| (name.clone(), role(model, &model.home().join(name), true));
+    names
+        .into_iter()
+        .flatten()
+        .filter(is_read)
+        .map(with_role)
+        .filter(|(_, role)| *role == Role::Plain)
+        .collect()
+}
+
 fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let weights = indexed(&name).unwrap_or(&name);
-    // The index of a variant may also be named as in `model.safetensors.fp16.index.json`.
-    let weights = weights
-        .find(".safetensors.")
-        .filter(|_| weights != name)
-        .map_or(weights, |at| &weights[..at + ".safetensors".len()]);
-    let extension = weights.rsplit_once('.').map_or("", |(_, extension)| extension);
-    // `.bin` is also how Python's settings are saved, as in `training_args.bin`.
-    let is_weights = WEIGHT_EXTENSIONS.contains(&extension) && (extension != "bin" || !name.contains("args"));
-    let variant = MAIN_NAMES.iter().find_map(|start| name.strip_prefix(start)).filter(|_| is_weights);
-    // `model.fp16.bin` and `model-00001-of-00002.bin` are the model. `model_head.safetensors` may be more of it.
-    let is_main = variant.is_some_and(|rest| rest.starts_with('.') || rest.starts_with("-0"));
-    let repeats_tensors = || {
-        let is_repeated = |(spec, _): &(Spec, u64)| model.tensors.contains_key(&spec.name);
-        variant.is_some() && header::read(path).is_ok_and(|header| header.tensors.iter().any(is_repeated))
+    let (name, extension) = (lowered(path), &*names::extension(path));
+    let has_tensor = |is_wanted: &dyn Fn(&str) -> bool| {
+        header::read(path).is_ok_and(|header| header.tensors.iter().any(|(spec, _)| is_wanted(&spec.name)))
+    };
+    let repeats_tensors =
+        || names::after_main_stem(path).is_some() && has_tensor(&|name| model.tensors.contains_key(name));
+    // vLLM may prefer it to config.json, and would then look for the weights that it describes.
+    let describes_a_copy = || {
+        let is_own = model.shards.iter().any(|shard| is_mistrals(&shard.name));
+        !is_own && names_in(model.home()).is_ok_and(|names| names.iter().any(|name| is_mistrals(name)))
     };
     let is_superseded = || {
         let beside = [SINGLE_SHARD, INDEX, "diffusion_pytorch_model.safetensors"]
@@ -102,11 +127,15 @@ fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
     match extension {
         _ if is_hidden(path) => Role::Plain,
         _ if COPY_EXTENSIONS.contains(&extension) || (is_for_runtime && name.contains("model")) => Role::Copy,
-        _ if is_main && (is_at_top || is_superseded()) => Role::Copy,
+        _ if is_main(path) && (is_at_top || is_superseded()) => Role::Copy,
         "safetensors" if is_at_top && repeats_tensors() => Role::Copy,
+        _ if is_at_top && name == MISTRAL_CONFIG && describes_a_copy() => Role::Copy,
         _ if is_lfs_pointer(path) => Role::LfsPointer,
         _ if is_for_runtime => Role::OtherWeights,
-        _ if !is_weights || weights != name => Role::Plain,
+        _ if !names::is_weights(path) || names::indexed(&name).is_some() => Role::Plain,
+        "safetensors" if is_state_file(path) || (!is_main(path) && has_tensor(&is_state_tensor)) => {
+            Role::TrainingState
+        }
         "safetensors" => Role::Companion,
         _ => Role::OtherWeights,
     }
@@ -115,10 +144,6 @@ fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
 /// For a folder at the top.
 pub(super) fn may_hold_a_model(name: &Path) -> bool {
     !is_hidden(name) && !COPY_FOLDERS.iter().any(|copy| name == Path::new(copy))
-}
-
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().starts_with('.'))
 }
 
 /// Opens the companions among `files`, each under the name of its first file. Their shards are named within

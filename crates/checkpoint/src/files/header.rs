@@ -8,8 +8,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use narrowcast::{DType, MAX_RANK};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::ser::{SerializeMap, Serializer};
+use serde_json::Value;
 
 use super::input::{Input, LFS_POINTER, is_lfs_pointer, open_regular};
+use super::json::Object;
 use super::tensor::Spec;
 
 /// Over 100,000 tensors in one file. Parsing takes about ten times as much memory.
@@ -72,7 +74,8 @@ pub fn read(path: &Path) -> Result<Header> {
     ensure!(json_len <= LONGEST, "its header has {json_len} bytes, and the limit is {LONGEST}");
     let mut json = vec![0; json_len as usize];
     file.read_exact(&mut json)?;
-    let header: Metadata = serde_json::from_slice(&json).context("invalid header")?;
+    let header: Metadata = serde_json::from_slice(&json)
+        .map_err(|error| anyhow!("invalid header: {}", fault(&json).unwrap_or(error.to_string())))?;
 
     let start = PREFIX as u64 + json_len;
     let (claimed, held) = (header.data_len() as u64, len - start);
@@ -85,16 +88,59 @@ pub fn read(path: &Path) -> Result<Header> {
     for (name, info) in header.tensors() {
         let dtype = DTYPES.iter().find(|pair| pair.0 == info.dtype);
         let dtype = dtype.ok_or_else(|| anyhow!("`{name}` has the unknown type {}", info.dtype))?.1;
-        // A zero hides any other length from the check of the size.
-        let extent = info
-            .shape
-            .iter()
-            .try_fold(1isize, |extent, &len| extent.checked_mul(len.max(1).try_into().ok()?));
-        ensure!(info.shape.len() <= MAX_RANK, "`{name}` has over {MAX_RANK} axes");
-        ensure!(extent.is_some_and(|extent| extent < 1 << 56), "`{name}` has an impossible shape");
-        tensors.push((Spec { name, dtype, shape: info.shape.clone() }, start + info.data_offsets.0 as u64));
+        let spec = Spec { name, dtype, shape: info.shape.clone() };
+        check_shape(&spec)?;
+        tensors.push((spec, start + info.data_offsets.0 as u64));
     }
     Ok(Header { input, notes: header.metadata().clone().into_iter().flatten().collect(), tensors })
+}
+
+fn check_shape(Spec { name, shape, .. }: &Spec) -> Result<()> {
+    // A zero hides any other length from the check of the size.
+    let extent = shape.iter().try_fold(1u64, |extent, &len| extent.checked_mul(len.max(1) as u64));
+    ensure!(shape.len() <= MAX_RANK, "`{name}` has over {MAX_RANK} axes");
+    ensure!(extent.is_some_and(|extent| extent < 1 << 56), "`{name}` has an impossible shape");
+    Ok(())
+}
+
+/// What is wrong with a header that the crate safetensors refuses, whose own errors seldom name the entry or the cause.
+fn fault(json: &[u8]) -> Option<String> {
+    let mut entries: Object = serde_json::from_slice(json).ok()?;
+    match entries.remove(NOTES_KEY) {
+        Some(Value::Object(notes)) => {
+            if let Some((key, value)) = notes.iter().find(|(_, value)| !value.is_string()) {
+                return Some(format!(
+                    "`{key}` in {NOTES_KEY} is {:.60}, but only strings are allowed there",
+                    value.to_string()
+                ));
+            }
+        }
+        Some(Value::Null) | None => {}
+        Some(_) => return Some(format!("{NOTES_KEY} is not an object")),
+    }
+    let mut tensors = Vec::new();
+    for (name, entry) in entries {
+        match serde_json::from_value::<TensorInfo>(entry) {
+            Ok(info) => tensors.push((name, info)),
+            Err(error) => return Some(format!("`{name}`: {error}")),
+        }
+    }
+    tensors.sort_by_key(|(_, info)| info.data_offsets);
+    let (mut last, mut last_end) = ("", 0);
+    for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in &tensors {
+        let bits = shape.iter().try_fold(dtype.bitsize(), |bits, &len| bits.checked_mul(len));
+        if bits.is_none() || bits != end.checked_sub(*start).and_then(|bytes| bytes.checked_mul(8)) {
+            return Some(format!(
+                "`{name}` is {dtype} {shape:?}, which does not fit the bytes {start} to {end}"
+            ));
+        } else if *start < last_end {
+            return Some(format!("`{last}` and `{name}` overlap, as both have the byte {start}"));
+        } else if *start > last_end {
+            return Some(format!("the bytes {last_end} to {start}, before `{name}`, belong to no tensor"));
+        }
+        (last, last_end) = (name, *end);
+    }
+    None
 }
 
 /// The start of a file that holds `specs`, and the offset of each.
@@ -111,6 +157,7 @@ pub fn write(notes: &Notes, specs: &[&Spec]) -> Result<(Vec<u8>, Vec<u64>)> {
     order.sort_by_key(|&index| std::cmp::Reverse(specs[index].dtype.bits()));
     for index in order {
         let Spec { name, dtype, shape } = specs[index];
+        check_shape(specs[index])?;
         let dtype = DTYPES
             .iter()
             .find(|pair| pair.1 == *dtype)

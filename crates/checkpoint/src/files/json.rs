@@ -11,8 +11,11 @@ use anyhow::{Context, Result, ensure};
 use regex_lite::{Captures, Regex};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
 
 use super::input::{LFS_POINTER, is_lfs_pointer, open_regular};
+
+pub type Object = Map<String, Value>;
 
 /// An index of about a million tensors.
 const LONGEST: u64 = 128 << 20;

@@ -3,10 +3,16 @@
 pub mod checkpoint;
 pub mod folder;
 pub mod header;
+pub mod index;
 pub mod input;
 pub mod json;
+pub mod listing;
 pub mod model;
+pub mod names;
 pub mod pieces;
+pub mod pipeline;
+pub mod replace;
 pub mod tensor;
+pub mod training;
 pub mod unfinished;
 pub mod variant;

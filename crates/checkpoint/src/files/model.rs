@@ -1,44 +1,42 @@
 //! A file or a folder, as one set of tensors.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use anyhow::{Context, Result, bail};
 
 use super::header::{self, Header, Notes};
+use super::index::Index;
 use super::input::Input;
-use super::json;
+use super::json::{self, Object};
+use super::listing::{Listing, Share};
+use super::names::CONFIG;
 use super::tensor::Tensor;
-use super::unfinished::is_unfinished;
-use super::variant::{self, is_index, variant_of};
-
-pub const CONFIG: &str = "config.json";
-/// What loaders look for: this file, or else this index.
-pub const SINGLE_SHARD: &str = "model.safetensors";
-pub const INDEX: &str = "model.safetensors.index.json";
-
-pub type Object = Map<String, Value>;
+use super::unfinished::check_finished;
+use super::variant::variant_of;
 
 #[derive(Clone, Default)]
 pub struct Model {
     /// There is none if it is a file on its own.
     pub folder: Option<PathBuf>,
-    /// The name of that folder, if the model is part of a pipeline.
+    /// What such a file is to the model of its folder.
+    pub share: Share,
+    /// The name of its folder, if the model is part of a pipeline.
     pub component: Option<PathBuf>,
     pub shards: Vec<Shard>,
     pub tensors: BTreeMap<String, Tensor>,
     pub config: Option<Object>,
-    /// The config beside a single file that is named as part of a model. It only tells codes from values.
+    /// The config of a larger model of which this is a part. It only tells codes from values.
     pub nearby_config: Option<Object>,
     /// The name of the index, and what it holds beside the map.
     pub index: Option<(PathBuf, Object)>,
     /// Tensors that the index lists and no shard has, each with the shard that should.
     pub lost: Vec<(String, PathBuf)>,
+    /// The user's word that its weights are stored in the usual way, whatever marks it has.
+    pub has_usual_layout: bool,
 }
 
 #[derive(Clone)]
@@ -49,34 +47,6 @@ pub struct Shard {
     pub notes: Notes,
 }
 
-#[derive(Deserialize, Serialize)]
-pub struct Index<Map> {
-    #[serde(flatten)]
-    pub rest: Object,
-    /// From the name of each tensor to that of its shard.
-    pub weight_map: Map,
-}
-
-/// Names that start with a dot are left by macOS beside the real files.
-pub fn is_safetensors(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    name.ends_with(".safetensors") && !name.starts_with('.')
-}
-
-/// Such as `model-00001-of-00004.safetensors`.
-pub fn is_numbered_shard(name: &Path) -> bool {
-    is_safetensors(name) && name.to_string_lossy().contains("-of-")
-}
-
-pub(super) fn check_finished(folder: &Path) -> Result<()> {
-    ensure!(
-        !is_unfinished(folder),
-        "{}: a conversion into it is unfinished; run that again to finish it",
-        folder.display()
-    );
-    Ok(())
-}
-
 impl Model {
     pub fn open(path: &Path) -> Result<Self> {
         Self::open_variant(path, None)
@@ -84,17 +54,24 @@ impl Model {
 
     /// Of a folder that has the `variant`, those weights are read.
     pub fn open_variant(path: &Path, variant: Option<&str>) -> Result<Self> {
-        let mut model = Self::default();
         if fs::metadata(path).with_context(|| path.display().to_string())?.is_dir() {
-            model.add_folder(path, variant)?;
-        } else {
-            let (name, config) =
-                (Path::new(path.file_name().unwrap_or_default()), path.with_file_name(CONFIG));
-            model.add_shard(path, name.into())?;
-            if (name == SINGLE_SHARD || is_numbered_shard(name)) && config.exists() {
-                model.nearby_config = Some(json::read(&config)?);
-            }
+            return Self::of_folder(path, variant);
         }
+        let mut model = Self::of_file(path)?;
+        model.share = Share::of(model.home(), &model.shards[0].name);
+        if model.share != Share::Apart {
+            check_finished(model.home())?;
+            let config = config_in(model.home())?;
+            *(if model.share == Share::Whole { &mut model.config } else { &mut model.nearby_config }) =
+                config;
+        }
+        Ok(model)
+    }
+
+    /// Heeds nothing that lies beside it.
+    pub fn of_file(path: &Path) -> Result<Self> {
+        let mut model = Self::default();
+        model.add_shard(path, path.file_name().unwrap_or_default().into())?;
         Ok(model)
     }
 
@@ -103,6 +80,11 @@ impl Model {
         let mut model = Self::default();
         names.iter().try_for_each(|name| model.add_shard(&folder.join(name), name.into()))?;
         Ok(model)
+    }
+
+    /// The folder in which its config is, or would be.
+    pub fn home(&self) -> &Path {
+        self.folder.as_deref().or_else(|| self.shards.first()?.file.path.parent()).unwrap_or("".as_ref())
     }
 
     /// Its folder within that of the whole checkpoint.
@@ -124,9 +106,15 @@ impl Model {
 
     /// Fails if the index lists a tensor that no shard has.
     pub fn check_whole(&self) -> Result<()> {
-        let Some((tensor, shard)) = self.lost.first() else { return Ok(()) };
-        let path = self.folder.clone().unwrap_or_default().join(shard);
-        bail!("{}: the index lists `{tensor}` here, but no shard has it", path.display())
+        self.losses().next().map_or(Ok(()), |(_, cause)| bail!(cause))
+    }
+
+    /// Each such tensor, with a message.
+    pub fn losses(&self) -> impl Iterator<Item = (&str, String)> {
+        self.lost.iter().map(|(tensor, shard)| {
+            let path = self.home().join(shard);
+            (&**tensor, format!("{}: the index lists `{tensor}` here, but no shard has it", path.display()))
+        })
     }
 
     /// Fails if any shard has changed since it was opened.
@@ -134,64 +122,15 @@ impl Model {
         self.shards.iter().try_for_each(|shard| shard.file.check_unchanged())
     }
 
-    fn add_folder(&mut self, folder: &Path, variant: Option<&str>) -> Result<()> {
-        let mut names = BTreeSet::new();
-        for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
-            names.insert(PathBuf::from(entry?.file_name()));
-        }
+    fn of_folder(folder: &Path, variant: Option<&str>) -> Result<Self> {
         check_finished(folder)?;
-        variant::keep_one(&mut names, variant);
-        let has = |name: &str| names.contains(Path::new(name));
-        let index = match names.iter().filter(|name| is_index(name)).collect::<Vec<_>>()[..] {
-            _ if has(INDEX) => Some(INDEX.into()),
-            [only] if !has(SINGLE_SHARD) => Some(only.clone()),
-            _ => None,
-        };
-        match index {
-            Some(index) => self.add_indexed(folder, index, has(SINGLE_SHARD))?,
-            None if has(SINGLE_SHARD) => self.add_shard(&folder.join(SINGLE_SHARD), SINGLE_SHARD.into())?,
-            None => names
-                .iter()
-                .filter(|name| is_safetensors(name))
-                .try_for_each(|name| self.add_shard(&folder.join(name), name.clone()))?,
+        let Listing { shards, index } = Listing::of(folder, variant)?;
+        let mut model = Self::of_files(folder, &Vec::from_iter(shards.iter().map(PathBuf::as_path)))?;
+        if let Some((name, Index { rest, weight_map })) = index {
+            let lost = weight_map.into_iter().filter(|(tensor, _)| !model.tensors.contains_key(tensor));
+            (model.lost, model.index) = (lost.collect(), Some((name, rest)));
         }
-        let hint = if has("snapshots") { "; give one of the folders in its `snapshots`" } else { "" };
-        ensure!(!self.shards.is_empty(), "{}: it has no .safetensors file{hint}", folder.display());
-        // With no index, only their names show that shards are missing.
-        let part_of_many = self.shards.iter().find(|shard| is_numbered_shard(&shard.name));
-        if let (None, Some(shard)) = (&self.index, part_of_many) {
-            let stem = shard.name.file_stem().unwrap_or_default().to_string_lossy();
-            let total = stem.rsplit('-').next().and_then(|total| total.parse().ok()).unwrap_or(0);
-            let found = self.shards.len();
-            ensure!(
-                found >= total,
-                "{}: it has no index, and only {found} of {total} shards",
-                folder.display()
-            );
-        }
-        self.config = has(CONFIG).then(|| json::read(&folder.join(CONFIG))).transpose()?;
-        self.folder = Some(folder.into());
-        Ok(())
-    }
-
-    fn add_indexed(&mut self, folder: &Path, name: PathBuf, has_single_shard: bool) -> Result<()> {
-        let path = folder.join(&name);
-        let Index::<BTreeMap<String, PathBuf>> { rest, weight_map } = json::read(&path)?;
-        let mut shards = BTreeSet::new();
-        for shard in weight_map.values() {
-            let parts = shard.components().filter(|part| *part != Component::CurDir);
-            let is_inside = parts.clone().all(|part| matches!(part, Component::Normal(_)));
-            ensure!(is_inside, "{}: it points outside the folder, to {}", path.display(), shard.display());
-            shards.insert(parts.collect::<PathBuf>());
-        }
-        if has_single_shard && !shards.contains(Path::new(SINGLE_SHARD)) {
-            // transformers ignores such an index too.
-            return self.add_shard(&folder.join(SINGLE_SHARD), SINGLE_SHARD.into());
-        }
-        shards.into_iter().try_for_each(|name| self.add_shard(&folder.join(&name), name))?;
-        self.lost = weight_map.into_iter().filter(|(tensor, _)| !self.tensors.contains_key(tensor)).collect();
-        self.index = Some((name, rest));
-        Ok(())
+        Ok(Self { config: config_in(folder)?, folder: Some(folder.into()), ..model })
     }
 
     fn add_shard(&mut self, path: &Path, name: PathBuf) -> Result<()> {
@@ -214,4 +153,9 @@ impl Model {
         self.shards.push(Shard { file, name, notes });
         Ok(())
     }
+}
+
+fn config_in(folder: &Path) -> Result<Option<Object>> {
+    let path = folder.join(CONFIG);
+    path.symlink_metadata().is_ok().then(|| json::read(&path)).transpose()
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::names::{is_index, is_safetensors};
+
 /// What transformers and diffusers call a model's weights.
 const STEMS: [&str; 2] = ["model", "diffusion_pytorch_model"];
 
@@ -17,29 +19,17 @@ pub fn variant_of(name: &Path) -> Option<&str> {
     Some(parts.find(|part| !["safetensors", "index", "json"].contains(part)).unwrap_or(""))
 }
 
-/// The file of weights that an index of this name stands in for.
-pub fn indexed(name: &str) -> Option<&str> {
-    name.rsplit_once(".index.").filter(|_| name.ends_with(".json")).map(|(weights, _)| weights)
-}
-
-pub fn is_index(name: &Path) -> bool {
-    let name = name.to_string_lossy().to_ascii_lowercase();
-    indexed(&name).is_some_and(|weights| weights.contains(".safetensors") && !weights.starts_with('.'))
-}
-
 /// Keeps the weights of one variant among the `names` of a folder: the one `wanted`, or else the usual one. If it has
 /// neither, all stay, since they may be the only variant, or shards with odd names.
 pub fn keep_one(names: &mut BTreeSet<PathBuf>, wanted: Option<&str>) {
     let has = |variant: &&str| names.iter().any(|name| variant_of(name) == Some(variant));
     match wanted.filter(has) {
-        Some(wanted) => names.retain(|name| variant_of(name).map_or(!is_weights(name), |own| own == wanted)),
+        Some(wanted) => names.retain(|name| {
+            variant_of(name).map_or(!is_index(name) && !is_safetensors(name), |own| own == wanted)
+        }),
         None if has(&"") => names.retain(|name| variant_of(name).is_none_or(str::is_empty)),
         None => {}
     }
-}
-
-fn is_weights(name: &Path) -> bool {
-    is_index(name) || super::model::is_safetensors(name)
 }
 
 #[cfg(test)]

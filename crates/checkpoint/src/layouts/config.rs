@@ -1,144 +1,29 @@
-//! What config.json says about types and quantization.
+//! What config.json says about the model and its types, and where it speaks of quantization.
 
-use anyhow::{Context, Result};
 use narrowcast::DType;
 use serde_json::Value;
 
-use crate::files::json;
-use crate::files::model::{Model, Object};
+use crate::files::json::{self, Object};
+use crate::files::model::Model;
+use crate::files::names::MISTRAL_CONFIG;
 
 pub const QUANTIZATION: &str = "quantization_config";
 /// Early versions of compressed-tensors used the second.
-const QUANTIZATION_KEYS: [&str; 2] = [QUANTIZATION, "compression_config"];
+pub(super) const QUANTIZATION_KEYS: [&str; 2] = [QUANTIZATION, "compression_config"];
 /// transformers 5 writes the first.
 const DTYPE_KEYS: [&str; 2] = ["dtype", "torch_dtype"];
 /// Where ModelOpt describes its checkpoints.
 pub const MODELOPT_FILE: &str = "hf_quant_config.json";
-/// Mistral's own config, and the key under which that may describe the quantization.
-pub const MISTRAL_FILE: &str = "params.json";
-const MISTRAL_KEY: &str = "quantization";
+/// The key under which Mistral's own config may describe the quantization.
+pub(super) const MISTRAL_KEY: &str = "quantization";
 /// Where ComfyUI describes a file's quantization, among the file's own notes.
 pub const COMFY_NOTE: &str = "_quantization_metadata";
-/// The formats of compressed-tensors that can be read.
-const FORMATS: [&str; 9] = [
-    "naive-quantized",
-    "float-quantized",
-    "int-quantized",
-    "pack-quantized",
-    "nvfp4-pack-quantized",
-    "mxfp4-pack-quantized",
-    "mxfp6-pack-quantized",
-    "mxfp8-quantized",
-    "mixed-precision",
-];
-
 /// A block's length along an axis that it covers whole.
 pub const WHOLE: usize = usize::MAX;
 
-/// How a model says that it is quantized.
-#[derive(Default)]
-pub struct Declared {
-    pub method: Option<String>,
-    /// The rows and columns that can share a scale, each with the bits of its codes if the config gives them.
-    blocks: Vec<(Option<u64>, [usize; 2])>,
-    pub is_comfy: bool,
-    /// The name of what it uses, if that is beyond the known layouts.
-    pub unknown: Option<String>,
-}
-
-impl Declared {
-    pub fn of(model: &Model) -> Result<Self> {
-        let in_notes =
-            || model.shards.iter().find_map(|shard| Some((shard.notes.get(QUANTIZATION)?, &shard.file.path)));
-        let in_config = model.config.as_ref().or(model.nearby_config.as_ref()).and_then(|config| {
-            let sections = [config].into_iter().chain(config.values().filter_map(Value::as_object));
-            sections
-                .flat_map(|section| QUANTIZATION_KEYS.map(|key| section.get(key)))
-                .flatten()
-                .find(|value| value.is_object())
-        });
-        let declared = match (in_config, in_notes()) {
-            (Some(config), _) => Self::read(config),
-            (None, Some((text, path))) => {
-                let config = serde_json::from_str(text);
-                Self::read(&config.with_context(|| format!("{}: invalid {QUANTIZATION}", path.display()))?)
-            }
-            (None, None) => mistral_quantization(model).map(|config| Self::read(&config)).unwrap_or_default(),
-        };
-        Ok(Self {
-            is_comfy: model.shards.iter().any(|shard| shard.notes.contains_key(COMFY_NOTE)),
-            ..declared
-        })
-    }
-
-    pub fn blocks(&self, bits: u64) -> impl Iterator<Item = [usize; 2]> {
-        self.blocks.iter().filter(move |(of, _)| of.is_none_or(|of| of == bits)).map(|(_, block)| *block)
-    }
-
-    pub fn is_compressed_tensors(&self) -> bool {
-        self.method.as_deref() == Some("compressed-tensors")
-    }
-
-    /// Whether the method admits only layouts that are known, so that a part which fits none is damaged.
-    pub fn is_exact(&self) -> bool {
-        matches!(self.method.as_deref(), Some("compressed-tensors" | "fp8" | "fbgemm_fp8" | "mxfp4"))
-    }
-
-    fn read(config: &Value) -> Self {
-        let length = |value: &Value| usize::try_from(value.as_u64()?).ok().filter(|&len| len > 0);
-        let pair = |value: &Value| Some([length(&value[0])?, length(&value[1])?]);
-        let is_set = |value: &Value| value.as_object().is_some_and(|object| !object.is_empty());
-        let groups = config["config_groups"].as_object().into_iter().flat_map(|groups| groups.values());
-        let weights: Vec<&Value> = groups.clone().map(|group| &group["weights"]).collect();
-        let mut formats = groups.chain([config]).filter_map(|section| section["format"].as_str());
-        let block = |weights: &&Value| match weights["strategy"].as_str() {
-            Some("tensor") => Some([WHOLE, WHOLE]),
-            Some("channel") => Some([1, WHOLE]),
-            Some("block") => pair(&weights["block_structure"]),
-            _ => Some([1, length(&weights["group_size"])?]),
-        };
-        let method = config["quant_method"].as_str().map(str::to_ascii_lowercase);
-        let unknown = match method.as_deref() {
-            Some(name @ ("gptq" | "awq" | "hqq")) => Some(name.to_ascii_uppercase()),
-            None
-            | Some("compressed-tensors" | "fp8" | "fbgemm_fp8" | "mxfp4" | "modelopt" | "modelopt_mixed") => {
-                let format = formats.find(|format| !FORMATS.contains(format));
-                let format = format.filter(|_| method.as_deref() == Some("compressed-tensors"));
-                let sparsity = &config["sparsity_config"];
-                let features = [
-                    (weights.iter().any(|weights| weights["symmetric"] == false), "zero points"),
-                    (is_set(&config["transform_config"]), "rotations (transform_config)"),
-                    (is_set(sparsity) && sparsity["format"] != "dense", "sparse storage (sparsity_config)"),
-                ];
-                let feature = features.into_iter().find(|feature| feature.0).map(|feature| feature.1.into());
-                feature.or(format.map(|format| format!("the format {format}")))
-            }
-            Some(name) => Some(name.into()),
-        };
-        let of_groups =
-            weights.iter().filter_map(|weights| Some((weights["num_bits"].as_u64(), block(weights)?)));
-        let of_mistral = || Some([length(&config["block_size_out"])?, length(&config["block_size_in"])?]);
-        let of_fp8 = pair(&config["weight_block_size"]).or_else(of_mistral).map(|block| (Some(8), block));
-        Self {
-            method: method.or(Some("an unnamed method".into())),
-            blocks: of_groups.chain(of_fp8).collect(),
-            is_comfy: false,
-            unknown,
-        }
-    }
-}
-
-/// Mistral publishes two sets of weights in one folder, and this describes only the set that has Mistral's names.
-fn mistral_quantization(model: &Model) -> Option<Value> {
-    let shard =
-        model.shards.first().filter(|shard| shard.name.to_string_lossy().starts_with("consolidated"))?;
-    let mut params: Object = json::read(&shard.file.path.with_file_name(MISTRAL_FILE)).ok()?;
-    [MISTRAL_KEY, QUANTIZATION].iter().find_map(|key| params.remove(*key).filter(Value::is_object))
-}
-
 /// Mistral's config without its quantization, if it has any.
 pub fn plain_mistral_config(model: &Model) -> Option<Object> {
-    let mut params: Object = json::read(&model.folder.as_ref()?.join(MISTRAL_FILE)).ok()?;
+    let mut params: Object = json::read(&model.home().join(MISTRAL_CONFIG)).ok()?;
     let len = params.len();
     params.retain(|key, _| key != MISTRAL_KEY && key != QUANTIZATION);
     (params.len() < len).then_some(params)
@@ -177,13 +62,27 @@ pub fn needs_bf16(scales: DType) -> bool {
 pub fn set_dtype(config: &mut Object, dtype: DType) {
     for (key, value) in config {
         match value {
-            Value::Object(part) if key.ends_with("_config") && !QUANTIZATION_KEYS.contains(&&**key) => {
-                set_dtype(part, dtype)
-            }
+            Value::Object(part) if is_config_of_a_part(key, part) => set_dtype(part, dtype),
             Value::String(name) if DTYPE_KEYS.contains(&&**key) => *name = dtype.name().into(),
             _ => {}
         }
     }
+}
+
+/// Like `set_dtype`, but a config of transformers gains the key if it lacks it. transformers would otherwise take the
+/// type of the first tensor for that of the model.
+pub fn state_dtype(config: &mut Object, dtype: DType) {
+    let has_key = DTYPE_KEYS.iter().any(|key| config.get(*key).is_some_and(Value::is_string));
+    if config.contains_key("model_type") && !has_key {
+        config.insert(DTYPE_KEYS[0].into(), dtype.name().into());
+    }
+    set_dtype(config, dtype);
+}
+
+/// Other objects, such as a map of labels, may have a key `dtype` that means something else.
+fn is_config_of_a_part(key: &str, part: &Object) -> bool {
+    let has_usual_name = ["_config", "encoder", "decoder"].iter().any(|end| key.ends_with(end));
+    (has_usual_name || part.contains_key("model_type")) && !QUANTIZATION_KEYS.contains(&key)
 }
 
 pub fn remove_quantization(config: &mut Object) {

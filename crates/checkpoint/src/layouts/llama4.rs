@@ -5,11 +5,10 @@
 //! expert, whose weights are the transposes of those matrices.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use super::config::model_type;
 use super::linear::mixture;
-use crate::files::model::{Model, SINGLE_SHARD};
+use crate::files::model::Model;
 use crate::files::tensor::{Spec, Tensor};
 
 const TYPES: [&str; 2] = ["llama4", "llama4_text"];
@@ -19,15 +18,6 @@ const STACKS: [(&str, &[&str]); 2] =
 
 pub fn is_llama4(model: &Model) -> bool {
     model_type(model).is_some_and(|name| TYPES.contains(&name))
-}
-
-/// Also for a whole model that is given as its one file.
-pub fn should_restack(model: &Model) -> bool {
-    let nearby = model.nearby_config.as_ref().filter(|_| model.shards[0].name == Path::new(SINGLE_SHARD));
-    is_llama4(model)
-        || nearby
-            .and_then(|config| config.get("model_type")?.as_str())
-            .is_some_and(|name| TYPES.contains(&name))
 }
 
 /// The model with a view of each expert's weights in place of the stacks.

@@ -1,8 +1,10 @@
 //! How producers store quantized weights, and which weights can be quantized.
 
 pub mod config;
+pub mod declared;
 pub mod finder;
 pub mod ignore;
+mod keys;
 pub mod kinds;
 pub mod linear;
 pub mod llama4;

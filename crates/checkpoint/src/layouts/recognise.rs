@@ -1,12 +1,13 @@
 //! Finds the quantized weights of a model by the names and types of their parts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use narrowcast::DType;
 
-use super::config::Declared;
+use super::declared::Declared;
 use super::finder::{Finder, Flaw, SCALE_LEAVES, is_float8};
 use super::stated;
 use super::stray_scales::StrayScales;
@@ -58,12 +59,28 @@ pub struct Recognised<'a> {
     pub declared: Declared,
 }
 
-pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
-    let mut found = Recognised { declared: Declared::of(model)?, ..Recognised::default() };
+/// The error for a model that has a mark which may mean another layout. A user who knows better can overrule it.
+#[derive(Debug)]
+pub struct DoubtfulLayout(String);
+
+impl fmt::Display for DoubtfulLayout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, so the weights may be in a layout that narrowcast cannot dequantize", self.0)
+    }
+}
+
+/// Only the weights that the model's own files state.
+pub fn recognise_stated(model: &Model) -> Result<Recognised<'_>> {
+    let mut found = Recognised::default();
     for (weight, parts) in stated::weights(model)? {
         found.parts.extend(parts.iter().map(|part| &*part.spec.name));
         found.weights.insert(&weight.codes.0.spec.name, Ok(weight));
     }
+    Ok(found)
+}
+
+pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
+    let mut found = Recognised { declared: Declared::of(model)?, ..recognise_stated(model)? };
     found.add_foreign_layouts(model);
     found.add_known_layouts(model)?;
     found.add_activation_scales(model);
@@ -75,28 +92,39 @@ pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
 impl<'a> Recognised<'a> {
     /// Fails unless every weight can be dequantized. The model was opened from `input`.
     pub fn check_readable(&self, model: &Model, input: &Path) -> Result<()> {
-        if let Some(layout) = &self.declared.unknown {
-            bail!("{}: the model uses {layout}, a layout that narrowcast cannot dequantize", input.display());
+        self.check_declared(input)?;
+        self.weights.keys().try_for_each(|name| self.check_weight(model, name))
+    }
+
+    /// Fails if what the model says of itself rules out all its weights.
+    pub fn check_declared(&self, input: &Path) -> Result<()> {
+        let input = input.display();
+        match (&self.declared.unknown, &self.declared.doubt) {
+            (Some(layout), _) => {
+                bail!("{input}: the model uses {layout}, a layout that narrowcast cannot dequantize")
+            }
+            (_, Some(mark)) => Err(anyhow!(DoubtfulLayout(format!("{input}: {mark}")))),
+            (None, None) => Ok(()),
         }
-        for (name, weight) in &self.weights {
-            let path = model.tensors[*name].file.path.display();
-            match weight {
-                // Dividing by it would give plain zeros, in which nothing shows.
-                Ok(Weight { tensor_scale: TensorScale::Over(divisor, _), .. }) if divisor.is_infinite() => {
-                    bail!("{path}: cannot dequantize `{name}`: its global scale is infinite")
-                }
-                Ok(_) => {}
-                Err(Flaw::Unknown(layout)) => {
-                    bail!("{path}: `{name}` uses {layout}, a layout that narrowcast cannot dequantize")
-                }
-                Err(Flaw::MissingScale(cause) | Flaw::Misshapen(cause)) => {
-                    let hint =
-                        if model.nearby_config.is_some() { "; give the model's whole folder" } else { "" };
-                    bail!("{path}: cannot dequantize `{name}`: {cause}{hint}")
-                }
+    }
+
+    /// Fails if the parts of the weight with the codes `name` do not give values.
+    pub fn check_weight(&self, model: &Model, name: &str) -> Result<()> {
+        let path = model.tensors[name].file.path.display();
+        match &self.weights[name] {
+            // Dividing by it would give plain zeros, in which nothing shows.
+            Ok(Weight { tensor_scale: TensorScale::Over(divisor, _), .. }) if divisor.is_infinite() => {
+                bail!("{path}: cannot dequantize `{name}`: its global scale is infinite")
+            }
+            Ok(_) => Ok(()),
+            Err(Flaw::Unknown(layout)) => {
+                bail!("{path}: `{name}` uses {layout}, a layout that narrowcast cannot dequantize")
+            }
+            Err(Flaw::MissingScale(cause) | Flaw::Misshapen(cause)) => {
+                let hint = if model.nearby_config.is_some() { "; give the model's whole folder" } else { "" };
+                bail!("{path}: cannot dequantize `{name}`: {cause}{hint}")
             }
         }
-        Ok(())
     }
 
     fn add_foreign_layouts(&mut self, model: &'a Model) {

@@ -2,18 +2,25 @@
 //! and no scheme has to be told from shapes.
 
 use std::collections::BTreeMap;
+use std::hash::Hasher;
 
 use anyhow::{Context, Result, bail, ensure};
+use fnv::FnvHasher;
 use narrowcast::{BlockShape, DType, MAX_RANK, Scheme};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::weight::{TensorScale, Weight};
 use super::written::{block, parts};
 use crate::files::model::Model;
-use crate::files::tensor::Tensor;
+use crate::files::tensor::{Spec, Tensor};
 
 /// Its value is a JSON object, with a `Statement` under the name of each weight.
 pub const NOTE: &str = "narrowcast_schemes";
+
+/// Its value is the `fingerprint` of the file's tensors. While that holds, each tensor that is no part of a stated weight
+/// was saved as a plain one, whatever its name suggests.
+pub const COMPLETE_NOTE: &str = "narrowcast_tensors";
 
 #[derive(Deserialize, Serialize)]
 pub struct Statement {
@@ -120,4 +127,28 @@ pub fn weights(model: &Model) -> Result<Vec<(Weight<'_>, Vec<&Tensor>)>> {
         }
     }
     Ok(found)
+}
+
+/// The 64-bit FNV-1a hash, in hexadecimal, of a line such as `up.bias float32 [4, 2]` for each tensor, in the order of
+/// the names.
+pub fn fingerprint<'a>(specs: impl Iterator<Item = &'a Spec>) -> String {
+    let (mut specs, mut hasher) = (Vec::from_iter(specs), FnvHasher::default());
+    specs.sort_by_key(|spec| &spec.name);
+    for Spec { name, dtype, shape } in specs {
+        hasher.write(format!("{name} {dtype} {shape:?}\n").as_bytes());
+    }
+    format!("{:016x}", hasher.finish())
+}
+
+/// Whether the model is one file that has the very tensors with which it was saved.
+pub fn is_as_saved(model: &Model) -> bool {
+    let [shard] = &model.shards[..] else { return false };
+    match shard.notes.get(COMPLETE_NOTE) {
+        Some(saved) => *saved == fingerprint(model.tensors.values().map(|tensor| &tensor.spec)),
+        // Format 2 has no fingerprint, so there its statements must do.
+        None => shard.notes.get(NOTE).is_some_and(|text| {
+            let stated = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text);
+            stated.is_ok_and(|stated| weights(model).is_ok_and(|found| found.len() == stated.len()))
+        }),
+    }
 }

@@ -1,13 +1,21 @@
 //! Casts values, and counts and reports what the new type cannot hold.
 
 use anyhow::Result;
-use narrowcast::{CastOptions, Context, DType, TensorView, TensorViewMut};
+use narrowcast::{CastOptions, Context, DType, Difference, TensorView, TensorViewMut};
 use narrowcast_checkpoint::files::tensor::sized;
 
 use super::{WORST, not_finite};
+use crate::arguments::Fault;
 use crate::convert::Outcome;
 use crate::convert::task::Tally;
 use crate::terminal::{counted, listed};
+
+/// The share of its RMS that a tensor may lose to a cast.
+pub const MOST_LOSS: f64 = 0.1;
+
+pub fn is_lossy(difference: &Difference) -> bool {
+    difference.squared_error > MOST_LOSS.powi(2) * difference.squared_reference
+}
 
 /// Fills `bytes` with `x` in the type `to`.
 pub fn cast(
@@ -37,7 +45,7 @@ pub fn cast(
         let before = context.stats(x)?;
         tally.overflowed = not_finite_after - not_finite(&before);
         if to.bits() == 8 {
-            tally.not_finite = before.pos_inf_count + before.neg_inf_count;
+            tally.overflowed += before.pos_inf_count + before.neg_inf_count;
             cast(bytes, true)?;
         }
     }
@@ -55,11 +63,28 @@ pub fn zeros(context: &Context, x: &TensorView<'_>, spare: &mut Vec<u8>) -> Resu
     Ok(bytecount::count(flags, 0))
 }
 
-/// Says how many values overflowed and where, if any did.
-pub fn overflows(outcome: &Outcome, to: DType) -> Option<String> {
-    let (count, names) = outcome.total(|tally| tally.overflowed)?;
-    let fate = if to.bits() > 8 { "became infinite" } else { "saturated" };
-    Some(format!("{} overflowed and {fate}, in {}.", counted(count, "value"), listed(&names)))
+/// What went wrong in the values that were written in the type `to`.
+pub fn faults(outcome: &Outcome, to: DType) -> Vec<(Fault, String)> {
+    let not_finite = outcome.total(|tally| tally.not_finite).map(|(count, names)| {
+        let (values, names) = (counted(count, "value"), listed(&names));
+        format!("{values} came out NaN or infinite, from {names}; `narrowcast scan` of the input says why")
+    });
+    let overflow = outcome.total(|tally| tally.overflowed).map(|(count, names)| {
+        let wider = if to == DType::F16 { ", which bf16 and f32 can" } else { "" };
+        format!("{to} cannot hold {} of {}{wider}", counted(count, "large value"), listed(&names))
+    });
+    let loss = outcome.total(|tally| tally.lossy).map(|(_, names)| {
+        format!("in {to}, over a tenth of the RMS is lost of {}, but not in bf16 or f32", listed(&names))
+    });
+    let all = [(Fault::NonFinite, not_finite), (Fault::Overflow, overflow), (Fault::Precision, loss)];
+    all.into_iter().filter_map(|(fault, cause)| Some((fault, cause?))).collect()
+}
+
+/// Names the plain tensors of the input that hold NaNs or infinities, if any do.
+pub fn damaged_input(outcome: &Outcome) -> Option<String> {
+    let (count, names) = outcome.total(|tally| tally.not_finite_in_input)?;
+    let (values, names) = (counted(count, "value"), listed(&names));
+    Some(format!("the input has NaN or Inf in {values} of {names}; `narrowcast scan` shows where"))
 }
 
 /// Says how many values were lost to zero, and which tensors lost the largest share, if any did.

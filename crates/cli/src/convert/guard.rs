@@ -28,7 +28,7 @@ impl<'a> Guard<'a> {
     /// Like `refuse`, but silent about what is allowed.
     pub fn check(&self, fault: Fault, cause: impl Display) -> Result<()> {
         if !self.writing.common.allows(fault) {
-            bail!("{cause}. To go on all the same, pass --allow {fault}");
+            bail!("{cause}{}", fault.how_to_allow());
         }
         Ok(())
     }
@@ -47,6 +47,13 @@ impl<'a> Guard<'a> {
             "{warnings} under --strict, so nothing was written"
         );
         Ok(())
+    }
+}
+
+impl Fault {
+    /// What follows the cause in a refusal.
+    pub fn how_to_allow(self) -> String {
+        format!(". To go on all the same, pass --allow {self}")
     }
 }
 

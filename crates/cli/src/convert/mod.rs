@@ -2,20 +2,24 @@
 
 mod destination;
 mod guard;
+mod old_model;
 mod other_files;
 mod outcome;
 mod plan;
 mod protection;
 mod reason;
+mod receipts;
 mod record;
 mod report;
 mod shard;
 pub mod task;
+mod wholeness;
 mod writer;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use narrowcast_checkpoint::files::checkpoint::Checkpoint;
 use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::layouts::config::MODELOPT_FILE;
 
@@ -27,12 +31,13 @@ use self::plan::{Place, Plan};
 pub use self::reason::Reason;
 use self::report::Report;
 use self::writer::Writer;
-use crate::arguments::Writing;
+use crate::arguments::{Fault, Writing};
 use crate::terminal::{counted, say, say_json};
 use crate::workers::Workers;
 
 pub struct Conversion<'a> {
     pub writing: &'a Writing,
+    pub checkpoint: &'a Checkpoint,
     /// With the options that must be the same in a run that resumes another.
     pub command: String,
     /// One model, or the components of a pipeline.
@@ -44,33 +49,39 @@ pub struct Conversion<'a> {
 }
 
 /// What a command has to say of its run.
-pub trait Account {
-    /// What only the values can show.
-    fn warnings(&self, outcome: &Outcome) -> Vec<String>;
+pub trait Reporter {
+    /// The damage that only the values can show, each with its cause.
+    fn faults(&self, outcome: &Outcome) -> Vec<(Fault, String)>;
+
+    /// What they show of the input that the run did not make worse.
+    fn warnings(&self, _outcome: &Outcome) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The first lines of its output.
     fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String>;
 }
 
 impl Conversion<'_> {
-    pub fn run(&self, workers: &Workers, mut guard: Guard<'_>, account: &dyn Account) -> Result<()> {
+    pub fn run(&self, workers: &Workers, mut guard: Guard<'_>, reporter: &dyn Reporter) -> Result<()> {
         let (writing, (folder, place)) = (self.writing, self.place()?);
         let plan = self.plan(place)?;
         let requantized = self.models.iter().filter(|change| change.is_requantized);
         let outdated = Vec::from_iter(requantized.map(|change| change.model.within().join(MODELOPT_FILE)));
         let written =
             plan.texts.iter().map(|text| &*text.0).chain(plan.shards.iter().map(|shard| shard.name));
-        let others = OtherFiles::sort(&writing.input, self.files, &written.collect(), &outdated)?;
-
-        others.warn_of_pickles(self, &mut guard);
+        // A single file takes nothing along.
+        let files = if matches!(place, Place::OneFile(_)) { &[] } else { self.files };
+        let others = OtherFiles::sort(self.checkpoint.root(), files, &written.collect(), &outdated)?;
 
         let byte_lens = [self.changes().map(|change| change.model.byte_len()).sum(), plan.byte_len];
         let mut outcome = Outcome { byte_lens, ..Outcome::default() };
         let writer = Writer::new(self, (&plan, &others), (folder, place))?;
+        wholeness::check(self, place, &mut guard)?;
         if writing.dry_run {
-            writer.rehearse(&mut guard);
+            writer.rehearse(&mut guard)?;
         } else {
-            writer.write(workers, &mut outcome, &mut guard, account)?;
+            writer.write(workers, &mut outcome, &mut guard, reporter)?;
         }
 
         let report = || Report::new(self, (&plan, &others), &outcome, &guard.warnings);
@@ -82,10 +93,10 @@ impl Conversion<'_> {
             }
             let resumed = (outcome.resumed > 0)
                 .then(|| format!("Kept {} from the last run.", counted(outcome.resumed, "finished shard")));
-            let summary = account.summary(&outcome, writing.dry_run);
+            let summary = reporter.summary(&outcome, writing.dry_run);
             summary.into_iter().chain(resumed).chain(others.remarks()).try_for_each(say)?;
         }
-        guard.check_strict()
+        Ok(())
     }
 
     fn changes(&self) -> impl Iterator<Item = &Change<'_>> {

@@ -1,6 +1,6 @@
 //! What a conversion found as it ran.
 
-use super::record::Tallies;
+use super::receipts::Tallies;
 use super::task::Tally;
 
 /// In a dry run, it has the sizes alone.

@@ -4,10 +4,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use narrowcast_checkpoint::files::json;
-use narrowcast_checkpoint::files::model::{CONFIG, Index, Model, Object, SINGLE_SHARD};
+use narrowcast_checkpoint::files::index::Index;
+use narrowcast_checkpoint::files::json::{self, Object};
+use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::names::{CONFIG, MISTRAL_CONFIG, is_mistrals, single_shard_name};
 use narrowcast_checkpoint::files::tensor::Tensor;
-use narrowcast_checkpoint::layouts::config::{COMFY_NOTE, MISTRAL_FILE, QUANTIZATION, plain_mistral_config};
+use narrowcast_checkpoint::layouts::config::{COMFY_NOTE, QUANTIZATION, plain_mistral_config};
 use narrowcast_checkpoint::layouts::stated;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -83,7 +85,7 @@ impl<'a> Plan<'a> {
                     notes.extend(quantization.map(|value| (QUANTIZATION.into(), value.to_string())));
                     name
                 }
-                Place::SingleShard => SINGLE_SHARD.as_ref(),
+                Place::SingleShard => single_shard_name(&source.name).as_ref(),
                 Place::Folder(_) => &source.name,
             };
             shards.push(Shard { name, model, source: &source.file, is_companion, notes, tasks: Vec::new() });
@@ -116,13 +118,16 @@ impl<'a> Plan<'a> {
             self.texts
                 .push((within.join(name), Text::Index(Index { rest, weight_map: WeightMap(weight_map) })));
         }
+        if matches!(place, Place::OneFile(_)) {
+            return Ok(());
+        }
         if change.is_requantized
+            && model.shards.iter().any(|shard| is_mistrals(&shard.name))
             && let Some(params) = plain_mistral_config(model)
         {
-            self.texts.push((within.join(MISTRAL_FILE), Text::Config(params)));
+            self.texts.push((within.join(MISTRAL_CONFIG), Text::Config(params)));
         }
-        let config =
-            change.config.clone().filter(|config| !matches!(place, Place::OneFile(_)) && !config.is_empty());
+        let config = change.config.clone().filter(|config| !config.is_empty());
         self.texts.extend(config.map(|config| (within.join(CONFIG), Text::Config(config))));
         Ok(())
     }

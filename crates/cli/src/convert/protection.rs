@@ -31,12 +31,12 @@ impl Protected {
         Ok(Self { files, folder })
     }
 
-    /// Refuses to let `target` be written or removed if that would change any of them.
-    pub fn check(&self, target: &Path) -> Result<()> {
+    /// Refuses to let `target` be written or removed if that would change any of them. Gives its true place.
+    pub fn check(&self, target: &Path) -> Result<PathBuf> {
         let place = place(target)?;
         let is_input = self.files.contains(&place) || place.starts_with(&self.folder);
         ensure!(!is_input, "{} would change the input; choose an OUT outside it", target.display());
-        Ok(())
+        Ok(place)
     }
 }
 

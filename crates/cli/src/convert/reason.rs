@@ -14,6 +14,10 @@ pub enum Reason<'a> {
     Float,
     NotFloat,
     SameType,
+    Wider,
+    TrainingState,
+    OutOfRange,
+    Lossy,
     MainType,
     OtherType,
     Quantized,
@@ -50,6 +54,21 @@ pub enum Reason<'a> {
     Restacked,
 }
 
+impl Reason<'_> {
+    /// Whether a cast leaves a tensor of plain floats in another type than the new one.
+    pub fn keeps_a_float(self) -> bool {
+        matches!(
+            self,
+            Self::Ignored
+                | Self::Wider
+                | Self::OtherType
+                | Self::TrainingState
+                | Self::OutOfRange
+                | Self::Lossy
+        )
+    }
+}
+
 impl fmt::Display for Reason<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -59,6 +78,10 @@ impl fmt::Display for Reason<'_> {
             Self::Float => "holds floats",
             Self::NotFloat => "holds no real floats",
             Self::SameType => "has that type already",
+            Self::Wider => "kept in a wider type than the model's own",
+            Self::TrainingState => "training state",
+            Self::OutOfRange => "has values that are too large",
+            Self::Lossy => "would lose over a tenth of its RMS",
             Self::MainType => "has the model's main type",
             Self::OtherType => "does not have the model's main type",
             Self::Quantized => "codes of a quantized weight",

@@ -100,7 +100,7 @@ impl<'a> Report<'a> {
             add(name, "write", bytes.len() as u64);
         }
         for &(name, fate) in &others.0 {
-            let path = writing.input.join(name);
+            let path = conversion.checkpoint.root().join(name);
             match fate.is_copied() {
                 true => {
                     add(name, "copy", fs::metadata(&path).with_context(|| path.display().to_string())?.len())

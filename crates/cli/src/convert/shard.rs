@@ -13,7 +13,7 @@ use narrowcast_checkpoint::files::tensor::{Region, Spec};
 use rayon::prelude::*;
 use sync_file::{SyncFile, WriteAt};
 
-use super::record::Tallies;
+use super::receipts::Tallies;
 use super::task::{Tally, Task};
 use crate::workers::Workers;
 

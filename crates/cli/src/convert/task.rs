@@ -3,11 +3,13 @@
 use std::ops::Add;
 
 use anyhow::Result;
+use narrowcast::{Context, Stats, TensorView};
+use narrowcast_checkpoint::files::pieces::Piece;
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::Reason;
-use crate::workers::Workers;
+use crate::workers::{Buffers, Workers};
 
 pub struct Step<'a> {
     pub task: Box<dyn Task + 'a>,
@@ -51,22 +53,35 @@ pub trait Task: Sync {
 /// What a task has to report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Tally {
-    /// Finite values that were too large for the new type.
+    /// Finite values that were too large for the new type, and infinities that it made finite.
     pub overflowed: usize,
-    /// NaNs and infinities that dequantizing gave, or infinities that a cast to float8 made finite.
+    /// NaNs and infinities that dequantizing gave.
     pub not_finite: usize,
-    /// Values that were too small for the new type and became zero. Format 1 lacks this and the next.
-    #[serde(default)]
+    /// Those that a plain tensor of the input has, and that look like damage.
+    pub not_finite_in_input: usize,
+    /// Values that were too small for the new type and became zero.
     pub vanished: usize,
     /// The elements of the tensor, if any vanished.
-    #[serde(default)]
     pub len: usize,
+    /// Tensors that lost too much of their RMS to the new type.
+    pub lossy: usize,
     /// The sums of the squared errors, and of the squared values.
     pub error: f64,
     pub energy: f64,
 }
 
 impl Tally {
+    /// For a piece `x` of the plain tensor `spec`.
+    pub fn of_input(context: &Context, spec: &Spec, x: &TensorView<'_>) -> Result<Self> {
+        if !spec.dtype.is_float() {
+            return Ok(Self::default());
+        }
+        let Stats { nan_count, pos_inf_count, neg_inf_count, .. } = context.stats(x)?;
+        // A mask holds -Inf on purpose, and is never a layer's weight.
+        let masked = if spec.layer_and_leaf().1 == "weight" { neg_inf_count } else { 0 };
+        Ok(Self { not_finite_in_input: nan_count + pos_inf_count + masked, ..Self::default() })
+    }
+
     /// The RMS of the errors over that of the values, if anything but zeros was quantized.
     pub fn relative_error(&self) -> Option<f64> {
         (self.energy > 0.0).then(|| (self.error / self.energy).sqrt())
@@ -85,6 +100,8 @@ impl Add for Tally {
         Self {
             overflowed: self.overflowed + other.overflowed,
             not_finite: self.not_finite + other.not_finite,
+            not_finite_in_input: self.not_finite_in_input + other.not_finite_in_input,
+            lossy: self.lossy + other.lossy,
             vanished: self.vanished + other.vanished,
             len: self.len + other.len,
             error: self.error + other.error,
@@ -111,11 +128,11 @@ impl Task for Keep<'_> {
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
         let source = self.0.open_elements()?;
         let output = outputs[0].seen_as(source.dtype, source.grid);
-        workers.each_piece(
-            &source.cut(workers.room()),
-            |piece, buffers| output.write(piece, source.read_bytes(piece, &mut buffers.values)?),
-            |(), ()| (),
-        )?;
-        Ok(Tally::default())
+        let work = |piece: &Piece, buffers: &mut Buffers| {
+            let x = source.read(piece, &mut buffers.values)?;
+            output.write(piece, x.as_bytes()?)?;
+            Tally::of_input(&workers.context, &self.0.spec, &x)
+        };
+        workers.each_piece(&source.cut(workers.room()), work, Add::add)
     }
 }

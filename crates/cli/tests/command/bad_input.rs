@@ -23,6 +23,7 @@ fn damaged_shards() {
     let claiming = |shape, offsets| {
         with_header(&json!({"x": {"dtype": "F32", "shape": shape, "data_offsets": offsets}}).to_string())
     };
+    let one = json!({"dtype": "F32", "shape": [1], "data_offsets": [0, 4]});
     let cases = [
         (Vec::new(), "truncated"),
         (sound[..40].into(), "truncated"),
@@ -31,10 +32,13 @@ fn damaged_shards() {
         (POINTER.into(), "Git LFS"),
         (vec![0xFF; 64], "not a safetensors file"),
         (with_header("{\"x\": ["), "invalid header"),
-        (claiming(vec![2], [0, 4]), "invalid header"),
+        (claiming(vec![2], [0, 4]), "invalid header: `x` is F32 [2], which does not fit the bytes 0 to 4"),
         (claiming(vec![1], [4, 0]), "invalid header"),
         (claiming(vec![1u64 << 40], [0, 4u64 << 40]), "truncated"),
         (claiming(vec![1 << 40, 1 << 40], [0, 4]), "invalid header"),
+        (with_header(r#"{"__metadata__": {"step": 5}}"#), "`step` in __metadata__ is 5, but only strings"),
+        (with_header(&json!({"a": one, "b": one}).to_string()), "`a` and `b` overlap"),
+        (with_header(r#"{"x": {"dtype": "F32", "shape": [1]}}"#), "`x`: missing field `data_offsets`"),
         (claiming(vec![1; 65], [0, 4]), "over 64 axes"),
     ];
     for (bytes, cause) in cases {
@@ -120,4 +124,17 @@ fn weights_that_are_not_finite_are_not_quantized() {
         );
         assert_eq!(place.list("out"), [""; 0]);
     }
+}
+
+#[test]
+fn quantize_refuses_names_past_its_limits() {
+    let place = Place::new();
+    let with_prefix = |prefix: String| parts([(&format!("{prefix}up_proj.weight"), random_bf16(&[1, 1], 0))]);
+    for prefix in ["a.".repeat(30_000), "a.".repeat(47), "a".repeat(1010) + "."] {
+        place.save("in.safetensors", &with_prefix(prefix));
+        let printed = place.run("quantize --scheme fp8-row in.safetensors out", 2);
+        assert!(printed.contains("the limits are 1024 and 48") && printed.len() < 300, "{printed}");
+    }
+    place.save("in.safetensors", &with_prefix("a.".repeat(46)));
+    place.run("quantize --scheme fp8-row in.safetensors out", 0);
 }

@@ -11,7 +11,7 @@ fn round_trip(weight: &Part, scheme: &str) -> Vec<u8> {
     let scheme = match scheme {
         "mxfp4" => Scheme::MXFP4.scale_rule(ScaleRule::Even),
         "mxfp8" => Scheme::MXFP8.scale_rule(ScaleRule::RCeil),
-        "int4-group" => Scheme::INT4_GROUP.block(BlockShape::Group(64)).scale_dtype(DType::BF16),
+        "int4-group" => Scheme::INT4_GROUP.block(BlockShape::Group(64)).scale_dtype(DType::BF16).scale_rule(ScaleRule::Search),
         _ => scheme.parse::<Scheme>().unwrap().scale_dtype(DType::BF16),
     };
     let quantized = narrowcast::quantize(&weight.as_bf16(), scheme, QuantizeOptions::new()).unwrap();
@@ -46,7 +46,7 @@ fn fused_layers_share_the_scale_of_nvfp4_across_shards() {
         "in",
         &[weight(names[0], 1.0), weight(names[1], -42.0), weight(names[2], 84.0), weight(names[3], 21.0)],
     );
-    place.run("quantize --scheme nvfp4 in out", 0);
+    place.run("quantize --scheme nvfp4 --scale-rule plain in out", 0);
     let written = place.load("out");
     let scales = names.map(|name| written[&format!("{name}_global_scale")].clone());
     assert_eq!(scales, [64.0, 64.0, 32.0, 128.0].map(|scale| floats(&[1], &[scale])));
@@ -127,7 +127,7 @@ fn only_layers_known_to_be_linear_are_quantized() {
     assert_eq!(quantized(r"--ignore re:layers\.0 "), [false, true, true, false]);
     place.says(
         "quantize --force --scheme mxfp4 --ignore proj in.safetensors out",
-        0,
+        2,
         &["--ignore proj matches no layer"],
     );
 }
@@ -144,12 +144,8 @@ fn groups_must_divide_the_rows() {
     place.says("quantize --scheme int4-group --group-size 96 in out", 0, &["int4-group of 96"]);
     assert_eq!(place.load("out")["model.layers.0.self_attn.k_proj.weight_scale"].1, [64, 2]);
     place.save("odd.safetensors", &parts([("up_proj.weight", random_bf16(&[2, 40], 0))]));
-    place.says(
-        "quantize --scheme mxfp4 odd.safetensors odd",
-        0,
-        &["groups of 32 do not divide", "plain copy"],
-    );
-    assert_eq!(place.load("odd"), place.load("odd.safetensors"));
+    place.says("quantize --scheme mxfp4 odd.safetensors odd", 2, &["no weight could be", "groups of 32 do not divide"]);
+    assert!(!place.path("odd").exists());
 }
 
 #[test]
@@ -168,6 +164,8 @@ fn searching_lowers_the_error_and_changes_no_layout() {
         });
         assert!(searched.0 < plain.0, "{scheme}: {} and {}", searched.0, plain.0);
         assert_eq!((searched.1, searched.2), (plain.1, plain.2));
+        place.run(&format!("quantize --force --scheme {scheme} in default"), 0);
+        assert!(place.load("default") == place.load("search"), "{scheme}");
     }
     place.says("quantize --scheme mxfp4 --scale-rule search in out", 2, &["is for nvfp4 and int4-group"]);
 }
@@ -181,9 +179,9 @@ fn cast_counts_what_overflows() {
         &parts([("x", values), ("steps", filled(Dtype::I64, &[2], 1)), ("none", floats(&[0, 3], &[]))]),
     );
     place.says(
-        "cast --to f16 in.safetensors half.safetensors",
+        "cast --to f16 --allow overflow in.safetensors half.safetensors",
         0,
-        &["2 values overflowed and became infinite, in x"],
+        &["warning: float16 cannot hold 2 large values of x"],
     );
     let half = place.load("half.safetensors");
     assert_eq!(
@@ -195,12 +193,12 @@ fn cast_counts_what_overflows() {
         (&filled(Dtype::I64, &[2], 1), &filled(Dtype::F16, &[0, 3], 0))
     );
     place.says(
-        "cast --to float8_e4m3fn in.safetensors byte.safetensors",
+        "cast --to float8_e4m3fn --allow overflow in.safetensors byte.safetensors",
         0,
-        &["3 values overflowed and saturated", "1 infinite value saturated too"],
+        &["cannot hold 4 large values of x"],
     );
     assert_eq!(place.load("byte.safetensors")["x"].2, [0x7E, 0x7E, 0xFE, 0x7E, 0x7F, 0x7E]);
-    place.says("cast --to bf16 byte.safetensors back.safetensors", 0, &["2 tensors", "0 values overflowed"]);
+    place.says("cast --to bf16 byte.safetensors back.safetensors", 0, &["2 tensors"]);
 }
 
 #[test]
@@ -211,16 +209,16 @@ fn values_lost_to_zero_are_counted_and_the_worst_tensors_named() {
         place
             .save("in.safetensors", &parts([("a", some), ("b", all), ("c", floats(&[2], &[0.0, f32::NAN]))]));
         let line = "4 values underflowed to zero in 2 tensors, worst in b (100.00% of it), a (40.00% of it).";
-        place.says(&format!("cast --force --to {to} in.safetensors out"), 0, &[line]);
+        place.says(&format!("cast --force --allow precision --to {to} in.safetensors out"), 0, &[line]);
     }
-    place.says("cast --force --to f64 in.safetensors out", 0, &["0 values underflowed"]);
+    assert!(!place.run("cast --force --to f64 in.safetensors out", 0).contains("underflowed"));
     let weight =
         [("x.weight", filled(Dtype::F8_E4M3, &[2, 1], 0x38)), ("x.weight_scale", floats(&[2], &[1e-9, 1e9]))];
     place.save("in.safetensors", &parts(weight));
     place.says(
-        "dequantize --force --to f16 in.safetensors out",
+        "dequantize --force --allow overflow --to f16 in.safetensors out",
         0,
-        &["1 value underflowed", "1 value overflowed"],
+        &["1 value underflowed", "cannot hold 1 large value"],
     );
 }
 

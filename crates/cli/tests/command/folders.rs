@@ -19,7 +19,7 @@ fn further_weights_are_scanned_and_cast() {
         place.says("scan in", 1, &[&format!("problem: {name}: model.embed_tokens.weight: 1 NaN")]);
 
         place.says(
-            "cast --to f16 in out",
+            "cast --to f16 --allow overflow in out",
             0,
             &["Cast 4 tensors", &format!("model.embed_tokens.weight in {name}")],
         );
@@ -33,7 +33,9 @@ fn further_weights_are_scanned_and_cast() {
 
         place.write(&path, "damaged");
         assert_eq!(place.scan("in", 1)["problems"][0]["kind"], "unreadable_file");
-        place.says("cast --force --to f16 in out", 0, &[&format!("cannot cast {name}"), "truncated"]);
+        place.says("cast --force --to f16 in out", 2, &[&format!("cannot cast {name}"), "truncated", "--allow partial"]);
+        place.run("cast --force --allow partial --to f16 in out", 0);
+        assert_eq!(place.read(&format!("out/{name}")), b"damaged");
     }
 }
 

@@ -1,5 +1,6 @@
 //! Other producers' layouts. Codes are dequantized or refused by name, and never taken for values.
 
+use narrowcast_checkpoint::plain::PlainModel;
 use safetensors::Dtype;
 use serde_json::{Value, json};
 
@@ -45,8 +46,7 @@ fn is_read(place: &Place, expected: Parts) {
     cast_keeps_it(place);
     place.says("diff in out", 0, &["found 0 changed"]);
     // No layer here has a known name.
-    place.says("quantize --scheme fp8-row in again", 0, &["no weight could be quantized"]);
-    assert_eq!(place.load("again"), place.load("in"));
+    place.says("quantize --scheme fp8-row --allow unloadable in again", 2, &["no weight could be quantized"]);
 }
 
 #[test]
@@ -231,4 +231,78 @@ fn gpt_oss_is_transposed() {
     ]);
     let expected = floats(&[1, 32, 3], &[2.0, 4.0, 8.0].repeat(32));
     is_read(&model(&shard, json!({"quant_method": "mxfp4"})), parts([("experts.down_proj", expected)]));
+}
+
+/// Each code is 2.0, under scales that make it 0.5.
+fn modelopt_nvfp4(layer: &str) -> Parts {
+    parts([
+        (&format!("{layer}.weight"), fp4(Dtype::U8, &[2, 32])),
+        (&format!("{layer}.weight_scale"), fp8(&[2, 4])),
+        (&format!("{layer}.weight_scale_2"), all(&[], 0.125)),
+    ])
+}
+
+#[track_caller]
+fn is_refused_unless_allowed(place: &Place, mark: &str) {
+    for command in ["dequantize in out", "quantize --scheme fp8-row in out", "diff in in"] {
+        place.says(command, 2, &[mark, "--allow layout"]);
+    }
+    assert!(PlainModel::open(&place.path("in"), None).is_err_and(|error| error.to_string().contains(mark)));
+    assert_eq!(place.scan("in", 0)["warnings"][0]["kind"], "unknown_layout");
+    cast_keeps_it(place);
+    place.says("scan --allow layout in", 0, &["0 problems and 0 warnings"]);
+    place.run("dequantize --allow layout --to f32 in out", 0);
+    assert!(place.load("out").into_values().eq([all(&[2, 64], 0.5)]));
+}
+
+#[test]
+fn a_key_that_is_not_known_is_refused_by_name() {
+    let shard = modelopt_nvfp4("x");
+    for (keys, mark) in [
+        (json!({"swap_weight_nibbles": true}), "`swap_weight_nibbles`: true"),
+        (json!({"checkpoint_weight_scale_layout": "swizzled"}), "`checkpoint_weight_scale_layout`"),
+        (json!({"next_years_key": false}), "`next_years_key`"),
+        (json!({"quant_algo": "NVFP4_AWQ"}), "NVFP4_AWQ"),
+        (json!({"config_groups": {"g": {"weights": {"order": 2}}}}), "`config_groups.g.weights.order`"),
+        (json!({"quantized_layers": {"x": {"weight_scale_encoding": "a"}}}), "x.weight_scale_encoding`"),
+    ] {
+        let mut config = keys.clone();
+        config["quant_method"] = "modelopt".into();
+        is_refused_unless_allowed(&model(&shard, config), mark);
+        // ModelOpt's own file counts too, whatever config.json says.
+        let place = model(&shard, json!({"quant_method": "modelopt"}));
+        place.write("in/hf_quant_config.json", json!({"quantization": keys}).to_string());
+        is_refused_unless_allowed(&place, mark);
+    }
+    let usual = json!({
+        "quant_method": "modelopt", "quant_algo": "NVFP4", "producer": {"name": "modelopt"}, "ignore": ["lm_head"],
+        "swap_weight_nibbles": false, "checkpoint_weight_scale_layout": "linear", "not_set": null,
+    });
+    is_read(&model(&shard, usual), parts([("x.weight", all(&[2, 64], 0.5))]));
+}
+
+#[test]
+fn nvfp4_that_may_be_swizzled_is_refused() {
+    for layer in ["double_blocks.0.img_attn.qkv", "model.diffusion_model.single_blocks.11.linear1"] {
+        is_refused_unless_allowed(&model(&modelopt_nvfp4(layer), Value::Null), layer);
+    }
+    let place = Place::new();
+    let note = json!({"quant_method": "modelopt", "quant_algo": "NVFP4"}).to_string();
+    place.save_with("in/model.safetensors", &modelopt_nvfp4("x"), ("quantization_config", &note));
+    is_refused_unless_allowed(&place, "the method `modelopt`");
+}
+
+#[test]
+fn valid_scales_that_differ_from_the_declared_block_are_not_damage() {
+    let config = |side| json!({"quant_method": "fp8", "weight_block_size": [side, side]});
+    let table = parts([("engram.embed.weight", fp8(&[64, 64])), ("engram.embed.scale", e8m0(Dtype::F8_E8M0, &[64, 2]))]);
+    is_read(&model(&table, config(32)), parts([("engram.embed.weight", all(&[64, 64], 0.5))]));
+
+    let with_rows = |rows| {
+        let shard = parts([("qkv_proj.weight", fp8(&[384, 256])), ("qkv_proj.weight_scale_inv", all(&[rows, 2], 1.0))]);
+        model(&shard, config(128))
+    };
+    with_rows(4).says("scan in", 0, &["0 problems and 1 warning", "4 rows of block scales"]);
+    with_rows(4).says("dequantize in out", 2, &["qkv_proj.weight", "4 rows of block scales"]);
+    assert_eq!(with_rows(2).scan("in", 1)["problems"][0]["kind"], "misshapen");
 }

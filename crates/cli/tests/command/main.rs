@@ -5,11 +5,15 @@ mod choosing;
 mod comparing;
 mod converting;
 mod folders;
-mod format_1;
+mod formats;
 mod layouts;
+mod one_file;
 #[cfg(unix)]
 mod outputs;
 mod pipelines;
+mod precision;
+#[cfg(unix)]
+mod replacing;
 mod reports;
 mod scanning;
 mod serving;

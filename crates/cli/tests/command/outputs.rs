@@ -7,6 +7,7 @@ use std::process::Stdio;
 use crate::support::*;
 
 const QUANTIZE: &str = "quantize --scheme fp8-row in out";
+const STAGED: &str = "out/.narrowcast-unfinished/staged";
 
 #[test]
 fn nothing_is_replaced_without_force() {
@@ -22,7 +23,6 @@ fn nothing_is_replaced_without_force() {
     }
     place.write("out/notes.txt", "mine");
     place.write("out/model.safetensors", "a loader would prefer this");
-    place.write("out/model-00001-of-00002.safetensors", "and some would read this too");
     place.run(&format!("{QUANTIZE} --force"), 0);
     assert_eq!(
         place.list("out").join(" "),
@@ -56,10 +56,9 @@ fn the_input_is_never_changed() {
     ] {
         place.says(&format!("cast --force --to f16 {paths}"), 2, &["would change the input"]);
     }
-    // A link in the way is replaced, and not written through.
     fs::create_dir(place.path("out")).unwrap();
     symlink("../blobs/1.safetensors", place.path("out/1.safetensors")).unwrap();
-    place.run("cast --force --to f16 in out", 0);
+    place.says("cast --force --to f16 in out", 2, &["would change the input"]);
     assert!((place.list("in"), place.load("in")) == before);
 }
 
@@ -87,7 +86,7 @@ fn cut_short_in(command: &str, is_killed: bool, options: &str) -> Place {
         is_killed || String::from_utf8(output.stderr).unwrap().contains("cannot write out/2.safetensors")
     );
     if options.is_empty() {
-        assert_eq!(place.list("out").join(" "), ".narrowcast-unfinished 0.safetensors 1.safetensors");
+        assert_eq!(place.list("out").join(" "), ".narrowcast-unfinished");
     }
     place
 }
@@ -96,19 +95,17 @@ fn cut_short_in(command: &str, is_killed: bool, options: &str) -> Place {
 fn a_rerun_keeps_the_finished_shards() {
     for (is_killed, options) in [(true, ""), (false, ""), (true, "--force"), (false, "--force")] {
         let place = cut_short(is_killed, options);
-        let finished = if options.is_empty() {
+        if options.is_empty() {
             place.says("scan out", 2, &["unfinished"]);
-            "out/1.safetensors"
         } else {
             place.run("cast --to f16 in old", 0);
             place.run("scan out", 0);
             assert!(place.load("out") == place.load("old"));
-            "out/.narrowcast-unfinished/staged/1.safetensors"
-        };
-        let identity = |name| {
+        }
+        let identity = |name: &str| {
             fs::metadata(place.path(name)).map(|found| (found.ino(), found.modified().unwrap())).unwrap()
         };
-        let before = identity(finished);
+        let before = identity(&format!("{STAGED}/1.safetensors"));
         let resumed = place.run(format!("{QUANTIZE} {options}").trim(), 0);
         assert_eq!(identity("out/1.safetensors"), before);
         let fresh = place.run("quantize --scheme fp8-row in fresh", 0);
@@ -125,21 +122,46 @@ fn a_rerun_keeps_the_finished_shards() {
 
 #[test]
 fn only_the_same_job_resumes() {
+    let nvfp4 = "quantize --scheme nvfp4 in out";
+    let change_input = |place: &Place| {
+        place.save("in/0.safetensors", &parts([("model.embed_tokens.weight", random_bf16(&[11, 192], 5))]));
+    };
+    let change_version = |place: &Place| {
+        let mut job = place.json("out/.narrowcast-unfinished/job");
+        job.as_object_mut().unwrap().remove("version");
+        place.write("out/.narrowcast-unfinished/job", job.to_string());
+    };
+    let cases: [(_, &dyn Fn(&Place), _); 5] = [
+        ("quantize --scheme mxfp4 in out", &|_| (), "`quantize --scheme nvfp4"),
+        ("quantize --scheme nvfp4 --scale-rule plain in out", &|_| (), "--scale-rule search`"),
+        ("quantize --scheme nvfp4 --allow non-finite in out", &|_| (), "`quantize --scheme nvfp4"),
+        (nvfp4, &change_input, "in/0.safetensors\" has changed"),
+        (nvfp4, &change_version, "another version"),
+    ];
+    for (command, change, cause) in cases {
+        let place = cut_short_in(nvfp4, true, "");
+        change(&place);
+        let printed = place.run(command, 0);
+        assert!(printed.contains(cause) && printed.contains("starting again") && !printed.contains("Kept"), "{printed}");
+        place.run(&command.replace(" out", " fresh"), 0);
+        assert!(place.load("out") == place.load("fresh"));
+    }
     let place = cut_short(true, "");
-    place.says(
-        "quantize --scheme mxfp4 in out",
-        2,
-        &["--force", "cannot be resumed", "`quantize --scheme fp8-row`"],
-    );
-    let plain = cut_short_in("quantize --scheme nvfp4 in out", true, "");
-    plain.says("quantize --scheme nvfp4 --scale-rule search in out", 2, &["cannot be resumed"]);
-    place.write("out/1.safetensors", "changed");
-    place.says(QUANTIZE, 2, &["1.safetensors", "--force", "that file has changed"]);
-    place.save("in/0.safetensors", &parts([("model.embed_tokens.weight", random_bf16(&[11, 192], 5))]));
-    place.says(QUANTIZE, 2, &["--force", "in/0.safetensors\" has changed"]);
-    let printed = place.run(&format!("{QUANTIZE} --force"), 0);
-    assert!(printed.contains("starting again") && !printed.contains("Kept"));
-    assert_eq!(place.load("out/0.safetensors"), place.load("in/0.safetensors"));
+    place.write(&format!("{STAGED}/1.safetensors"), "changed");
+    place.says(QUANTIZE, 0, &["Kept 1 finished shard"]);
+    place.run("scan out", 0);
+}
+
+#[test]
+fn a_run_that_is_cut_short_as_it_moves_its_files_resumes() {
+    let place = cut_short(true, "");
+    place.write("out/.narrowcast-unfinished/placing", "");
+    fs::rename(place.path(&format!("{STAGED}/1.safetensors")), place.path("out/1.safetensors")).unwrap();
+    place.says("scan out", 2, &["unfinished"]);
+    place.says("quantize --scheme mxfp4 in out", 2, &["1.safetensors exists", "cannot be resumed"]);
+    place.run(&format!("{QUANTIZE} --dry-run"), 0);
+    place.says(QUANTIZE, 0, &["Kept 2 finished shards"]);
+    place.run("scan out", 0);
 }
 
 #[test]

@@ -1,6 +1,9 @@
 //! Folders as they are published: diffusers pipelines, and variants of the weights.
 
+use std::fs;
+
 use safetensors::Dtype;
+use serde_json::json;
 
 use crate::support::*;
 
@@ -71,17 +74,63 @@ fn a_variant_is_read_on_request_or_if_it_is_the_only_one() {
 }
 
 #[test]
-fn what_a_loader_would_miss_is_a_warning() {
+fn an_old_variant_stays_only_under_a_config_that_fits_it() {
     let place = pipeline();
     place.run("cast --to f32 --strict --variant fp16 in out", 0);
-    place.says("cast --to f32 --force in out", 0, &[&format!("{FP16} is of an older variant")]);
+    place.run("cast --to f32 --strict --force in out", 0);
+    assert_eq!(place.list("out/transformer"), ["config.json", FP16, USUAL]);
+    place.write("in/transformer/config.json", r#"{"_class_name": "Another"}"#);
+    place.says("cast --to f32 --force in out", 2, &[&format!("{FP16} is of another model"), "--allow unloadable"]);
+}
 
-    std::fs::remove_file(place.path(&format!("in/transformer/{USUAL}"))).unwrap();
+#[test]
+fn a_variant_does_not_stand_in_for_the_usual_weights_unasked() {
+    let place = pipeline();
+    fs::remove_file(place.path(&format!("in/transformer/{USUAL}"))).unwrap();
     place.write("in/transformer/diffusion_pytorch_model.bin", "weights");
+    place.says("cast --to f32 in out", 2, &["diffusion_pytorch_model.bin", "--variant fp16"]);
+    place.run("cast --to f32 --strict --variant fp16 in out", 0);
+}
+
+#[test]
+fn an_adapter_is_not_taken_for_its_component() {
+    let (place, lora) = (pipeline(), parts([("lora.weight", random_bf16(&[2, 2], 0))]));
+    place.write("in/unet/config.json", "{}");
     place.write("in/unet/diffusion_pytorch_model.bin", "weights");
-    let warnings =
-        ["the output has only the variant `fp16`", "unet/diffusion_pytorch_model.bin is not safetensors"];
-    place.says("cast --to f32 --strict in other", 2, &warnings);
+    place.save("in/unet/pytorch_lora_weights.safetensors", &lora);
+    place.says("cast --to f32 in/unet out", 2, &["diffusion_pytorch_model.bin", "is not its model"]);
+    place.says("cast --to f32 in out", 2, &["unet/diffusion_pytorch_model.bin is not safetensors", "--allow partial"]);
+    place.run("cast --to f32 --allow partial in out", 0);
+    assert_eq!(place.list("out/unet"), place.list("in/unet"));
+
+    // Beside weights that can be read, it is a file of its own and no shard of theirs.
+    place.save("in/vae/pytorch_lora_weights.safetensors", &parts([("a.to_q.weight", random_bf16(&[2, 2], 0))]));
+    place.says("cast --to f32 in/vae vae", 0, &["Cast 2 tensors"]);
+}
+
+#[test]
+fn a_pipeline_that_is_not_whole_is_refused() {
+    let place = pipeline();
+    let index = json!({
+        "_class_name": "FluxPipeline", "requires_safety_checker": false, "safety_checker": [null, null],
+        "scheduler": ["diffusers", "DDIMScheduler"], "vae": ["diffusers", "AutoencoderKL"],
+    });
+    place.write("in/model_index.json", index.to_string());
+    place.run("cast --to f32 --strict --dry-run in out", 0);
+    fs::remove_file(place.path(&format!("in/vae/{USUAL}"))).unwrap();
+    for _ in 0..2 {
+        place.says("cast --to f32 in out", 2, &["component vae has no weights", "--allow partial"]);
+        assert_eq!(place.scan("in", 1)["problems"][0]["kind"], "missing_component");
+        fs::remove_dir_all(place.path("in/vae")).ok();
+    }
+    place.write("in/model_index.json", "{\"vae\": [");
+    place.says("cast --to f32 in out", 2, &["model_index.json", "invalid JSON"]);
+
+    place.write("in/.narrowcast-unfinished/placing", "");
+    for input in ["in/transformer", &format!("in/transformer/{USUAL}")] {
+        place.says(&format!("cast --to f32 {input} out"), 2, &["unfinished"]);
+    }
+    assert!(!place.path("out").exists());
 }
 
 #[test]
@@ -89,5 +138,6 @@ fn an_ignored_component_keeps_its_config() {
     let place = pipeline();
     place.run("cast --to f16 --ignore text_encoder in whole", 0);
     assert_eq!(place.json("whole/text_encoder/config.json"), place.json("in/text_encoder/config.json"));
-    place.says("cast --to f16 --ignore fc1 in part", 0, &["transformers will cast these too"]);
+    place.run("cast --to f16 --ignore fc1 in part", 0);
+    assert_eq!(place.json("part/text_encoder/config.json")["dtype"], "float16");
 }

@@ -60,7 +60,7 @@ fn each_way_that_a_scale_can_be_damaged() {
         );
         place.says("dequantize q out", 2, &["1.safetensors", "[3, 5]; expected"]);
         damaged(&|shard| shard.get_mut(scale).unwrap().2[..2].fill(0xFF), &[["non_finite_scale", scale]]);
-        place.says("dequantize q out", 0, &["NaN or infinite", &codes]);
+        place.says("dequantize q out", 2, &["NaN or infinite", &codes, "--allow non-finite"]);
     }
 }
 

@@ -97,10 +97,14 @@ impl Place {
     }
 
     pub fn save(&self, name: &str, parts: &Parts) {
+        self.save_with(name, parts, ("origin", "a test"));
+    }
+
+    pub fn save_with(&self, name: &str, parts: &Parts, note: (&str, &str)) {
         let views = parts.iter().map(|(name, Part(dtype, shape, bytes))| {
             (name, safetensors::tensor::TensorView::new(*dtype, shape.clone(), bytes).unwrap())
         });
-        let notes = [("format".into(), "pt".into()), ("origin".into(), "a test".into())];
+        let notes = [("format".into(), "pt".into()), (note.0.into(), note.1.into())];
         self.write(name, safetensors::serialize(views, Some(notes.into())).unwrap());
     }
 
@@ -156,6 +160,7 @@ impl Place {
         assert_eq!(output.status.code(), Some(status), "{arguments}: {printed}");
         if let (["dequantize", .., input, output], 0) = (&Vec::from_iter(arguments.split(' '))[..], status)
             && !arguments.contains("--dry-run")
+            && !arguments.contains("--allow layout")
         {
             self.check_that_the_adapters_read_the_same(input, output);
         }

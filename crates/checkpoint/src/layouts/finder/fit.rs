@@ -68,6 +68,18 @@ impl<'a> Finder<'a, '_> {
         let Some(&block) = blocks.iter().find(fits) else {
             let shapes: BTreeSet<_> = blocks.iter().map(|block| format!("{:?}", expected(block))).collect();
             let expected = Vec::from_iter(shapes).join(" or ");
+            // MiMo pads each GPU's share of a fused layer to whole blocks, and no config says how many shares there are.
+            let is_padded = |&[height, width]: &[usize; 2]| {
+                let (is_tiled, needed) = (height > 1 && height != WHOLE, matrix[0].div_ceil(height));
+                matches!(stored[..], [down, across] if is_tiled && shape.len() == 2
+                    && across == matrix[1].div_ceil(width) && down > needed && down <= 2 * needed)
+            };
+            if blocks.iter().any(is_padded) {
+                return unknown(format!(
+                    "{} rows of block scales, which is more than {} rows need",
+                    stored[0], matrix[0]
+                ));
+            }
             let divides = |(&len, &blocks): (&usize, &usize)| len.is_multiple_of(blocks);
             let has_other_blocks =
                 stored.len() <= shape.len() && shape.iter().rev().zip(stored.iter().rev()).all(divides);

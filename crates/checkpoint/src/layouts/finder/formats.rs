@@ -15,8 +15,10 @@ impl<'a> Finder<'a, '_> {
 
     /// The blocks that FP8 or int8 codes may have.
     pub(super) fn byte_blocks(&self) -> Vec<[usize; 2]> {
-        let is_mx = self.any_scale().is_some_and(is_e8m0);
-        self.blocks(8, &[[WHOLE, WHOLE], [1, WHOLE], [128, 128], [1, 32]][..if is_mx { 4 } else { 3 }])
+        let mut blocks = self.blocks(8, &[[WHOLE, WHOLE], [1, WHOLE], [128, 128]]);
+        // DeepSeek-V4.1 has tables in MXFP8 whatever block its config declares.
+        blocks.extend(self.any_scale().is_some_and(is_e8m0).then_some([1, 32]));
+        blocks
     }
 
     /// FP8 or int8.

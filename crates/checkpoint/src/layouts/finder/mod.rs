@@ -6,7 +6,8 @@ mod formats;
 use anyhow::Result;
 use narrowcast::DType;
 
-use super::config::{Declared, WHOLE};
+use super::config::WHOLE;
+use super::declared::Declared;
 use super::weight::{TensorScale, Weight};
 use crate::files::model::Model;
 use crate::files::tensor::{Spec, Tensor};
@@ -33,6 +34,18 @@ pub fn is_float8(dtype: DType) -> bool {
     dtype.is_float() && dtype.bits() == 8 && dtype != DType::F8E8M0
 }
 
+/// What a weight with these codes is called when it is plain.
+pub fn plain_name(codes: &Spec) -> &str {
+    let Spec { name, dtype, shape } = codes;
+    match codes.layer_and_leaf().1 {
+        "weight_packed" => &name[..name.len() - "_packed".len()],
+        _ if *dtype == DType::U8 && shape.len() >= 3 && shape.ends_with(&[16]) => {
+            name.strip_suffix("_blocks").unwrap_or(name)
+        }
+        _ => name,
+    }
+}
+
 /// Looks at one tensor as the codes of a weight.
 pub struct Finder<'a, 'b> {
     pub model: &'a Model,
@@ -43,16 +56,8 @@ pub struct Finder<'a, 'b> {
 }
 
 impl<'a> Finder<'a, '_> {
-    /// The name of the plain tensor.
     fn stem(&self) -> &'a str {
-        let Spec { name, dtype, shape } = &self.codes.spec;
-        match self.codes.spec.layer_and_leaf().1 {
-            "weight_packed" => &name[..name.len() - "_packed".len()],
-            _ if *dtype == DType::U8 && shape.len() >= 3 && shape.ends_with(&[16]) => {
-                name.strip_suffix("_blocks").unwrap_or(name)
-            }
-            _ => name,
-        }
+        plain_name(&self.codes.spec)
     }
 
     fn part(&self, suffix: &str) -> Option<&'a Tensor> {

@@ -1,49 +1,63 @@
 //! `cast`: the float tensors to another type.
 
+mod choice;
 mod task;
+mod trial;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use narrowcast::DType;
 use narrowcast_checkpoint::files::model::Model;
-use narrowcast_checkpoint::files::tensor::{Spec, Tensor};
-use narrowcast_checkpoint::layouts::config::{self, needs_bf16, set_dtype};
+use narrowcast_checkpoint::files::tensor::Spec;
+use narrowcast_checkpoint::files::training::is_state_file;
 use narrowcast_checkpoint::layouts::finder::is_float8;
-use narrowcast_checkpoint::layouts::recognise::recognise;
 use narrowcast_checkpoint::layouts::stray_scales::StrayScales;
 
+use self::choice::change;
 pub use self::task::Cast;
-use super::narrowing::{overflows, underflows};
+pub use self::trial::Trial;
+use super::narrowing::{self, damaged_input, underflows};
 use super::{Verdict, patterns};
-use crate::arguments;
-use crate::convert::task::Step;
-use crate::convert::{Account, Change, Conversion, Guard, Outcome, Reason};
+use crate::arguments::{self, Fault};
+use crate::convert::{Conversion, Guard, Outcome, Reason, Reporter};
 use crate::terminal::{counted, listed};
 use crate::workers::Workers;
 
+/// The reasons for which the summary names the tensors that stay as they are. A warning has named any others.
+const NAMED: [Reason<'_>; 3] = [Reason::Ignored, Reason::Wider, Reason::TrainingState];
+
 pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     let arguments::Cast { to, ref ignore, ref writing } = *arguments;
-    let (checkpoint, mut guard) = (writing.open_input()?, Guard::new(writing));
-    let files = &checkpoint.other_files();
-    let further = checkpoint.companions(files);
-    let of_model = |model| {
-        change(model, arguments)
-            .with_context(|| model.folder.as_ref().unwrap_or(&writing.input).display().to_string())
-    };
-    let (models, mut companions) =
-        (checkpoint.models.iter().map(of_model).collect::<Result<Vec<_>>>()?, Vec::new());
-    for (name, companion) in &further {
-        let attempt = match companion {
-            Ok(companion) => companion.check_whole().and_then(|()| change(companion, arguments)),
-            Err(error) => Err(anyhow::anyhow!("{error:#}")),
-        };
-        match attempt {
-            Ok(change) => companions.push(change),
-            Err(error) => guard.warn(format_args!("cannot cast {}: {error:#}", name.display())),
+    let (checkpoint, mut guard) = (&writing.open_input()?, Guard::new(writing));
+    if let Some(shard) = checkpoint.models[0].shards.iter().find(|shard| is_state_file(&shard.name)) {
+        let cause =
+            format!("by its name, {} holds training state, which a cast ruins", shard.file.path.display());
+        if to.bits() < 32 {
+            guard.refuse(Fault::Precision, cause)?;
         }
     }
+    let files = &checkpoint.other_files();
+    let further = checkpoint.companions(files);
     let readable = further.iter().filter_map(|(_, companion)| companion.as_ref().ok());
     let all = checkpoint.models.iter().chain(readable);
     patterns::check_ignore(ignore, all.clone().map(|model| (model, model.tensors.keys())), &mut guard)?;
+
+    let (mut models, mut companions) = (Vec::new(), Vec::new());
+    for model in &checkpoint.models {
+        let place = || model.folder.as_ref().unwrap_or(&writing.input).display().to_string();
+        models.push(change(model, arguments, workers, &mut guard).with_context(place)?);
+    }
+    for (name, companion) in &further {
+        let attempt = companion.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(|companion| {
+            companion.check_whole()?;
+            change(companion, arguments, workers, &mut guard)
+        });
+        match attempt {
+            Ok(change) => companions.push(change),
+            Err(error) => {
+                guard.refuse(Fault::Partial, format_args!("cannot cast {}: {error:#}", name.display()))?
+            }
+        }
+    }
 
     let with_reason = |reason| {
         let steps = models
@@ -58,58 +72,15 @@ pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     refuse_scales_in_other_files(&Vec::from_iter(float8), all)?;
     let names =
         |reason| with_reason(reason).map(|(model, spec)| model.full_name(&spec.name).into()).collect();
-    let is_overruled = |change: &Change<'_>| {
-        config::dtype(change.model).is_some()
-            && change.config != change.model.config
-            && change.steps.iter().any(|step| step.reason == Reason::Ignored)
-    };
     let summary = Summary {
         to,
-        is_overruled: models.iter().any(is_overruled),
         cast: with_reason(Reason::Float).count(),
         quantized: names(Reason::Quantized),
-        ignored: names(Reason::Ignored),
+        left: NAMED.map(names),
     };
     let command = format!("cast --to {to}{}", patterns::spelled("--ignore", ignore));
-    Conversion { writing, command, models, companions, files }.run(workers, guard, &summary)?;
+    Conversion { writing, checkpoint, command, models, companions, files }.run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
-}
-
-fn change<'a>(
-    model: &'a Model,
-    &arguments::Cast { to, ref ignore, .. }: &arguments::Cast,
-) -> Result<Change<'a>> {
-    let quantized = recognise(model)?;
-    ensure!(
-        to.bits() > 8 || quantized.weights.is_empty(),
-        "it is quantized ({}), so plain tensors in {to} would pass for codes that have lost their scales",
-        listed(&Vec::from_iter(quantized.weights.keys()))
-    );
-    let step = |tensor: &'a Tensor| {
-        let Spec { ref name, dtype, .. } = tensor.spec;
-        // A power of two with no sign is a scale, and FP6 and FP4 are codes, whatever their names.
-        let is_never_values = dtype == DType::F8E8M0 || dtype.is_sub_byte();
-        let reason = match () {
-            () if quantized.weights.contains_key(&**name) => Reason::Quantized,
-            () if quantized.parts.contains(&**name) => Reason::Scale,
-            () if !dtype.is_float() => Reason::NotFloat,
-            () if is_never_values || (dtype.bits() == 8 && !quantized.weights.is_empty()) => {
-                Reason::MayBeCodes
-            }
-            () if patterns::any_matches(ignore, model, name) => Reason::Ignored,
-            () if dtype == to => Reason::SameType,
-            () => return Step::new(Cast { tensor, to }, Reason::Float),
-        };
-        Step::keep(tensor, reason)
-    };
-    let (steps, mut config) = (Vec::from_iter(model.tensors.values().map(step)), model.config.clone());
-    let has = |reason| steps.iter().any(|step| step.reason == reason);
-    // No model computes in float8, and some schemes run only in bf16. There the loader should go on as it did.
-    let is_bound = quantized.weights.values().flatten().any(|weight| needs_bf16(weight.scales.1));
-    if to.bits() > 8 && !is_bound && (has(Reason::Float) || !has(Reason::Ignored)) {
-        config.iter_mut().for_each(|config| set_dtype(config, to));
-    }
-    Ok(Change { model, steps, config, is_requantized: false })
 }
 
 /// What a cast does to all the files together.
@@ -118,17 +89,17 @@ struct Summary {
     cast: usize,
     /// The names of the codes that stay as they are.
     quantized: Vec<String>,
-    ignored: Vec<String>,
-    /// Whether a config now tells loaders to cast ignored tensors after all.
-    is_overruled: bool,
+    /// Those of the tensors that stay for each of the reasons `NAMED`.
+    left: [Vec<String>; NAMED.len()],
 }
 
-impl Account for Summary {
+impl Reporter for Summary {
+    fn faults(&self, outcome: &Outcome) -> Vec<(Fault, String)> {
+        narrowing::faults(outcome, self.to)
+    }
+
     fn warnings(&self, outcome: &Outcome) -> Vec<String> {
-        let overflow = outcome
-            .total(|tally| tally.overflowed)
-            .map(|(_, names)| format!("{} cannot hold the largest values of {}", self.to, listed(&names)));
-        overflow.into_iter().collect()
+        damaged_input(outcome).into_iter().collect()
     }
 
     fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {
@@ -142,22 +113,10 @@ impl Account for Summary {
                 "Left alone, with their scales: {weights} ({names}). `narrowcast dequantize` turns those into values."
             ));
         }
-        if !self.ignored.is_empty() {
-            lines.push(format!("Left alone ({}): {}.", Reason::Ignored, listed(&self.ignored)));
+        for (reason, names) in NAMED.iter().zip(&self.left).filter(|(_, names)| !names.is_empty()) {
+            lines.push(format!("Left alone ({reason}): {}.", listed(names)));
         }
-        if self.is_overruled {
-            lines.push(format!(
-                "The config says {}, so transformers will cast these too as it loads them.",
-                self.to
-            ));
-        }
-        if !is_dry_run {
-            lines.push(overflows(outcome, self.to).unwrap_or("0 values overflowed.".into()));
-            lines.extend(outcome.total(|tally| tally.not_finite).map(|(count, names)| {
-                format!("{} saturated too, in {}.", counted(count, "infinite value"), listed(&names))
-            }));
-            lines.push(underflows(outcome).unwrap_or("0 values underflowed to zero.".into()));
-        }
+        lines.extend(underflows(outcome).filter(|_| !is_dry_run));
         lines
     }
 }

@@ -39,7 +39,7 @@ impl Task for Cast<'_> {
                     (source.read(piece, &mut buffers.values)?, outputs[0].room(piece, &mut buffers.spare));
                 let tally = narrowing::cast(&workers.context, &x, self.to, bytes, &mut buffers.codes)?;
                 outputs[0].write(piece, bytes)?;
-                Ok(tally)
+                Ok(tally + Tally::of_input(&workers.context, spec, &x)?)
             },
             Add::add,
         )?;

@@ -2,106 +2,129 @@
 
 mod task;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use narrowcast::DType;
 use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::tensor::Spec;
+use narrowcast_checkpoint::files::training::is_state_tensor;
 use narrowcast_checkpoint::layouts::{config, llama4};
 use narrowcast_checkpoint::values::{Values, main_type};
 
 pub use self::task::Dequantize;
 use super::Verdict;
-use super::cast::Cast;
-use super::narrowing::{overflows, underflows};
-use crate::arguments;
+use super::cast::{Cast, Trial};
+use super::narrowing::{self, damaged_input, underflows};
+use crate::arguments::{self, Fault};
 use crate::convert::task::Step;
-use crate::convert::{Account, Change, Conversion, Guard, Outcome, Reason};
+use crate::convert::{Change, Conversion, Guard, Outcome, Reason, Reporter};
 use crate::terminal::{counted, listed};
 use crate::workers::Workers;
 
-pub fn run(
-    &arguments::Dequantize { to, ref writing }: &arguments::Dequantize,
-    workers: &Workers,
-) -> Result<Verdict> {
-    let checkpoint = writing.open_input()?;
-    let values = checkpoint.models.iter().map(|model| Values::all(model, &writing.input, Some(to)));
+pub fn run(arguments: &arguments::Dequantize, workers: &Workers) -> Result<Verdict> {
+    let &arguments::Dequantize { to, ref writing } = arguments;
+    let (checkpoint, mut guard) = (&writing.open_input()?, Guard::new(writing));
+    let values = checkpoint.models.iter().map(|model| Values::all(model, &writing.input, to));
     let values = values.collect::<Result<Vec<_>>>()?;
-    let count = values.iter().flatten().filter(|values| values.is_quantized()).count();
+    let weights = values.iter().flatten().filter(|values| values.is_quantized());
+    let summary = Summary {
+        count: weights.clone().count(),
+        types: weights.map(|values| values.spec().dtype.name()).collect(),
+    };
     ensure!(
-        count > 0,
+        summary.count > 0,
         "{}: it has no quantized weights; `narrowcast cast` changes the type of plain ones",
         writing.input.display()
     );
-    let models = checkpoint.models.iter().zip(&values).map(|(model, all)| change(model, all, to));
-    let command = format!("dequantize --to {to}");
+    let models = checkpoint
+        .models
+        .iter()
+        .zip(&values)
+        .map(|(model, all)| change(model, all, arguments, workers, &mut guard));
+    let command = format!("dequantize{}", to.map(|to| format!(" --to {to}")).unwrap_or_default());
     let (models, files) = (models.collect::<Result<_>>()?, &checkpoint.other_files());
-    let conversion = Conversion { writing, command, models, companions: Vec::new(), files };
-    conversion.run(workers, Guard::new(writing), &Summary { count, to })?;
+    Conversion { writing, checkpoint, command, models, companions: Vec::new(), files }
+        .run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }
 
-fn change<'a>(model: &'a Model, all: &'a [Values<'a>], to: DType) -> Result<Change<'a>> {
-    if !all.iter().any(Values::is_quantized) {
+fn change<'a>(
+    model: &'a Model,
+    all: &'a [Values<'a>],
+    arguments: &arguments::Dequantize,
+    workers: &Workers,
+    guard: &mut Guard<'_>,
+) -> Result<Change<'a>> {
+    let Some(to) = all.iter().find(|values| values.is_quantized()).map(|values| values.spec().dtype) else {
         return Ok(Change::none(model, |_| Reason::NothingQuantized));
-    }
-    let (mut steps, mut experts) = (Vec::new(), Vec::new());
-    // What a model keeps in a type of its own, such as a router's f32 bias, stays so.
-    let (main_type, should_restack) = (main_type(model, all), llama4::should_restack(model));
-    // The order of the tasks is that of the file, which must stay the same for an earlier release's run to be resumed.
-    for values in in_file_order(all) {
-        let dtype = values.spec().dtype;
-        match (should_restack.then(|| llama4::slot(&values.spec().name)).flatten(), values) {
+    };
+    let (mut steps, mut experts, mut plain) = (Vec::new(), Vec::new(), Vec::new());
+    // What a model keeps in a type of its own, such as a router's f32 bias, stays so. Unless a type is asked for, all does.
+    let plain_specs = all.iter().filter(|values| !values.is_quantized()).map(Values::spec);
+    let main_type = arguments.to.and(main_type(model, plain_specs));
+    for values in all {
+        let Spec { ref name, dtype, .. } = *values.spec();
+        match (llama4::is_llama4(model).then(|| llama4::slot(name)).flatten(), values) {
             (Some(slot), _) => experts.push((slot, values)),
             (None, Values::Quantized(..)) => {
                 steps.push(Step::new(Dequantize::weight(values), Reason::Quantized))
             }
-            (None, Values::Plain(tensor)) => steps.push(match () {
-                () if !dtype.is_float() => Step::keep(tensor, Reason::NotFloat),
-                () if dtype == to => Step::keep(tensor, Reason::SameType),
-                () if Some(dtype) != main_type => Step::keep(tensor, Reason::OtherType),
-                () => Step::new(Cast { tensor, to }, Reason::MainType),
-            }),
+            (None, &Values::Plain(tensor)) => plain.push((
+                tensor,
+                match () {
+                    () if !dtype.is_float() => Reason::NotFloat,
+                    () if dtype == to => Reason::SameType,
+                    () if is_state_tensor(name) => Reason::TrainingState,
+                    () if Some(dtype) != main_type => Reason::OtherType,
+                    () => Reason::MainType,
+                },
+            )),
         }
     }
-    steps.extend(
-        Dequantize::stacks(experts, to)?.into_iter().map(|stack| Step::new(stack, Reason::Restacked)),
-    );
+    let trial = Trial { workers, to, options: &arguments.writing.common };
+    trial.spare(model, &mut plain, Reason::MainType, guard)?;
 
     let mut config = model.config.clone();
     if let Some(config) = &mut config {
         config::remove_quantization(config);
-        config::set_dtype(config, to);
+        if arguments.to.is_none() || trial.may_load_in(model, &plain, guard)? {
+            config::set_dtype(config, to);
+        }
     }
+    steps.extend(plain.into_iter().map(|(tensor, reason)| match reason {
+        Reason::MainType => Step::new(Cast { tensor, to }, reason),
+        _ => Step::keep(tensor, reason),
+    }));
+    steps.extend(
+        Dequantize::stacks(experts, to)?.into_iter().map(|stack| Step::new(stack, Reason::Restacked)),
+    );
     Ok(Change { model, steps, config, is_requantized: true })
-}
-
-/// The quantized weights by the names of their codes, and then the plain tensors.
-fn in_file_order<'a>(all: &'a [Values<'a>]) -> Vec<&'a Values<'a>> {
-    let mut order = Vec::from_iter(all);
-    order.sort_by_key(|values| (!values.is_quantized(), &values.stored().spec.name));
-    order
-}
-
-/// Of the weights that were dequantized to a type as wide as `to`.
-pub fn warnings(outcome: &Outcome, to: DType) -> Vec<String> {
-    let not_finite = outcome.total(|tally| tally.not_finite).map(|(count, names)| {
-        let (values, names) = (counted(count, "value"), listed(&names));
-        format!("{values} came out NaN or infinite, from {names}; `narrowcast scan` of the input says why")
-    });
-    not_finite.into_iter().chain(overflows(outcome, to)).chain(underflows(outcome)).collect()
 }
 
 struct Summary {
     count: usize,
-    to: DType,
+    /// Each component of a pipeline may have its own.
+    types: BTreeSet<&'static str>,
 }
 
-impl Account for Summary {
+impl Reporter for Summary {
+    fn faults(&self, outcome: &Outcome) -> Vec<(Fault, String)> {
+        // Only f16 is narrow enough to lose values, unless a plain tensor is f64.
+        let narrowest = [DType::F16, DType::BF16].into_iter().find(|dtype| self.types.contains(dtype.name()));
+        narrowing::faults(outcome, narrowest.unwrap_or(DType::F32))
+    }
+
     fn warnings(&self, outcome: &Outcome) -> Vec<String> {
-        warnings(outcome, self.to)
+        damaged_input(outcome).into_iter().collect()
     }
 
     fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {
         let verb = if is_dry_run { "Would dequantize" } else { "Dequantized" };
-        vec![format!("{verb} {} to {}: {}.", counted(self.count, "weight"), self.to, outcome.sizes())]
+        let (weights, types) = (counted(self.count, "weight"), listed(&Vec::from_iter(&self.types)));
+        [format!("{verb} {weights} to {types}: {}.", outcome.sizes())]
+            .into_iter()
+            .chain(underflows(outcome))
+            .collect()
     }
 }

@@ -1,10 +1,9 @@
 //! Writes one plain tensor, from one quantized weight or from the weights of several experts.
 
 use std::collections::BTreeMap;
-use std::ops::Add;
 
 use anyhow::{Result, ensure};
-use narrowcast::{DType, TensorView};
+use narrowcast::{DType, Difference, TensorView};
 use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Grid, Piece};
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use narrowcast_checkpoint::layouts::llama4::Slot;
@@ -20,6 +19,14 @@ fn stored_shape<'a>(values: &'a Values<'_>) -> &'a [usize] {
         Values::Quantized(weight, _) => &weight.shape,
         Values::Plain(tensor) => &tensor.spec.shape,
     }
+}
+
+/// With what the values lost in f16.
+type Found = (Tally, Difference);
+
+fn merged((tally, mut loss): Found, more: Found) -> Found {
+    loss.merge(more.1);
+    (tally + more.0, loss)
 }
 
 pub struct Dequantize<'a> {
@@ -71,7 +78,7 @@ impl<'a> Dequantize<'a> {
         source: &Values<'_>,
         [matrix, col]: [usize; 2],
         output: &Region<'_>,
-    ) -> Result<Tally> {
+    ) -> Result<Found> {
         let (context, to) = (&workers.context, self.output.dtype);
         let write = |piece: &Piece, values: &TensorView<'_>, [bytes, spare]: [&mut Vec<u8>; 2]| {
             let not_finite = not_finite(&context.stats(values)?);
@@ -84,12 +91,14 @@ impl<'a> Dequantize<'a> {
             piece.cols = piece.cols.start + col..piece.cols.end + col;
             if values.dtype() == to && !self.is_transposed {
                 output.write(&piece, values.as_bytes()?)?;
-                return Ok(Tally { not_finite, ..Tally::default() });
+                return Ok((Tally { not_finite, ..Tally::default() }, Difference::default()));
             }
             let bytes = output.room(&piece, bytes);
             let tally = narrowing::cast(context, &values, to, bytes, spare)?;
             output.write(&piece, bytes)?;
-            Ok(Tally { not_finite, ..tally })
+            let written = TensorView::from_bytes(to, bytes, values.shape())?;
+            let loss = (to == DType::F16).then(|| context.difference(&values, &written)).transpose()?;
+            Ok((Tally { not_finite, ..tally }, loss.unwrap_or_default()))
         };
         // Small reads cost less than small writes, so a transpose is cut into long rows of its result.
         let cut: Cut = if self.is_transposed { Cutter::tall } else { Cutter::new };
@@ -100,7 +109,7 @@ impl<'a> Dequantize<'a> {
                 cut,
                 if to == DType::F16 { DType::F32 } else { to },
                 write,
-                Add::add,
+                merged,
             ),
             Values::Plain(tensor) => {
                 let region = tensor.open(tensor.spec.dtype, Grid::of(&tensor.spec.shape))?;
@@ -113,7 +122,7 @@ impl<'a> Dequantize<'a> {
                             [&mut buffers.spare, &mut buffers.codes],
                         )
                     },
-                    Add::add,
+                    merged,
                 )
             }
         }
@@ -141,7 +150,8 @@ impl Task for Dequantize<'_> {
         let output = outputs[0].seen_as(self.output.dtype, Grid::of(&self.output.shape));
         let mut tally = Tally::default();
         for &(source, start) in &self.sources {
-            tally = tally + self.place(workers, source, start, &output)?;
+            let (found, loss) = self.place(workers, source, start, &output)?;
+            tally = tally + Tally { lossy: narrowing::is_lossy(&loss).into(), ..found };
         }
         Ok(tally.among(self.output.len()))
     }

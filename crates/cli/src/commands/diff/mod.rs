@@ -18,7 +18,7 @@ use rayon::prelude::*;
 
 use self::report::{Kind, Problem, Report, Row};
 use super::Verdict;
-use crate::arguments;
+use crate::arguments::{self, Fault};
 use crate::terminal::say_json;
 use crate::workers::{Workers, progress};
 
@@ -27,8 +27,11 @@ pub const MOST_THREADS: usize = 16;
 
 pub fn run(arguments: &arguments::Diff, workers: &Workers) -> Result<Verdict> {
     let (paths, variant) = ([&*arguments.a, &*arguments.b], arguments.common.variant.as_deref());
-    let checkpoints =
-        [Checkpoint::open_preferring(paths[0], variant)?, Checkpoint::open_preferring(paths[1], variant)?];
+    let open = |path| {
+        Checkpoint::open_preferring(path, variant)
+            .map(|side| side.with_usual_layout(arguments.common.allows(Fault::Layout)))
+    };
+    let checkpoints = [open(paths[0])?, open(paths[1])?];
     if let Some(variant) = variant {
         ensure!(
             checkpoints.iter().any(|side| side.has_variant(variant)),
@@ -54,11 +57,12 @@ pub fn run(arguments: &arguments::Diff, workers: &Workers) -> Result<Verdict> {
 
     let left_out = checkpoints.iter().zip(paths).flat_map(|(checkpoint, path)| {
         let files = checkpoint.other_files().into_iter();
-        let further = files.filter(|(_, role)| matches!(role, Role::Companion | Role::OtherWeights));
+        let further = files
+            .filter(|(_, role)| matches!(role, Role::Companion | Role::TrainingState | Role::OtherWeights));
         further.map(move |(name, _)| path.join(name).display().to_string())
     });
     let report = Report::new(rows?, problems, left_out.collect());
-    if arguments.common.json { say_json(&report) } else { report.say() }?;
+    if arguments.common.json { say_json(&report) } else { report.say(arguments.all) }?;
     Ok(if report.problems.is_empty() { Verdict::Clean } else { Verdict::Problems })
 }
 

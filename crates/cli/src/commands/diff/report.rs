@@ -5,7 +5,7 @@ use narrowcast::{DType, Difference};
 use narrowcast_checkpoint::values::Values;
 use serde::Serialize;
 
-use crate::terminal::{counted, say, say_table};
+use crate::terminal::{counted, say, say_findings, say_worst};
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -149,13 +149,13 @@ impl<'a> Report<'a> {
         Self { problems, left_out, summary, tensors }
     }
 
-    pub fn say(&self) -> Result<()> {
-        for Problem { tensor, message, .. } in &self.problems {
-            say(format_args!("problem: {tensor}: {message}"))?;
-        }
-        self.left_out.iter().try_for_each(|file| say(format_args!("not compared: {file}")))?;
+    pub fn say(&self, is_in_full: bool) -> Result<()> {
+        let problems =
+            self.problems.iter().map(|Problem { tensor, message, .. }| format!("{tensor}: {message}"));
+        say_findings("problem", problems, is_in_full)?;
+        say_findings("not compared", self.left_out.iter(), is_in_full)?;
         let heading = ["tensor", "A", "B", "shape", "relative error", "RMS error", "largest error"];
-        say_table(heading, 4, || self.tensors.iter().map(Row::cells))?;
+        say_worst(heading, 4, || self.tensors.iter().map(Row::cells), is_in_full)?;
         let Summary { tensors, changed_tensors, ref whole, changed_relative_error } = self.summary;
         let (tensors, problems) = (counted(tensors, "tensor"), counted(self.problems.len(), "problem"));
         say(format_args!("Compared {tensors} and found {changed_tensors} changed, with {problems}."))?;

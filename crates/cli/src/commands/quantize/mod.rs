@@ -4,6 +4,7 @@ mod choice;
 mod eligibility;
 mod error;
 mod format;
+mod input;
 mod loaders;
 mod rows;
 mod summary;
@@ -14,7 +15,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, bail, ensure};
 use narrowcast::DType;
-use narrowcast_checkpoint::files::model::{Model, Object};
+use narrowcast_checkpoint::files::json::Object;
+use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::layouts::config::{
     QUANTIZATION, dtype, model_type, remove_quantization, set_dtype,
 };
@@ -35,7 +37,8 @@ use crate::workers::Workers;
 
 pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict> {
     let writing = &arguments.writing;
-    let (checkpoint, mut guard) = (writing.open_input()?, Guard::new(writing));
+    let (checkpoint, mut guard) = (&writing.open_input()?, Guard::new(writing));
+    checkpoint.models.iter().try_for_each(|model| input::check(model, &mut guard))?;
     let unstacked = Vec::from_iter(checkpoint.models.iter().map(llama4::unstacked));
     let values =
         unstacked.iter().map(|model| Values::all(model, &writing.input, None)).collect::<Result<Vec<_>>>()?;
@@ -66,7 +69,8 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     let summary = Summary::new(&choices, format);
     let (command, files) = (command(arguments, format), &checkpoint.other_files());
     drop(choices);
-    Conversion { writing, command, models, companions: Vec::new(), files }.run(workers, guard, &summary)?;
+    Conversion { writing, checkpoint, command, models, companions: Vec::new(), files }
+        .run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }
 

@@ -6,8 +6,9 @@ use narrowcast::DType;
 
 use super::choice::Choice;
 use super::format::Format;
-use crate::commands::{WORST, dequantize};
-use crate::convert::{Account, Outcome};
+use crate::arguments::Fault;
+use crate::commands::{WORST, narrowing};
+use crate::convert::{Outcome, Reporter};
 use crate::terminal::{SHOWN, counted, listed};
 
 pub struct Summary {
@@ -52,10 +53,12 @@ impl Summary {
     }
 }
 
-impl Account for Summary {
-    fn warnings(&self, outcome: &Outcome) -> Vec<String> {
-        // Only f16 is narrow enough to lose values, and its warnings are those of any wide type.
-        dequantize::warnings(outcome, DType::F16)
+impl Reporter for Summary {
+    fn faults(&self, outcome: &Outcome) -> Vec<(Fault, String)> {
+        // Of the types to which a weight may be dequantized, only f16 is narrow enough to lose values.
+        let mut faults = narrowing::faults(outcome, DType::F16);
+        faults.extend(narrowing::damaged_input(outcome).map(|cause| (Fault::NonFinite, cause)));
+        faults
     }
 
     fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {

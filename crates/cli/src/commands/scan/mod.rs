@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use indicatif::ProgressBar;
 use narrowcast::{DType, Stats};
-use narrowcast_checkpoint::files::checkpoint::Checkpoint;
 use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::files::input::LFS_POINTER;
 use narrowcast_checkpoint::files::model::Model;
@@ -35,13 +34,19 @@ struct Survey {
 }
 
 pub fn run(arguments: &arguments::Scan, workers: &Workers) -> Result<Verdict> {
-    let checkpoint = Checkpoint::open(&arguments.path, arguments.common.variant.as_deref())?;
-    let files = checkpoint.other_files();
+    let checkpoint = arguments.common.open(&arguments.path)?;
+    let mut files = checkpoint.other_files();
+    // A NaN in the state of an optimizer matters as much as one in a weight.
+    files.iter_mut().filter(|file| file.1 == Role::TrainingState).for_each(|file| file.1 = Role::Companion);
     let companions = checkpoint.companions(&files);
     let readable = companions.iter().filter_map(|(_, companion)| companion.as_ref().ok());
     let bar = progress(readable.chain(&checkpoint.models).map(Model::byte_len).sum())?;
 
     let mut report = Report::default();
+    for name in &checkpoint.components.missing {
+        let message = format!("the component {} has no weights", name.display());
+        report.problem(Finding::new(Kind::MissingComponent, "", message));
+    }
     for model in &checkpoint.models {
         report.model = Some(model);
         scan(&mut report, model, workers, &bar)?;
@@ -59,11 +64,11 @@ pub fn run(arguments: &arguments::Scan, workers: &Workers) -> Result<Verdict> {
             Role::OtherWeights => report.leave_out(name, "not in the safetensors format"),
             Role::LfsPointer => report.leave_out(name, LFS_POINTER),
             Role::Unreadable(cause) => report.leave_out(name, cause),
-            Role::Companion | Role::Plain => {}
+            Role::Companion | Role::TrainingState | Role::Plain => {}
         }
     }
     drop(bar);
-    if arguments.common.json { say_json(&report) } else { report.say() }?;
+    if arguments.common.json { say_json(&report) } else { report.say(arguments.all) }?;
     Ok(if report.problems.is_empty() { Verdict::Clean } else { Verdict::Problems })
 }
 
@@ -108,7 +113,7 @@ fn scan<'a>(report: &mut Report<'a>, model: &'a Model, workers: &Workers, bar: &
                     format!("under its scales it gives {}", damage(values)),
                 ));
             }
-            if quantized.declared.unknown.is_none() {
+            if quantized.declared.unknown_or_doubt().is_none() {
                 check_scales(report, weight, scales, workers)?;
             }
         }
@@ -162,7 +167,7 @@ fn add_flaws<'a>(report: &mut Report<'a>, model: &'a Model, quantized: &Recognis
     }
     let mut unknown: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for (name, weight) in &quantized.weights {
-        match (weight, &quantized.declared.unknown) {
+        match (weight, quantized.declared.unknown_or_doubt()) {
             (Ok(_), None) => {}
             (_, Some(layout)) | (Err(Flaw::Unknown(layout)), _) => {
                 unknown.entry(layout).or_default().push(name)

@@ -1,6 +1,7 @@
 //! What `scan` found, as text and as JSON. The names of the fields are an interface.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::Tensor;
 use serde::Serialize;
 
-use crate::terminal::{counted, say, say_table};
+use crate::terminal::{counted, say, say_findings, say_worst};
 
 #[derive(Default, Serialize)]
 pub struct Report<'a> {
@@ -59,6 +60,7 @@ pub enum Kind {
     MissingScale,
     Misshapen,
     MissingTensor,
+    MissingComponent,
     NegativeScale,
     ZeroScale,
     UnreadableFile,
@@ -118,6 +120,15 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// NaNs and infinities count first, and then the largest magnitude of a plain float.
+    fn badness(&self) -> (usize, bool, f64) {
+        let largest =
+            [self.min, self.max].into_iter().flatten().fold(0.0, |largest, end| end.abs().max(largest));
+        let is_wide_float =
+            self.read_as.parse().is_ok_and(|dtype: DType| dtype.is_float() && dtype.bits() > 8);
+        (self.nan_count + self.pos_inf_count + self.neg_inf_count, is_wide_float, largest)
+    }
+
     fn cells(&self) -> [String; 8] {
         let number = |value: Option<f64>| match value {
             None => "-".into(),
@@ -171,18 +182,22 @@ impl<'a> Report<'a> {
         self.left_out.push(LeftOut { file: file.display().to_string(), reason: reason.into() });
     }
 
-    pub fn say(&self) -> Result<()> {
+    pub fn say(&self, is_in_full: bool) -> Result<()> {
         for (label, findings) in [("problem", &self.problems), ("warning", &self.warnings)] {
-            for Finding { tensor, message, file, .. } in findings {
-                let parts = [label, file.as_deref().unwrap_or(""), tensor, message];
-                say(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "))?;
-            }
+            let lines = findings.iter().map(|Finding { tensor, message, file, .. }| {
+                let parts = [file.as_deref().unwrap_or(""), tensor, message];
+                parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+            });
+            say_findings(label, lines, is_in_full)?;
         }
-        self.left_out
-            .iter()
-            .try_for_each(|LeftOut { file, reason }| say(format_args!("left out: {file}: {reason}")))?;
+        let left_out = self.left_out.iter().map(|LeftOut { file, reason }| format!("{file}: {reason}"));
+        say_findings("left out", left_out, is_in_full)?;
+        let mut rows = Vec::from_iter(&self.tensors);
+        if !is_in_full {
+            rows.sort_by(|a, b| b.badness().partial_cmp(&a.badness()).unwrap_or(Ordering::Equal));
+        }
         let heading = ["tensor", "type", "shape", "NaN", "Inf", "first bad", "min", "max"];
-        say_table(heading, 3, || self.tensors.iter().map(Row::cells))?;
+        say_worst(heading, 3, || rows.iter().map(|row| row.cells()), is_in_full)?;
         let Summary { files, tensors, quantized_weights, bytes } = self.summary;
         say(format_args!(
             "{} and {} in {} ({}, {}, {}).",
