@@ -28,6 +28,8 @@ fuzz_target!(|case: (u8, Option<[u8; 2]>, Type, Option<Vec<u16>>, Input)| {
         if let Ok(blocks) = on_every_backend(|context| context.quantize_gguf(x, format, importance.as_ref()))
         {
             assert_eq!(Ok(spec_of(&blocks)), infer::quantize_gguf(x.dtype(), x.shape(), format));
+            let back = narrowcast::dequantize_gguf(&blocks.view(), format, DType::F32).unwrap();
+            assert_eq!(narrowcast::stats(&back.view()).unwrap().first_non_finite, None);
             let wide = narrowcast::cast(x, DType::F32, CastOptions::new()).unwrap();
             let again = narrowcast::quantize_gguf(&wide.view(), format, importance.as_ref()).unwrap();
             assert_eq!(again.as_bytes(), blocks.as_bytes());

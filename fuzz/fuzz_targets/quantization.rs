@@ -55,6 +55,7 @@ fuzz_target!(|case: (Case, Input)| case.1.with_view(|x| match case.0 {
     }
     Case::Dynamic => {
         let results = on_every_backend(|context| context.dynamic_quantize_linear(x));
+        assert!(results.iter().all(|(_, scale, _)| *scale > 0.0 && scale.is_finite()));
         assert_eq!(
             results.map(|(codes, ..)| spec_of(&codes)),
             infer::dynamic_quantize_linear(x.dtype(), x.shape())
@@ -146,6 +147,8 @@ fn blocks(
         let in_one_pass = on_every_backend(|context| context.fake_quantize(x, scheme, options)).unwrap();
         assert_eq!(in_one_pass.as_bytes(), dequantize(&q.view(), x.dtype()).unwrap().as_bytes());
     }
+    let is_finite = |x: &TensorView<'_>| stats(x).unwrap().first_non_finite.is_none();
+    assert_eq!(is_finite(&dequantize(&q.view(), x.dtype()).unwrap().view()), is_finite(x));
     // The sums must not depend on the backend, nor on the strides.
     let dense = cast(x, x.dtype(), CastOptions::new()).unwrap();
     let apart = on_every_backend(|context| context.difference(x, &values.view())).unwrap();

@@ -183,3 +183,12 @@ fn errors_name_their_cause() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_qtensor_refuses_what_it_cannot_hold() {
+    let x = Tensor::full(1e9f32, (1, 256), &Device::Cpu).unwrap();
+    for dtype in [GgmlDType::F16, GgmlDType::Q4_0, GgmlDType::Q4K] {
+        assert!(x.to_qtensor(dtype, None).unwrap_err().to_string().contains("too large"), "{dtype:?}");
+    }
+    assert!(x.to_qtensor(GgmlDType::BF16, None).is_ok());
+}

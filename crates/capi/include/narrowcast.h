@@ -443,7 +443,7 @@ enum narrowcast_status narrowcast_context_set_executor(struct narrowcast_context
                                                        void *user_data);
 
 // Quantizes each row of `x` to a `narrowcast_gguf_format`, with the bytes that ggml gives. `out` is as inference gives
-// it. `importance` is a float for each column, or null. A NaN or an infinity in `x` is an error.
+// it. `importance` is a float for each column, or null. A value that the format cannot hold is an error.
 enum narrowcast_status narrowcast_quantize_gguf(const struct narrowcast_context *context,
                                                 const struct narrowcast_tensor *x,
                                                 uint32_t format,

@@ -27,7 +27,7 @@ pub enum narrowcast_gguf_format {
 }
 
 /// Quantizes each row of `x` to a `narrowcast_gguf_format`, with the bytes that ggml gives. `out` is as inference gives
-/// it. `importance` is a float for each column, or null. A NaN or an infinity in `x` is an error.
+/// it. `importance` is a float for each column, or null. A value that the format cannot hold is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_quantize_gguf(
     context: *const narrowcast_context,

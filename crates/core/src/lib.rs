@@ -73,7 +73,7 @@ pub use self::ops::split::Split;
 #[cfg(feature = "quantize")]
 pub use self::ops::{
     plan::QuantizePlan,
-    scales::{block_scale, tensor_scale},
+    scales::{block_scale, tensor_amax_range, tensor_scale},
 };
 pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};
 

@@ -6,7 +6,7 @@ use narrowcast_scalar as scalar;
 use narrowcast_simd::driver::Scratch;
 use narrowcast_types::{DType, Encoding, Factors, Grouping, Output, Run, ScaleRule, Scheme, Storage};
 
-use crate::{Backend, Fault, Traffic};
+use crate::{Backend, Fault, Traffic, any_reaches};
 
 /// Elements that are quantized at a time, where the groups allow. As f32 they still fit the first-level cache.
 pub(crate) const BATCH: usize = 4096;
@@ -58,13 +58,23 @@ struct Stages {
     scales: ScalesKernel,
     rule: Rule,
     codes: Option<CodesKernel>,
+    /// The scale from which a code may overflow the type of the values, if the rule can give such a one.
+    safe_scale: Option<f32>,
 }
 
 impl GroupQuantizer {
     /// For values of f32, f16 or bf16.
     pub fn new(backend: Backend, from: DType, grouping: Grouping) -> Self {
         let Grouping { scheme, tensor_scale, group } = grouping;
+        let safe_scale =
+            Some(scalar::safe_scale([from, scheme.element])).filter(|&safe| match scheme.scale_rule {
+                // No code leaves the binade of its block's largest magnitude.
+                ScaleRule::Floor => false,
+                ScaleRule::TwoLevel => 448.0 * tensor_scale >= safe,
+                _ => true,
+            });
         let stages = backend.tier.map(|tier| Stages {
+            safe_scale,
             maxima: blocks::maxima(tier, from),
             scales: blocks::scales(tier),
             rule: backend.rule(scheme, tensor_scale),
@@ -84,6 +94,21 @@ impl GroupQuantizer {
             let scales = (stages.maxima)(batch.src, group, &mut scratch);
             (stages.scales)(scales, &stages.rule, stored.take_front(batches.scale_bytes.min(stored.len())));
             traffic.prefetch_next_stripe(batch.src.len());
+            if stages.safe_scale.is_some_and(|safe| any_reaches(scales, safe)) {
+                backend.keeping_finite(
+                    batch,
+                    Factors { scales, zeros: None, group },
+                    &mut |run, factors, _| {
+                        backend.quantize_anything(
+                            run,
+                            factors,
+                            Encoding::BLOCKS,
+                            &traffic.with_cached_output(),
+                        );
+                    },
+                );
+                continue;
+            }
             under(batch, scales, group, |mut run, factors| {
                 if !stages.codes.is_some_and(|encode| encode(&mut run, &factors, traffic)) {
                     let factors = factors.of(0..run.count);

@@ -20,6 +20,8 @@ mod gguf;
 mod groups;
 #[cfg(feature = "quantize")]
 mod lookup;
+#[cfg(feature = "quantize")]
+mod overflow;
 #[cfg(feature = "reduce")]
 mod reduce;
 #[cfg(feature = "quantize")]
@@ -52,5 +54,6 @@ pub use self::self_test::self_test;
 pub use self::{
     groups::{GroupDequantizer, GroupQuantizer},
     lookup::LookupTables,
+    overflow::any_reaches,
     scaled::conversion,
 };

@@ -23,12 +23,13 @@ impl Backend {
         stats
     }
 
-    /// How far `count` elements of f32 or f64 lie from as many of a reference, which comes first.
+    /// How far `count` elements of f32 or f64 lie from as many of a reference, which comes first. It leaves out the
+    /// shifted sums.
     pub fn difference(self, runs: [&[u8]; 2], from: Storage, count: usize) -> Difference {
-        let Some(tier) = self.tier else { return scalar::difference(runs, from, count) };
-        let runs = if self.has(Fault::Difference) { [runs[1], runs[0]] } else { runs };
+        let given = if self.has(Fault::Difference) { [runs[1], runs[0]] } else { runs };
         // A damaged run is too rare for the kernel to spend instructions on.
-        narrowcast_kernels_stats::difference(tier, runs, from.dtype())
-            .unwrap_or_else(|| scalar::difference(runs, from, count))
+        self.tier
+            .and_then(|tier| narrowcast_kernels_stats::difference(tier, given, from.dtype()))
+            .unwrap_or_else(|| scalar::difference(runs.map(|run| (run, from)), count))
     }
 }

@@ -51,8 +51,10 @@ pub enum Operator {
     },
     SplitToSequence(SplitOptions),
     /// The lengths are an attribute up to opset 12, and an input since. Without them, there is a part for each output.
+    /// `num_outputs` must agree with that, which [`check_split`] sees to.
     Split {
         lengths: Option<Vec<i64>>,
+        num_outputs: Option<i64>,
         options: SplitOptions,
     },
     /// Concat, or ConcatFromSequence.
@@ -82,7 +84,11 @@ impl Operator {
             "QuantizeLinear" => Self::QuantizeLinear(quantize_linear(node, opset)?),
             "DequantizeLinear" => Self::DequantizeLinear(dequantize_linear(node)?),
             "SplitToSequence" => Self::SplitToSequence(split(node)?),
-            "Split" => Self::Split { lengths: node.ints(c"split")?, options: split(node)? },
+            "Split" => Self::Split {
+                lengths: node.ints(c"split")?,
+                num_outputs: node.int(c"num_outputs")?,
+                options: split(node)?,
+            },
             "Concat" | "ConcatFromSequence" => Self::Concat(concat(node)?),
             "DynamicQuantizeLinear" => Self::DynamicQuantizeLinear,
             "ArgMax" => Self::ArgMax(arg(node)?),
@@ -90,6 +96,20 @@ impl Operator {
             "TopK" => Self::TopK { k: node.int(c"k")?, options: top_k(node)? },
             _ => return Ok(None),
         }))
+    }
+}
+
+/// Checks that a Split node with so many `outputs` has as many parts, by its `lengths` or else by its `num_outputs`.
+pub fn check_split(lengths: Option<usize>, num_outputs: Option<i64>, outputs: usize) -> Result<(), String> {
+    match (lengths, num_outputs) {
+        (Some(_), Some(_)) => Err("Split has both split and num_outputs; expected one of them".into()),
+        (Some(count), None) if count != outputs => {
+            Err(format!("split has {count} lengths, but the node has {outputs} outputs"))
+        }
+        (None, Some(count)) if usize::try_from(count) != Ok(outputs) => {
+            Err(format!("num_outputs is {count}, but the node has {outputs} outputs"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -6,7 +6,7 @@ use narrowcast::{
     CastOptions, DType, ReduceOptions, ScopedContext, Split, TensorSpec, TensorView, TensorViewMut, infer,
 };
 use narrowcast_foreign::memory;
-use narrowcast_onnx::{Operator, Reduction};
+use narrowcast_onnx::{Operator, Reduction, check_split};
 
 use crate::Result;
 use crate::runtime::call::Call;
@@ -76,21 +76,11 @@ pub fn run(operator: &Operator, context: &ScopedContext<'_>, call: &Call<'_>) ->
                 },
             )
         }
-        Operator::Split { ref lengths, options } => {
-            let given = call.integers(1)?;
-            let split = match given.as_ref().or(lengths.as_ref()) {
-                Some(lengths) if !lengths.is_empty() => Split::Lengths(lengths),
-                _ => Split::Parts(call.counts()?[1]),
-            };
-            if let (Split::Lengths(lengths), [_, outputs]) = (split, call.counts()?)
-                && lengths.len() != outputs
-            {
-                return Err(format!(
-                    "split has {} lengths, but the node has {outputs} outputs",
-                    lengths.len()
-                )
-                .into());
-            }
+        Operator::Split { ref lengths, num_outputs, options } => {
+            let (given, [_, outputs]) = (call.integers(1)?, call.counts()?);
+            let lengths = given.as_deref().or(lengths.as_deref()).filter(|lengths| !lengths.is_empty());
+            check_split(lengths.map(<[_]>::len), num_outputs, outputs)?;
+            let split = lengths.map_or(Split::Parts(outputs), Split::Lengths);
             call.run_many(
                 1,
                 |xs| infer::split_to_sequence(xs[0].0, xs[0].1, split, options),

@@ -2,13 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from ._native import Packed, from_dlpack
+from ._overlap import refuse_overlap as refuse_overlap  # for the extension
 from ._slices import packed_bytes as packed_bytes  # for the extension
 
 Array = npt.NDArray[Any]
@@ -28,13 +28,19 @@ def as_input(x: Any) -> tuple[Array | Packed, bool]:
 
 
 def typed(x: Any, dtype: str) -> Any:
-    """Python's own numbers and lists as an array of `dtype`, and anything else as it is. Only float32 may round."""
+    """Python's own numbers and lists as an array of `dtype`, and anything else as it is. Only float32 may round, and none
+    may overflow.
+    """
     if type(x) not in (int, float, list, tuple):
         return x
     given = np.asarray(x, np.float64)
     with np.errstate(all="ignore"):
         array = given.astype(dtype)
-    if dtype != "float32" and not np.array_equal(array.astype(np.float64), given, equal_nan=True):
+    if dtype == "float32":
+        fits = np.array_equal(np.isinf(array), np.isinf(given))
+    else:
+        fits = np.array_equal(array.astype(np.float64), given, equal_nan=True)
+    if not fits:
         raise ValueError(f"{dtype} cannot hold {given}")
     return array
 
@@ -103,11 +109,6 @@ def as_torch(array: Array) -> Any:
     if array.dtype.name.startswith(("bfloat", "float8")):
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)
-
-
-def refuse_overlap(outs: list[Array]) -> None:
-    if any(np.shares_memory(a, b) for a, b in combinations(outs, 2)):
-        raise ValueError("two of the arrays in out overlap")
 
 
 def slices(x: Any, axis: int, lengths: list[int | None]) -> list[Any]:

@@ -1,6 +1,6 @@
 """Block quantization, with its parts in one value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, Literal, SupportsFloat, TypedDict, TypeVar, overload
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from . import _native
 from ._interop import as_packed, is_torch, is_torch_pairs
 from ._native import Packed, Scheme
-from ._slices import Key, blocks_of, ranges
+from ._slices import Key, block_shape, blocks_of, ranges
 from ._stand_ins import codes_for
+from ._tensor_scale import SharedField, TensorScale
 from ._types import Array, Block, DType, Input, Out, ScaleRule, SchemeName, Torch
 
 if TYPE_CHECKING:
@@ -53,19 +54,38 @@ class Quantized(Generic[Codes, Scales]):
     scheme: Scheme | SchemeName
     codes: Codes
     scales: Scales
-    tensor_scale: float | None = None
-    """For NVFP4, the factor of all the scales."""
+    tensor_scale: SharedField = SharedField()
+    """For NVFP4, the factor of all the scales. Views and shallow copies share it, as they do the codes."""
+
+    if TYPE_CHECKING:
+        _shared: TensorScale = field(init=False)
 
     def __getitem__(self, key: Key) -> "Quantized[Codes, Scales]":
         """A view of a range along each axis, which starts where a block does or lies within one block."""
-        codes: Any = as_packed(self.codes, may_copy=False) if is_torch_pairs(self.codes) else self.codes
+        codes, scheme = _as_codes(self.codes), Scheme(self.scheme)
         scales: Any = self.scales
-        scheme, shape = Scheme(self.scheme), tuple(codes.shape)
+        shape = tuple(codes.shape)
         cuts = ranges(key, shape)
         blocks, owns_blocks = blocks_of(cuts, shape, scheme.block, scheme.axis)
+        if isinstance(self, _Range):
+            owns_blocks &= self.owns_blocks
+        else:
+            self._shared.codes = codes
         codes = codes[tuple(slice(cut.start, cut.stop) for cut in cuts)]
-        scales = scales if scheme.block == "tensor" else scales[blocks]
-        return _Range(self.scheme, codes, scales, self.tensor_scale, owns_blocks and getattr(self, "owns_blocks", True))
+        view = _Range(self.scheme, codes, scales if scheme.block == "tensor" else scales[blocks], None, owns_blocks)
+        vars(view)["_shared"] = self._shared
+        return view
+
+    def __copy__(self) -> "Quantized[Codes, Scales]":
+        return alias(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_shared"}
+        return state | {"tensor_scale": self.tensor_scale, "is_chosen": self._shared.is_chosen}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        shared = TensorScale(state.pop("tensor_scale"), state.pop("is_chosen", False))
+        vars(self).update(state, _shared=shared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,18 +94,16 @@ class _Range(Quantized):
 
     owns_blocks: bool = True
 
-    def __reduce__(self) -> tuple[type[Quantized], tuple[Any, ...]]:
-        return Quantized, (self.scheme, self.codes, self.scales, self.tensor_scale)
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {"tensor_scale": self.tensor_scale, "is_chosen": self._shared.is_chosen}
+        return Quantized, (self.scheme, self.codes, self.scales), state
 
-    def scale_to_fill_with(
-        self, tensor_amax: SupportsFloat | None, tensor_scale: SupportsFloat | None
-    ) -> SupportsFloat | None:
-        """Refuses what would change the values of elements outside the view, or give wrong ones inside it."""
-        if not self.owns_blocks:
-            raise ValueError("out covers only part of a block, whose other elements need the scale that it has")
-        if self.tensor_scale is not None and (tensor_amax is not None or tensor_scale not in (None, self.tensor_scale)):
-            raise ValueError(f"out is part of a tensor whose tensor_scale is {self.tensor_scale}; give no other")
-        return tensor_scale if self.tensor_scale is None else self.tensor_scale
+
+def alias(q: Quantized, **changes: Any) -> Quantized:
+    """Another object for the memory of `q`, which follows its tensor_scale, and is a view if that is."""
+    other = object.__new__(type(q))
+    vars(other).update(vars(q), **changes)
+    return other
 
 
 class SchemeOptions(TypedDict, total=False):
@@ -155,8 +173,9 @@ def quantize(
     int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; the next four arguments replace its parts.
     Rows and groups run along `axis`, which is the last in all of those.
     For NVFP4, `tensor_amax` stands for the largest magnitude of `x`, or else `tensor_scale` is the tensor's scale
-    itself. Sub-byte codes come as a `Packed` unless `packed` is False. With `out`, the result is written to, and
-    shares, its codes and scales. A slice of a `Quantized` must then cover whole blocks, and keeps its tensor_scale.
+    itself. Sub-byte codes come as a `Packed` unless `packed` is False. `out` is a `Quantized` with the same
+    blocks, whose codes, scales and tensor_scale are replaced. A slice of one must cover whole blocks. It keeps the
+    tensor_scale, unless the whole tensor is zeros; values that do not suit that are an error, unless you chose it.
 
     A block with a NaN or an infinity gets a NaN scale and zero codes. `round_mode`, `seed` and `offset` can ask for
     stochastic rounding, as in `cast`. The scales are then the same.
@@ -164,11 +183,35 @@ def quantize(
     if round_mode not in ("nearest", "stochastic"):
         raise ValueError(f"round_mode is {round_mode!r}; expected 'nearest' or 'stochastic'")
     scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule, axis=axis)
-    if isinstance(out, _Range):
-        tensor_scale = out.scale_to_fill_with(tensor_amax, tensor_scale)
-    parts = None if out is None else (_checked(out, "out").codes, out.scales)
     factors, rounding = (tensor_amax, tensor_scale), (round_mode, seed, offset)
-    return Quantized(scheme, *_native.quantize(x, scheme, factors, rounding, packed, parts))
+    is_chosen, sets_scale = tensor_amax is not None or tensor_scale is not None, True
+    if out is None:
+        out = Quantized(scheme, *_native.quantize(x, scheme, factors, rounding, packed, None))
+    else:
+        _check_place(_checked(out, "out"), scheme)
+        if isinstance(out, _Range) and scheme._has_tensor_scale:
+            factors, sets_scale = out._shared.factors_for_part(x, scheme, factors)
+        *_, found = _native.quantize(x, scheme, factors, rounding, packed, (out.codes, out.scales))
+        if sets_scale:
+            out._shared.value = found
+    if sets_scale:
+        out._shared.is_chosen = is_chosen
+    return out if out.scheme is scheme or out.scheme == scheme else alias(out, scheme=scheme)
+
+
+def _check_place(out: Quantized, scheme: Scheme) -> None:
+    """Refuses what would change values outside `out`, or make it read wrong ones. The extension checks the types."""
+    if isinstance(out, _Range) and not out.owns_blocks:
+        raise ValueError("out covers only part of a block, whose other elements need the scale that it has")
+    own = out.scheme if isinstance(out.scheme, Scheme) else Scheme(out.scheme)
+    if own != scheme:
+        shape = np.shape(_as_codes(out.codes))
+        if block_shape(shape, own.block, own.axis) != block_shape(shape, scheme.block, scheme.axis):
+            raise ValueError(f"out has the blocks of {own}, and would misread those of {scheme}; pass out.scheme")
+
+
+def _as_codes(codes: Any) -> Any:
+    return as_packed(codes, may_copy=False) if is_torch_pairs(codes) else codes
 
 
 @overload

@@ -25,18 +25,30 @@ def ranges(key: Key, shape: Sequence[int]) -> list[range]:
     return [range(cut.start, max(cut.start, cut.stop)) for cut in found]
 
 
-def blocks_of(
-    cuts: list[range], shape: Sequence[int], block: str | int | tuple[int, int], axis: int
-) -> tuple[tuple[slice, ...], bool]:
-    """The scales that belong to `cuts`, and whether those cover all of their blocks."""
-    # None stands for a block that spans its axis.
-    lengths: list[int | None] = [None if block == "tensor" else 1] * len(shape)
+def _lengths(rank: int, block: str | int | tuple[int, int], axis: int) -> list[int | None]:
+    """A block's length along each axis, or None where it spans that."""
+    if rank < 2 if isinstance(block, tuple) else block != "tensor" and not -rank <= axis < rank:
+        raise ValueError(f"blocks of {block!r} along axis {axis} do not fit a tensor of {rank} axes")
+    lengths: list[int | None] = [None if block == "tensor" else 1] * rank
     if isinstance(block, tuple):
         lengths[-2:] = block
     elif block != "tensor":
         lengths[axis] = None if isinstance(block, str) else block
+    return lengths
+
+
+def block_shape(shape: Sequence[int], block: str | int | tuple[int, int], axis: int) -> list[int]:
+    """That of the first block of a tensor."""
+    lengths = _lengths(len(shape), block, axis)
+    return [min(size, length or size) for size, length in zip(shape, lengths, strict=True)]
+
+
+def blocks_of(
+    cuts: list[range], shape: Sequence[int], block: str | int | tuple[int, int], axis: int
+) -> tuple[tuple[slice, ...], bool]:
+    """The scales that belong to `cuts`, and whether those cover all of their blocks."""
     found, are_whole = [], True
-    for cut, size, length in zip(cuts, shape, lengths, strict=True):
+    for cut, size, length in zip(cuts, shape, _lengths(len(shape), block, axis), strict=True):
         if length is None:
             # Even a row or a tensor of no elements has a scale.
             found.append(slice(None))

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, overload
 
-from ._quantize import Quantized
+from ._interop import as_input, is_torch
+from ._native import Packed
+from ._quantize import Quantized, alias
 from ._stand_ins import torch_for
 from ._types import Input
 
@@ -21,5 +23,18 @@ def to_torch(x: Any) -> Any:
     integers become int8 or uint8. Memory is shared unless the elements have to be widened.
     """
     if isinstance(x, Quantized):
-        return Quantized(x.scheme, torch_for(x.codes), torch_for(x.scales), x.tensor_scale)
+        codes, scales = torch_for(x.codes), torch_for(x.scales)
+        is_shared = _is_view(codes, x.codes), _is_view(scales, x.scales)
+        if all(is_shared):
+            return alias(x, codes=codes, scales=scales)
+        # If only one part followed a write to `x`, it would no longer belong with the other.
+        codes, scales = (part.clone() if own else part for part, own in zip((codes, scales), is_shared, strict=True))
+        return Quantized(x.scheme, codes, scales, x.tensor_scale)
     return {name: to_torch(value) for name, value in x.items()} if isinstance(x, Mapping) else torch_for(x)
+
+
+def _is_view(tensor: Any, source: Any) -> bool:
+    if is_torch(source):
+        return True
+    array = source if isinstance(source, Packed) else as_input(source)[0]
+    return bool(tensor.data_ptr() == (array.data if isinstance(array, Packed) else array).ctypes.data)

@@ -13,7 +13,7 @@ from onnx import helper, numpy_helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 import narrowcast as nc
-from narrowcast._native import onnx_keywords
+from narrowcast._native import check_split, onnx_keywords
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 
@@ -27,7 +27,8 @@ def _copied(split: Callable[..., list[Any]], x: Any, *arguments: Any, **keywords
     return split(x, *arguments, out=[np.empty(part.shape, part.dtype) for part in parts], **keywords)
 
 
-def _split(x: Any, split: Any = None, *, outputs: int, **keywords: Any) -> tuple[Any, ...]:
+def _split(x: Any, split: Any = None, *, outputs: int, num_outputs: int | None, **keywords: Any) -> tuple[Any, ...]:
+    check_split(None if split is None else np.size(split), num_outputs, outputs)
     return tuple(_copied(nc.split, x, split, num_outputs=outputs if split is None else None, **keywords))
 
 

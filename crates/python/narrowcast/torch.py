@@ -29,12 +29,10 @@ def call_operator(x: torch.Tensor, scheme: Any, changes: tuple[Any, ...], factor
         scale_dtype = getattr(scale_dtype, "__name__", str(scale_dtype)).removeprefix("torch.")
     # As tensors, these can change from call to call without another compilation.
     amax, scale = (None if one is None else torch.as_tensor(one, dtype=torch.float32).detach() for one in factors)
-    run = torch.ops.narrowcast.fake_quantize.default if torch.compiler.is_compiling() else _StraightThrough.apply
-    return run(x, scheme, element, name, shape, scale_dtype, scale_rule, axis, amax, scale)
+    return _straight_through(x, scheme, element, name, shape, scale_dtype, scale_rule, axis, amax, scale)
 
 
-@torch.library.custom_op("narrowcast::fake_quantize", mutates_args=(), device_types="cpu")
-def _operator(
+def _kernel(
     x: torch.Tensor,
     scheme: str | None,
     element: str | None = None,
@@ -62,8 +60,7 @@ def _operator(
 class _StraightThrough(torch.autograd.Function):
     """Rounding has no useful derivative, so it is taken for the identity.
 
-    An operator can have only a backward pass, and forward mode would take its derivative for zero. This adds the rest
-    outside `torch.compile`, which cannot trace it.
+    This does what `_differentiable` does, without its two further passes over memory.
     """
 
     generate_vmap_rule = True
@@ -85,9 +82,40 @@ class _StraightThrough(torch.autograd.Function):
         return tangent.clone()
 
 
+@torch.compiler.allow_in_graph
+def _straight_through(*arguments: Any) -> Any:
+    """The front of `torch.compile` cannot trace a custom `jvp`. The stage after it can, and leaves the operator."""
+    return _StraightThrough.apply(*arguments)
+
+
 def _like(x: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
     return x.new_empty(x.shape)
 
 
-_operator.register_fake(_like)
-_operator.register_autograd(_StraightThrough.backward)
+def _differentiable(x: torch.Tensor, *arguments: Any) -> Any:
+    """The operator in an exported graph. With only a backward pass, forward mode would take its derivative for zero."""
+    is_tracked = torch.is_grad_enabled() and x.requires_grad
+    plain = x.detach() if is_tracked or torch.autograd.forward_ad.unpack_dual(x).tangent is not None else x
+    with torch._C._AutoDispatchBelowAutograd():
+        values = _operator(plain, *arguments)
+    # Unlike adding 0, subtracting it keeps the sign of -0.
+    return values if plain is x else values - (plain - x)
+
+
+def _batched(info: Any, axes: tuple[Any, ...], *arguments: Any) -> tuple[torch.Tensor, int]:
+    """A block or a tensor's scale must not reach across the batch, so each member has a call of its own."""
+
+    def member(index: int) -> list[Any]:
+        pairs = zip(arguments, axes, strict=True)
+        return [one.select(axis, index) if isinstance(axis, int) else one for one, axis in pairs]
+
+    return torch.stack([_operator(*member(index)) for index in range(info.batch_size)]), 0
+
+
+_NAME = "narrowcast::fake_quantize"
+torch.library.define(_NAME, torch.library.infer_schema(_kernel, mutates_args=()), tags=[torch.Tag.pt2_compliant_tag])
+_operator = torch.ops.narrowcast.fake_quantize.default
+torch.library.impl(_NAME, "cpu", torch.compiler.disable(_kernel))
+torch.library.impl(_NAME, "Autograd", _differentiable)
+torch.library.register_fake(_NAME, _like)
+torch.library.register_vmap(_NAME, _batched)

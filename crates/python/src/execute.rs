@@ -18,7 +18,9 @@ use crate::settings;
 /// Below this many elements a call takes microseconds, and getting the GIL back could take far longer.
 const RELEASE_GIL_FROM: usize = 1 << 16;
 /// Fewer elements never cost as much as threads need, which is moving 4 MiB. Fetching the pool takes a system call.
-const POOL_FROM: usize = 1 << 18;
+const POOL_FROM: usize = 1 << 17;
+/// The same for a search for scales, in which an element costs far more.
+const SEARCH_POOL_FROM: usize = 1 << 14;
 
 /// Has `kernel` fill `outputs`, one for each of `specs`, from `inputs`. The axes of all are taken in `order`.
 ///
@@ -113,6 +115,11 @@ fn with_context<R: Send>(
 ) -> PyResult<R> {
     let context = settings::context(elements >= POOL_FROM)?;
     if elements >= RELEASE_GIL_FROM { py.detach(|| run(&context)) } else { run(&context) }.or_raise()
+}
+
+/// The context for a call that `searches` for the scales of `x`, if the one that its kernel is given might lack threads.
+pub fn search_context(x: &Operand<'_>, searches: bool) -> PyResult<Option<Context>> {
+    (searches && x.count() >= SEARCH_POOL_FROM).then(|| settings::context(true)).transpose()
 }
 
 /// Calls `kernel` on a view of `x`.

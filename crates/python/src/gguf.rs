@@ -5,10 +5,10 @@ use narrowcast_foreign::PerOperand;
 use pyo3::prelude::*;
 
 use crate::call::{self, Destination};
-use crate::dtype;
 use crate::error::OrRaise;
 use crate::objects::{Object, short_text};
 use crate::operand::Operand;
+use crate::{dtype, execute};
 
 /// A name, or a number in ggml, as the enumeration of the `gguf` package is.
 fn parse_format(object: &Object<'_>) -> PyResult<GgufFormat> {
@@ -34,11 +34,15 @@ pub fn quantize_gguf<'py>(
 ) -> PyResult<Object<'py>> {
     let inputs = [x].into_iter().chain(importance).map(|input| Operand::input_or(input, DType::F32));
     let (inputs, format) = (inputs.collect::<PyResult<PerOperand<_>>>()?, parse_format(format)?);
+    let out = Destination::new(out, false)?;
+    let threaded = execute::search_context(&inputs[0], true)?;
     call::run(
         &inputs,
-        Destination::new(out, false)?,
+        out,
         |xs| infer::quantize_gguf(xs[0].0, xs[0].1, format),
-        |context, xs, y| context.quantize_gguf_into(&xs[0], format, xs.get(1), y),
+        |context, xs, y| {
+            threaded.as_ref().unwrap_or(context).quantize_gguf_into(&xs[0], format, xs.get(1), y)
+        },
     )
 }
 

@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use narrowcast::{CastOptions, DType, RoundMode};
 use narrowcast_foreign::memory;
 use narrowcast_onnx::{Attributes, Operator, Reduction};
-use pyo3::exceptions::PyNotImplementedError;
+use pyo3::exceptions::{PyNotImplementedError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyInt, PyList, PyString};
 
@@ -80,7 +80,8 @@ pub fn onnx_keywords<'py>(
             keywords.set_item("axis", options.axis)?;
             keywords.set_item("largest", options.largest)?;
         }
-        Operator::Split { lengths, options } => {
+        Operator::Split { lengths, num_outputs, options } => {
+            keywords.set_item("num_outputs", num_outputs)?;
             set_list(&keywords, "split", lengths)?;
             keywords.set_item("axis", options.axis)?;
         }
@@ -106,6 +107,12 @@ pub fn onnx_keywords<'py>(
         }
     }
     Ok(keywords)
+}
+
+/// Raises unless a Split node with so many `outputs` has as many parts, by its number of `lengths` or by `num_outputs`.
+#[pyfunction]
+pub fn check_split(lengths: Option<usize>, num_outputs: Option<i64>, outputs: usize) -> PyResult<()> {
+    narrowcast_onnx::check_split(lengths, num_outputs, outputs).map_err(PyValueError::new_err)
 }
 
 fn set_list(keywords: &Bound<'_, PyDict>, name: &str, list: Option<Vec<i64>>) -> PyResult<()> {

@@ -93,6 +93,11 @@ impl<'py> Operand<'py> {
         self.packed.as_ref().map_or(self.array.shape(), |packed| &packed.get().lengths)
     }
 
+    /// Its elements at this moment.
+    pub fn count(&self) -> usize {
+        self.shape().iter().fold(1, |count, &len| len.saturating_mul(count))
+    }
+
     pub fn memory_order(&self) -> Option<AxisOrder> {
         self.packed.is_none().then(|| AxisOrder::of(&self.array)).flatten()
     }

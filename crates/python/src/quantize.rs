@@ -1,11 +1,12 @@
 //! Block quantization, by its parts. `narrowcast._quantize` puts those together.
 
-use narrowcast::{DType, QuantizeOptions, QuantizedView, TensorView, infer};
+use narrowcast::{DType, QuantizeOptions, QuantizedView, ScaleRule, TensorView, infer};
 use narrowcast_checkpoint::layouts::weight::with_divisor;
 use pyo3::prelude::*;
 
 use crate::arguments::{Flag, random_bits};
 use crate::call::{self, Destination};
+use crate::error::OrRaise;
 use crate::objects::Object;
 use crate::operand::Operand;
 use crate::scheme::Scheme;
@@ -60,15 +61,25 @@ pub fn quantize<'py>(
     );
     let (packed, (codes, scales)) = (packed.0 && out.is_none(), out.unzip());
     let options = QuantizeOptions::new().tensor_amax(tensor_factors.0).tensor_scale(tensor_factors.1);
+    let outs = [Destination::new(codes, packed)?, Destination::new(scales, false)?];
+    let threaded = execute::search_context(&x, scheme.scale_rule == ScaleRule::Search)?;
     call::run_into_two(
         &x,
-        [Destination::new(codes, packed)?, Destination::new(scales, false)?],
+        outs,
         |dtype, shape| infer::quantize(dtype, shape, scheme),
-        |context, x, codes, scales| match bits {
-            Some(bits) => context.quantize_stochastic_into(x, scheme, options, bits, codes, scales),
-            None => context.quantize_into(x, scheme, options, codes, scales),
+        |context, x, codes, scales| match (threaded.as_ref().unwrap_or(context), bits) {
+            (context, Some(bits)) => {
+                context.quantize_stochastic_into(x, scheme, options, bits, codes, scales)
+            }
+            (context, None) => context.quantize_into(x, scheme, options, codes, scales),
         },
     )
+}
+
+/// The least and the greatest largest magnitude that `tensor_scale` holds well.
+#[pyfunction]
+pub fn tensor_amax_range(tensor_scale: f32, scheme: Scheme) -> PyResult<(f32, f32)> {
+    Ok(narrowcast::tensor_amax_range(tensor_scale, scheme.0).or_raise()?.into_inner())
 }
 
 /// The values of the parts that `quantize` gives.
@@ -105,10 +116,14 @@ pub fn fake_quantize<'py>(
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let options = QuantizeOptions::new().tensor_amax(tensor_factors.0).tensor_scale(tensor_factors.1);
+    let (inputs, out) = ([Operand::input_or(x, DType::F32)?], Destination::new(out, false)?);
+    let threaded = execute::search_context(&inputs[0], scheme.0.scale_rule == ScaleRule::Search)?;
     call::run(
-        &[Operand::input_or(x, DType::F32)?],
-        Destination::new(out, false)?,
+        &inputs,
+        out,
         |xs| infer::fake_quantize(xs[0].0, xs[0].1, scheme.0),
-        |context, xs, y| context.fake_quantize_into(&xs[0], scheme.0, options, y),
+        |context, xs, y| {
+            threaded.as_ref().unwrap_or(context).fake_quantize_into(&xs[0], scheme.0, options, y)
+        },
     )
 }

@@ -117,6 +117,11 @@ impl Scheme {
         self.0.axis
     }
 
+    #[getter]
+    fn _has_tensor_scale(&self) -> bool {
+        self.0.has_tensor_scale()
+    }
+
     /// All the above in plain values, on which `torch.compile` can guard.
     #[getter]
     fn _parts<'py>(&self, py: Python<'py>) -> PyResult<(&str, Object<'py>, &str, &str, i64)> {

@@ -56,11 +56,19 @@ def importances(columns):
     return [None, usual, usual * (rng.random(columns) < 0.1)]
 
 
+def without_blank_sub_blocks(importance, name):
+    """ggml would turn their weights into zeros."""
+    if importance is None:
+        return None
+    subs = importance.reshape(-1, 16 if name in ("Q2_K", "Q3_K", "Q6_K") else 32)
+    return np.where(subs.any(1, keepdims=True), subs, 1).reshape(-1)
+
+
 @pytest.mark.parametrize("name", nc.gguf.FORMATS)
 def test_hard_blocks(name):
     wrong = []
     for (kind, x), (weighing, importance) in ((x, w) for x in hard_rows() for w in enumerate(importances(512))):
-        expected = ggml.quantize(x.astype("f4"), name, importance)
+        expected = ggml.quantize(x.astype("f4"), name, without_blank_sub_blocks(importance, name))
         for backend in nc.backends():
             nc.set_backend(backend)
             if not np.array_equal(nc.gguf.quantize(x.astype("f4"), name, importance), expected):

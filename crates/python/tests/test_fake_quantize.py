@@ -101,3 +101,51 @@ def test_bad_arguments_are_named():
             nc.fake_quantize(x, "mxfp4", block="a row")
         with pytest.raises(TypeError, match="float64"):
             nc.fake_quantize(nc.cast(x, "f64"), "mxfp4")
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_torch_func_under_compile(backend, fullgraph):
+    def rounded(x):
+        return nc.fake_quantize(x, "mxfp4")
+
+    def tangent(x):
+        return torch.func.jvp(rounded, (x,), (torch.ones_like(x),))[1]
+
+    def dual(x):
+        with torch.autograd.forward_ad.dual_level():
+            return torch.autograd.forward_ad.unpack_dual(rounded(torch.autograd.forward_ad.make_dual(x, 3 * x)))[1]
+
+    torch.compiler.reset()
+    x, gradient = torch.from_numpy(normal((2, 32))), torch.func.grad(lambda x: rounded(x).square().sum())
+    for function, expected in [(tangent, torch.ones_like(x)), (dual, 3 * x), (gradient, 2 * rounded(x))]:
+        assert torch.equal(torch.compile(function, backend=backend, fullgraph=fullgraph)(x), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_the_usual_mask_stays_finite(scheme, dtype):
+    x = torch.tensor([torch.finfo(dtype).min, 1], dtype=dtype)
+    assert 0.75 <= nc.fake_quantize(x, scheme)[0] / x[0] <= 1
+
+
+def test_an_exported_program_has_the_same_derivatives():
+    class Rounding(torch.nn.Module):
+        def forward(self, x):
+            return nc.fake_quantize(x, "mxfp4")
+
+    x = torch.from_numpy(normal((2, 32)))
+    exported = torch.export.export(Rounding(), (x,)).module()
+    values, tangent = torch.func.jvp(exported, (x,), (3 * x,))
+    assert_same_bits(values.numpy(), nc.fake_quantize(x.numpy(), "mxfp4"))
+    assert torch.equal(tangent, 3 * x)
+    gradient, curvature = torch.func.jvp(torch.func.grad(lambda x: exported(x).square().sum()), (x,), (x,))
+    assert torch.equal(gradient, 2 * values)
+    assert torch.equal(curvature, 2 * x)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_each_member_of_a_batch_has_its_own_scales():
+    x = torch.from_numpy(normal((32, 3)) * np.float32([1, 10, 1000]))
+    batched = torch.vmap(lambda x: nc.fake_quantize(x, "nvfp4", block=8), in_dims=1)(x)
+    assert torch.equal(batched, torch.stack([nc.fake_quantize(column, "nvfp4", block=8) for column in x.T]))

@@ -36,6 +36,7 @@ def test_torch_strides_and_out():
     [
         (lambda: nc.gguf.quantize(normal((2, 576)), "Q4_K"), "multiple of 256"),
         (lambda: nc.gguf.quantize(np.full(32, np.inf, "f4"), "Q4_0"), "element 0 is NaN or infinite"),
+        (lambda: nc.gguf.quantize(np.full(32, -70000, "f4"), "Q4_1"), "too large for Q4_1"),
         (lambda: nc.gguf.quantize(normal(64), "Q4_0", np.ones(32, "f4")), "importance"),
         (lambda: nc.gguf.quantize(normal(256), "Q4_K_M"), "Q4_K_M"),
         (lambda: nc.gguf.quantize(normal(256), gguf.GGMLQuantizationType.IQ2_XXS), "GGUF format"),

@@ -54,3 +54,10 @@ def test_an_unsupported_operator_is_named():
         onnx_backend.prepare(relu)
     assert onnx_backend.supports_device("CPU")
     assert not onnx_backend.supports_device("CUDA:0")
+
+
+def test_num_outputs_must_agree_with_the_node():
+    with pytest.raises(ValueError, match="num_outputs is 3, but the node has 2 outputs"):
+        onnx_backend.run_node(helper.make_node("Split", ["x"], ["y", "z"], axis=1, num_outputs=3), [X])
+    with pytest.raises(ValueError, match="both split and num_outputs"):
+        onnx_backend.run_node(helper.make_node("Split", ["x", "s"], ["y", "z"], num_outputs=2), [X, np.int64([1, 1])])

@@ -222,6 +222,12 @@ def test_searches_and_joins_equal_the_runtimes(opset, results, nodes):
     )
 
 
+def test_num_outputs_must_agree_with_the_node():
+    graph = "(float[70, 6] x) => (float[70, 2] y, float[70, 2] z) { y, z = Split <axis = 1, num_outputs = 3> (x) }"
+    with pytest.raises(Exception, match="narrowcast: num_outputs is 3, but the node has 2 outputs"):
+        session(parse(18, graph)).run(None, {"x": normal((70, 6))})
+
+
 def test_dynamic_quantization_of_a_large_tensor_equals_the_runtimes():
     graph = (
         "(float[n, 1024, 1024] x) => (uint8[n, 1024, 1024] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear (x) }"

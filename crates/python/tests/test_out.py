@@ -1,5 +1,8 @@
 """Results written into the caller's arrays."""
 
+from contextlib import nullcontext
+from itertools import combinations
+
 import numpy as np
 import pytest
 from support import assert_same_bits, normal
@@ -105,3 +108,32 @@ def test_a_strided_out_keeps_its_gaps(dtype, view):
     expected[view] = x
     nc.split_to_sequence(x, len(x), out=[actual[view]])
     assert actual.tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_many_parts_of_one_array_are_not_compared_in_pairs(axis, monkeypatch):
+    x = np.arange(3 * 300 * 300, dtype="f4").reshape(3, 300, 300)
+    whole, calls, shares_memory = np.zeros_like(x), [], np.shares_memory
+    monkeypatch.setattr(np, "shares_memory", lambda a, b: calls.append(1) or shares_memory(a, b))
+    outs = np.split(whole[::-1], 300, axis)
+    nc.split(x, num_outputs=300, axis=axis, out=outs)
+    assert np.array_equal(whole[::-1], x)
+    assert len(calls) < 300
+    outs[200] = outs[7][::-1]
+    with pytest.raises(ValueError, match="overlap"):
+        nc.split(x, num_outputs=300, axis=axis, out=outs)
+
+
+def test_overlap_among_many_views_is_what_numpy_finds():
+    rng, buffer, outcomes = np.random.default_rng(0), np.zeros((4, 12, 40), "f4"), set()
+    for _ in range(500):
+        outs = []
+        for _ in range(rng.integers(5, 12)):
+            base = buffer if rng.random() < 0.9 else buffer.reshape(4, 16, 30)
+            row, column, step = rng.integers(10), rng.integers(27), rng.integers(1, 3)
+            outs.append(base[:: rng.choice([1, -1]), row : row + 2, column : column + 2 * step : step])
+        overlaps = any(np.shares_memory(a, b) for a, b in combinations(outs, 2))
+        outcomes.add(overlaps)
+        with pytest.raises(ValueError, match="overlap") if overlaps else nullcontext():
+            nc.split(np.ones((4 * len(outs), 2, 2), "f4"), num_outputs=len(outs), out=outs)
+    assert outcomes == {False, True}

@@ -125,3 +125,18 @@ def test_the_rounding_mode_changes_nothing_and_stays_set(mode, each_backend):
     assert before.tolist() == after.tolist() != inexact.astype("float32").tolist()
     for pair in zip(actual, expected, strict=True):
         assert_same_bits(*pair)
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/task") or nc.num_threads() < 2, reason="counts Linux's threads")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "nc.gguf.quantize(x, 'Q4_K')",
+        "nc.quantize(x, 'nvfp4', scale_rule='search')",
+        "nc.fake_quantize(x, 'nvfp4', scale_rule='search')",
+    ],
+)
+def test_a_search_has_threads_from_a_small_size(call):
+    count = "len(os.listdir('/proc/self/task'))"
+    code = f"import os, numpy; x = numpy.ones((128, 256), 'f4'); before = {count}; {call}; print({count} - before)"
+    assert int(run_python(code).stdout) >= 2

@@ -125,6 +125,12 @@ def test_schemes_are_data():
         (lambda x: nc.quantize(x, "int4-group", block=0), ValueError, "lengths of 1 or more"),
         (lambda x: nc.quantize(x, "int4-group", block=-1), ValueError, "a positive length"),
         (lambda x: nc.quantize(x, "fp8-row", scale_rule="even"), TypeError, "float8_e8m0fnu"),
+        (lambda x: nc.quantize([1e39, 1], "mxfp4"), ValueError, "float32 cannot hold"),
+        (
+            lambda x: nc.quantize(x * 1e30, "int8-row", scale_dtype="f16"),
+            ValueError,
+            "too large for a scale of float16",
+        ),
         (lambda x: nc.quantize(x, "mxfp4", out=x), TypeError, "must be a narrowcast.Quantized"),
         (lambda x: nc.quantize(x, "mxfp4", out=nc.quantize(x[:1], "mxfp4")), ValueError, "shape"),
         (lambda x: nc.quantize_linear(x, [1, 2, 3]), ValueError, r"expected \[40\]"),

@@ -3,6 +3,7 @@
 use narrowcast_types::{DType, Encoding, Grouping, Output, Run, Storage};
 
 use crate::codes::{read_code, write_codes};
+use crate::overflow::{largest_finite_code, within};
 use crate::quantize::{code_of, from_f32, to_f32};
 use crate::scale_rules::scale_code;
 
@@ -30,7 +31,11 @@ pub fn quantize_groups(
     write_codes(groups.clone().map(|(_, code)| code), Storage::onnx(scheme.scale_dtype), scales);
     let codes = groups.flat_map(|(elements, code)| {
         let scale = to_f32(code, scheme.scale_dtype) * tensor_scale;
-        elements.map(move |index| code_of(value(index), scale, None, to.dtype(), Encoding::BLOCKS))
+        let largest = largest_finite_code(scale, [from.dtype(), to.dtype()]);
+        elements.map(move |index| {
+            let (x, scale) = within(largest, value(index), scale);
+            code_of(x, scale, None, to.dtype(), Encoding::BLOCKS)
+        })
     });
     write_codes(codes, to, dst);
 }

@@ -16,6 +16,7 @@ pub mod gguf;
 mod groups;
 mod kernels;
 mod order;
+mod overflow;
 mod quantize;
 mod scale_rules;
 mod select;
@@ -23,7 +24,7 @@ mod stochastic;
 mod value;
 
 pub use codes::read_code;
-pub use difference::difference;
+pub use difference::{difference, shift_sums};
 pub use encode::cast_code;
 pub use groups::{dequantize_groups, largest_magnitude, quantize_groups, squared_error};
 pub use kernels::{
@@ -31,7 +32,8 @@ pub use kernels::{
     stats, to_f64,
 };
 pub use order::identity;
+pub use overflow::{largest_finite_code, safe_scale, within};
 pub use quantize::{dequantize, dynamic_factors, quantize};
-pub use scale_rules::{block_scales, tensor_scale};
+pub use scale_rules::{block_scales, held_magnitudes, overflows_scale, tensor_scale};
 pub use select::{arg_extreme, sort_indices};
 pub use stochastic::{random_keys, round_stochastically};

@@ -68,8 +68,18 @@ fn integer_code(quotient: f32, zero: i64, to: DType) -> u64 {
 /// DynamicQuantizeLinear's scale and zero point, for values from `min` to `max`.
 pub fn dynamic_factors(min: f32, max: f32) -> (f32, u8) {
     let (min, max) = (min.min(0.0), max.max(0.0));
-    let scale = if min == max { 1.0 } else { (max - min) / 255.0 };
-    (scale, integer_code(-min / scale, 0, DType::U8) as u8)
+    let zero_under = |scale: f32| integer_code(-min / scale, 0, DType::U8) as u8;
+    let scale = match (max - min) / 255.0 {
+        _ if min == max => 1.0,
+        f32::INFINITY => {
+            let scale = max / 255.0 - min / 255.0;
+            // The code that is farthest from the zero point must still stand for a finite value.
+            let zero = zero_under(scale);
+            return (scale.min((f32::MAX / f32::from(zero.max(255 - zero))).next_down()), zero);
+        }
+        scale => scale.max(f32::from_bits(1)),
+    };
+    (scale, zero_under(scale))
 }
 
 /// Takes the zero points from codes, and multiplies by their scales.

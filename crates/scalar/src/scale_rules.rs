@@ -37,6 +37,17 @@ pub fn tensor_scale(scheme: Scheme, amax: f32) -> f32 {
     (amax / (reach(scheme.element) * top_scale)).max(SMALLEST)
 }
 
+/// The least and the greatest largest magnitude that suit the two-level rule under `tensor_scale`.
+pub fn held_magnitudes(scheme: Scheme, tensor_scale: f32) -> [f32; 2] {
+    // Below 2^-7 an E4M3FN scale keeps fewer than three bits, and above 464 it no longer rounds to 448.
+    [1.0 / 128.0, 464.0].map(|scale| (scale * reach(scheme.element) * tensor_scale).min(f32::MAX))
+}
+
+/// Whether the scale for a finite `amax` is too large for its type. Only f16 is so narrow.
+pub fn overflows_scale(amax: f32, scheme: Scheme) -> bool {
+    to_f32(scale_code(amax, scheme, 1.0), scheme.scale_dtype).is_infinite()
+}
+
 /// A float type's largest value, or half the range of an integer type.
 fn reach(dtype: DType) -> f32 {
     match Kind::of(dtype) {

@@ -175,6 +175,15 @@ pub enum Error {
         /// The row-major index of the first.
         index: usize,
     },
+    /// A finite value is too large for the format that it is to be quantized to.
+    ValueTooLarge {
+        /// Which value.
+        what: String,
+        /// What cannot hold it.
+        format: &'static str,
+        /// What can.
+        instead: &'static str,
+    },
     /// ArgMax or ArgMin was asked to search an axis of length 0.
     EmptyAxis {
         /// The axis, counted from the front.
@@ -359,6 +368,9 @@ impl fmt::Display for Error {
             }
             Self::NotFinite { index } => {
                 write!(f, "element {index} is NaN or infinite; expected finite values")
+            }
+            Self::ValueTooLarge { what, format, instead } => {
+                write!(f, "{what} is too large for {format}; use {instead}")
             }
             Self::NoParts => f.write_str("there are no parts; expected at least one"),
             Self::PartDTypeMismatch { index, actual, first } => {

@@ -154,11 +154,12 @@ impl Scheme {
                 element,
                 "codes of FP4 or int4",
             )?;
-            if !matches!((block, axis), (BlockShape::Group(..=1024), -1)) {
+            // Only a shape can tell whether an axis that counts from the front is the last.
+            if !matches!((block, axis), (BlockShape::Group(..=1024), -1..)) {
                 return Err(Error::InvalidSetting {
                     name: "block",
                     value: format!("{block:?} along axis {axis}"),
-                    expected: "groups of at most 1024 along axis -1, for the search rule",
+                    expected: "groups of at most 1024 along the last axis, for the search rule",
                 });
             }
         }

@@ -84,3 +84,25 @@ fn a_quantized_model_counts_as_its_values_on_any_number_of_threads() {
         assert_eq!(place.report("diff q plain", 0)["summary"]["changed_tensors"], json!(0));
     }
 }
+
+#[test]
+fn long_integers_and_the_ends_of_f64_get_their_true_errors() {
+    let side = |step: i64, factor: f64| {
+        parts([
+            ("count", Part(Dtype::I64, vec![1], ((1i64 << 53) + step).to_le_bytes().into())),
+            ("huge", Part(Dtype::F64, vec![1], (2f64.powi(664) * factor).to_le_bytes().into())),
+            ("tiny", Part(Dtype::F64, vec![1], (2f64.powi(-664) * factor).to_le_bytes().into())),
+        ])
+    };
+    let report = pair(&side(0, 1.0), &side(1, 1.5)).report(DIFF, 0);
+    assert_eq!(report["summary"]["changed_tensors"], 3);
+    assert_eq!(report["summary"]["relative_error"], 0.5);
+    for (name, relative, error) in
+        [("count", 2f64.powi(-53), 1.0), ("huge", 0.5, 2f64.powi(663)), ("tiny", 0.5, 2f64.powi(-665))]
+    {
+        let row = report["tensors"].as_array().unwrap().iter().find(|row| row["name"] == name).unwrap();
+        for (found, expected) in errors(row).into_iter().zip([relative, error, error]) {
+            assert!((found / expected - 1.0).abs() < 1e-15, "{row}");
+        }
+    }
+}

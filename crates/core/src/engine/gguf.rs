@@ -16,6 +16,7 @@ use crate::{DType, Result, TensorView, TensorViewMut, allocate};
 const WIDE: Storage = Storage::onnx(DType::F32);
 
 /// Quantizes rows of whole blocks of finite f32, f16 or bf16.
+#[derive(Clone, Copy)]
 pub struct QuantizeGguf<'a> {
     pub format: GgufFormat,
     pub x: &'a TensorView<'a>,

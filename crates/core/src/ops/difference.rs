@@ -11,13 +11,14 @@ use crate::{Difference, Error, Result, ScopedContext, TensorView};
 impl ScopedContext<'_> {
     /// Measures in one pass how far `x` lies from `reference`. The two may have different types.
     ///
-    /// Each element is taken as an f64. The sums have a fixed order, so their bits depend on neither the CPU, nor the
-    /// strides, nor the number of threads.
+    /// Each difference is rounded to f64, and integers of 64 bits lose nothing before that. The sums have a fixed order,
+    /// so their bits depend on neither the CPU, nor the strides, nor the number of threads.
     ///
     /// ```
     /// # let context = narrowcast::Context::new()?;
     /// let found = context.difference(&[3f32, 4.0][..].into(), &[3i8, 2][..].into())?;
     /// assert_eq!((found.squared_error, found.squared_reference, found.max_abs_error), (4.0, 25.0, 2.0));
+    /// assert_eq!((found.relative_error(), found.rms_error(2)), (0.4, 2f64.sqrt()));
     /// # Ok::<(), narrowcast::Error>(())
     /// ```
     ///

@@ -1,6 +1,9 @@
 //! GGUF's block formats.
 
+use alloc::format;
+
 use narrowcast_dispatch::{Elementwise, with_default_float_env};
+use narrowcast_scalar::gguf::limits;
 use narrowcast_types::Storage;
 
 use super::{Described, VALUES, expect_dtype_of, is_value, require};
@@ -8,7 +11,9 @@ use crate::engine::Map;
 use crate::engine::gguf::{DequantizeGguf, QuantizeGguf};
 use crate::fill::Job;
 use crate::tensor::layout::per_axis;
-use crate::{DType, Error, GgufFormat, Result, ScopedContext, Tensor, TensorSpec, TensorView, TensorViewMut};
+use crate::{
+    DType, Error, GgufFormat, Result, ScopedContext, Tensor, TensorSpec, TensorView, TensorViewMut, allocate,
+};
 
 /// The bytes that quantizing gives.
 pub fn blocks_of((dtype, shape): Described<'_>, format: GgufFormat) -> Result<TensorSpec> {
@@ -42,7 +47,8 @@ impl ScopedContext<'_> {
     /// Quantizes each row of `x` to one of GGUF's block formats, with the bytes that ggml gives.
     ///
     /// The result is u8, and has the shape of `x` with the bytes of a row as its last axis. `importance` is a vector of
-    /// f32 that says how much the error in each column matters, as llama.cpp's importance matrices do.
+    /// f32 that says how much the error in each column matters, as llama.cpp's importance matrices do. A sub-block
+    /// whose importances are all 0 counts them as 1.
     ///
     /// ```
     /// use narrowcast::{DType, GgufFormat, TensorView};
@@ -58,8 +64,8 @@ impl ScopedContext<'_> {
     ///
     /// # Errors
     ///
-    /// If `x` is not f32, f16 or bf16, holds a NaN or an infinity, or has rows that are not whole blocks. If
-    /// `importance` is not a finite f32 of 0 or more for each column.
+    /// If `x` is not f32, f16 or bf16, holds a NaN, an infinity or a block that is too large for the format, or has rows
+    /// that are not whole blocks. If `importance` is not a finite f32 of 0 or more for each column.
     pub fn quantize_gguf(
         &self,
         x: &TensorView<'_>,
@@ -124,9 +130,8 @@ impl ScopedContext<'_> {
         importance: Option<&TensorView<'_>>,
         run: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
-        let run = |importance: Option<&[u8]>| match self.stats(x)?.first_non_finite {
-            Some(index) => Err(Error::NotFinite { index }),
-            None => run(&QuantizeGguf { format, x, importance }),
+        let run = |importance: Option<&[u8]>| {
+            with_default_float_env(|| self.with_sound_job(QuantizeGguf { format, x, importance }, run))
         };
         let Some(importance) = importance else { return run(None) };
         expect_dtype_of("importance", DType::F32, importance.dtype())?;
@@ -143,12 +148,52 @@ impl ScopedContext<'_> {
             }) {
                 Some((column, value)) => Err(Error::InvalidSetting {
                     name: "importance",
-                    value: alloc::format!("{value} for column {column}"),
+                    value: format!("{value} for column {column}"),
                     expected: "finite numbers of 0 or more",
                 }),
                 None => run(Some(columns)),
             }
         })
+    }
+
+    /// Has `run` do what `job` does, once it is known that every block will be finite.
+    fn with_sound_job<R>(&self, job: QuantizeGguf<'_>, run: impl FnOnce(&dyn Job) -> Result<R>) -> Result<R> {
+        let (QuantizeGguf { format, x, importance }, stats) = (job, self.stats(job.x)?);
+        if let Some(index) = stats.first_non_finite {
+            return Err(Error::NotFinite { index });
+        }
+        let amax = stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.max(-min) as f32);
+        let too_large = |what| Error::ValueTooLarge {
+            what,
+            format: format.name(),
+            instead: "MXFP4 or a plain float type, whose range is wider",
+        };
+        let [safe, hopeless] = limits::magnitude_limits(format, importance.is_some());
+        if amax > hopeless {
+            return Err(too_large(format!("the magnitude {amax}")));
+        }
+        let mut usable;
+        let job = match importance.filter(|columns| !limits::are_usable(format, columns, amax)) {
+            Some(columns) => {
+                usable = allocate::reserve(columns.len())?;
+                usable.extend_from_slice(columns);
+                limits::make_usable(format, &mut usable, amax);
+                QuantizeGguf { importance: Some(&usable), ..job }
+            }
+            None => job,
+        };
+        if amax <= safe {
+            return run(&job);
+        }
+        // Only its search can tell whether a block fits, and the output must stay untouched if one does not.
+        let blocks =
+            self.run_into_tensor(&job, Storage::onnx(DType::U8), blocks_of(x.describe(), format)?.shape())?;
+        match limits::first_overflow(format, blocks.as_bytes()) {
+            Some(block) => {
+                Err(too_large(format!("a value in the block from element {}", block * format.block_len())))
+            }
+            None => run(&Map { op: Elementwise::COPY, x: &blocks.try_view()? }),
+        }
     }
 
     /// Calls `work` on the bytes of `x`, or on those of a copy if it is not contiguous.

@@ -5,7 +5,9 @@ use alloc::string::ToString;
 use narrowcast_types::{Grouping, Storage};
 
 use super::expect_dtype_of;
-use super::quantize::{Blocking, check_tensor_scale, dequantize_job, given_tensor_scale, refuse_search};
+use super::quantize::{
+    Blocking, check_tensor_scale, dequantize_job, given_tensor_scale, refuse_search, scales_can_overflow,
+};
 use crate::engine::scale::{BlockQuantize, PlannedDequantize, PlannedQuantize, RowKernels, Scaling};
 use crate::tensor::layout::check_len;
 use crate::{
@@ -67,8 +69,8 @@ impl ScopedContext<'_> {
         options: QuantizeOptions,
     ) -> Result<QuantizePlan> {
         refuse_search(scheme, "another for a plan; two-level or ratio can dequantize what a search gave")?;
-        if scheme.axis != -1 {
-            let expected = "-1, since the blocks of a plan run along its rows";
+        if !matches!(scheme.axis, -1 | 1) {
+            let expected = "-1 or 1, since the blocks of a plan run along its rows";
             return Err(Error::InvalidSetting { name: "axis", value: scheme.axis.to_string(), expected });
         }
         let Blocking { grid, .. } = Blocking::new("Quantize", values, &[1, row_len], scheme)?;
@@ -127,7 +129,8 @@ impl QuantizePlan {
     /// # Errors
     ///
     /// If a buffer has the wrong type, `values` is not whole rows, or an output does not have exactly the bytes
-    /// that [`byte_lens`](Self::byte_lens) gives. Nothing is then written.
+    /// that [`byte_lens`](Self::byte_lens) gives. If the scales are f16, and a value is too large for one. Nothing is
+    /// then written.
     #[inline]
     #[expect(clippy::type_complexity, reason = "it is the two outputs")]
     pub fn quantize<'c, 's, T: Element, C: Slot, S: Slot>(
@@ -139,6 +142,9 @@ impl QuantizePlan {
         let types = [T::DTYPE, C::Element::DTYPE, S::Element::DTYPE];
         let count = self.check(types, [size_of_val(values), size_of_val(codes), size_of_val(scales)])?;
         let (values, Scheme { element, scale_dtype, .. }) = (bytemuck::cast_slice(values), self.scheme);
+        if scales_can_overflow(self.scheme, self.values) {
+            self.check_range(values, count)?;
+        }
         let outs = ((scales, Storage::onnx(scale_dtype)), (codes, Storage::onnx(element)));
         let (scales, codes) = match self.kernels_for(count) {
             Some(kernels) => self.context.run_into_pair(&PlannedQuantize { kernels, values, count }, outs)?,
@@ -216,6 +222,12 @@ impl QuantizePlan {
     #[inline(always)]
     fn kernels_for(&self, count: usize) -> Option<&RowKernels> {
         self.short.as_ref().filter(|(_, most)| (1..=*most).contains(&count)).map(|(kernels, _)| kernels)
+    }
+
+    #[inline(never)]
+    fn check_range(&self, values: &[u8], count: usize) -> Result<()> {
+        let x = TensorView::flat(values, Storage::onnx(self.values), count);
+        self.context.tensor_scale(&x, self.scheme, None).map(drop)
     }
 
     /// `count` elements as a matrix, and its blocks.

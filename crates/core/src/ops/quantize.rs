@@ -33,6 +33,10 @@ impl Blocking {
             }
             (BlockShape::Row | BlockShape::Group(_), scales @ [_, ..]) => {
                 let axis = resolve_axis(scheme.axis, shape.len())?;
+                if scheme.scale_rule == ScaleRule::Search && axis + 1 != shape.len() {
+                    let (value, expected) = (scheme.axis.to_string(), "the last axis, for the search rule");
+                    return Err(Error::InvalidSetting { name: "axis", value, expected });
+                }
                 let block = if let BlockShape::Group(len) = scheme.block { len } else { usize::MAX };
                 // Even a row of no elements has a scale.
                 scales[axis] = if scheme.block == BlockShape::Row { 1 } else { shape[axis].div_ceil(block) };
@@ -78,7 +82,8 @@ pub(super) fn invalid(name: &'static str, value: Option<f32>, expected: &'static
 impl ScopedContext<'_> {
     /// Finds a scale for each block of `x`, and the nearest code for each element under that scale as stored.
     ///
-    /// A block with a NaN or an infinity gets a NaN scale and zero codes. Sub-byte codes are packed.
+    /// A code whose value would overflow the type of `x` gives way to the next smaller. A block with a NaN or an
+    /// infinity gets a NaN scale and zero codes. Sub-byte codes are packed.
     ///
     /// ```
     /// use narrowcast::{DType, QuantizeOptions, Scheme, TensorView};
@@ -94,7 +99,7 @@ impl ScopedContext<'_> {
     /// # Errors
     ///
     /// If `x` is not f32, f16 or bf16, the scheme is invalid or needs an axis that `x` lacks, or the options do not
-    /// suit its rule.
+    /// suit its rule. If the scales are f16, and a value is too large for one.
     pub fn quantize(
         &self,
         x: &TensorView<'_>,
@@ -125,7 +130,8 @@ impl ScopedContext<'_> {
     }
 
     /// Like [`quantize`](Self::quantize), into tensors of the types and shapes that
-    /// [`infer::quantize`](crate::infer::quantize) gives. It returns the tensor's scale, if the rule has one.
+    /// [`infer::quantize`](crate::infer::quantize) gives. It returns the tensor's scale, if the rule has one. To fill
+    /// part of such a tensor, give its scale in `options`.
     ///
     /// # Errors
     ///
@@ -158,20 +164,22 @@ impl ScopedContext<'_> {
         Ok(tensor_scale)
     }
 
-    /// The scale of the two-level rule: the one `given`, or else that of the largest finite magnitude of `x`.
+    /// The scale of the two-level rule: the one `given`, or else that of the largest finite magnitude of `x`. It also
+    /// refuses values that no scale of the scheme can hold.
     pub(super) fn tensor_scale(
         &self,
         x: &TensorView<'_>,
         scheme: Scheme,
         given: Option<f32>,
     ) -> Result<Option<f32>> {
-        if given.is_some() || !scheme.has_tensor_scale() {
+        if given.is_some() || !(scheme.has_tensor_scale() || scales_can_overflow(scheme, x.dtype())) {
             return Ok(given);
         }
         with_default_float_env(|| {
             let stats = self.stats(x)?;
             let amax = stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.max(-min) as f32);
-            Ok(Some(narrowcast_scalar::tensor_scale(scheme, amax)))
+            check_magnitude(amax, scheme)?;
+            Ok(scheme.has_tensor_scale().then(|| narrowcast_scalar::tensor_scale(scheme, amax)))
         })
     }
 
@@ -194,6 +202,22 @@ impl ScopedContext<'_> {
         out.expect(out.dtype(), q.codes.shape())?;
         self.run_into(&job, out)
     }
+}
+
+/// Whether a finite value of this type can be too large for the scheme's scales.
+pub(super) fn scales_can_overflow(scheme: Scheme, values: DType) -> bool {
+    scheme.scale_dtype == DType::F16 && values != DType::F16
+}
+
+pub(super) fn check_magnitude(amax: f32, scheme: Scheme) -> Result<()> {
+    if scheme.scale_dtype == DType::F16 && narrowcast_scalar::overflows_scale(amax, scheme) {
+        return Err(Error::ValueTooLarge {
+            what: format!("the magnitude {amax}"),
+            format: "a scale of float16",
+            instead: "a scale_dtype of bfloat16 or float32",
+        });
+    }
+    Ok(())
 }
 
 /// The tensor's scale, if the options settle it.

@@ -1,9 +1,11 @@
 //! The scale rules on their own, for callers that find the largest magnitudes themselves.
 
+use core::ops::RangeInclusive;
+
 use narrowcast_dispatch::with_default_float_env;
 use narrowcast_types::{Output, Storage};
 
-use super::quantize::{check_tensor_scale, given_tensor_scale, invalid, refuse_search};
+use super::quantize::{check_magnitude, check_tensor_scale, given_tensor_scale, invalid, refuse_search};
 use crate::{QuantizeOptions, Result, Scheme};
 
 /// The scale that [`quantize`](crate::quantize) gives a tensor whose largest finite magnitude is `amax`, under
@@ -23,6 +25,26 @@ pub fn tensor_scale(amax: f32, scheme: Scheme) -> Result<f32> {
     Ok(scale.expect("a magnitude settles it"))
 }
 
+/// The largest magnitudes that values may have, to be quantized well under a `tensor_scale` that was not found from them.
+///
+/// Larger values are clamped. If even the largest is below the range, they lose their precision or become zeros.
+///
+/// ```
+/// assert_eq!(narrowcast::tensor_amax_range(0.5, narrowcast::Scheme::NVFP4)?, 0.0234375..=1392.0);
+/// # Ok::<(), narrowcast::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the scheme is invalid or has no such scale, or `tensor_scale` is not a positive normal number.
+pub fn tensor_amax_range(tensor_scale: f32, scheme: Scheme) -> Result<RangeInclusive<f32>> {
+    scheme.validate()?;
+    given_tensor_scale(scheme, QuantizeOptions::new().tensor_scale(Some(tensor_scale)))?;
+    let [least, greatest] =
+        with_default_float_env(|| narrowcast_scalar::held_magnitudes(scheme, tensor_scale));
+    Ok(least..=greatest)
+}
+
 /// The scale that [`quantize`](crate::quantize) stores for a block whose largest magnitude is `amax`.
 ///
 /// The scheme's type of scale holds the result exactly. It is NaN if `amax` is not finite. The two-level rule needs
@@ -38,7 +60,8 @@ pub fn tensor_scale(amax: f32, scheme: Scheme) -> Result<f32> {
 ///
 /// # Errors
 ///
-/// If the scheme is invalid or searches, `amax` is negative, or `tensor_scale` does not suit the rule.
+/// If the scheme is invalid or searches, `amax` is negative or too large for a scale of f16, or `tensor_scale` does
+/// not suit the rule.
 pub fn block_scale(amax: f32, scheme: Scheme, tensor_scale: Option<f32>) -> Result<f32> {
     scheme.validate()?;
     refuse_search(scheme, "one that needs only the largest magnitude")?;
@@ -47,6 +70,7 @@ pub fn block_scale(amax: f32, scheme: Scheme, tensor_scale: Option<f32>) -> Resu
         if amax < 0.0 {
             return Err(invalid("amax", Some(amax), "a magnitude, which is not negative"));
         }
+        check_magnitude(amax, scheme)?;
         let mut code = [0; 8];
         let out = Output::new(&mut code[..Storage::onnx(scheme.scale_dtype).size()]);
         narrowcast_scalar::block_scales(&[amax], out, scheme, tensor_scale.unwrap_or(1.0));

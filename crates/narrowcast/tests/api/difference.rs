@@ -89,3 +89,54 @@ fn nothing_has_no_difference_and_other_shapes_are_refused() {
     let error = narrowcast::difference(&empty, &[1f32][..].into()).unwrap_err();
     assert!(error.to_string().contains("[3, 0] and [1]"), "{error}");
 }
+
+#[test]
+fn integers_of_64_bits_lose_nothing() {
+    const EDGE: i64 = 1 << 53;
+    let largest = |reference: TensorView<'_>, x: TensorView<'_>| {
+        let found = scalar().difference(&reference, &x).unwrap();
+        assert!(contexts().all(|context| context.difference(&reference, &x).unwrap() == found));
+        assert_eq!(found.squared_error, found.max_abs_error.powi(2));
+        found.max_abs_error
+    };
+    assert_eq!(largest([5, EDGE][..].into(), [5, EDGE + 1][..].into()), 1.0);
+    assert_eq!(largest([i64::MIN][..].into(), [i64::MIN + 3][..].into()), 3.0);
+    assert_eq!(largest([u64::MAX][..].into(), [u64::MAX - 2][..].into()), 2.0);
+    assert_eq!(largest([i64::MAX][..].into(), [1u64 << 63][..].into()), 1.0);
+    assert_eq!(largest([i64::MIN][..].into(), [u64::MAX][..].into()), 1.5 * 2f64.powi(64));
+    assert_eq!(largest([EDGE as f64][..].into(), [EDGE + 1][..].into()), 1.0);
+    assert_eq!(largest([u64::MAX][..].into(), [2f32.powi(64)][..].into()), 1.0);
+    let strided = TensorView::new(&[EDGE + 1, 9, 0, 9], &[2, 2]).unwrap().slice_axis(1, 0..1).unwrap();
+    assert_eq!(largest(strided, TensorView::new(&[EDGE, 0], &[2, 1]).unwrap()), 1.0);
+}
+
+#[test]
+fn errors_are_true_over_the_whole_range_of_f64() {
+    let near =
+        |found: f64, expected: f64| assert!((found / expected - 1.0).abs() < 1e-12, "{found} for {expected}");
+    let of = |reference: &[f64], x: &[f64]| {
+        let found = scalar().difference(&reference.into(), &x.into()).unwrap();
+        assert!(contexts().all(|context| context.difference(&reference.into(), &x.into()).unwrap() == found));
+        found
+    };
+    for size in [1e200, 1e-200, 1e307, 1e153, 1e-136, 1e-160, f64::from_bits(4), 1.0] {
+        let found = of(&[4.0 * size; 5000], &[5.0 * size; 5000]);
+        near(found.relative_error(), 0.25);
+        near(found.rms_error(5000), size);
+        // Pieces that are each in range can leave it together.
+        let mut merged = Difference::default();
+        (0..400).for_each(|_| merged.merge(of(&[4.0 * size, 0.0], &[5.0 * size, 0.0])));
+        near(merged.relative_error(), 0.25);
+        near(merged.rms_error(400), size);
+    }
+    near(of(&[f64::MAX], &[f64::MIN]).relative_error(), 2.0);
+    near(of(&[1e100, 0.0], &[1e100, 1e-100]).relative_error(), 1e-200);
+    near(of(&[1e200, 0.0], &[1e200, 1e-200]).rms_error(1), 1e-200);
+    assert_eq!(
+        [of(&[0.0], &[1e-200]), of(&[0.0], &[0.0])].map(|found| found.relative_error()),
+        [f64::INFINITY, 0.0]
+    );
+    for len in 1..2000 {
+        assert_eq!(of(&[0.0], &[3.0]).rms_error(len), (9.0 / len as f64).sqrt());
+    }
+}

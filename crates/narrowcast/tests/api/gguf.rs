@@ -10,8 +10,10 @@ use crate::support::*;
 const VALUES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
 /// Stretches of 16 values, each of one kind: ordinary, zeros, equal, ties, one sign, or with an outlier.
-fn hard_values(rng: &mut Rng, count: usize, dtype: DType) -> Vec<u8> {
-    let exponents = if dtype == DType::F16 { -24..6 } else { -149..118 };
+fn hard_values(rng: &mut Rng, count: usize, dtype: DType, format: GgufFormat) -> Vec<u8> {
+    // Larger values would be refused.
+    let top = if format == GgufFormat::MXFP4 { 118 } else { 7 };
+    let exponents = if dtype == DType::F16 { -24..6 } else { -149..top };
     let (mut values, mut size) = (Vec::new(), 1.0);
     while values.len() < count {
         if rng.random_ratio(1, 24) {
@@ -42,7 +44,7 @@ fn the_bytes_depend_on_no_backend_thread_or_stride() {
         let (dtype, shape) =
             (*VALUES.choose(rng).unwrap(), vec![rng.random_range(0..3), 1 + seed as usize % 7, row_len]);
         let layout = Layout::with_shape(rng, dtype, shape);
-        let buffer = hard_values(rng, layout.buffer_len, dtype);
+        let buffer = hard_values(rng, layout.buffer_len, dtype, format);
         let columns: Vec<f32> = (0..row_len).map(|_| rng.random_range(-2f32..9.0).max(0.0).powi(4)).collect();
         let importance = (seed % 2 == 1).then(|| TensorView::from(&columns[..]));
         let dense = layout.dense(&buffer);

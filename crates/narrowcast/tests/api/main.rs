@@ -8,6 +8,7 @@ mod edges;
 mod elements;
 mod environment;
 mod errors;
+mod extremes;
 mod fake_quantize;
 mod gguf;
 mod handing_back;

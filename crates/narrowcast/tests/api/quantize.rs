@@ -101,6 +101,11 @@ fn the_scale_rules_alone_give_the_scales_of_quantize() {
         schemes.into_iter().flat_map(|s| [0.0, 1e-40, 0.3, 7.0, 1e30, f32::INFINITY].map(|a| (s, a)))
     {
         let tensor_amax = (scheme.scale_rule == TwoLevel).then_some(9.0);
+        if scheme.scale_dtype == F16 && amax == 1e30 {
+            let refusal = narrowcast::block_scale(amax, scheme, None).unwrap_err();
+            assert_eq!(narrowcast::quantize(&[-amax][..].into(), scheme, DEFAULT).unwrap_err(), refusal);
+            continue;
+        }
         let whole = quantized(&[-amax; 128], &[1, 128], scheme, DEFAULT.tensor_amax(tensor_amax));
         assert_eq!(
             tensor_amax.map(|amax| narrowcast::tensor_scale(amax, scheme).unwrap()),

@@ -61,10 +61,26 @@ fn other_schemes_are_refused_by_name() {
         (searching.element(DType::I8).validate().unwrap_err(), "int8"),
         (searching.block(BlockShape::Row).validate().unwrap_err(), "Row"),
         (searching.block(BlockShape::Group(1025)).validate().unwrap_err(), "at most 1024"),
-        (searching.axis(0).validate().unwrap_err(), "axis 0"),
+        (searching.axis(-2).validate().unwrap_err(), "axis -2"),
+        (infer::quantize(DType::F32, &[4, 4], searching.axis(0)).unwrap_err(), "the last axis"),
         (plan_quantize(searching, DType::F32, 128, OPTIONS).unwrap_err(), "search"),
         (block_scale(1.0, searching, None).unwrap_err(), "search"),
     ] {
         assert!(error.to_string().contains(words), "{error}");
     }
+}
+
+#[test]
+fn the_last_axis_may_be_counted_from_the_front() {
+    let values: Vec<f32> = (0..4 * 48).map(|index| (index as f32).sin()).collect();
+    for (shape, axis) in [(&[4, 48][..], 1), (&[192], 0), (&[2, 2, 48], 2)] {
+        let (x, scheme) =
+            (TensorView::new(&values, shape).unwrap(), Scheme::NVFP4.scale_rule(ScaleRule::Search));
+        let [front, back] = [axis, -1].map(|axis| fake_quantize(&x, scheme.axis(axis), OPTIONS).unwrap());
+        assert_eq!(front.as_bytes(), back.as_bytes());
+    }
+    assert_eq!(
+        plan_quantize(Scheme::MXFP4.axis(1), DType::F32, 64, OPTIONS).unwrap().byte_lens(1),
+        Ok((32, 2))
+    );
 }

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bits;
 mod direct;
+pub mod limits;
 mod searched;
 mod searches;
 

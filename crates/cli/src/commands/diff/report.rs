@@ -76,11 +76,9 @@ impl Errors {
             sums.merge(part);
             count += len;
         }
-        let root_of_ratio =
-            |to: f64| if sums.squared_error == 0.0 { 0.0 } else { (sums.squared_error / to).sqrt() };
         Self {
-            relative_error: root_of_ratio(sums.squared_reference),
-            rms_error: root_of_ratio(count as f64),
+            relative_error: sums.relative_error(),
+            rms_error: sums.rms_error(count),
             max_abs_error: sums.max_abs_error,
             non_finite_count: sums.non_finite_count,
         }

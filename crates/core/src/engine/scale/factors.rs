@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use narrowcast_dispatch::{Backend, Traffic, conversion};
+use narrowcast_dispatch::{Backend, Traffic, any_reaches, conversion};
 use narrowcast_types::{Factors, Output, Run, Storage};
 
 use super::grid::{Grid, Place};
@@ -41,23 +41,53 @@ pub struct Decoded {
     backend: Backend,
     planes: Planes,
     held: Range<usize>,
+    /// A scale to look out for, and whether any so far has reached it.
+    watch: Option<(f32, bool)>,
 }
 
 impl Decoded {
     pub fn new(backend: Backend) -> Self {
-        Self { backend, planes: Planes([[0.0; HELD]; 2]), held: 0..0 }
+        Self::watching(backend, None)
+    }
+
+    /// It looks out for scales from `limit` on.
+    pub fn watching(backend: Backend, limit: Option<f32>) -> Self {
+        Self {
+            backend,
+            planes: Planes([[0.0; HELD]; 2]),
+            held: 0..0,
+            watch: limit.map(|limit| (limit, false)),
+        }
+    }
+
+    pub fn has_reached_limit(&self) -> bool {
+        matches!(self.watch, Some((_, true)))
     }
 
     /// The factors of `blocks`, or of as many as it can hold.
     pub fn get(&mut self, stored: &Stored<'_>, blocks: Range<usize>, group: usize) -> Factors<'_> {
+        self.get_watched(stored, blocks, group).0
+    }
+
+    /// Like `get`, with [`has_reached_limit`](Self::has_reached_limit).
+    pub fn get_watched(
+        &mut self,
+        stored: &Stored<'_>,
+        blocks: Range<usize>,
+        group: usize,
+    ) -> (Factors<'_>, bool) {
         // Packed zero points are read from the start of a byte.
         let first = stored.first + ((blocks.start - stored.first) & !7);
         let end = blocks.end.min(first + HELD);
         if blocks.start < self.held.start || end > self.held.end {
             self.held = first..(first + HELD).min(stored.first + stored.scales.len());
             self.decode(stored, self.held.start - stored.first..self.held.end - stored.first);
+            if let Some((limit, is_reached)) = &mut self.watch {
+                *is_reached |= any_reaches(&self.planes.0[0][..self.held.len()], *limit);
+            }
         }
-        self.planes.factors(blocks.start - self.held.start..end - self.held.start, group, stored)
+        let own = blocks.start - self.held.start..end - self.held.start;
+        (self.planes.factors(own, group, stored), self.has_reached_limit())
     }
 
     fn decode(&mut self, stored: &Stored<'_>, range: Range<usize>) {

@@ -72,6 +72,25 @@ impl Scaling {
         Window::open(backend, x, (conversion(x.dtype(), from.dtype()), from), scratch, work);
     }
 
+    /// Maps a run that starts at the tensor's element `first`.
+    #[inline]
+    fn apply<'o>(
+        self,
+        backend: Backend,
+        run: Run<'_, 'o>,
+        factors: Factors<'_>,
+        first: usize,
+        traffic: &Traffic<'o>,
+    ) {
+        match self {
+            Self::Dequantize => backend.dequantize(run, factors, traffic),
+            Self::Quantize(encoding) => backend.quantize(run, factors, encoding, traffic),
+            Self::Stochastic(quantize, bits) => {
+                quantize(backend, run, factors, bits.skip(first as u64), traffic)
+            }
+        }
+    }
+
     /// What an element costs, for [`Volume::or_work`](narrowcast_dispatch::Volume::or_work). A core quantizes 5 to
     /// 7 elements a nanosecond, and dequantizes about 10.
     fn cost(self) -> usize {
@@ -140,7 +159,8 @@ fn streams_well(run: &Run<'_, '_>) -> bool {
 
 /// What a run is scaled by.
 enum Under<'a> {
-    Factors(Factors<'a>),
+    /// With whether a code may overflow under them.
+    Factors(Factors<'a>, bool),
     Tables(&'a LookupTables, &'a [u8]),
 }
 
@@ -158,7 +178,11 @@ struct Walker<'a, 'x> {
 impl<'a, 'x> Walker<'a, 'x> {
     #[inline]
     fn new(backend: Backend, op: Scaling, x: &'a mut Window<'x>, grid: Grid, to: Storage) -> Self {
-        Self { backend, op, x, grid, to, decoded: Decoded::new(backend), expanded: None }
+        let has_own_scales =
+            matches!(op, Scaling::Quantize(Encoding { is_bounded: true, .. }) | Scaling::Stochastic(..));
+        let safe_scale =
+            has_own_scales.then(|| narrowcast_scalar::safe_scale([x.storage.dtype(), to.dtype()]));
+        Self { backend, op, x, grid, to, decoded: Decoded::watching(backend, safe_scale), expanded: None }
     }
 
     /// Maps the elements `range`, which starts at a multiple of eight.
@@ -191,29 +215,27 @@ impl<'a, 'x> Walker<'a, 'x> {
                 match lookup.as_mut().and_then(|lookup| lookup.get(stored, &mut self.decoded, &blocks)) {
                     Some((tables, keys)) => (Under::Tables(tables, keys), covered(keys.len())),
                     None => {
-                        let factors = self.decoded.get(stored, blocks, width);
-                        (Under::Factors(factors), covered(factors.scales.len()))
+                        let (factors, may_overflow) = self.decoded.get_watched(stored, blocks, width);
+                        (Under::Factors(factors, may_overflow), covered(factors.scales.len()))
                     }
                 }
             } else {
                 let count = range.len().min(if is_direct { quantum } else { expansion });
                 let expanded = self.expanded.get_or_insert_with(Expanded::new);
                 let factors = expanded.get(grid, stored, &mut self.decoded, range.start..range.start + count);
-                (Under::Factors(factors), count)
+                (Under::Factors(factors, self.decoded.has_reached_limit()), count)
             };
             let (src, count) = self.x.show(range.start..range.start + count);
             let run = Run { src, from, dst: out.take_front(to.bytes(count)), to, count };
             let traffic = if streams_well(&run) { traffic } else { &cached };
-            match (under, self.op) {
-                (Under::Tables(tables, keys), _) => tables.dequantize(run, keys, width, traffic),
-                (Under::Factors(factors), Scaling::Dequantize) => {
-                    self.backend.dequantize(run, factors, traffic)
-                }
-                (Under::Factors(factors), Scaling::Quantize(encoding)) => {
-                    self.backend.quantize(run, factors, encoding, traffic)
-                }
-                (Under::Factors(factors), Scaling::Stochastic(quantize, bits)) => {
-                    quantize(self.backend, run, factors, bits.skip(range.start as u64), traffic)
+            let (backend, op) = (self.backend, self.op);
+            match under {
+                Under::Tables(tables, keys) => tables.dequantize(run, keys, width, traffic),
+                Under::Factors(factors, false) => op.apply(backend, run, factors, range.start, traffic),
+                Under::Factors(factors, true) => {
+                    backend.keeping_finite(run, factors, &mut |run, factors, offset| {
+                        op.apply(backend, run, factors, range.start + offset, &cached);
+                    })
                 }
             }
             range.start += count;
