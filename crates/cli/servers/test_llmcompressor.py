@@ -35,7 +35,7 @@ def meaning(folder, model):
     return config
 
 
-@pytest.mark.parametrize("source", ["llama", "qwen3"], indirect=True)
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
 @pytest.mark.parametrize("scheme", PRESETS)
 def test_the_configs_and_the_tensors_match(source, scheme, tmp_path):
     narrowcast("quantize", "--scheme", scheme, source, tmp_path / "ours")

@@ -169,6 +169,9 @@ pub struct Quantize {
     /// Also quantize what vLLM and SGLang load but transformers does not, such as experts in nvfp4 or fp8-block
     #[arg(long)]
     pub servers_only: bool,
+    /// Also quantize what transformers loads but vLLM or SGLang does not, such as a part of a fused layer
+    #[arg(long, conflicts_with = "servers_only")]
+    pub transformers_only: bool,
     #[command(flatten)]
     pub writing: Writing,
 }

@@ -82,7 +82,7 @@ def test_a_cast_pipeline_draws_what_diffusers_own_cast_does(published, variant, 
 
 
 def test_the_linear_layers_of_a_pipeline_are_known(published, tmp_path):
-    rows = report("quantize", "--scheme", "int8-row", published, tmp_path / "q")["tensors"]
+    rows = report("quantize", "--scheme", "int8-row", "--servers-only", published, tmp_path / "q")["tensors"]
     blocks = diffusers.PixArtTransformer2DModel.from_pretrained(published / "transformer").transformer_blocks
     linear = {name for name, layer in blocks.named_modules() if isinstance(layer, torch.nn.Linear)}
     quantized = {row["name"] for row in rows if row["action"] == "quantize"}

@@ -34,7 +34,9 @@ def source():
 @pytest.fixture(scope="module", params=SCHEMES)
 def pair(request, source, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    narrowcast("quantize", "--scheme", request.param, source, folder / "ours")
+    # 128 does not divide this model's width, which servers need in blocks.
+    options = ["--transformers-only"] if request.param == "fp8-block" else []
+    narrowcast("quantize", "--scheme", request.param, *options, source, folder / "ours")
     convert_with_compressed_tensors(source, request.param, folder / "theirs")
     yield folder / "ours", folder / "theirs"
     shutil.rmtree(folder)

@@ -55,13 +55,13 @@ def test_what_loads_is_what_was_written(architecture, scheme, ignore, tmp_path, 
     is_mixture, is_packed = architecture in ("qwen3_moe", "mixtral"), "4" in scheme
     is_refused = is_mixture and (scheme in ("nvfp4", "int8-row") or (is_packed and bool(ignore)))
     paths = tmp_path / "source", tmp_path / "quantized"
-    printed = narrowcast("quantize", "--scheme", scheme, *ignore, *paths, status=2 if is_refused else 0)
+    options = ["--transformers-only", "--scheme", scheme, *ignore]
+    if architecture == "gpt2":
+        assert "no weight could be quantized" in narrowcast("quantize", *options, *paths, status=2)
+        options += ["--include", "c_attn", "--include", "c_fc", "--include", "c_proj"]
+    printed = narrowcast("quantize", *options, *paths, status=2 if is_refused else 0)
     if is_refused:
         assert "FP8 scheme" in printed and not paths[1].exists()
-        return
-    if architecture == "gpt2":
-        assert "no weight could be quantized" in printed
-        assert same_bits(logits(load(tmp_path / "quantized")), logits(model.eval()))
         return
     dequantize(tmp_path / "quantized", tmp_path / "plain")
     quantized, plain = (logits(load(tmp_path / name, auto)) for name in ("quantized", "plain"))
@@ -114,6 +114,21 @@ def test_the_call_that_users_make_works_with_no_forward_before_it(call, scheme, 
     assert same_bits(quantized, plain) and not same_bits(quantized, source)
 
 
+@pytest.mark.parametrize("scheme", ["nvfp4", "mxfp4", "mxfp8"])
+def test_whisper_takes_the_float32_features_that_its_processor_gives(scheme, tmp_path):
+    auto = transformers.AutoModelForSpeechSeq2Seq
+    torch.manual_seed(0)
+    auto.from_config(transformers.AutoConfig.for_model("whisper", **WHISPER)).save_pretrained(tmp_path / "source")
+    narrowcast("quantize", "--strict", "--scheme", scheme, tmp_path / "source", tmp_path / "quantized")
+    features = transformers.WhisperFeatureExtractor()(
+        torch.randn(5120).numpy(), sampling_rate=16000, max_length=5120, return_tensors="pt"
+    ).input_features
+    source, quantized = (
+        load(tmp_path / name, auto).generate(features, **SCORED).logits[0] for name in ("source", "quantized")
+    )
+    assert 0 < (quantized - source).norm() < 0.4 * source.norm()
+
+
 @pytest.mark.parametrize("scheme", ["fp8-row", "nvfp4"])
 @pytest.mark.parametrize("architecture", ["llama", "llama4_text", "bert"])
 def test_a_loader_that_keeps_the_weights_packed_finds_each_in_its_place(architecture, scheme, tmp_path):
@@ -139,13 +154,15 @@ def test_models_of_other_types_run(scheme, dtype, tmp_path):
     expected = logits(model.eval()).float()
     for name in ("quantized", "cast"):
         assert (logits(load(tmp_path / name)) - expected).norm() < 0.4 * expected.norm()
+    # SGLang runs mxfp4 only in bfloat16.
+    assert load(tmp_path / "quantized").dtype == (torch.bfloat16 if scheme == "mxfp4" else dtype)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_an_included_head_and_embedding_load(scheme, tmp_path):
     config = transformers.AutoConfig.for_model("llama", **DECODER, tie_word_embeddings=False)
     CAUSAL.from_config(config, dtype=torch.bfloat16).save_pretrained(tmp_path / "source")
-    options = "--scheme", scheme, "--include", "lm_head", "--include", "embed_tokens"
+    options = "--transformers-only", "--scheme", scheme, "--include", "lm_head", "--include", "embed_tokens"
     assert "Quantized 16 weights" in narrowcast("quantize", *options, tmp_path / "source", tmp_path / "quantized")
     dequantize(tmp_path / "quantized", tmp_path / "plain")
     assert same_bits(*(logits(load(tmp_path / name)) for name in ("quantized", "plain")))

@@ -33,6 +33,20 @@ pub fn model_type(model: &Model) -> Option<&str> {
     model.config.as_ref()?.get("model_type")?.as_str()
 }
 
+/// The model's own type, and that of the language model within it.
+pub fn model_types(model: &Model) -> impl Iterator<Item = &str> {
+    let inner = model.config.as_ref().and_then(|config| config.get("text_config")?["model_type"].as_str());
+    model_type(model).into_iter().chain(inner)
+}
+
+/// Whether it is a language model with no encoder, which is what servers mostly run.
+pub fn is_decoder(model: &Model) -> bool {
+    let class = model.config.as_ref().and_then(|config| config.get("architectures")?[0].as_str());
+    let ends = ["ForCausalLM", "LMHeadModel", "ForConditionalGeneration"];
+    class.is_some_and(|class| ends.iter().any(|end| class.ends_with(end)))
+        && flag(model, "is_encoder_decoder") != Some(true)
+}
+
 /// The class of a model of diffusers, which has no `model_type`.
 pub fn diffusers_class(model: &Model) -> Option<&str> {
     model.config.as_ref()?.get("_class_name")?.as_str().filter(|_| model_type(model).is_none())
@@ -53,9 +67,10 @@ pub fn dtype(model: &Model) -> Option<DType> {
     DTYPE_KEYS.iter().find_map(|&key| model.config.as_ref()?.get(key)?.as_str()?.parse().ok())
 }
 
-/// transformers widens scales of one byte to bfloat16, and so runs a model that has them only in that type.
-pub fn needs_bf16(scales: DType) -> bool {
-    scales.bits() == 8
+/// SGLang's kernel for MXFP4 runs only in bfloat16. A model whose inputs are tokens can change its type unnoticed, but
+/// the code that feeds sound or images to any other would fail.
+pub fn needs_bf16(model: &Model, codes: DType, scales: DType) -> bool {
+    (codes, scales) == (DType::F4E2M1, DType::F8E8M0) && is_decoder(model)
 }
 
 /// Rewrites the type of the weights, also for the parts of a model with several.

@@ -6,6 +6,7 @@ use crate::files::model::Model;
 
 /// Besides those that have `embed` in their own name.
 const EMBEDDINGS: &str = "wte wpe shared relative_attention_bias tok_emb pos_emb";
+const OF_TOKENS: &str = "embed_tokens embed_in tok_embeddings word_embeddings wte";
 const HEADS: &str = "lm_head embed_out classifier score qa_outputs output_projection vocab_projector head \
     predictions.decoder lm_head.decoder";
 const ROUTERS: &str = "mlp.gate block_sparse_moe.gate moe.gate router router.layer shared_expert_gate";
@@ -18,6 +19,10 @@ pub enum Kind {
     Head,
     Router,
     Conv1D,
+}
+
+pub fn is_token_embedding(layer: &str) -> bool {
+    ends_in(OF_TOKENS, layer)
 }
 
 pub fn kind(model: &Model, layer: &str) -> Option<Kind> {

@@ -53,10 +53,12 @@ const FUSED: [(&str, &str); 6] = [
     ("w1 w3", "gate_up_proj w13"),
     ("q_a_proj kv_a_proj_with_mqa", "fused_qkv_a_proj fused_qkv_a_proj_with_mqa"),
 ];
+/// Models whose shared expert SGLang loads as one more of the routed ones, whatever the config says of each.
+const WITH_JOINED_EXPERTS: &str = "glm4_moe glm4v_moe";
 /// How the names of the image and sound encoders of a language model start.
 pub const TOWERS: [&str; 3] = ["vision", "visual", "audio"];
 
-fn lists(list: &str, name: &str) -> bool {
+pub(super) fn lists(list: &str, name: &str) -> bool {
     list.split_whitespace().any(|entry| entry == name)
 }
 
@@ -117,6 +119,10 @@ pub fn is_reworked(model_type: &str) -> bool {
 
 pub fn cannot_load_packed(model_type: &str) -> bool {
     lists(NEVER_PACKED, model_type)
+}
+
+pub fn joins_shared_experts(model_type: &str) -> bool {
+    lists(WITH_JOINED_EXPERTS, model_type)
 }
 
 pub fn unlisted_layers(model_type: &str) -> impl Iterator<Item = &str> {

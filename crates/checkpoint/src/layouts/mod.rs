@@ -8,6 +8,7 @@ mod keys;
 pub mod kinds;
 pub mod linear;
 pub mod llama4;
+pub mod misread;
 pub mod pattern;
 pub mod recognise;
 pub mod stated;

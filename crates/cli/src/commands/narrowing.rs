@@ -14,7 +14,7 @@ use crate::terminal::{counted, listed};
 pub const MOST_LOSS: f64 = 0.1;
 
 pub fn is_lossy(difference: &Difference) -> bool {
-    difference.squared_error > MOST_LOSS.powi(2) * difference.squared_reference
+    difference.relative_error() > MOST_LOSS
 }
 
 /// Fills `bytes` with `x` in the type `to`.

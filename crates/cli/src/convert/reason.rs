@@ -51,6 +51,12 @@ pub enum Reason<'a> {
     },
     ExpertBesidePlain,
     ExpertInBlocks,
+    FusedWithPlain,
+    PartialBlocks,
+    Misread {
+        #[serde(skip)]
+        server: &'a str,
+    },
     Restacked,
 }
 
@@ -110,6 +116,13 @@ impl fmt::Display for Reason<'_> {
             Self::RowLength { group } => return write!(f, "groups of {group} do not divide the rows"),
             Self::ExpertBesidePlain => "expert beside one that stays plain",
             Self::ExpertInBlocks => "expert, which transformers cannot load in blocks; see --servers-only",
+            Self::FusedWithPlain => "servers fuse it with a layer that stays plain; see --transformers-only",
+            Self::PartialBlocks => {
+                "servers need whole blocks of 128 x 128; use fp8-row, or see --transformers-only"
+            }
+            Self::Misread { server } => {
+                return write!(f, "{server} would not load it as written; see --transformers-only");
+            }
             Self::Restacked => "expert, which a plain Llama 4 keeps in a stack",
         })
     }

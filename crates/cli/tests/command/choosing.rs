@@ -56,15 +56,47 @@ fn include_adds_layers_and_ignore_wins() {
     assert_eq!(with("--include m --ignore mixer"), ["embedding", "head", "ignored", "linear", "included"]);
     assert_eq!(with("--include lm_head"), ["embedding", "included", "unknown_layer", "linear", "tower"]);
     let hopeless = "quantize --scheme int8-row --include mixer --ignore mixer --dry-run in out";
-    place.says(hopeless, 0, &["--include mixer quantizes nothing", "matches --ignore"]);
+    place.says(hopeless, 2, &["--include mixer quantizes nothing", "matches --ignore", "--allow unmatched"]);
+}
+
+#[test]
+fn include_is_refused_where_a_loader_would_misread_the_layer() {
+    let run = |model_type: &str, class: &str, layer: &str, option: &str, status| {
+        let config = json!({"model_type": model_type, "architectures": [class]}).to_string();
+        let command = format!("quantize --scheme fp8-row --dry-run --include {layer} {option} in out");
+        model(&config, &matrices([layer, "a.fc1"])).run(&command, status)
+    };
+    for (model_type, class, layer) in [
+        ("llama", "LlamaForCausalLM", "model.embed_tokens"),
+        ("mixtral", "MixtralForCausalLM", "a.block_sparse_moe.gate"),
+        ("gpt2", "GPT2LMHeadModel", "h.0.mlp.c_fc"),
+    ] {
+        let printed = run(model_type, class, layer, "--no-sync", 2);
+        assert!(
+            [layer, "--transformers-only", "--allow unloadable"].iter().all(|text| printed.contains(text))
+        );
+        run(model_type, class, layer, "--strict --transformers-only", 0);
+        assert!(run(model_type, class, layer, "--allow unloadable", 0).contains("warning"));
+    }
+    assert!(run("swin", "SwinModel", "a.fc2", "--transformers-only", 2).contains("transformers reworks"));
+    for (model_type, class, layer) in [
+        ("bert", "BertModel", "embeddings.word_embeddings"),
+        ("bert", "BertForMaskedLM", "embeddings.position_embeddings"),
+        ("t5", "T5ForConditionalGeneration", "shared"),
+        ("llama", "LlamaForCausalLM", "lm_head"),
+    ] {
+        run(model_type, class, layer, "--strict", 0);
+    }
 }
 
 #[test]
 fn the_layers_of_diffusers_transformers_are_known() {
     let layers = ["b.attn.to_q", "b.attn.to_out.0", "b.attn.add_k_proj", "b.ff.net.0.proj", "b.ff.net.2"];
     let place = model(r#"{"_class_name": "FluxTransformer2DModel"}"#, &matrices(layers));
-    assert_eq!(reasons(&place, "quantize --scheme fp8-row"), ["linear"; 5]);
-    place.says("quantize --scheme fp8-row in out", 0, &["diffusers does not load compressed-tensors"]);
+    assert_eq!(reasons(&place, "quantize --scheme fp8-row --strict --servers-only"), ["linear"; 5]);
+    let refusal = ["diffusers does not load compressed-tensors", "--servers-only", "--allow unloadable"];
+    place.says("quantize --scheme fp8-row in out", 2, &refusal);
+    place.says("quantize --scheme fp8-row --transformers-only in out", 2, &refusal);
 }
 
 #[test]
@@ -86,10 +118,11 @@ fn cast_leaves_what_is_ignored() {
 fn from_one_scheme_to_another_is_as_through_a_plain_copy() {
     let place = Place::with_model(2);
     for (from, to) in SCHEMES.iter().zip(SCHEMES.iter().cycle().skip(3)) {
-        place.run(&format!("quantize --force --scheme {from} in first"), 0);
+        place.run(&format!("quantize --force --transformers-only --scheme {from} in first"), 0);
         place.run("dequantize --force first plain", 0);
         for (input, output) in [("first", "direct"), ("plain", "expected")] {
-            place.run(&format!("quantize --force --scheme {to} --ignore layers.1 {input} {output}"), 0);
+            let options = format!("--force --transformers-only --scheme {to} --ignore layers.1");
+            place.run(&format!("quantize {options} {input} {output}"), 0);
         }
         assert!(place.load("direct") == place.load("expected"), "{from} to {to}");
         assert_eq!(place.json("direct/config.json"), place.json("expected/config.json"));

@@ -11,7 +11,10 @@ fn round_trip(weight: &Part, scheme: &str) -> Vec<u8> {
     let scheme = match scheme {
         "mxfp4" => Scheme::MXFP4.scale_rule(ScaleRule::Even),
         "mxfp8" => Scheme::MXFP8.scale_rule(ScaleRule::RCeil),
-        "int4-group" => Scheme::INT4_GROUP.block(BlockShape::Group(64)).scale_dtype(DType::BF16).scale_rule(ScaleRule::Search),
+        "int4-group" => Scheme::INT4_GROUP
+            .block(BlockShape::Group(64))
+            .scale_dtype(DType::BF16)
+            .scale_rule(ScaleRule::Search),
         _ => scheme.parse::<Scheme>().unwrap().scale_dtype(DType::BF16),
     };
     let quantized = narrowcast::quantize(&weight.as_bf16(), scheme, QuantizeOptions::new()).unwrap();
@@ -141,10 +144,18 @@ fn groups_must_divide_the_rows() {
         &["192 columns", "k_proj", "try 64"],
     );
     place.says("quantize --scheme fp8-row --group-size 64 in out", 2, &["is for int4-group"]);
-    place.says("quantize --scheme int4-group --group-size 96 in out", 0, &["int4-group of 96"]);
+    place.says(
+        "quantize --scheme int4-group --group-size 96 --transformers-only in out",
+        0,
+        &["int4-group of 96"],
+    );
     assert_eq!(place.load("out")["model.layers.0.self_attn.k_proj.weight_scale"].1, [64, 2]);
     place.save("odd.safetensors", &parts([("up_proj.weight", random_bf16(&[2, 40], 0))]));
-    place.says("quantize --scheme mxfp4 odd.safetensors odd", 2, &["no weight could be", "groups of 32 do not divide"]);
+    place.says(
+        "quantize --scheme mxfp4 odd.safetensors odd",
+        2,
+        &["no weight could be", "groups of 32 do not divide"],
+    );
     assert!(!place.path("odd").exists());
 }
 
@@ -226,7 +237,7 @@ fn values_lost_to_zero_are_counted_and_the_worst_tensors_named() {
 fn cast_leaves_codes_and_their_scales_alone() {
     for scheme in SCHEMES {
         let place = Place::with_model(1);
-        place.run(&format!("quantize --scheme {scheme} in q"), 0);
+        place.run(&format!("quantize --transformers-only --scheme {scheme} in q"), 0);
         place.says("cast --to float8_e4m3fn q out", 2, &["would pass for codes"]);
         place.says("cast --to f32 q out", 0, &["1 tensor ", "2 quantized weights"]);
         let (mut before, mut after) = (place.load("q"), place.load("out"));

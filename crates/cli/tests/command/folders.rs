@@ -33,7 +33,11 @@ fn further_weights_are_scanned_and_cast() {
 
         place.write(&path, "damaged");
         assert_eq!(place.scan("in", 1)["problems"][0]["kind"], "unreadable_file");
-        place.says("cast --force --to f16 in out", 2, &[&format!("cannot cast {name}"), "truncated", "--allow partial"]);
+        place.says(
+            "cast --force --to f16 in out",
+            2,
+            &[&format!("cannot cast {name}"), "truncated", "--allow partial"],
+        );
         place.run("cast --force --allow partial --to f16 in out", 0);
         assert_eq!(place.read(&format!("out/{name}")), b"damaged");
     }

@@ -9,7 +9,8 @@ use crate::support::*;
 #[test]
 fn their_checkpoints_scan_and_dequantize_to_the_same_bits() {
     for (format, schemes) in [("format_1", 6), ("format_2", 8)] {
-        let fixtures = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(format)).unwrap();
+        let fixtures =
+            fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(format)).unwrap();
         let fixtures = Vec::from_iter(fixtures.map(|entry| entry.unwrap().path()));
         assert_eq!(fixtures.len(), schemes);
         for fixture in fixtures {

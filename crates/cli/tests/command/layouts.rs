@@ -295,11 +295,17 @@ fn nvfp4_that_may_be_swizzled_is_refused() {
 #[test]
 fn valid_scales_that_differ_from_the_declared_block_are_not_damage() {
     let config = |side| json!({"quant_method": "fp8", "weight_block_size": [side, side]});
-    let table = parts([("engram.embed.weight", fp8(&[64, 64])), ("engram.embed.scale", e8m0(Dtype::F8_E8M0, &[64, 2]))]);
+    let table = parts([
+        ("engram.embed.weight", fp8(&[64, 64])),
+        ("engram.embed.scale", e8m0(Dtype::F8_E8M0, &[64, 2])),
+    ]);
     is_read(&model(&table, config(32)), parts([("engram.embed.weight", all(&[64, 64], 0.5))]));
 
     let with_rows = |rows| {
-        let shard = parts([("qkv_proj.weight", fp8(&[384, 256])), ("qkv_proj.weight_scale_inv", all(&[rows, 2], 1.0))]);
+        let shard = parts([
+            ("qkv_proj.weight", fp8(&[384, 256])),
+            ("qkv_proj.weight_scale_inv", all(&[rows, 2], 1.0)),
+        ]);
         model(&shard, config(128))
     };
     with_rows(4).says("scan in", 0, &["0 problems and 1 warning", "4 rows of block scales"]);

@@ -19,7 +19,10 @@ fn a_models_one_file_comes_with_its_config_and_tokenizer_and_nothing_else() {
         }
         place.run(&format!("quantize --scheme fp8-row in/{name} out"), 0);
         place.run("quantize --scheme fp8-row in whole", 0);
-        assert_eq!(place.list("out").join(" "), "config.json generation_config.json model.safetensors tokenizer.json");
+        assert_eq!(
+            place.list("out").join(" "),
+            "config.json generation_config.json model.safetensors tokenizer.json"
+        );
         assert_eq!(place.json("out/config.json"), place.json("whole/config.json"));
         assert_eq!(place.load("out"), place.load("whole"));
         place.run(&format!("cast --to f16 in/{name} alone/x.safetensors"), 0);
@@ -56,7 +59,11 @@ fn one_shard_is_not_a_model() {
     let place = Place::with_model(1);
     place.save("model-00001-of-00002.safetensors", &weights());
     for shard in ["in/1.safetensors", "model-00001-of-00002.safetensors"] {
-        for command in ["cast --to f16 {} out", "quantize --scheme nvfp4 {} out", "quantize --scheme nvfp4 {} q.safetensors"] {
+        for command in [
+            "cast --to f16 {} out",
+            "quantize --scheme nvfp4 {} out",
+            "quantize --scheme nvfp4 {} q.safetensors",
+        ] {
             place.says(&command.replace("{}", shard), 2, &["one shard of several", "--allow partial"]);
         }
         place.run(&format!("cast --force --to f16 {shard} half.safetensors"), 0);
@@ -69,7 +76,11 @@ fn mistrals_own_format_is_not_quantized() {
     place.save("in/consolidated.safetensors", &weights());
     place.write("in/params.json", "{}");
     for input in ["in", "in/consolidated.safetensors"] {
-        place.says(&format!("quantize --scheme fp8-row {input} out"), 2, &["params.json", "--allow unloadable"]);
+        place.says(
+            &format!("quantize --scheme fp8-row {input} out"),
+            2,
+            &["params.json", "--allow unloadable"],
+        );
         place.run(&format!("cast --force --to f16 {input} half"), 0);
         assert_eq!(place.list("half"), ["consolidated.safetensors", "params.json"]);
     }

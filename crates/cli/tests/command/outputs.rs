@@ -142,7 +142,10 @@ fn only_the_same_job_resumes() {
         let place = cut_short_in(nvfp4, true, "");
         change(&place);
         let printed = place.run(command, 0);
-        assert!(printed.contains(cause) && printed.contains("starting again") && !printed.contains("Kept"), "{printed}");
+        assert!(
+            printed.contains(cause) && printed.contains("starting again") && !printed.contains("Kept"),
+            "{printed}"
+        );
         place.run(&command.replace(" out", " fresh"), 0);
         assert!(place.load("out") == place.load("fresh"));
     }

@@ -42,7 +42,7 @@ fn every_component_is_cast_and_the_rest_is_copied() {
 #[test]
 fn each_component_gets_its_own_config() {
     let place = pipeline();
-    let report = place.report("quantize --scheme fp8-row in q", 0);
+    let report = place.report("quantize --scheme fp8-row --servers-only in q", 0);
     assert_eq!(
         columns(&report["tensors"], ["reason"]).concat(),
         ["linear", "linear", "linear", "autoencoder"]
@@ -80,7 +80,11 @@ fn an_old_variant_stays_only_under_a_config_that_fits_it() {
     place.run("cast --to f32 --strict --force in out", 0);
     assert_eq!(place.list("out/transformer"), ["config.json", FP16, USUAL]);
     place.write("in/transformer/config.json", r#"{"_class_name": "Another"}"#);
-    place.says("cast --to f32 --force in out", 2, &[&format!("{FP16} is of another model"), "--allow unloadable"]);
+    place.says(
+        "cast --to f32 --force in out",
+        2,
+        &[&format!("{FP16} is of another model"), "--allow unloadable"],
+    );
 }
 
 #[test]
@@ -99,12 +103,19 @@ fn an_adapter_is_not_taken_for_its_component() {
     place.write("in/unet/diffusion_pytorch_model.bin", "weights");
     place.save("in/unet/pytorch_lora_weights.safetensors", &lora);
     place.says("cast --to f32 in/unet out", 2, &["diffusion_pytorch_model.bin", "is not its model"]);
-    place.says("cast --to f32 in out", 2, &["unet/diffusion_pytorch_model.bin is not safetensors", "--allow partial"]);
+    place.says(
+        "cast --to f32 in out",
+        2,
+        &["unet/diffusion_pytorch_model.bin is not safetensors", "--allow partial"],
+    );
     place.run("cast --to f32 --allow partial in out", 0);
     assert_eq!(place.list("out/unet"), place.list("in/unet"));
 
     // Beside weights that can be read, it is a file of its own and no shard of theirs.
-    place.save("in/vae/pytorch_lora_weights.safetensors", &parts([("a.to_q.weight", random_bf16(&[2, 2], 0))]));
+    place.save(
+        "in/vae/pytorch_lora_weights.safetensors",
+        &parts([("a.to_q.weight", random_bf16(&[2, 2], 0))]),
+    );
     place.says("cast --to f32 in/vae vae", 0, &["Cast 2 tensors"]);
 }
 

@@ -19,7 +19,8 @@ fn types(place: &Place, folder: &str) -> Vec<Dtype> {
 #[test]
 fn what_overflows_a_wide_type_is_refused() {
     let config = json!({"model_type": "bert", "dtype": "float32"});
-    let place = model(&parts([("a", floats(&[2], &[1.0; 2])), ("mask", floats(&[2], &[-1e30, 0.0]))]), config);
+    let place =
+        model(&parts([("a", floats(&[2], &[1.0; 2])), ("mask", floats(&[2], &[-1e30, 0.0]))]), config);
     place.says("cast --to f16 in out", 2, &["mask", "bf16", "--allow overflow"]);
     assert!(!place.path("out").exists());
     // A loader would overflow it just the same, if the config named f16.
@@ -80,10 +81,16 @@ fn training_state_is_copied() {
     let moment = || floats(&[2], &[1e-12, 1.0]);
     for weights in ["model.safetensors", "mine.safetensors"] {
         let place = Place::new();
-        place.save(&format!("in/{weights}"), &parts([("a", floats(&[1], &[1.0])), ("optimizer.a.m", moment())]));
+        place.save(
+            &format!("in/{weights}"),
+            &parts([("a", floats(&[1], &[1.0])), ("optimizer.a.m", moment())]),
+        );
         let files = [
             ("optimizer.safetensors", parts([("a", moment())])),
-            ("checkpoint-5/state.safetensors", parts([("0.exp_avg_sq", moment()), ("0.step", floats(&[], &[1e5]))])),
+            (
+                "checkpoint-5/state.safetensors",
+                parts([("0.exp_avg_sq", moment()), ("0.step", floats(&[], &[1e5]))]),
+            ),
         ];
         files.iter().for_each(|(name, shard)| place.save(&format!("in/{name}"), shard));
         place.says("cast --strict --to f16 in out", 0, &["Cast 1 tensor", "they hold training state"]);
@@ -92,20 +99,30 @@ fn training_state_is_copied() {
             assert_eq!(place.read(&format!("out/{name}")), place.read(&format!("in/{name}")));
         }
         assert_eq!(place.scan("in", 0)["summary"]["files"], 3);
-        place.says("cast --to f16 in/optimizer.safetensors half", 2, &["training state", "--allow precision"]);
+        place.says(
+            "cast --to f16 in/optimizer.safetensors half",
+            2,
+            &["training state", "--allow precision"],
+        );
     }
 }
 
 #[test]
 fn dequantize_gives_the_models_own_type() {
     for (dtype, name) in [(Dtype::F32, "float32"), (Dtype::F16, "float16"), (Dtype::BF16, "bfloat16")] {
-        let shard = parts([("norm.weight", filled(dtype, &[32], 0x3D)), ("up_proj.weight", filled(dtype, &[4, 32], 0x3D))]);
+        let shard = parts([
+            ("norm.weight", filled(dtype, &[32], 0x3D)),
+            ("up_proj.weight", filled(dtype, &[4, 32], 0x3D)),
+        ]);
         let place = model(&shard, json!({"model_type": "llama", "dtype": name}));
         for scheme in ["fp8-row", "nvfp4"] {
             place.run(&format!("quantize --force --scheme {scheme} in q"), 0);
             place.says("dequantize --force q out", 0, &[name]);
             assert_eq!(place.load("out")["norm.weight"], shard["norm.weight"]);
-            assert_eq!((types(&place, "out"), &place.json("out/config.json")["dtype"]), (vec![dtype; 2], &json!(name)));
+            assert_eq!(
+                (types(&place, "out"), &place.json("out/config.json")["dtype"]),
+                (vec![dtype; 2], &json!(name))
+            );
         }
     }
 }
@@ -113,7 +130,8 @@ fn dequantize_gives_the_models_own_type() {
 #[test]
 fn dequantize_refuses_what_f16_cannot_hold() {
     for (scale, kind) in [(1e9, "overflow"), (1e-9, "precision")] {
-        let weight = [("x.weight", filled(Dtype::F8_E4M3, &[2, 1], 0x38)), ("x.weight_scale", floats(&[], &[scale]))];
+        let weight =
+            [("x.weight", filled(Dtype::F8_E4M3, &[2, 1], 0x38)), ("x.weight_scale", floats(&[], &[scale]))];
         let place = model(&parts(weight), json!({}));
         place.says("dequantize --to f16 in out", 2, &["x.weight", "bf16", &format!("--allow {kind}")]);
         place.run("dequantize --strict --to bf16 in out", 0);
@@ -149,7 +167,10 @@ fn only_a_mask_may_be_infinite_in_a_model_that_is_quantized() {
         ("up_proj.bias", f32::INFINITY, 2),
         ("attn.mask", f32::NEG_INFINITY, 0),
     ] {
-        let place = model(&parts([(name, floats(&[1], &[value])), ("up_proj.weight", floats(&[1, 1], &[1.0]))]), json!({}));
+        let place = model(
+            &parts([(name, floats(&[1], &[value])), ("up_proj.weight", floats(&[1, 1], &[1.0]))]),
+            json!({}),
+        );
         assert_eq!(place.run("quantize --scheme fp8-row in out", status).contains(name), status == 2);
     }
 }

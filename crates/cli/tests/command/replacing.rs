@@ -43,7 +43,9 @@ fn only_what_belongs_to_the_old_model_is_removed() {
 #[test]
 fn a_new_file_has_the_permissions_of_the_old_one() {
     let place = one_file();
-    for (paths, file) in [("in out", "out/model.safetensors"), ("in/model.safetensors x.safetensors", "x.safetensors")] {
+    for (paths, file) in
+        [("in out", "out/model.safetensors"), ("in/model.safetensors x.safetensors", "x.safetensors")]
+    {
         place.run(&format!("cast --to f16 {paths}"), 0);
         for old in [0o600, 0o664, 0o440] {
             set_mode(&place, file, old);
@@ -70,7 +72,9 @@ fn a_private_input_gives_a_private_output() {
 
 #[test]
 fn a_link_stays_and_its_target_is_replaced() {
-    for (paths, link) in [("in out", "out/model.safetensors"), ("in/model.safetensors out/x.safetensors", "out/x.safetensors")] {
+    for (paths, link) in
+        [("in out", "out/model.safetensors"), ("in/model.safetensors out/x.safetensors", "out/x.safetensors")]
+    {
         let place = one_file();
         place.write("disk/weights", "old");
         set_mode(&place, "disk/weights", 0o600);
@@ -81,7 +85,10 @@ fn a_link_stays_and_its_target_is_replaced() {
         place.run(&format!("cast --force --to f32 {paths}"), 0);
         assert!(place.path(link).is_symlink());
         assert_eq!(place.load(link), place.load("in"));
-        assert_eq!((place.list("disk").join(" "), mode(&place, "disk/weights")), ("latest weights".into(), 0o600));
+        assert_eq!(
+            (place.list("disk").join(" "), mode(&place, "disk/weights")),
+            ("latest weights".into(), 0o600)
+        );
     }
 }
 
@@ -92,12 +99,17 @@ fn a_link_that_is_only_removed_leaves_its_target() {
     fs::create_dir(place.path("out")).unwrap();
     symlink("../disk/shard", place.path("out/model-00001-of-00001.safetensors")).unwrap();
     place.run("cast --force --to f16 in out", 0);
-    assert_eq!((place.list("out").join(" "), place.read("disk/shard")), ("config.json model.safetensors".into(), b"old".into()));
+    assert_eq!(
+        (place.list("out").join(" "), place.read("disk/shard")),
+        ("config.json model.safetensors".into(), b"old".into())
+    );
 }
 
 #[test]
 fn links_that_cannot_be_written_through_are_refused() {
-    for (targets, cause) in [(["same", "same"], "the same file"), (["config.json", "x"], "loop"), (["../in", "x"], "the input")] {
+    for (targets, cause) in
+        [(["same", "same"], "the same file"), (["config.json", "x"], "loop"), (["../in", "x"], "the input")]
+    {
         let place = one_file();
         fs::create_dir(place.path("out")).unwrap();
         symlink(targets[0], place.path("out/config.json")).unwrap();

@@ -38,7 +38,7 @@ fn a_dry_run_writes_nothing_and_tells_what_a_real_one_does() {
             [real["tensors"].take(), real["files"].take()]
         );
     }
-    }
+}
 
 #[test]
 fn a_dry_run_fails_where_out_cannot_be_written() {
@@ -46,7 +46,9 @@ fn a_dry_run_fails_where_out_cannot_be_written() {
     place.run("cast --to f32 in old", 0);
     place.write("file", "");
     fs::create_dir_all(place.path("odd/config.json")).unwrap();
-    for (out, cause) in [("old", "--force"), ("file", "cannot write"), ("file/out", "cannot write"), ("odd", "a folder")] {
+    for (out, cause) in
+        [("old", "--force"), ("file", "cannot write"), ("file/out", "cannot write"), ("odd", "a folder")]
+    {
         place.says(&format!("cast --to f32 --dry-run in {out}"), 2, &[cause]);
         place.says(&format!("cast --to f32 in {out}"), 2, &[cause]);
     }
@@ -60,8 +62,16 @@ fn a_dry_run_fails_where_out_cannot_be_written() {
 fn scan_and_diff_show_the_worst_and_the_rest_on_request() {
     let place = Place::new();
     let side = |scale: f32| {
-        let value = |index: usize| if index < 30 { f32::NAN } else { index as f32 + index.pow(2) as f32 * scale };
-        (0..100).map(|index| (format!("t{index:02}"), floats(&[1], &[if scale == 0.0 { index as f32 } else { value(index) }]))).collect()
+        let value =
+            |index: usize| if index < 30 { f32::NAN } else { index as f32 + index.pow(2) as f32 * scale };
+        (0..100)
+            .map(|index| {
+                (
+                    format!("t{index:02}"),
+                    floats(&[1], &[if scale == 0.0 { index as f32 } else { value(index) }]),
+                )
+            })
+            .collect()
     };
     place.save("a.safetensors", &side(0.0));
     place.save("b.safetensors", &side(1.0));
@@ -107,7 +117,9 @@ fn a_refusal_leaves_the_output_as_it_was_and_names_its_override() {
         let allow = format!("--allow {kind}");
         place.run("cast --to f32 --force in old", 0);
         let before = (place.list("old"), place.load("old"));
-        for (options, phrase) in [("--allow layout", &*allow), (&format!("{allow} --strict"), "nothing was written")] {
+        for (options, phrase) in
+            [("--allow layout", &*allow), (&format!("{allow} --strict"), "nothing was written")]
+        {
             place.says(&format!("{command} new/out {options}"), 2, &[cause, phrase]);
             assert!(!place.path("new").exists(), "{command}");
             place.says(&format!("{command} old --force {options}"), 2, &[cause]);
@@ -115,6 +127,10 @@ fn a_refusal_leaves_the_output_as_it_was_and_names_its_override() {
         }
         place.says(&format!("{command} old --force --allow layout,{kind}"), 0, &["warning: ", cause]);
     }
-    place.says("quantize --scheme fp8-row --ignore q_proj --ignore k_proj in out", 2, &["no weight could be"]);
+    place.says(
+        "quantize --scheme fp8-row --ignore q_proj --ignore k_proj in out",
+        2,
+        &["no weight could be"],
+    );
     place.run("quantize --strict --scheme nvfp4 in out", 0);
 }

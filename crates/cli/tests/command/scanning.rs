@@ -42,7 +42,7 @@ fn each_way_that_a_scale_can_be_damaged() {
     let (layer, scale) = ("model.layers.0.self_attn.k_proj", "model.layers.0.self_attn.k_proj.weight_scale");
     for scheme in SCHEMES {
         let place = Place::with_model(1);
-        place.run(&format!("quantize --scheme {scheme} in q"), 0);
+        place.run(&format!("quantize --transformers-only --scheme {scheme} in q"), 0);
         assert_eq!(place.scan("q", 0)["summary"]["quantized_weights"], 2);
         let sound = place.load("q/1.safetensors");
         let codes = format!("{layer}.{}", if scheme.contains('8') { "weight" } else { "weight_packed" });

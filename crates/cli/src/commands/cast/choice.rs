@@ -6,7 +6,7 @@ use narrowcast_checkpoint::files::json::Object;
 use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::{Spec, Tensor};
 use narrowcast_checkpoint::files::training::is_state_tensor;
-use narrowcast_checkpoint::layouts::config::{self, set_dtype, state_dtype};
+use narrowcast_checkpoint::layouts::config::{self, needs_bf16, set_dtype, state_dtype};
 use narrowcast_checkpoint::layouts::recognise::{Recognised, recognise};
 use narrowcast_checkpoint::values::main_type;
 
@@ -45,8 +45,11 @@ pub fn change<'a>(
     let mut config = model.config.clone();
     if let Some(config) = &mut config {
         let has = |reason| decisions.iter().any(|decision| decision.1 == reason);
+        let mut weights = quantized.weights.values().flatten();
+        let is_bound =
+            to != DType::BF16 && weights.any(|weight| needs_bf16(model, weight.codes.1, weight.scales.1));
         match () {
-            () if !has(Reason::Float) && has(Reason::Ignored) => {}
+            () if is_bound || (!has(Reason::Float) && has(Reason::Ignored)) => {}
             // No model computes in float8, so its loader should go on as it did.
             () if to.bits() == 8 || !trial.may_load_in(model, &decisions, guard)? => {
                 keep_dtype(model, config, own_type)

@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use narrowcast::{BlockShape, DType, ScaleRule, Scheme};
+use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::Spec;
 use narrowcast_checkpoint::layouts::config::needs_bf16;
 use narrowcast_checkpoint::layouts::written;
@@ -86,8 +87,8 @@ impl Format {
         self.scheme.scale_rule == ScaleRule::Search
     }
 
-    pub fn needs_bf16(self) -> bool {
-        needs_bf16(self.scheme.scale_dtype)
+    pub fn needs_bf16(self, model: &Model) -> bool {
+        needs_bf16(model, self.scheme.element, self.scheme.scale_dtype)
     }
 
     /// The length that must divide a row.
@@ -182,9 +183,15 @@ impl Format {
     }
 }
 
+impl fmt::Display for SchemeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().unwrap_or_default().get_name())
+    }
+}
+
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name.to_possible_value().unwrap_or_default().get_name())?;
+        self.name.fmt(f)?;
         self.group()
             .filter(|_| self.name == SchemeName::Int4Group)
             .map_or(Ok(()), |group| write!(f, " of {group}"))

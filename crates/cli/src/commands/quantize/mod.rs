@@ -4,12 +4,14 @@ mod choice;
 mod eligibility;
 mod error;
 mod format;
+mod included;
 mod input;
-mod loaders;
 mod rows;
+mod servers;
 mod summary;
 mod targets;
 mod task;
+mod transformers;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,20 +19,17 @@ use anyhow::{Result, bail, ensure};
 use narrowcast::DType;
 use narrowcast_checkpoint::files::json::Object;
 use narrowcast_checkpoint::files::model::Model;
-use narrowcast_checkpoint::layouts::config::{
-    QUANTIZATION, dtype, model_type, remove_quantization, set_dtype,
-};
+use narrowcast_checkpoint::layouts::config::{QUANTIZATION, dtype, remove_quantization, set_dtype};
 use narrowcast_checkpoint::layouts::llama4;
-use narrowcast_checkpoint::layouts::pattern::Pattern;
 use narrowcast_checkpoint::values::Values;
 
-use self::choice::{Choice, Decision};
+use self::choice::Choice;
 use self::format::Format;
 use self::summary::Summary;
 use self::targets::Targets;
 use super::dequantize::Dequantize;
 use super::{Verdict, patterns};
-use crate::arguments::{self, Fault};
+use crate::arguments;
 use crate::convert::task::Step;
 use crate::convert::{Change, Conversion, Guard, Reason};
 use crate::workers::Workers;
@@ -51,8 +50,11 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     let mut choices =
         Vec::from_iter(unstacked.iter().zip(&values).map(|(model, all)| Choice::new(model, all, arguments)));
     let format = Format::new(arguments, &Vec::from_iter(choices.iter().flat_map(Choice::quantized_specs)))?;
-    choices.iter_mut().try_for_each(|choice| choice.fit(format, arguments.servers_only))?;
-    arguments.include.iter().try_for_each(|pattern| check_include(pattern, &choices, &mut guard))?;
+    choices.iter_mut().try_for_each(|choice| choice.fit(format, arguments, &mut guard))?;
+    arguments
+        .include
+        .iter()
+        .try_for_each(|pattern| included::check_pattern(pattern, &choices, &mut guard))?;
     check_some_are_quantized(&choices)?;
 
     let mut models = Vec::new();
@@ -60,10 +62,7 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
         if choice.quantized.is_empty() {
             models.push(copy(choice, model));
         } else {
-            loaders::warnings(choice, format, arguments.servers_only)
-                .iter()
-                .for_each(|warning| guard.warn(warning));
-            models.push(change(choice, &format, &mut guard));
+            models.push(change(choice, &format, arguments, &mut guard));
         }
     }
     let summary = Summary::new(&choices, format);
@@ -72,26 +71,6 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     Conversion { writing, checkpoint, command, models, companions: Vec::new(), files }
         .run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
-}
-
-fn check_include(pattern: &Pattern, choices: &[Choice<'_>], guard: &mut Guard<'_>) -> Result<()> {
-    let matches = |model, (values, _): &Decision<'_>| patterns::matches(pattern, model, &values.spec().name);
-    if choices.iter().any(|choice| choice.quantized.iter().any(|decision| matches(choice.model, decision))) {
-        return Ok(());
-    }
-    let left = choices.iter().flat_map(|choice| choice.left.iter().map(|decision| (choice.model, decision)));
-    // A weight explains more than the bias beside it.
-    let example = left
-        .filter(|&(model, decision)| matches(model, decision))
-        .min_by_key(|(_, (values, _))| values.spec().shape.len() < 2);
-    let cause = match example {
-        Some((model, (values, reason))) => {
-            let name = model.full_name(&values.spec().name);
-            format!("--include {pattern} quantizes nothing: `{name}` stays as it is ({reason})")
-        }
-        None => format!("--include {pattern} matches no layer"),
-    };
-    guard.refuse(Fault::Unmatched, cause)
 }
 
 fn check_some_are_quantized(choices: &[Choice<'_>]) -> Result<()> {
@@ -125,27 +104,42 @@ fn copy<'a>(choice: &Choice<'a>, stored: &'a Model) -> Change<'a> {
     Change::none(stored, |tensor| reasons.get(&tensor.spec.name).copied().unwrap_or(Reason::Scale))
 }
 
-fn change<'a>(choice: &Choice<'a>, format: &'a Format, guard: &mut Guard<'_>) -> Change<'a> {
+fn change<'a>(
+    choice: &Choice<'a>,
+    format: &'a Format,
+    arguments: &arguments::Quantize,
+    guard: &mut Guard<'_>,
+) -> Change<'a> {
     let (mut steps, mut left) = (task::steps(&choice.quantized, format), choice.left.clone());
     left.sort_by_key(|(values, _)| &values.spec().name);
     steps.extend(left.into_iter().map(|(values, reason)| match values {
         Values::Plain(tensor) => Step::keep(tensor, reason),
         Values::Quantized(..) => Step::new(Dequantize::weight(values), reason),
     }));
-    Change { model: choice.model, steps, config: Some(config(choice, *format, guard)), is_requantized: true }
+    Change {
+        model: choice.model,
+        steps,
+        config: Some(config(choice, *format, arguments, guard)),
+        is_requantized: true,
+    }
 }
 
-fn config(choice: &Choice<'_>, format: Format, guard: &mut Guard<'_>) -> Object {
+fn config(
+    choice: &Choice<'_>,
+    format: Format,
+    arguments: &arguments::Quantize,
+    guard: &mut Guard<'_>,
+) -> Object {
     let (model, mut all) = (choice.model, choice.quantized.iter().chain(&choice.left));
     let mut config = model.config.clone().unwrap_or_default();
     remove_quantization(&mut config);
     let read_as = all.find(|(values, _)| values.is_quantized()).map(|(values, _)| values.spec().dtype);
     read_as.into_iter().for_each(|dtype| set_dtype(&mut config, dtype));
     config.insert(QUANTIZATION.into(), format.config(&Targets::new(choice)));
-    if format.needs_bf16() && model_type(model).is_some() {
+    if format.needs_bf16(model) && !arguments.transformers_only {
         if dtype(model) != Some(DType::BF16) {
             guard.warn(format_args!(
-                "the config will say bfloat16, the only type in which transformers runs {format}"
+                "the config will say bfloat16, the only type in which SGLang runs {format}; see --transformers-only"
             ));
             config.entry("dtype").or_insert("".into());
         }
@@ -159,6 +153,7 @@ fn command(arguments: &arguments::Quantize, format: Format) -> String {
     let mut text = format!("quantize --scheme {format}{}", patterns::spelled("--ignore", &arguments.ignore));
     text.push_str(&patterns::spelled("--include", &arguments.include));
     text.extend(arguments.servers_only.then_some(" --servers-only"));
+    text.extend(arguments.transformers_only.then_some(" --transformers-only"));
     text.extend(format.searches().then_some(" --scale-rule search"));
     text
 }

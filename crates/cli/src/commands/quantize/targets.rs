@@ -35,6 +35,10 @@ impl Targets {
                 .insert(ignore::target(layer));
         }
 
+        // Granite's stacks have other names in its checkpoints than in the servers.
+        if choice.left.iter().any(|(values, _)| values.spec().name.ends_with("_moe.input_linear.weight")) {
+            left.push("experts");
+        }
         let is_vit = left.iter().chain(&quantized).any(|layer| is_vit_attention(layer));
         let renamed = |layers: &[&str]| {
             Vec::from_iter(layers.iter().filter(|_| is_vit).flat_map(|layer| vit_names(layer)))
