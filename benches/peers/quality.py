@@ -20,7 +20,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 COMMAND = Path(__file__).resolve().parents[2] / "target/release/narrowcast"
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-160m"]
 EIGHT_BITS = ["int8-row", "fp8-tensor", "fp8-row", "fp8-block", "mxfp8"]
-FOUR_BITS = ["nvfp4 --scale-rule search", "nvfp4", "int4-group --scale-rule search", "int4-group", "mxfp4"]
+FOUR_BITS = ["nvfp4", "nvfp4 --scale-rule plain", "int4-group", "int4-group --scale-rule plain", "mxfp4"]
 WINDOW = 512
 
 

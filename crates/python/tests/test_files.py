@@ -1,7 +1,11 @@
 """`save` and `load`. The command's tests compare `load` with the command, in each layout."""
 
+import errno
 import json
+import os
 import pickle
+import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,3 +132,67 @@ def test_what_cannot_be_saved_is_named_and_the_old_file_stays(tmp_path):
         nc.save(tmp_path / "nowhere/q.safetensors", {})
     assert list(nc.load(path)) == ["old"]
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_replaced_file_keeps_its_mode_and_its_link(tmp_path):
+    nc.save(target := tmp_path / "target.safetensors", {"old": [1]})
+    target.chmod(0o600)
+    (link := tmp_path / "link.safetensors").symlink_to(target.name)
+    nc.save(link, {"new": [2]})
+    assert link.is_symlink() and list(nc.load(target)) == ["new"]
+    assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_interrupt_leaves_the_old_file(tmp_path):
+    nc.save(path := tmp_path / "q.safetensors", {"old": [1]})
+
+    def interrupt_once_writing(*_):
+        if len(os.listdir(tmp_path)) > 1:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt_once_writing)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-3, 1e-3)
+        with pytest.raises(KeyboardInterrupt):
+            nc.save(path, dict.fromkeys(map(str, range(64)), np.zeros(1 << 20, "f4")))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert list(nc.load(path)) == ["old"] and list(tmp_path.iterdir()) == [path]
+
+
+def test_the_systems_errors_keep_their_numbers(tmp_path):
+    (tmp_path / "file").touch()
+    for name, number in [("none/q.safetensors", errno.ENOENT), ("file/q.safetensors", errno.ENOTDIR), ("", errno.EISDIR)]:
+        with pytest.raises(OSError) as raised:
+            nc.save(tmp_path / name, {})
+        assert raised.value.errno == number
+
+
+@pytest.mark.parametrize("beside", ["l.weight_scale", "l.g_idx", "l.weight_scale_inv", "l.qweight"])
+def test_plain_tensors_come_back_whatever_their_names_suggest(beside, tmp_path):
+    tensors = {"l.weight": np.ones((2, 8), "i1"), beside: np.ones((2, 1), "f4")}
+    nc.save(path := tmp_path / "q.safetensors", tensors | {"m.weight": nc.quantize(normal((2, 32)), "mxfp4")})
+    loaded = nc.load(path)
+    assert isinstance(loaded.pop("m.weight"), nc.Quantized) and loaded.keys() == tensors.keys()
+    for name, array in tensors.items():
+        assert_same_bits(loaded[name], array)
+
+
+def test_one_tensor_does_not_fail_because_of_another(tmp_path):
+    tensors = {"l.qweight": torch.ones(2, 2, dtype=torch.int32), "l.g_idx": torch.ones(2), "norm": torch.ones(2)}
+    save_file(tensors, path := tmp_path / "gptq.safetensors")
+    assert nc.load(path, "norm").tolist() == [1, 1]
+    with pytest.raises(ValueError, match="raw=True"):
+        nc.load(path)
+    assert nc.load(path, raw=True).keys() == tensors.keys()
+
+
+def test_what_format_2_stored_opens():
+    folder = Path(__file__).with_name("format_2")
+    expected = nc.load(folder / "values.safetensors")
+    saved, pickled = nc.load(folder / "saved.safetensors"), pickle.loads((folder / "objects.pickle").read_bytes())
+    assert saved.keys() | pickled.keys() == expected.keys() >= set(SCHEMES)
+    for name, x in [*saved.items(), *pickled.items()]:
+        assert_same_bits(nc.dequantize(x, "f32") if isinstance(x, nc.Quantized) else nc.cast(x, "f32"), expected[name])

@@ -227,7 +227,7 @@ fn values_lost_to_zero_are_counted_and_the_worst_tensors_named() {
         [("x.weight", filled(Dtype::F8_E4M3, &[2, 1], 0x38)), ("x.weight_scale", floats(&[2], &[1e-9, 1e9]))];
     place.save("in.safetensors", &parts(weight));
     place.says(
-        "dequantize --force --allow overflow --to f16 in.safetensors out",
+        "dequantize --force --allow overflow,precision --to f16 in.safetensors out",
         0,
         &["1 value underflowed", "cannot hold 1 large value"],
     );
@@ -284,7 +284,15 @@ fn the_error_is_measured_at_any_magnitude() {
         place.says("quantize --force --scheme fp8-row in.safetensors out", 0, &["0.22% in all"]);
     }
     place.save("in.safetensors", &parts([("up_proj.weight", floats(&[1, 32], &[f32::MAX; 32]))]));
-    place.says("quantize --force --scheme mxfp4 in.safetensors out", 2, &["up_proj", "come back as Inf"]);
+    place.says("quantize --force --scheme mxfp4 in.safetensors out", 0, &["25.00% in all"]);
+    // The scale of the largest f16 rounds up, and a tensor's scale is not found by the library.
+    place
+        .save("in.safetensors", &parts([("up_proj.weight", Part(Dtype::F16, vec![1, 1], vec![0xFF, 0x7B]))]));
+    place.says(
+        "quantize --force --scheme fp8-tensor in.safetensors out",
+        2,
+        &["up_proj", "come back as Inf"],
+    );
 }
 
 #[test]

@@ -259,11 +259,11 @@ fn is_refused_unless_allowed(place: &Place, mark: &str) {
 fn a_key_that_is_not_known_is_refused_by_name() {
     let shard = modelopt_nvfp4("x");
     for (keys, mark) in [
-        (json!({"swap_weight_nibbles": true}), "`swap_weight_nibbles`: true"),
-        (json!({"checkpoint_weight_scale_layout": "swizzled"}), "`checkpoint_weight_scale_layout`"),
-        (json!({"next_years_key": false}), "`next_years_key`"),
+        (json!({"swap_weight_nibbles": true}), "swap_weight_nibbles`: true"),
+        (json!({"checkpoint_weight_scale_layout": "swizzled"}), "checkpoint_weight_scale_layout`"),
+        (json!({"next_years_key": false}), "next_years_key`"),
         (json!({"quant_algo": "NVFP4_AWQ"}), "NVFP4_AWQ"),
-        (json!({"config_groups": {"g": {"weights": {"order": 2}}}}), "`config_groups.g.weights.order`"),
+        (json!({"config_groups": {"g": {"weights": {"order": 2}}}}), "config_groups.g.weights.order`"),
         (json!({"quantized_layers": {"x": {"weight_scale_encoding": "a"}}}), "x.weight_scale_encoding`"),
     ] {
         let mut config = keys.clone();

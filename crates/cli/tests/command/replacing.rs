@@ -10,7 +10,7 @@ use crate::support::*;
 fn one_file() -> Place {
     let place = Place::new();
     place.save("in/model.safetensors", &parts([("a", floats(&[1], &[1.0]))]));
-    place.write("in/config.json", "{}");
+    place.write("in/config.json", r#"{"dtype": "float32"}"#);
     place
 }
 
