@@ -38,7 +38,9 @@ def last_states(folder: Path, windows: torch.Tensor) -> tuple[list[torch.Tensor]
 def quantize(folder: Path, way: str, values: Path) -> list[str]:
     """Leaves the dequantized model in `values`. Returns the bits per quantized weight, and the weights' error."""
     codes = values.with_name("codes")
-    report = json.loads(run("quantize", "--json", "--no-sync", "--transformers-only", "--scheme", *way.split(), folder, codes))
+    report = json.loads(
+        run("quantize", "--json", "--no-sync", "--transformers-only", "--scheme", *way.split(), folder, codes)
+    )
     run("dequantize", "--no-sync", "--to", "f32", codes, values)
     weights = [row for row in report["tensors"] if row["action"] == "quantize"]
     bits = 8 * sum(row["output_bytes"] for row in weights) / sum(math.prod(row["shape"]) for row in weights)

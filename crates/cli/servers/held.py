@@ -37,7 +37,10 @@ def dequantized(layer, weight, scheme):
         scales = scales / whole.data.reshape(*codes.shape[:-2], 1, -1).amax(-1, keepdim=True)
     scales = scales.reshape(*codes.shape[:-2], scales.shape[codes.ndim - 2], -1)
     rows, cols = (128, 128) if scheme == "fp8-block" else (1, codes.shape[-1] // scales.shape[-1])
-    return codes * scales.repeat_interleave(rows, -2).repeat_interleave(cols, -1)[..., : codes.shape[-2], : codes.shape[-1]]
+    return (
+        codes
+        * scales.repeat_interleave(rows, -2).repeat_interleave(cols, -1)[..., : codes.shape[-2], : codes.shape[-1]]
+    )
 
 
 def weights(model, scheme=None):
@@ -55,5 +58,3 @@ def weights(model, scheme=None):
                 own[half] = (getattr(layer, half).float() * (1 if layer.w_scale is None else layer.w_scale)).bfloat16()
         values |= {f"{prefix}.{name}": value.data for name, value in own.items()}
     return values, classes
-
-

@@ -11,23 +11,37 @@ SMALL |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 DENSE = SMALL | {"intermediate_size": 384}
 DECODER = DENSE | {"num_key_value_heads": 2, "head_dim": 64}
 MIXTURE = {"num_experts_per_tok": 2, "moe_intermediate_size": 128}
-ROUTED = MIXTURE | {"n_routed_experts": 2, "n_shared_experts": 1, "first_k_dense_replace": 1, "n_group": 1, "topk_group": 1, "moe_layer_freq": 1, "scoring_func": "sigmoid"}
+ROUTED = MIXTURE | {
+    "n_routed_experts": 2,
+    "n_shared_experts": 1,
+    "first_k_dense_replace": 1,
+    "n_group": 1,
+    "topk_group": 1,
+    "moe_layer_freq": 1,
+    "scoring_func": "sigmoid",
+}
 BIASED = ROUTED | {"topk_method": "noaux_tc"}
 LATENT = DENSE | {"num_key_value_heads": 4, "q_lora_rank": 128, "kv_lora_rank": 128}
 LATENT |= {"qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128}
-YARN = {"rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4, "factor": 2.0, "original_max_position_embeddings": 256}}
+YARN = {
+    "rope_parameters": {"rope_type": "yarn", "rope_theta": 1e4, "factor": 2.0, "original_max_position_embeddings": 256}
+}
 LLAMA4 = DECODER | {"head_dim": 128, "num_local_experts": 2, "intermediate_size": 128, "intermediate_size_mlp": 384}
-MUSE = DECODER | MIXTURE | {"num_local_experts": 2, "moe_hidden_size": 128, "num_shared_experts": 0}
-MUSE_AUDIO = {"hidden_sizes": [32] * 4, "depths": [1] * 4, "out_hidden_size": 256}
 ROPE = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [8, 12, 12]}
 TOWER = {"hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
 LLAMA4_TOWER = TOWER | {"image_size": 28, "intermediate_size": 512}
 LLAMA4_TOWER |= dict.fromkeys(("vision_output_dim", "projector_input_dim", "projector_output_dim"), 128)
 QWEN_TOWER = {"depth": 2, "hidden_size": 128, "intermediate_size": 128, "num_heads": 2, "out_hidden_size": 256}
-HYBRID = {"full_attention_interval": 2, "layer_types": ["linear_attention", "full_attention"], "linear_num_key_heads": 2, "linear_num_value_heads": 2}
+HYBRID = {
+    "full_attention_interval": 2,
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 2,
+}
 ARCHITECTURES = {
     "llama": DECODER,
-    "smollm2": DECODER | {"hidden_size": 192, "num_attention_heads": 3, "num_key_value_heads": 1, "model_type": "llama"},
+    "smollm2": DECODER
+    | {"hidden_size": 192, "num_attention_heads": 3, "num_key_value_heads": 1, "model_type": "llama"},
     "mistral": DECODER,
     "qwen2": DECODER,
     "qwen3": DECODER | {"tie_word_embeddings": True},
@@ -51,11 +65,10 @@ ARCHITECTURES = {
     "bloom": SMALL,
     "falcon": SMALL | {"new_decoder_architecture": True, "num_kv_heads": 2},
     "gpt_neox": DENSE,
-    "gptj": SMALL,
+    "gptj": SMALL | {"activation_function": "gelu"},
     "opt": SMALL | {"ffn_dim": 384},
     "persimmon": DENSE | {"partial_rotary_factor": 0.5},
     "bert": DENSE | {"position_embedding_type": "absolute"},
-    "muse_spark": {"text_config": MUSE, "vision_config": TOWER, "audio_config": MUSE_AUDIO, "out_hidden_size": 512, "projector_hidden_size": 128},
     "qwen2_moe": DECODER | MIXTURE | {"num_experts": 2, "shared_expert_intermediate_size": 128},
     "qwen3_5": {"text_config": DECODER | HYBRID, "vision_config": QWEN_TOWER},
     "gemma4_text": DECODER | {"vocab_size_per_layer_input": 512, "hidden_size_per_layer_input": 128},
@@ -64,7 +77,14 @@ ARCHITECTURES = {
     "stablelm": DENSE | {"num_key_value_heads": 4, "partial_rotary_factor": 0.25},
     "cohere": DECODER,
     "olmo2": DECODER,
-    "minimax_m2": DECODER | {"rotary_dim": 32, "scoring_func": "sigmoid", "use_routing_bias": True, "num_local_experts": 2, "num_experts_per_tok": 2},
+    "minimax_m2": DECODER
+    | {
+        "rotary_dim": 32,
+        "scoring_func": "sigmoid",
+        "use_routing_bias": True,
+        "num_local_experts": 2,
+        "num_experts_per_tok": 2,
+    },
 }
 
 

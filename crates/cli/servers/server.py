@@ -21,7 +21,7 @@ OPTIONS = {
 }
 
 
-def cases(unserved):
+def cases(unserved=()):
     ways = [(name, "") for name in models.ARCHITECTURES]
     ways += [(name, options) for options, names in OPTIONS.items() for name in names.split()]
     return [(name, scheme, options) for name, options in ways if name not in unserved for scheme in SCHEMES]

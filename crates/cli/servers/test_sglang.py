@@ -31,11 +31,13 @@ CLASSES = {
 # It has no code of its own for the first three, and cannot load even a plain model of the others.
 UNSERVED = ["bloom", "falcon", "gpt_neox", "llama4_text", "persimmon", "phi"]
 MISREAD = [
-    *(("llama4", scheme, "--ignore experts") for scheme in ("fp8-row", "int8-row", "mxfp8", "int4-group", "mxfp4", "nvfp4")),
+    *(
+        ("llama4", scheme, "--ignore experts")
+        for scheme in ("fp8-row", "int8-row", "mxfp8", "int4-group", "mxfp4", "nvfp4")
+    ),
     ("deepseek_v3", "fp8-tensor", "--ignore kv_b_proj"),
     ("deepseek_v3", "fp8-row", ""),
     ("minicpm3", "nvfp4", "--ignore q_a_proj"),
-    ("muse_spark", "fp8-row", ""),
     ("stablelm", "fp8-row", ""),
     ("llama", "fp8-row", "--ignore k_proj"),
     ("llama", "fp8-row", "--include embed_tokens"),
@@ -57,7 +59,13 @@ def as_on_an_h100(monkeypatch, scheme):
 
 def load(folder):
     is_embedding = "BertModel" in (folder / "config.json").read_text()
-    arguments = ServerArgs(model_path=str(folder), device="cpu", skip_tokenizer_init=True, is_embedding=is_embedding, disable_radix_cache=True)
+    arguments = ServerArgs(
+        model_path=str(folder),
+        device="cpu",
+        skip_tokenizer_init=True,
+        is_embedding=is_embedding,
+        disable_radix_cache=True,
+    )
     publish(arguments, role="test", ranks=SpawnRanks(world_rank=0))
     if not parallel_state.model_parallel_is_initialized():
         parallel_state.init_distributed_environment(1, 0, f"file://{folder}/store", 0, backend="gloo")

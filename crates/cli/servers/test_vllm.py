@@ -33,8 +33,6 @@ CLASSES = {
     "mxfp4": "Mxfp4",
     "nvfp4": "W4A4Fp4|Nvfp4",
 }
-# It takes no compressed-tensors at all for this one.
-UNSERVED = ["muse_spark"]
 MISREAD = [
     *(("bloom", scheme, "") for scheme in ("fp8-tensor", "fp8-block", "int4-group", "nvfp4")),
     ("falcon", "fp8-block", ""),
@@ -78,7 +76,7 @@ def load(folder):
 SERVER = server.Server("vLLM", load, CLASSES)
 
 
-@pytest.mark.parametrize(("architecture", "scheme", "options"), server.cases(UNSERVED))
+@pytest.mark.parametrize(("architecture", "scheme", "options"), server.cases())
 def test_it_holds_the_weights_that_were_written(source, scheme, options, tmp_path):
     SERVER.check_default(source, scheme, options.split(), tmp_path)
 

@@ -45,7 +45,9 @@ def quantize(model, ranks, scheme, options):
         source.mkdir()
         save_file({name: torch.ones(1, 32) for name, rank in ranks.items() if rank == 2}, source / "model.safetensors")
         (source / "config.json").write_text(json.dumps({"model_type": model.config.model_type}))
-        narrowcast("quantize", "--no-sync", "--transformers-only", "--scheme", scheme, *options, source, out, status=None)
+        narrowcast(
+            "quantize", "--no-sync", "--transformers-only", "--scheme", scheme, *options, source, out, status=None
+        )
         config = json.loads((out / "config.json").read_text()).get("quantization_config") if out.exists() else None
         return config and (config, tensors(out).keys())
 

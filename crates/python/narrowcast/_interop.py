@@ -28,8 +28,9 @@ def as_input(x: Any) -> tuple[Array | Packed, bool]:
 
 
 def typed(x: Any, dtype: str) -> Any:
-    """Python's own numbers and lists as an array of `dtype`, and anything else as it is. Only float32 may round, and none
-    may overflow.
+    """Python's own numbers and lists as an array of `dtype`, and anything else as it is.
+
+    Only float32 may round, and none may overflow.
     """
     if type(x) not in (int, float, list, tuple):
         return x

@@ -37,6 +37,7 @@ __all__ = [
     "backends",
     "cast",
     "cast_like",
+    "check_split",
     "concat",
     "dequantize",
     "dequantize_gguf",
@@ -65,6 +66,7 @@ __all__ = [
     "split",
     "split_to_sequence",
     "stats",
+    "tensor_amax_range",
     "top_k",
     "unpack",
 ]

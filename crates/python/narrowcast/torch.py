@@ -82,7 +82,7 @@ class _StraightThrough(torch.autograd.Function):
         return tangent.clone()
 
 
-@torch.compiler.allow_in_graph
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _straight_through(*arguments: Any) -> Any:
     """The front of `torch.compile` cannot trace a custom `jvp`. The stage after it can, and leaves the operator."""
     return _StraightThrough.apply(*arguments)
@@ -95,7 +95,8 @@ def _like(x: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
 def _differentiable(x: torch.Tensor, *arguments: Any) -> Any:
     """The operator in an exported graph. With only a backward pass, forward mode would take its derivative for zero."""
     is_tracked = torch.is_grad_enabled() and x.requires_grad
-    plain = x.detach() if is_tracked or torch.autograd.forward_ad.unpack_dual(x).tangent is not None else x
+    tangent = torch.autograd.forward_ad.unpack_dual(x).tangent  # type: ignore[no-untyped-call]
+    plain = x.detach() if is_tracked or tangent is not None else x
     with torch._C._AutoDispatchBelowAutograd():
         values = _operator(plain, *arguments)
     # Unlike adding 0, subtracting it keeps the sign of -0.
@@ -115,7 +116,7 @@ def _batched(info: Any, axes: tuple[Any, ...], *arguments: Any) -> tuple[torch.T
 _NAME = "narrowcast::fake_quantize"
 torch.library.define(_NAME, torch.library.infer_schema(_kernel, mutates_args=()), tags=[torch.Tag.pt2_compliant_tag])
 _operator = torch.ops.narrowcast.fake_quantize.default
-torch.library.impl(_NAME, "cpu", torch.compiler.disable(_kernel))
+torch.library.impl(_NAME, "cpu", torch.compiler.disable(_kernel))  # type: ignore[no-untyped-call]
 torch.library.impl(_NAME, "Autograd", _differentiable)
 torch.library.register_fake(_NAME, _like)
 torch.library.register_vmap(_NAME, _batched)

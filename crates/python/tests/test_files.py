@@ -164,7 +164,11 @@ def test_an_interrupt_leaves_the_old_file(tmp_path):
 
 def test_the_systems_errors_keep_their_numbers(tmp_path):
     (tmp_path / "file").touch()
-    for name, number in [("none/q.safetensors", errno.ENOENT), ("file/q.safetensors", errno.ENOTDIR), ("", errno.EISDIR)]:
+    for name, number in [
+        ("none/q.safetensors", errno.ENOENT),
+        ("file/q.safetensors", errno.ENOTDIR),
+        ("", errno.EISDIR),
+    ]:
         with pytest.raises(OSError) as raised:
             nc.save(tmp_path / name, {})
         assert raised.value.errno == number

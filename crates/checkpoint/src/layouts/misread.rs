@@ -30,3 +30,13 @@ impl Misread {
         ends_in(self.layers, layer) || (mixture(layer).is_some() && lists(self.layers, "experts"))
     }
 }
+
+/// Whether vLLM builds `layer` quantized even if the config ignores it, as it does one to which it gives no name.
+pub fn cannot_stay_plain(model: &Model, layer: &str) -> bool {
+    model_types(model).any(|name| name == "minicpm3") && ends_in("q_a_proj", layer)
+}
+
+/// SGLang's other loaders do not know the names of experts in MXFP4.
+pub fn loads_mxfp4_experts(model: &Model) -> bool {
+    model_types(model).any(|name| lists("deepseek_v2 deepseek_v3", name))
+}

@@ -83,7 +83,7 @@ impl<'a> Choice<'a> {
         if is_for_servers {
             servers::check(self, format, guard)?;
         }
-        included::check_layers(self, is_for_servers, guard)
+        included::check_layers(self, format.name, is_for_servers, guard)
     }
 
     /// Returns the names of those layers.

@@ -9,7 +9,7 @@ use narrowcast_checkpoint::layouts::pattern::Pattern;
 
 use super::choice::{Choice, Decision};
 use super::eligibility::objection;
-use crate::arguments::Fault;
+use crate::arguments::{Fault, SchemeName};
 use crate::commands::patterns;
 use crate::convert::{Guard, Reason};
 use crate::terminal::listed;
@@ -34,7 +34,12 @@ pub fn check_pattern(pattern: &Pattern, choices: &[Choice<'_>], guard: &mut Guar
     guard.refuse(Fault::Unmatched, cause)
 }
 
-pub fn check_layers(choice: &Choice<'_>, is_for_servers: bool, guard: &mut Guard<'_>) -> Result<()> {
+pub fn check_layers(
+    choice: &Choice<'_>,
+    scheme: SchemeName,
+    is_for_servers: bool,
+    guard: &mut Guard<'_>,
+) -> Result<()> {
     let mut by_cause: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (values, _) in choice.quantized.iter().filter(|(_, reason)| *reason == Reason::Included) {
         let layer = values.spec().layer_and_leaf().0;
@@ -43,6 +48,9 @@ pub fn check_layers(choice: &Choice<'_>, is_for_servers: bool, guard: &mut Guard
             _ if !is_for_servers => continue,
             Some(Reason::Embedding) if is_decoder(choice.model) && is_token_embedding(layer) => {
                 "SGLang takes the codes of a language model's embedding for values; see --transformers-only"
+            }
+            Some(Reason::Head) if scheme == SchemeName::Fp8Block => {
+                "vLLM and SGLang take no blocks in a head; use fp8-row, or see --transformers-only"
             }
             Some(Reason::Router) => {
                 "vLLM and SGLang read a router's weight as it is stored; see --transformers-only"

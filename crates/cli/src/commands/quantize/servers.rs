@@ -6,7 +6,7 @@ use anyhow::Result;
 use narrowcast_checkpoint::files::tensor::Spec;
 use narrowcast_checkpoint::layouts::config::model_type;
 use narrowcast_checkpoint::layouts::linear::{fusion, is_expert, joins_shared_experts, mixture};
-use narrowcast_checkpoint::layouts::misread::Misread;
+use narrowcast_checkpoint::layouts::misread::{Misread, cannot_stay_plain, loads_mxfp4_experts};
 
 use super::choice::Choice;
 use super::format::{Format, USUAL_GROUPS};
@@ -64,12 +64,15 @@ pub fn check(choice: &Choice<'_>, format: Format, guard: &mut Guard<'_>) -> Resu
     use SchemeName::{Fp8Block, Int4Group, Int8Row, Mxfp4, Mxfp8};
     let has_experts = choice.quantized_specs().any(is_expert);
     let is_odd = format.group().is_some_and(|group| !USUAL_GROUPS.contains(&group));
+    let mut plain = choice.left_matrices().map(|(values, _)| values.spec().layer_and_leaf().0);
     let cause = match (format.name, format.is_weight_only && !format.is_packed()) {
         (Int4Group, _) if is_odd => {
             format!("vLLM and SGLang cannot run {format}; use groups of 32, 64 or 128")
         }
         (Int8Row | Mxfp8, _) if has_experts => format!("SGLang cannot run experts in {format}; use fp8-row"),
-        (Mxfp4, _) if has_experts => "SGLang does not load experts in mxfp4; use int4-group".into(),
+        (Mxfp4, _) if has_experts && !loads_mxfp4_experts(choice.model) => {
+            "SGLang does not load experts in mxfp4; use int4-group".into()
+        }
         (_, true) if has_experts => {
             "vLLM and SGLang cannot run 8-bit experts with --weight-only; leave that out".into()
         }
@@ -78,7 +81,10 @@ pub fn check(choice: &Choice<'_>, format: Format, guard: &mut Guard<'_>) -> Resu
         }
         (Int8Row, true) => "vLLM and SGLang cannot run int8-row with --weight-only; use fp8-row".into(),
         (Mxfp8, true) => "SGLang cannot run mxfp8 with --weight-only; use fp8-row".into(),
-        _ => return Ok(()),
+        _ => match plain.find(|layer| cannot_stay_plain(choice.model, layer)) {
+            Some(layer) => format!("vLLM cannot load `{layer}` plain, as it would stay; use fp8-row"),
+            None => return Ok(()),
+        },
     };
     guard.refuse(Fault::Unloadable, format_args!("{cause}, or see --transformers-only"))
 }
