@@ -72,7 +72,7 @@ class Server:
         if not out.exists():
             is_empty = "no weight could be quantized" in printed
             quantize(*(["--transformers-only"] if is_empty else ["--allow", "unloadable"]), status=0)
-            if self.name in printed:
+            if self.name in printed.partition("error:")[2]:
                 return self.check_failure(out, scheme)
         self.compare(out, scheme, self.plain_weights(out))
 

@@ -48,11 +48,11 @@ def report(*arguments):
     )
 
 
-def dequantize(source, target, to=torch.bfloat16):
+def dequantize(source, target, to=torch.bfloat16, *options):
     """The tensors that the command writes, once the Python package is seen to give the same bits."""
     import narrowcast as nc  # The servers' environment, which uses the rest of this module, does not have it.
 
-    narrowcast("dequantize", "--to", str(to).removeprefix("torch."), source, target)
+    narrowcast("dequantize", "--to", str(to).removeprefix("torch."), *options, source, target)
     plain, weights = tensors(target), {name: q for name, q in nc.load(source).items() if isinstance(q, nc.Quantized)}
     values = nc.to_torch({name: nc.dequantize(q, to) for name, q in weights.items()})
     # Only the command stacks Llama 4's experts, each transposed and with its gate before its up.

@@ -168,7 +168,7 @@ def test_an_included_head_and_embedding_load(scheme, tmp_path):
     assert same_bits(*(logits(load(tmp_path / name)) for name in ("quantized", "plain")))
 
 
-def dequantized(folder, shards, quantization, to):
+def dequantized(folder, shards, quantization, to, *options):
     """Each of `shards` becomes a file."""
     (folder / "in").mkdir()
     weight_map = {}
@@ -177,7 +177,7 @@ def dequantized(folder, shards, quantization, to):
         weight_map |= dict.fromkeys(shard, f"{number}.safetensors")
     (folder / "in/model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     (folder / "in/config.json").write_text(json.dumps({"quantization_config": quantization}))
-    return dequantize(folder / "in", folder / "out", to)
+    return dequantize(folder / "in", folder / "out", to, *options)
 
 
 TYPES = pytest.mark.parametrize("to", [torch.bfloat16, torch.float16, torch.float32])
@@ -202,7 +202,8 @@ def test_gpt_oss(shape, to, tmp_path):
     blocks = torch.randint(256, (*shape, 16), dtype=torch.uint8)
     scales = torch.randint(255, shape, dtype=torch.uint8)
     shards = [{"experts.down_proj_blocks": blocks, "experts.down_proj_scales": scales}]
-    plain = dequantized(tmp_path, shards, {"quant_method": "mxfp4"}, to)
+    # The largest scales overflow.
+    plain = dequantized(tmp_path, shards, {"quant_method": "mxfp4"}, to, "--allow", "non-finite")
     assert plain.keys() == {"experts.down_proj"}
     assert same_bits(plain["experts.down_proj"], convert_moe_packed_tensors(blocks, scales, dtype=to))
 

@@ -125,8 +125,8 @@ def test_torch_func_under_compile(backend, fullgraph):
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_the_usual_mask_stays_finite(scheme, dtype):
-    x = torch.tensor([torch.finfo(dtype).min, 1], dtype=dtype)
-    assert 0.75 <= nc.fake_quantize(x, scheme)[0] / x[0] <= 1
+    x = torch.tensor([[torch.finfo(dtype).min, 1]], dtype=dtype)
+    assert 0.75 <= nc.fake_quantize(x, scheme)[0, 0] / x[0, 0] <= 1
 
 
 def test_an_exported_program_has_the_same_derivatives():
