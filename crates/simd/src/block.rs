@@ -4,7 +4,7 @@
 //! each step of a cast runs on full registers at its own width.
 
 use crate::isa::Isa;
-use crate::lane::Lane;
+use crate::lane::{AtLeast32, Lane};
 use crate::vector::{Mask, Vector};
 
 /// `S::BYTES` elements of type `T`, in `T::BYTES` registers.
@@ -120,12 +120,18 @@ impl<S: Isa, T: Lane> Block<S, T> {
             let bytes = self.get(0);
             Block::from_fn(
                 #[inline(always)]
-                |index| Vector::new(bytes.isa, bytes.isa.widen_bytes::<T, U>(bytes.reg, index)),
+                |index| {
+                    if const { U::BYTES == 4 } {
+                        widen_bytes::<S, T, u32>(bytes, index).cast()
+                    } else {
+                        widen_bytes::<S, T, u64>(bytes, index).cast()
+                    }
+                },
             )
         } else if const { U::BYTES > T::BYTES } {
             self.split_each::<T::Wide>(
                 #[inline(always)]
-                |isa, reg| isa.widen::<T>(reg),
+                |isa, reg| widen::<S, T>(isa, reg),
             )
             .resize()
         } else {
@@ -154,7 +160,15 @@ impl<S: Isa, T: Lane> Block<S, T> {
 
     #[inline(always)]
     fn pack<U: Lane>(self) -> Block<S, U> {
-        self.mix_pairs(Vector::narrow_mixed)
+        if const { U::BYTES == 1 && U::SIGNED } {
+            self.mix_pairs(Vector::narrow_mixed::<i8>).cast()
+        } else if const { U::BYTES == 1 } {
+            self.mix_pairs(Vector::narrow_mixed::<u8>).cast()
+        } else if const { U::SIGNED } {
+            self.mix_pairs(Vector::narrow_mixed::<i16>).cast()
+        } else {
+            self.mix_pairs(Vector::narrow_mixed::<u16>).cast()
+        }
     }
 
     /// Applies `test` to each register and gathers the answers into one mask of bytes.
@@ -182,6 +196,33 @@ impl<S: Isa, T: Lane> Block<S, T> {
     }
 }
 
+/// `resize` takes any lanes, and the instructions only some, so this and the next name those.
+#[inline(always)]
+fn widen<S: Isa, T: Lane>(isa: S, reg: S::Reg) -> [S::Reg; 2] {
+    if const { T::BYTES == 1 } {
+        if const { T::SIGNED } { isa.widen::<i8>(reg) } else { isa.widen::<u8>(reg) }
+    } else if const { T::BYTES == 2 } {
+        if const { T::SIGNED } { isa.widen::<i16>(reg) } else { isa.widen::<u16>(reg) }
+    } else if const { T::SIGNED } {
+        isa.widen::<i32>(reg)
+    } else {
+        isa.widen::<u32>(reg)
+    }
+}
+
+#[inline(always)]
+fn widen_bytes<S: Isa, T: Lane, U: AtLeast32>(bytes: Vector<S, T>, index: usize) -> Vector<S, U> {
+    let Vector { isa, reg, .. } = bytes;
+    Vector::new(
+        isa,
+        if const { T::SIGNED } {
+            isa.widen_bytes::<i8, U>(reg, index)
+        } else {
+            isa.widen_bytes::<u8, U>(reg, index)
+        },
+    )
+}
+
 #[inline(always)]
 fn join_four<S: Isa>(isa: S, [a, b, c, d]: [S::Mask; 4]) -> S::Mask {
     isa.unmix_mask(isa.join_masks::<u16>(isa.join_masks::<u32>(a, b), isa.join_masks::<u32>(c, d)), 4)
@@ -201,7 +242,7 @@ impl<S: Isa> Block<S, u32> {
                 step(Vector::new(a.isa, lower), Vector::new(a.isa, upper))
             },
         );
-        Block { sources: if S::ROAMING_LANE <= 2 { 1 } else { 2 }, ..joined }
+        Block { sources: if S::NARROWEST_PERMUTED_LANE <= 2 { 1 } else { 2 }, ..joined }
     }
 }
 

@@ -41,5 +41,9 @@ pub mod every_nth;
 #[expect(unsafe_code, reason = "intrinsics")]
 pub mod isa;
 pub mod lane;
+mod sealed {
+    /// For the traits whose constants tell the drivers how many bytes to move.
+    pub trait Sealed {}
+}
 pub mod transposed;
 pub mod vector;

@@ -6,7 +6,7 @@ use core::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Shl, Shr, Sub};
 use narrowcast_types::Output;
 
 use crate::isa::{Isa, MAX_BYTES, span};
-use crate::lane::Lane;
+use crate::lane::{AtMost16, Integer, Lane};
 
 /// A register of `T` lanes. Integer arithmetic wraps.
 #[derive(Clone, Copy)]
@@ -164,13 +164,19 @@ impl<S: Isa, T: Lane> Vector<S, T> {
 
     /// Adds 1 to the integer lanes that `mask` names.
     #[inline(always)]
-    pub fn increment_where(self, mask: Mask<S, T::Unsigned>) -> Self {
+    pub fn increment_where(self, mask: Mask<S, T::Unsigned>) -> Self
+    where
+        T: Integer,
+    {
         Self::new(self.isa, self.isa.step_where::<T>(mask.bits, self.reg, 1))
     }
 
     /// Takes 1 from them.
     #[inline(always)]
-    pub fn decrement_where(self, mask: Mask<S, T::Unsigned>) -> Self {
+    pub fn decrement_where(self, mask: Mask<S, T::Unsigned>) -> Self
+    where
+        T: Integer,
+    {
         Self::new(self.isa, self.isa.step_where::<T>(mask.bits, self.reg, -1))
     }
 
@@ -188,7 +194,10 @@ impl<S: Isa, T: Lane> Vector<S, T> {
 
     /// [`Isa::with_signs`]
     #[inline(always)]
-    pub fn with_signs(self, signs: Self) -> Self {
+    pub fn with_signs(self, signs: Self) -> Self
+    where
+        T: Integer,
+    {
         Self::new(self.isa, self.isa.with_signs::<T>(self.reg, signs.reg))
     }
 
@@ -240,7 +249,7 @@ impl<S: Isa, T: Lane> Vector<S, T> {
 
     /// [`Isa::narrow_mixed`] of `self` followed by `next`.
     #[inline(always)]
-    pub fn narrow_mixed<U: Lane>(self, next: Self) -> Vector<S, U> {
+    pub fn narrow_mixed<U: AtMost16>(self, next: Self) -> Vector<S, U> {
         Vector::new(self.isa, self.isa.narrow_mixed::<U>(self.reg, next.reg))
     }
 
@@ -316,6 +325,12 @@ impl<S: Isa> Vector<S, f32> {
     #[inline(always)]
     pub fn sqrt(self) -> Self {
         Self::new(self.isa, self.isa.sqrt_f32(self.reg))
+    }
+
+    /// [`Isa::mul_add_f32`]
+    #[inline(always)]
+    pub fn mul_add(self, factor: impl Operand<S, f32>, addend: impl Operand<S, f32>) -> Self {
+        Self::new(self.isa, self.isa.mul_add_f32(self.reg, factor.reg(self.isa), addend.reg(self.isa)))
     }
 
     /// [`Isa::round_f32_to_i32`]
@@ -408,11 +423,8 @@ impl<S: Isa, T: Lane> Shl<u32> for Vector<S, T> {
 
     #[inline(always)]
     fn shl(self, count: u32) -> Self {
-        if T::BYTES == 1 {
-            Self::new(self.isa, self.isa.shl::<u16>(self.reg, count)) & T::from_bits(0xFF << count)
-        } else {
-            Self::new(self.isa, self.isa.shl::<T>(self.reg, count))
-        }
+        let shifted = Self::new(self.isa, self.isa.shl::<T::Shifted>(self.reg, count));
+        if T::BYTES == 1 { shifted & T::from_bits(0xFF << count) } else { shifted }
     }
 }
 
@@ -422,10 +434,7 @@ impl<S: Isa, T: Lane> Shr<u32> for Vector<S, T> {
 
     #[inline(always)]
     fn shr(self, count: u32) -> Self {
-        if T::BYTES == 1 {
-            Self::new(self.isa, self.isa.shr::<u16>(self.reg, count)) & T::from_bits(0xFF >> count)
-        } else {
-            Self::new(self.isa, self.isa.shr::<T>(self.reg, count))
-        }
+        let shifted = Self::new(self.isa, self.isa.shr::<T::Shifted>(self.reg, count));
+        if T::BYTES == 1 { shifted & T::from_bits(0xFF >> count) } else { shifted }
     }
 }

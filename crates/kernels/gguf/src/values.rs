@@ -3,7 +3,7 @@
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::width::{Bits, OutputOf};
 use narrowcast_simd::codecs::{Attributes, Step};
-use narrowcast_simd::driver::{Groups, PlacedRun, Traffic, enter};
+use narrowcast_simd::driver::{Groups, IndexedRun, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::transposed::lanes;
 use narrowcast_types::{DType, Output, Run, Storage};
@@ -24,7 +24,7 @@ pub fn values<'o, S: Isa, N: Step>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            PlacedRun::<S, Bits<i8, 8>, OutputOf<N>>::new(isa, run, traffic).map_groups(
+            IndexedRun::<S, Bits<i8, 8>, OutputOf<N>>::new(isa, run, traffic).map_groups(
                 Groups::new([scales, subtracted], sub_len),
                 #[inline(always)]
                 |codes, shared| {

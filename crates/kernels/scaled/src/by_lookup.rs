@@ -7,7 +7,7 @@ use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::formats::{BF16, Format};
 use narrowcast_simd::codecs::width::{Bits, InputOf};
-use narrowcast_simd::driver::{Groups, PlacedRun, Traffic, enter};
+use narrowcast_simd::driver::{Groups, IndexedRun, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -46,7 +46,7 @@ pub fn dequantize<'o, S: Isa, F: Format>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            PlacedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map_groups(
+            IndexedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map_groups(
                 Groups::new([keys], group),
                 #[inline(always)]
                 |codes: Block<S, u8>, keys| {

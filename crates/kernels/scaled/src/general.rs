@@ -2,7 +2,7 @@
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::width::{InputOf, OutputOf};
-use narrowcast_simd::driver::{Groups, PlacedRun, Traffic, enter};
+use narrowcast_simd::driver::{Groups, IndexedRun, Traffic, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Encoding, Factors, Run};
@@ -37,7 +37,7 @@ pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
                 1 => Planes::Single(planes, pad_last(planes, run.count - run.count % S::BYTES, &mut last)),
                 _ => Planes::Grouped(Groups::new(planes, group)),
             };
-            PlacedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic).map_in_halves(
+            IndexedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic).map_in_halves(
                 #[inline(always)]
                 |x, start| {
                     let zeros = zeros.map(

@@ -5,7 +5,7 @@
 
 use narrowcast_simd::driver::{Traffic, enter};
 use narrowcast_simd::isa::{ByTier, Isa, LINE, Tier, prefetch};
-use narrowcast_simd::lane::Lane;
+use narrowcast_simd::lane::Integer;
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Extremum, Kind, Output, Ranking, Rows, Specials};
 
@@ -34,7 +34,7 @@ impl ColumnSearch {
 
     /// There is none for bools, and for the floats whose NaNs are not their top magnitudes.
     pub const fn new(Ranking { extremum, dtype }: Ranking, from_the_end: bool) -> Option<Self> {
-        const fn entry<S: Isa, T: Lane, K: Keys>() -> Kernel {
+        const fn entry<S: Isa, T: Integer, K: Keys>() -> Kernel {
             search::<S::Parent, T, K>
         }
         let (all, sign) = (code_bits(dtype), 1 << (dtype.bits() - 1));
@@ -63,7 +63,7 @@ impl ColumnSearch {
 
 /// How codes become keys.
 trait Keys {
-    fn of<S: Isa, T: Lane>(codes: Vector<S, T>, search: ColumnSearch) -> Vector<S, T>;
+    fn of<S: Isa, T: Integer>(codes: Vector<S, T>, search: ColumnSearch) -> Vector<S, T>;
 }
 
 struct Integers;
@@ -71,7 +71,7 @@ struct Floats;
 
 impl Keys for Integers {
     #[inline(always)]
-    fn of<S: Isa, T: Lane>(codes: Vector<S, T>, search: ColumnSearch) -> Vector<S, T> {
+    fn of<S: Isa, T: Integer>(codes: Vector<S, T>, search: ColumnSearch) -> Vector<S, T> {
         (if T::BYTES == 1 { codes & T::from_bits(search.limit) } else { codes }) ^ T::from_bits(search.flip)
     }
 }
@@ -80,7 +80,7 @@ impl Keys for Floats {
     /// Negating a magnitude makes the zeros equal. The subtraction then moves the lowest number to the lowest key,
     /// which wraps the negative NaNs round to the top. The minimum makes all NaNs equal.
     #[inline(always)]
-    fn of<S: Isa, T: Lane>(
+    fn of<S: Isa, T: Integer>(
         codes: Vector<S, T>,
         ColumnSearch { flip, limit, .. }: ColumnSearch,
     ) -> Vector<S, T> {
@@ -90,7 +90,7 @@ impl Keys for Floats {
     }
 }
 
-fn search<S: Isa, T: Lane, K: Keys>(
+fn search<S: Isa, T: Integer, K: Keys>(
     &search: &ColumnSearch,
     rows: &Rows<'_>,
     indices: &mut [u8],

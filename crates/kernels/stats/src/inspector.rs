@@ -3,7 +3,7 @@
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::width::Width;
 use narrowcast_simd::isa::Isa;
-use narrowcast_simd::lane::Lane;
+use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::vector::{Mask, Vector};
 use narrowcast_types::{DType, Kind, Specials};
 
@@ -66,7 +66,7 @@ pub struct Inspector<'a, S: Isa, W: Width> {
     findings: Findings,
 }
 
-impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Inspector<'a, S, W> {
+impl<'a, S: Isa, T: Integer, W: Width<Lane = T>> Inspector<'a, S, W> {
     #[inline(always)]
     pub fn new(isa: S, limits: &'a Limits) -> Self {
         let [lowest, highest] = limits.finite.map(T::from_bits);

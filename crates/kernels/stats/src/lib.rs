@@ -13,7 +13,7 @@ mod scan;
 use narrowcast_simd::codecs::width::{Bits, Width};
 use narrowcast_simd::driver::Traffic;
 use narrowcast_simd::isa::{Isa, Tier};
-use narrowcast_simd::lane::Lane;
+use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::{DType, Difference, Storage};
 
@@ -34,7 +34,7 @@ type Scan = fn(&[u8], Storage, usize, &Traffic<'_>) -> Findings;
 
 /// Scans `count` elements of any float type. The kernel is compiled for each width, and takes the format as constants.
 pub fn scan(tier: Tier, src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Findings {
-    const fn entry<S: Isa, W: Width>() -> Scan {
+    const fn entry<S: Isa, W: Width<Lane: Integer>>() -> Scan {
         scan::scan::<S::Parent, W>
     }
     let kernels = match from.dtype().bits() {

@@ -6,7 +6,7 @@
 use narrowcast_simd::codecs::width::Width;
 use narrowcast_simd::driver::{Blocks, TURN, Traffic, enter, indices_by_turns, read_ahead};
 use narrowcast_simd::isa::{Isa, LINE};
-use narrowcast_simd::lane::Lane;
+use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::Storage;
 
@@ -15,7 +15,12 @@ use crate::extremes::Extremes;
 use crate::inspector::{Inspector, Limits, lift};
 
 /// The lanes of `W` are signed if the format is.
-pub fn scan<S: Isa, W: Width>(src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Findings {
+pub fn scan<S: Isa, W: Width<Lane: Integer>>(
+    src: &[u8],
+    from: Storage,
+    count: usize,
+    traffic: &Traffic<'_>,
+) -> Findings {
     let (limits, prefetch, takes_turns) =
         (&Limits::of(from.dtype()), traffic.reads_ahead(), traffic.takes_turns());
     enter(

@@ -2,7 +2,7 @@
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::width::Bits;
-use narrowcast_simd::driver::{PlacedRun, Traffic, enter};
+use narrowcast_simd::driver::{IndexedRun, Traffic, enter};
 use narrowcast_simd::isa::{Isa, Tier};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::{DType, Run};
@@ -39,7 +39,7 @@ fn round<'o, S: Isa, T: Target>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            PlacedRun::<S, Bits<u32, 32>, T::Codes>::new(isa, run, traffic).map(
+            IndexedRun::<S, Bits<u32, 32>, T::Codes>::new(isa, run, traffic).map(
                 #[inline(always)]
                 |x, start| target.round(x, Block::<S, u16>::load(isa, &random[2 * start..]).resize()),
             );

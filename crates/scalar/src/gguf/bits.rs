@@ -19,7 +19,7 @@ pub fn read(block: &[u8], items: &Items, index: usize) -> i32 {
     };
     let bits: i32 = places(items, index).map(part).sum();
     match items.meaning {
-        Meaning::Less(bias) => bits - bias,
+        Meaning::Biased(bias) => bits - bias,
         Meaning::Signed => (bits as i8).into(),
         Meaning::Table(values) => values[bits as usize].into(),
     }

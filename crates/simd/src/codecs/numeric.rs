@@ -6,13 +6,13 @@ use super::wide_float::F64ToF32;
 use super::{Attributes, Step};
 use crate::block::Block;
 use crate::isa::Isa;
-use crate::lane::{Lane, mantissa_bits, pow2};
+use crate::lane::{Float, Integer, Lane, mantissa_bits, pow2};
 use crate::vector::Vector;
 
 /// From the integer `I` to the float `F`, which is at least as wide.
 pub struct IntToFloat<I, F>(PhantomData<(I, F)>);
 
-impl<I: Lane, F: Lane> Step for IntToFloat<I, F> {
+impl<I: Integer, F: Float> Step for IntToFloat<I, F> {
     type In = I;
     type Out = F;
 
@@ -28,7 +28,7 @@ impl<I: Lane, F: Lane> Step for IntToFloat<I, F> {
 /// Rounds to odd those integers that the float of the same width cannot hold, so that it then can.
 pub struct IntToOdd<I>(PhantomData<I>);
 
-impl<I: Lane> Step for IntToOdd<I> {
+impl<I: Integer> Step for IntToOdd<I> {
     type In = I;
     type Out = I;
 
@@ -52,7 +52,7 @@ impl<I: Lane> Step for IntToOdd<I> {
 /// From the 32-bit integer `I` to an f32 that rounds to every narrower float as the integer does.
 pub struct OddF32<I>(PhantomData<I>);
 
-impl<I: Lane> Step for OddF32<I> {
+impl<I: Integer> Step for OddF32<I> {
     type In = I;
     type Out = f32;
 
@@ -68,7 +68,7 @@ impl<I: Lane> Step for OddF32<I> {
 
 /// Whether each lane plus `offset` is from 0 up to 2^`bits`. Most integers are counts or indices, and so are small.
 #[inline(always)]
-fn all_below<S: Isa, I: Lane>(x: Block<S, I>, offset: I, bits: u32) -> bool {
+fn all_below<S: Isa, I: Integer>(x: Block<S, I>, offset: I, bits: u32) -> bool {
     let mut spill = x.get(0) + offset;
     for register in 1..I::BYTES {
         spill = spill | (x.get(register) + offset);
@@ -79,7 +79,7 @@ fn all_below<S: Isa, I: Lane>(x: Block<S, I>, offset: I, bits: u32) -> bool {
 /// From the 64-bit integer `I` to f32.
 pub struct LongToF32<I>(PhantomData<I>);
 
-impl<I: Lane> Step for LongToF32<I> {
+impl<I: Integer> Step for LongToF32<I> {
     type In = I;
     type Out = f32;
 
@@ -97,7 +97,7 @@ impl<I: Lane> Step for LongToF32<I> {
 /// From the float `F` to the integer `I`, which is no wider: truncates, saturates, and makes NaN zero.
 pub struct FloatToInt<F, I>(PhantomData<(F, I)>);
 
-impl<F: Lane, I: Lane> Step for FloatToInt<F, I> {
+impl<F: Float, I: Integer> Step for FloatToInt<F, I> {
     type In = F;
     type Out = I;
 
@@ -126,7 +126,7 @@ impl<F: Lane, I: Lane> Step for FloatToInt<F, I> {
     }
 }
 
-impl<F: Lane, I: Lane> FloatToInt<F, I> {
+impl<F: Float, I: Integer> FloatToInt<F, I> {
     #[inline(always)]
     fn last_in_range() -> F {
         F::from_bits(F::from_f64(pow2(I::BITS as i32 - i32::from(I::SIGNED))).to_bits() - 1)
@@ -147,7 +147,7 @@ impl<F: Lane, I: Lane> FloatToInt<F, I> {
 /// From a float to the low bits of the nearest integer, for the 4- and 2-bit targets.
 pub struct FloatToLowBits<F>(PhantomData<F>);
 
-impl<F: Lane> Step for FloatToLowBits<F> {
+impl<F: Float> Step for FloatToLowBits<F> {
     type In = F;
     type Out = u8;
 

@@ -2,8 +2,8 @@
 
 use narrowcast_types::Storage;
 
+use super::packing::{Packing, load_tail};
 use super::read_ahead;
-use super::side::{Side, load_tail};
 use crate::block::Block;
 use crate::codecs::width::Width;
 use crate::isa::Isa;
@@ -13,7 +13,7 @@ pub struct Blocks<'a, S, W> {
     isa: S,
     /// Exactly `count` elements.
     bytes: &'a [u8],
-    side: Side<W>,
+    side: Packing<W>,
     count: usize,
 }
 
@@ -21,7 +21,7 @@ impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {
     /// `count` codes, stored as `storage` says.
     #[inline(always)]
     pub fn new(isa: S, bytes: &'a [u8], storage: Storage, count: usize) -> Self {
-        let side = Side::holding(storage, count, bytes.len());
+        let side = Packing::holding(storage, count, bytes.len());
         Self { isa, bytes, side, count }
     }
 

@@ -5,7 +5,7 @@ use core::slice;
 
 use narrowcast_types::{Output, Storage};
 
-use super::side::{Side, load_tail, store_tail};
+use super::packing::{Packing, load_tail, store_tail};
 use super::{TURN, by_turns, read_ahead};
 use crate::by_tier;
 use crate::codecs::width::{InputOf, OutputOf};
@@ -101,7 +101,7 @@ unsafe fn run<S: Isa, K: Step>(src: *const u8, dst: *mut u8, count: usize, mode:
     isa.vectorize(
         #[inline(always)]
         move || {
-            let (input, output) = (Side::new(mode.packed_in), Side::new(mode.packed_out));
+            let (input, output) = (Packing::new(mode.packed_in), Packing::new(mode.packed_out));
             let blocks = count / S::BYTES;
             // The cheapest kernels take two cycles a block, so a branch in their loop would halve their speed.
             input.unswitch(
@@ -140,8 +140,8 @@ unsafe fn run<S: Isa, K: Step>(src: *const u8, dst: *mut u8, count: usize, mode:
 #[inline(always)]
 unsafe fn run_blocks<S: Isa, K: Step>(
     isa: S,
-    (src, input): (*const u8, Side<InputOf<K>>),
-    (dst, output): (*mut u8, Side<OutputOf<K>>),
+    (src, input): (*const u8, Packing<InputOf<K>>),
+    (dst, output): (*mut u8, Packing<OutputOf<K>>),
     blocks: usize,
     mode: Mode,
 ) {

@@ -11,7 +11,7 @@ use super::map::{Loop, Mode};
 use crate::isa::{MAX_BYTES, copy_in_line};
 
 /// Bytes in the largest block that is ever padded: 64 elements of 32 bits, or 32 of 64 bits.
-const LARGEST_BLOCK: usize = 4 * MAX_BYTES;
+pub(super) const LARGEST_BLOCK: usize = 4 * MAX_BYTES;
 
 /// Room for a whole block, and for its results.
 #[repr(align(64))]

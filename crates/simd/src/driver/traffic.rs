@@ -2,8 +2,8 @@
 
 use core::cell::Cell;
 use core::marker::PhantomData;
-use core::ops::Range;
 
+use super::Volume;
 use super::prefetcher::{AHEAD, Prefetcher};
 use crate::isa;
 
@@ -12,30 +12,6 @@ const PREFETCH_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
 /// Streaming stores then save reading each output line before it is written.
 const STREAM_FROM: usize = 16 << 20;
-
-/// How many bytes an operation reads and writes in all.
-#[derive(Clone, Copy, Debug)]
-pub struct Volume {
-    pub bytes: usize,
-    /// Every threshold is compared with this many times the true size. It is 1, except in tests, which so reach
-    /// the paths for large tensors with small ones.
-    pub multiplier: usize,
-}
-
-impl Volume {
-    /// The volume that takes as long as this operation does, if it is limited by the arithmetic on `count` elements.
-    /// Each takes as long as moving `cost` bytes within the cache, which is about 64 a nanosecond.
-    #[inline]
-    pub fn or_work(self, count: usize, cost: usize) -> Self {
-        Self { bytes: self.bytes.max(count.saturating_mul(cost)), ..self }
-    }
-
-    /// The size to compare with a threshold.
-    #[inline]
-    pub fn weight(self) -> usize {
-        self.bytes.saturating_mul(self.multiplier)
-    }
-}
 
 /// Whether one thread's part of an operation prefetches, and whether it writes with streaming stores.
 ///
@@ -114,7 +90,7 @@ impl<'o> Traffic<'o> {
         self.prefetch
     }
 
-    /// Whether one long run is best read [`by_turns`], with prefetches, and not left to the hardware.
+    /// Whether one long run is best read [`by_turns`](super::by_turns), with prefetches, and not left to the hardware.
     #[inline]
     pub fn takes_turns(&self) -> bool {
         self.prefetch && !isa::prefers_one_stream()
@@ -169,42 +145,4 @@ impl<'o> Traffic<'o> {
     pub(super) fn share(&self) -> Option<*const u8> {
         self.share.get()
     }
-}
-
-/// The hardware keeps only so many lines of one stream in flight. A core that follows four reads a third faster.
-pub const STREAMS: usize = 4;
-/// Bytes read from one stream before turning to the next.
-pub const TURN: usize = 512;
-
-/// Cuts `0..len` into pieces that take turns between its quarters, and then the rest, which may be empty.
-/// Unless that is `wanted`, all of it is the rest.
-#[inline(always)]
-pub fn by_turns(len: usize, piece: usize, wanted: bool) -> impl Iterator<Item = Range<usize>> {
-    let turns = turns(len / piece, wanted);
-    (0..STREAMS * turns + 1).map(move |index| {
-        let start = place(index, turns) * piece;
-        if index == STREAMS * turns { index * piece..len } else { start..start + piece }
-    })
-}
-
-/// The indices `0..len`, in the order in which [`by_turns`] gives pieces of one.
-#[inline(always)]
-pub fn indices_by_turns(len: usize, wanted: bool) -> impl Iterator<Item = usize> {
-    let turns = turns(len, wanted);
-    (0..len).map(move |index| if index < STREAMS * turns { place(index, turns) } else { index })
-}
-
-/// The pieces in each stream. An odd number keeps the streams out of each other's cache sets.
-#[inline(always)]
-fn turns(pieces: usize, wanted: bool) -> usize {
-    if wanted { ((pieces / STREAMS + 1) & !1).saturating_sub(1) } else { 0 }
-}
-
-/// Where the piece lies that is read `index`-th.
-#[inline(always)]
-fn place(index: usize, turns: usize) -> usize {
-    // In order, the quarters would look like a stride, and Zen 5 would fetch a fifth and a sixth for nothing.
-    // Swapping the two low bits gives 0, 2, 1, 3.
-    let quarter = (index & 1) << 1 | (index & 2) >> 1;
-    index / STREAMS + quarter * turns
 }

@@ -6,16 +6,40 @@ use core::arch::x86_64::*;
 use bytemuck::cast;
 use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32};
 use narrowcast_types::Output;
+use pulp::core_arch::x86;
 
-use super::cache::stream_in_16s;
-use super::cpuid::{Fact, holds};
+use super::cpu;
+use super::streaming::stream_in_16s;
 use super::x86::{evens_then_odds, load_16};
 use super::{FloatMaximum, Isa};
-use crate::lane::Lane;
+use crate::lane::{AtLeast16, AtMost16, AtMost32, Float, Integer, Lane};
+use crate::sealed::Sealed;
 
-/// Made only by `detect` and `assume`, so it proves that the CPU has these instructions, and VBMI if that is set.
+/// A value proves that the CPU has these instructions, and VBMI if that is set. pulp's tokens for AVX-512 include VL.
 #[derive(Clone, Copy)]
-pub struct Avx512<const VBMI: bool = false>(());
+pub struct Avx512<const VBMI: bool = false> {
+    sse2: x86::Sse2,
+    avx: x86::Avx,
+    f: x86::Avx512f,
+    bw: x86::Avx512bw,
+    dq: x86::Avx512dq,
+}
+
+pulp::simd_type! {
+    struct Skylake {
+        sse2: "sse2",
+        avx: "avx",
+        f: "avx512f",
+        bw: "avx512bw",
+        dq: "avx512dq",
+    }
+
+    struct Vbmi {
+        vbmi: "avx512vbmi",
+    }
+}
+
+impl<const VBMI: bool> Sealed for Avx512<VBMI> {}
 
 pub type Avx512Vbmi = Avx512<true>;
 
@@ -34,28 +58,24 @@ impl<const VBMI: bool> Avx512<VBMI> {
 
     #[inline(always)]
     fn halves(self, a: __m512i) -> [__m256i; 2] {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { [_mm512_castsi512_si256(a), _mm512_extracti64x4_epi64::<1>(a)] }
+        [self.f._mm512_castsi512_si256(a), self.f._mm512_extracti64x4_epi64::<1>(a)]
     }
 
     #[inline(always)]
     fn join(self, low: __m256i, high: __m256i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high) }
+        self.f._mm512_inserti64x4::<1>(self.f._mm512_castsi256_si512(low), high)
     }
 
     /// Picks 32-bit lanes from `a` (0 to 15) and `b` (16 to 31).
     #[inline(always)]
     fn pick_32s(self, a: __m512i, b: __m512i, indices: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_permutex2var_epi32(a, indices, b) }
+        self.f._mm512_permutex2var_epi32(a, indices, b)
     }
 
     /// Picks 64-bit lanes from `a` (0 to 7) and `b` (8 to 15).
     #[inline(always)]
     fn pick_64s(self, a: __m512i, b: __m512i, indices: [u64; 8]) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_permutex2var_epi64(a, cast(indices), b) }
+        self.f._mm512_permutex2var_epi64(a, cast(indices), b)
     }
 }
 
@@ -68,16 +88,19 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     /// One bit a lane. The compiler keeps it in a mask register of the right width.
     type Mask = u64;
     const MASKED_MEMORY: bool = true;
-    const ROAMING_LANE: usize = if VBMI { 1 } else { 2 };
+    const NARROWEST_PERMUTED_LANE: usize = if VBMI { 1 } else { 2 };
 
     #[inline(always)]
     fn detect() -> Option<Self> {
-        holds(if VBMI { Fact::Avx512Vbmi } else { Fact::Avx512 }).then_some(Self(()))
+        let Skylake { sse2, avx, f, bw, dq } = Skylake::try_new()?;
+        (cpu::saves(cpu::ZMM) && (!VBMI || Vbmi::is_available())).then_some(Self { sse2, avx, f, bw, dq })
     }
 
     #[inline(always)]
     unsafe fn assume() -> Self {
-        Self(())
+        // SAFETY: as the caller promises.
+        let Skylake { sse2, avx, f, bw, dq } = unsafe { Skylake::new_unchecked() };
+        Self { sse2, avx, f, bw, dq }
     }
 
     #[inline(always)]
@@ -88,14 +111,11 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 
     #[inline(always)]
     fn splat<T: Lane>(self, value: T) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::BYTES {
-                1 => _mm512_set1_epi8(value.to_bits() as i8),
-                2 => _mm512_set1_epi16(value.to_bits() as i16),
-                4 => _mm512_set1_epi32(value.to_bits() as i32),
-                _ => _mm512_set1_epi64(value.to_bits() as i64),
-            }
+        match T::BYTES {
+            1 => self.f._mm512_set1_epi8(value.to_bits() as i8),
+            2 => self.f._mm512_set1_epi16(value.to_bits() as i16),
+            4 => self.f._mm512_set1_epi32(value.to_bits() as i32),
+            _ => self.f._mm512_set1_epi64(value.to_bits() as i64),
         }
     }
 
@@ -114,235 +134,205 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 
     #[inline(always)]
     fn and(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_and_si512(a, b) }
+        self.f._mm512_and_si512(a, b)
     }
 
     #[inline(always)]
     fn or(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_or_si512(a, b) }
+        self.f._mm512_or_si512(a, b)
     }
 
     #[inline(always)]
     fn xor(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_xor_si512(a, b) }
+        self.f._mm512_xor_si512(a, b)
     }
 
     #[inline(always)]
     fn add<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::TYPE {
-                F32 => cast(_mm512_add_ps(cast(a), cast(b))),
-                F64 => cast(_mm512_add_pd(cast(a), cast(b))),
-                I8 | U8 => _mm512_add_epi8(a, b),
-                I16 | U16 => _mm512_add_epi16(a, b),
-                I32 | U32 => _mm512_add_epi32(a, b),
-                _ => _mm512_add_epi64(a, b),
-            }
+        match T::TYPE {
+            F32 => cast(self.f._mm512_add_ps(cast(a), cast(b))),
+            F64 => cast(self.f._mm512_add_pd(cast(a), cast(b))),
+            I8 | U8 => self.bw._mm512_add_epi8(a, b),
+            I16 | U16 => self.bw._mm512_add_epi16(a, b),
+            I32 | U32 => self.f._mm512_add_epi32(a, b),
+            _ => self.f._mm512_add_epi64(a, b),
         }
     }
 
     #[inline(always)]
     fn sub<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::TYPE {
-                F32 => cast(_mm512_sub_ps(cast(a), cast(b))),
-                F64 => cast(_mm512_sub_pd(cast(a), cast(b))),
-                I8 | U8 => _mm512_sub_epi8(a, b),
-                I16 | U16 => _mm512_sub_epi16(a, b),
-                I32 | U32 => _mm512_sub_epi32(a, b),
-                _ => _mm512_sub_epi64(a, b),
-            }
+        match T::TYPE {
+            F32 => cast(self.f._mm512_sub_ps(cast(a), cast(b))),
+            F64 => cast(self.f._mm512_sub_pd(cast(a), cast(b))),
+            I8 | U8 => self.bw._mm512_sub_epi8(a, b),
+            I16 | U16 => self.bw._mm512_sub_epi16(a, b),
+            I32 | U32 => self.f._mm512_sub_epi32(a, b),
+            _ => self.f._mm512_sub_epi64(a, b),
         }
     }
 
     #[inline(always)]
     fn mul_f32(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { cast(_mm512_mul_ps(cast(a), cast(b))) }
+        cast(self.f._mm512_mul_ps(cast(a), cast(b)))
+    }
+
+    #[inline(always)]
+    fn mul_add_f32(self, a: __m512i, b: __m512i, c: __m512i) -> __m512i {
+        cast(self.f._mm512_fmadd_ps(cast(a), cast(b), cast(c)))
+    }
+
+    /// Two products of such bytes cannot saturate 16 bits.
+    #[inline(always)]
+    fn dot_bytes(self, sums: __m512i, small: __m512i, signed: __m512i) -> __m512i {
+        let pairs = self.bw._mm512_maddubs_epi16(small, signed);
+        self.add::<i32>(sums, self.bw._mm512_madd_epi16(pairs, self.splat(1i16)))
     }
 
     #[inline(always)]
     fn mul_f64(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { cast(_mm512_mul_pd(cast(a), cast(b))) }
+        cast(self.f._mm512_mul_pd(cast(a), cast(b)))
     }
 
     #[inline(always)]
     fn sqrt_f32(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { cast(_mm512_sqrt_ps(cast(a))) }
+        cast(self.f._mm512_sqrt_ps(cast(a)))
     }
 
     #[inline(always)]
     fn div_f32(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { cast(_mm512_div_ps(cast(a), cast(b))) }
+        cast(self.f._mm512_div_ps(cast(a), cast(b)))
     }
 
     #[inline(always)]
     fn min<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::TYPE {
-                F32 => cast(_mm512_min_ps(cast(a), cast(b))),
-                F64 => cast(_mm512_min_pd(cast(a), cast(b))),
-                I8 => _mm512_min_epi8(a, b),
-                U8 => _mm512_min_epu8(a, b),
-                I16 => _mm512_min_epi16(a, b),
-                U16 => _mm512_min_epu16(a, b),
-                I32 => _mm512_min_epi32(a, b),
-                U32 => _mm512_min_epu32(a, b),
-                I64 => _mm512_min_epi64(a, b),
-                _ => _mm512_min_epu64(a, b),
-            }
+        match T::TYPE {
+            F32 => cast(self.f._mm512_min_ps(cast(a), cast(b))),
+            F64 => cast(self.f._mm512_min_pd(cast(a), cast(b))),
+            I8 => self.bw._mm512_min_epi8(a, b),
+            U8 => self.bw._mm512_min_epu8(a, b),
+            I16 => self.bw._mm512_min_epi16(a, b),
+            U16 => self.bw._mm512_min_epu16(a, b),
+            I32 => self.f._mm512_min_epi32(a, b),
+            U32 => self.f._mm512_min_epu32(a, b),
+            I64 => self.f._mm512_min_epi64(a, b),
+            _ => self.f._mm512_min_epu64(a, b),
         }
     }
 
     #[inline(always)]
     fn max<T: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::TYPE {
-                F32 => cast(_mm512_max_ps(cast(a), cast(b))),
-                F64 => cast(_mm512_max_pd(cast(a), cast(b))),
-                I8 => _mm512_max_epi8(a, b),
-                U8 => _mm512_max_epu8(a, b),
-                I16 => _mm512_max_epi16(a, b),
-                U16 => _mm512_max_epu16(a, b),
-                I32 => _mm512_max_epi32(a, b),
-                U32 => _mm512_max_epu32(a, b),
-                I64 => _mm512_max_epi64(a, b),
-                _ => _mm512_max_epu64(a, b),
-            }
+        match T::TYPE {
+            F32 => cast(self.f._mm512_max_ps(cast(a), cast(b))),
+            F64 => cast(self.f._mm512_max_pd(cast(a), cast(b))),
+            I8 => self.bw._mm512_max_epi8(a, b),
+            U8 => self.bw._mm512_max_epu8(a, b),
+            I16 => self.bw._mm512_max_epi16(a, b),
+            U16 => self.bw._mm512_max_epu16(a, b),
+            I32 => self.f._mm512_max_epi32(a, b),
+            U32 => self.f._mm512_max_epu32(a, b),
+            I64 => self.f._mm512_max_epi64(a, b),
+            _ => self.f._mm512_max_epu64(a, b),
         }
     }
 
     /// `vrange` orders the zeros, which `vmax` does not. Both lose NaNs, so those lanes are masked off.
     #[inline(always)]
-    fn maximum<F: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
+    fn maximum<F: Float>(self, a: __m512i, b: __m512i) -> __m512i {
         /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
         const LARGER: i32 = 0b01_01;
         // Known to be all ones, it would be made anew for each use, on a port that the maximum needs.
         let nan = self.opaque(self.splat(u64::MAX));
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            if F::BYTES == 4 {
-                let ordered = _mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b));
-                cast(_mm512_mask_range_ps::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
-            } else {
-                let ordered = _mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b));
-                cast(_mm512_mask_range_pd::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
-            }
+        if F::BYTES == 4 {
+            let ordered = self.f._mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b));
+            cast(self.dq._mm512_mask_range_ps::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
+        } else {
+            let ordered = self.f._mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b));
+            cast(self.dq._mm512_mask_range_pd::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
         }
     }
 
     /// A constant count compiles to the immediate form.
     #[inline(always)]
-    fn shl<T: Lane>(self, a: __m512i, count: u32) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            let count = _mm_cvtsi32_si128(count as i32);
-            match T::BYTES {
-                2 => _mm512_sll_epi16(a, count),
-                4 => _mm512_sll_epi32(a, count),
-                _ => _mm512_sll_epi64(a, count),
-            }
+    fn shl<T: AtLeast16>(self, a: __m512i, count: u32) -> __m512i {
+        let count = self.sse2._mm_cvtsi32_si128(count as i32);
+        match T::BYTES {
+            2 => self.bw._mm512_sll_epi16(a, count),
+            4 => self.f._mm512_sll_epi32(a, count),
+            _ => self.f._mm512_sll_epi64(a, count),
         }
     }
 
     #[inline(always)]
-    fn shr<T: Lane>(self, a: __m512i, count: u32) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            let count = _mm_cvtsi32_si128(count as i32);
-            match T::BYTES {
-                2 => _mm512_srl_epi16(a, count),
-                4 => _mm512_srl_epi32(a, count),
-                _ => _mm512_srl_epi64(a, count),
-            }
+    fn shr<T: AtLeast16>(self, a: __m512i, count: u32) -> __m512i {
+        let count = self.sse2._mm_cvtsi32_si128(count as i32);
+        match T::BYTES {
+            2 => self.bw._mm512_srl_epi16(a, count),
+            4 => self.f._mm512_srl_epi32(a, count),
+            _ => self.f._mm512_srl_epi64(a, count),
         }
     }
 
     #[inline(always)]
     fn saturating_sub_u16(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_subs_epu16(a, b) }
+        self.bw._mm512_subs_epu16(a, b)
     }
 
     #[inline(always)]
     fn mul_16(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_mullo_epi16(a, b) }
+        self.bw._mm512_mullo_epi16(a, b)
     }
 
     #[inline(always)]
     fn mul_32(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_mullo_epi32(a, b) }
+        self.f._mm512_mullo_epi32(a, b)
     }
 
     #[inline(always)]
     fn mul_round_16(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_mulhrs_epi16(a, b) }
+        self.bw._mm512_mulhrs_epi16(a, b)
     }
 
     /// Hiding the power keeps a multiplication by the result from becoming an addition and a shift.
     #[inline(always)]
     fn pow2_16(self, base: u32, count: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_sllv_epi16(self.opaque(self.splat(1u16 << base)), count) }
+        self.bw._mm512_sllv_epi16(self.opaque(self.splat(1u16 << base)), count)
     }
 
     #[inline(always)]
     fn eq<T: Lane>(self, a: __m512i, b: __m512i) -> u64 {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::TYPE {
-                F32 => _mm512_cmp_ps_mask::<_CMP_EQ_OQ>(cast(a), cast(b)).into(),
-                F64 => _mm512_cmp_pd_mask::<_CMP_EQ_OQ>(cast(a), cast(b)).into(),
-                I8 | U8 => _mm512_cmpeq_epi8_mask(a, b),
-                I16 | U16 => _mm512_cmpeq_epi16_mask(a, b).into(),
-                I32 | U32 => _mm512_cmpeq_epi32_mask(a, b).into(),
-                _ => _mm512_cmpeq_epi64_mask(a, b).into(),
-            }
+        match T::TYPE {
+            F32 => self.f._mm512_cmp_ps_mask::<_CMP_EQ_OQ>(cast(a), cast(b)).into(),
+            F64 => self.f._mm512_cmp_pd_mask::<_CMP_EQ_OQ>(cast(a), cast(b)).into(),
+            I8 | U8 => self.bw._mm512_cmpeq_epi8_mask(a, b),
+            I16 | U16 => self.bw._mm512_cmpeq_epi16_mask(a, b).into(),
+            I32 | U32 => self.f._mm512_cmpeq_epi32_mask(a, b).into(),
+            _ => self.f._mm512_cmpeq_epi64_mask(a, b).into(),
         }
     }
 
     #[inline(always)]
     fn gt<T: Lane>(self, a: __m512i, b: __m512i) -> u64 {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::TYPE {
-                F32 => _mm512_cmp_ps_mask::<_CMP_GT_OQ>(cast(a), cast(b)).into(),
-                F64 => _mm512_cmp_pd_mask::<_CMP_GT_OQ>(cast(a), cast(b)).into(),
-                I8 => _mm512_cmpgt_epi8_mask(a, b),
-                U8 => _mm512_cmpgt_epu8_mask(a, b),
-                I16 => _mm512_cmpgt_epi16_mask(a, b).into(),
-                U16 => _mm512_cmpgt_epu16_mask(a, b).into(),
-                I32 => _mm512_cmpgt_epi32_mask(a, b).into(),
-                U32 => _mm512_cmpgt_epu32_mask(a, b).into(),
-                I64 => _mm512_cmpgt_epi64_mask(a, b).into(),
-                _ => _mm512_cmpgt_epu64_mask(a, b).into(),
-            }
+        match T::TYPE {
+            F32 => self.f._mm512_cmp_ps_mask::<_CMP_GT_OQ>(cast(a), cast(b)).into(),
+            F64 => self.f._mm512_cmp_pd_mask::<_CMP_GT_OQ>(cast(a), cast(b)).into(),
+            I8 => self.bw._mm512_cmpgt_epi8_mask(a, b),
+            U8 => self.bw._mm512_cmpgt_epu8_mask(a, b),
+            I16 => self.bw._mm512_cmpgt_epi16_mask(a, b).into(),
+            U16 => self.bw._mm512_cmpgt_epu16_mask(a, b).into(),
+            I32 => self.f._mm512_cmpgt_epi32_mask(a, b).into(),
+            U32 => self.f._mm512_cmpgt_epu32_mask(a, b).into(),
+            I64 => self.f._mm512_cmpgt_epi64_mask(a, b).into(),
+            _ => self.f._mm512_cmpgt_epu64_mask(a, b).into(),
         }
     }
 
     #[inline(always)]
     fn select<T: Lane>(self, mask: u64, yes: __m512i, no: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match T::BYTES {
-                1 => _mm512_mask_blend_epi8(mask, no, yes),
-                2 => _mm512_mask_blend_epi16(mask as u32, no, yes),
-                4 => _mm512_mask_blend_epi32(mask as u16, no, yes),
-                _ => _mm512_mask_blend_epi64(mask as u8, no, yes),
-            }
+        match T::BYTES {
+            1 => self.bw._mm512_mask_blend_epi8(mask, no, yes),
+            2 => self.bw._mm512_mask_blend_epi16(mask as u32, no, yes),
+            4 => self.f._mm512_mask_blend_epi32(mask as u16, no, yes),
+            _ => self.f._mm512_mask_blend_epi64(mask as u8, no, yes),
         }
     }
 
@@ -355,18 +345,18 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 
     /// One masked addition. With a known step, LLVM spreads the mask into a register and adds that.
     #[inline(always)]
-    fn step_where<T: Lane>(self, mask: u64, a: __m512i, step: i64) -> __m512i {
+    fn step_where<T: Integer>(self, mask: u64, a: __m512i, step: i64) -> __m512i {
         self.select::<T>(mask, self.add::<T>(a, self.splat_to_select(T::from_bits(step as u64))), a)
     }
 
     #[inline(always)]
-    fn join_masks<T: Lane>(self, a: u64, b: u64) -> u64 {
+    fn join_masks<T: AtLeast16>(self, a: u64, b: u64) -> u64 {
         // SAFETY: `self` proves that the CPU has these instructions.
         unsafe {
             match T::BYTES {
                 2 => _mm512_kunpackd(b, a),
                 4 => _mm512_kunpackw(b as u32, a as u32).into(),
-                _ => _mm512_kunpackb(b as u16, a as u16).into(),
+                _ => self.f._mm512_kunpackb(b as u16, a as u16).into(),
             }
         }
     }
@@ -377,58 +367,46 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
-    fn widen<T: Lane>(self, a: __m512i) -> [__m512i; 2] {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            let [low, high] = self.halves(a);
-            match T::TYPE {
-                I8 => [_mm512_cvtepi8_epi16(low), _mm512_cvtepi8_epi16(high)],
-                U8 => [_mm512_cvtepu8_epi16(low), _mm512_cvtepu8_epi16(high)],
-                I16 => [_mm512_cvtepi16_epi32(low), _mm512_cvtepi16_epi32(high)],
-                U16 => [_mm512_cvtepu16_epi32(low), _mm512_cvtepu16_epi32(high)],
-                I32 => [_mm512_cvtepi32_epi64(low), _mm512_cvtepi32_epi64(high)],
-                _ => [_mm512_cvtepu32_epi64(low), _mm512_cvtepu32_epi64(high)],
-            }
+    fn widen<T: AtMost32>(self, a: __m512i) -> [__m512i; 2] {
+        let [low, high] = self.halves(a);
+        match T::TYPE {
+            I8 => [self.bw._mm512_cvtepi8_epi16(low), self.bw._mm512_cvtepi8_epi16(high)],
+            U8 => [self.bw._mm512_cvtepu8_epi16(low), self.bw._mm512_cvtepu8_epi16(high)],
+            I16 => [self.f._mm512_cvtepi16_epi32(low), self.f._mm512_cvtepi16_epi32(high)],
+            U16 => [self.f._mm512_cvtepu16_epi32(low), self.f._mm512_cvtepu16_epi32(high)],
+            I32 => [self.f._mm512_cvtepi32_epi64(low), self.f._mm512_cvtepi32_epi64(high)],
+            _ => [self.f._mm512_cvtepu32_epi64(low), self.f._mm512_cvtepu32_epi64(high)],
         }
     }
 
     #[inline(always)]
-    fn narrow_mixed<U: Lane>(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match U::TYPE {
-                I8 => _mm512_packs_epi16(a, b),
-                U8 => _mm512_packus_epi16(a, b),
-                I16 => _mm512_packs_epi32(a, b),
-                _ => _mm512_packus_epi32(a, b),
-            }
+    fn narrow_mixed<U: AtMost16>(self, a: __m512i, b: __m512i) -> __m512i {
+        match U::TYPE {
+            I8 => self.bw._mm512_packs_epi16(a, b),
+            U8 => self.bw._mm512_packus_epi16(a, b),
+            I16 => self.bw._mm512_packs_epi32(a, b),
+            _ => self.bw._mm512_packus_epi32(a, b),
         }
     }
 
     #[inline(always)]
     fn unzip_mixed(self, a: __m512i, b: __m512i, piece: usize) -> [__m512i; 2] {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            if piece == 4 {
-                let even = _mm512_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b));
-                return [cast(even), cast(_mm512_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))];
-            }
-            let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
-            [_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b)]
+        if piece == 4 {
+            let even = self.f._mm512_shuffle_ps::<0b10_00_10_00>(cast(a), cast(b));
+            return [cast(even), cast(self.f._mm512_shuffle_ps::<0b11_01_11_01>(cast(a), cast(b)))];
         }
+        let (a, b) = (evens_then_odds(self, a, piece), evens_then_odds(self, b, piece));
+        [self.f._mm512_unpacklo_epi64(a, b), self.f._mm512_unpackhi_epi64(a, b)]
     }
 
     #[inline(always)]
     fn halves_of_32s(self, a: __m512i, b: __m512i) -> [__m512i; 2] {
         let even = cast(const { byte_table!(64, |byte| if byte % 2 == 0 { byte as u8 } else { 0 }) });
         let odd = self.add::<u16>(even, self.splat(1u16));
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            [
-                _mm512_permutex2var_epi16(a, self.opaque(even), b),
-                _mm512_permutex2var_epi16(a, self.opaque(odd), b),
-            ]
-        }
+        [
+            self.bw._mm512_permutex2var_epi16(a, self.opaque(even), b),
+            self.bw._mm512_permutex2var_epi16(a, self.opaque(odd), b),
+        ]
     }
 
     #[inline(always)]
@@ -465,14 +443,11 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 
     #[inline(always)]
     fn zip_mixed(self, a: __m512i, b: __m512i, piece: usize) -> [__m512i; 2] {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match piece {
-                1 => [_mm512_unpacklo_epi8(a, b), _mm512_unpackhi_epi8(a, b)],
-                2 => [_mm512_unpacklo_epi16(a, b), _mm512_unpackhi_epi16(a, b)],
-                4 => [_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b)],
-                _ => [_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b)],
-            }
+        match piece {
+            1 => [self.bw._mm512_unpacklo_epi8(a, b), self.bw._mm512_unpackhi_epi8(a, b)],
+            2 => [self.bw._mm512_unpacklo_epi16(a, b), self.bw._mm512_unpackhi_epi16(a, b)],
+            4 => [self.f._mm512_unpacklo_epi32(a, b), self.f._mm512_unpackhi_epi32(a, b)],
+            _ => [self.f._mm512_unpacklo_epi64(a, b), self.f._mm512_unpackhi_epi64(a, b)],
         }
     }
 
@@ -493,8 +468,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 
     #[inline(always)]
     fn splat_16(self, bytes: &[u8; 16]) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_broadcast_i32x4(cast(*bytes)) }
+        self.f._mm512_broadcast_i32x4(cast(*bytes))
     }
 
     #[inline(always)]
@@ -506,8 +480,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
 
     #[inline(always)]
     fn shuffle_within_16(self, a: __m512i, indices: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_shuffle_epi8(a, indices) }
+        self.bw._mm512_shuffle_epi8(a, indices)
     }
 
     #[inline(always)]
@@ -516,9 +489,9 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         unsafe {
             match T::BYTES {
                 // The index of a lane is that of its first byte, over its size. Higher bits are ignored.
-                4.. => _mm512_permutexvar_epi32(self.shr::<u32>(indices, 2), a),
+                4.. => self.f._mm512_permutexvar_epi32(self.shr::<u32>(indices, 2), a),
                 _ if VBMI => _mm512_permutexvar_epi8(indices, a),
-                2 => _mm512_permutexvar_epi16(self.shr::<u16>(indices, 1), a),
+                2 => self.bw._mm512_permutexvar_epi16(self.shr::<u16>(indices, 1), a),
                 _ => self.shuffle_within_16(a, indices),
             }
         }
@@ -527,120 +500,96 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     #[inline(always)]
     fn join_16s<'a>(self, piece: impl Fn(usize) -> &'a [u8]) -> __m512i {
         let [a, b, c, d] = [load_16(piece(0)), load_16(piece(1)), load_16(piece(2)), load_16(piece(3))];
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.join(_mm256_set_m128i(b, a), _mm256_set_m128i(d, c)) }
+        self.join(self.avx._mm256_set_m128i(b, a), self.avx._mm256_set_m128i(d, c))
     }
 
     /// A multiply-add of neighbours, by 1 and 2^`bits`.
     #[inline(always)]
-    fn join_fields<T: Lane>(self, a: __m512i, bits: u32) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            let weights = self.splat(T::from_bits(1 | 1 << (T::BITS / 2 + bits)));
-            if T::BYTES == 2 { _mm512_maddubs_epi16(a, weights) } else { _mm512_madd_epi16(a, weights) }
+    fn join_fields<T: AtLeast16 + AtMost32>(self, a: __m512i, bits: u32) -> __m512i {
+        let weights = self.splat(T::from_bits(1 | 1 << (T::BITS / 2 + bits)));
+        if T::BYTES == 2 {
+            self.bw._mm512_maddubs_epi16(a, weights)
+        } else {
+            self.bw._mm512_madd_epi16(a, weights)
         }
     }
 
     #[inline(always)]
     fn i32_to_f32(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { cast(_mm512_cvtepi32_ps(a)) }
+        cast(self.f._mm512_cvtepi32_ps(a))
     }
 
     #[inline(always)]
     fn f32_to_i32(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_cvttps_epi32(cast(a)) }
+        self.f._mm512_cvttps_epi32(cast(a))
     }
 
     #[inline(always)]
     fn round_f32_to_i32(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { _mm512_cvtps_epi32(cast(a)) }
+        self.f._mm512_cvtps_epi32(cast(a))
     }
 
     #[inline(always)]
     fn f32_to_f64(self, a: __m512i) -> [__m512i; 2] {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            let [low, high] = self.halves(a);
-            [cast(_mm512_cvtps_pd(cast(low))), cast(_mm512_cvtps_pd(cast(high)))]
-        }
+        let [low, high] = self.halves(a);
+        [cast(self.f._mm512_cvtps_pd(cast(low))), cast(self.f._mm512_cvtps_pd(cast(high)))]
     }
 
     #[inline(always)]
     fn f64_to_f32(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.join(cast(_mm512_cvtpd_ps(cast(a))), cast(_mm512_cvtpd_ps(cast(b)))) }
+        self.join(cast(self.f._mm512_cvtpd_ps(cast(a))), cast(self.f._mm512_cvtpd_ps(cast(b))))
     }
 
     #[inline(always)]
     fn f64_to_i32(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { self.join(_mm512_cvttpd_epi32(cast(a)), _mm512_cvttpd_epi32(cast(b))) }
+        self.join(self.f._mm512_cvttpd_epi32(cast(a)), self.f._mm512_cvttpd_epi32(cast(b)))
     }
 
     #[inline(always)]
     fn f16_to_f32(self, a: __m512i) -> [__m512i; 2] {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            let [low, high] = self.halves(a);
-            [cast(_mm512_cvtph_ps(low)), cast(_mm512_cvtph_ps(high))]
-        }
+        let [low, high] = self.halves(a);
+        [cast(self.f._mm512_cvtph_ps(low)), cast(self.f._mm512_cvtph_ps(high))]
     }
 
     #[inline(always)]
     fn f32_to_f16(self, a: __m512i, b: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            self.join(
-                _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
-                _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
-            )
-        }
+        self.join(
+            self.f._mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
+            self.f._mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
+        )
     }
 
     #[inline(always)]
     fn trunc_f64(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe { cast(_mm512_roundscale_pd::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(cast(a))) }
+        cast(self.f._mm512_roundscale_pd::<{ _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC }>(cast(a)))
     }
 
     #[inline(always)]
-    fn int_to_float<I: Lane, F: Lane>(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match (F::TYPE, I::SIGNED) {
-                (F32, true) => self.i32_to_f32(a),
-                (F32, false) => cast(_mm512_cvtepu32_ps(a)),
-                (_, true) => cast(_mm512_cvtepi64_pd(a)),
-                (_, false) => cast(_mm512_cvtepu64_pd(a)),
-            }
+    fn int_to_float<I: Integer, F: Float>(self, a: __m512i) -> __m512i {
+        match (F::TYPE, I::SIGNED) {
+            (F32, true) => self.i32_to_f32(a),
+            (F32, false) => cast(self.f._mm512_cvtepu32_ps(a)),
+            (_, true) => cast(self.dq._mm512_cvtepi64_pd(a)),
+            (_, false) => cast(self.dq._mm512_cvtepu64_pd(a)),
         }
     }
 
     #[inline(always)]
-    fn float_to_int<F: Lane, I: Lane>(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match (F::TYPE, I::SIGNED) {
-                (F32, true) => self.f32_to_i32(a),
-                (F32, false) => _mm512_cvttps_epu32(cast(a)),
-                (_, true) => _mm512_cvttpd_epi64(cast(a)),
-                (_, false) => _mm512_cvttpd_epu64(cast(a)),
-            }
+    fn float_to_int<F: Float, I: Integer>(self, a: __m512i) -> __m512i {
+        match (F::TYPE, I::SIGNED) {
+            (F32, true) => self.f32_to_i32(a),
+            (F32, false) => self.f._mm512_cvttps_epu32(cast(a)),
+            (_, true) => self.dq._mm512_cvttpd_epi64(cast(a)),
+            (_, false) => self.dq._mm512_cvttpd_epu64(cast(a)),
         }
     }
 
     /// Whatever does not fit converts to the top bit alone, whose low bits are the zeros that we want.
     #[inline(always)]
-    fn round_low_bits<F: Lane>(self, a: __m512i) -> __m512i {
-        // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            match F::TYPE {
-                F32 => self.round_f32_to_i32(a),
-                _ => _mm512_cvtpd_epi64(cast(a)),
-            }
+    fn round_low_bits<F: Float>(self, a: __m512i) -> __m512i {
+        match F::TYPE {
+            F32 => self.round_f32_to_i32(a),
+            _ => self.dq._mm512_cvtpd_epi64(cast(a)),
         }
     }
 

@@ -5,11 +5,14 @@ use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8};
 use wide::{f32x4, f64x2, i8x16, i16x8, i16x16, i32x4, i32x8, i64x2, u8x16, u16x8, u32x4, u64x2};
 
 use super::Isa;
-use crate::lane::Lane;
+use crate::lane::{AtLeast16, AtMost16, AtMost32, Lane};
+use crate::sealed::Sealed;
 use crate::vector::Vector;
 
 #[derive(Clone, Copy)]
 pub struct Baseline;
+
+impl Sealed for Baseline {}
 
 /// Evaluates an expression with the named registers seen as `wide`'s type for the lane `T`.
 macro_rules! typed {
@@ -153,12 +156,12 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn shl<T: Lane>(self, a: u8x16, count: u32) -> u8x16 {
+    fn shl<T: AtLeast16>(self, a: u8x16, count: u32) -> u8x16 {
         typed!(unsigned T::BYTES, |a| a << count)
     }
 
     #[inline(always)]
-    fn shr<T: Lane>(self, a: u8x16, count: u32) -> u8x16 {
+    fn shr<T: AtLeast16>(self, a: u8x16, count: u32) -> u8x16 {
         typed!(unsigned T::BYTES, |a| a >> count)
     }
 
@@ -207,7 +210,7 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn join_masks<T: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+    fn join_masks<T: AtLeast16>(self, a: u8x16, b: u8x16) -> u8x16 {
         // Every 16 bits of a mask are 0 or -1, whatever its lanes, and a byte can hold both.
         self.narrow_mixed::<i8>(a, b)
     }
@@ -218,13 +221,13 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
-    fn widen<T: Lane>(self, a: u8x16) -> [u8x16; 2] {
+    fn widen<T: AtMost32>(self, a: u8x16) -> [u8x16; 2] {
         let upper_halves = if T::SIGNED { self.gt::<T>(u8x16::ZERO, a) } else { u8x16::ZERO };
         zip(a, upper_halves, T::BYTES)
     }
 
     #[inline(always)]
-    fn narrow_mixed<U: Lane>(self, a: u8x16, b: u8x16) -> u8x16 {
+    fn narrow_mixed<U: AtMost16>(self, a: u8x16, b: u8x16) -> u8x16 {
         match U::TYPE {
             U8 => u8x16::narrow_i16x8(cast(a), cast(b)),
             I8 => cast(i8x16::from_i16x16_saturate(cast::<_, i16x16>([a, b]))),

@@ -5,13 +5,15 @@ mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod baseline;
-mod cache;
-#[cfg(target_arch = "x86_64")]
-mod cpuid;
+mod cpu;
+mod dot;
 mod float_env;
+mod gaps;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
 mod portable;
+mod prefetch;
+mod streaming;
 mod tier;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -22,16 +24,19 @@ use narrowcast_types::Output;
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
-pub use cache::{
-    LINE, copy_with_gaps, finish_streaming, prefers_memcpy, prefers_one_stream, prefetch, stream_in_16s,
-};
+pub use cpu::{prefers_memcpy, prefers_one_stream};
+pub use dot::*;
 pub use float_env::{float_env_is_default, with_default_float_env};
+pub use gaps::copy_with_gaps;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
 pub use portable::{copy_in_line, unzip_all, zip_channels};
+pub use prefetch::{LINE, prefetch};
+pub use streaming::{finish_streaming, stream_in_16s};
 pub use tier::{ALL_TIER_NAMES, ByTier, Tier};
 
-use crate::lane::Lane;
+use crate::lane::{AtLeast16, AtLeast32, AtMost16, AtMost32, Byte, Float, Integer, Lane};
+use crate::sealed::Sealed;
 use crate::vector::Vector;
 
 /// Bytes in the widest register of any instruction set.
@@ -43,7 +48,16 @@ pub const MAX_BYTES: usize = 64;
 /// except those called *mixed*. Narrowing instructions work on each 16 bytes apart, so every 16 bytes of a
 /// mixed result hold a piece of each source in turn. Lanewise work does not mind, and one [`Isa::unmix`] can
 /// put two narrowings right. In registers of 16 bytes, mixed is in order.
-pub trait Isa: Copy + 'static {
+///
+/// A method takes only the lanes that it is right for, so this does not compile:
+///
+/// ```compile_fail,E0277
+/// use narrowcast_simd::isa::{Baseline, Isa};
+/// Baseline.shl::<u8>(Baseline.splat(1u8), 1);
+/// ```
+///
+/// The drivers move `BYTES` at a time through raw pointers, so the trait is sealed.
+pub trait Isa: Copy + Sealed + 'static {
     /// The name of its backend.
     const NAME: &str;
     /// The instruction set whose kernels it uses unless they permute bytes. For most, that is their own.
@@ -61,7 +75,7 @@ pub trait Isa: Copy + 'static {
     /// Whether `load_short` and `store_short` are single instructions.
     const MASKED_MEMORY: bool = false;
     /// Bytes in the narrowest lane that one shuffle can move anywhere in the register. At most 4.
-    const ROAMING_LANE: usize = 1;
+    const NARROWEST_PERMUTED_LANE: usize = 1;
 
     fn detect() -> Option<Self>;
 
@@ -92,6 +106,19 @@ pub trait Isa: Copy + 'static {
     fn sub<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn mul_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn mul_f64(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+
+    /// `a * b + c`, rounded once, with or without an instruction for that.
+    #[inline(always)]
+    fn mul_add_f32(self, a: Self::Reg, b: Self::Reg, c: Self::Reg) -> Self::Reg {
+        portable::mul_add_f32(self, [a, b, c])
+    }
+
+    /// [`Dot::dot`], without any instruction that only some CPUs of this instruction set have.
+    #[inline(always)]
+    fn dot_bytes(self, sums: Self::Reg, small: Self::Reg, signed: Self::Reg) -> Self::Reg {
+        portable::dot_bytes(Vector::new(self, sums), Vector::new(self, small), Vector::new(self, signed)).reg
+    }
+
     fn div_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn sqrt_f32(self, a: Self::Reg) -> Self::Reg;
     fn min<T: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
@@ -99,13 +126,13 @@ pub trait Isa: Copy + 'static {
 
     /// IEEE 754 `maximum` of f32 or f64 lanes: +0 is above -0, and a NaN on either side gives some NaN.
     #[inline(always)]
-    fn maximum<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+    fn maximum<F: Float>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
         portable::maximum(Vector::<Self, F>::new(self, a), Vector::new(self, b)).reg
     }
 
     /// Logical shifts of lanes wider than a byte, by less than their width.
-    fn shl<T: Lane>(self, a: Self::Reg, count: u32) -> Self::Reg;
-    fn shr<T: Lane>(self, a: Self::Reg, count: u32) -> Self::Reg;
+    fn shl<T: AtLeast16>(self, a: Self::Reg, count: u32) -> Self::Reg;
+    fn shr<T: AtLeast16>(self, a: Self::Reg, count: u32) -> Self::Reg;
     fn saturating_sub_u16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// The low 16 bits of each product.
     fn mul_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
@@ -116,7 +143,7 @@ pub trait Isa: Copy + 'static {
 
     /// `magnitudes`, negated in the signed lanes where `signs` is negative. Where `signs` is 0, they must be 0 too.
     #[inline(always)]
-    fn with_signs<T: Lane>(self, magnitudes: Self::Reg, signs: Self::Reg) -> Self::Reg {
+    fn with_signs<T: Integer>(self, magnitudes: Self::Reg, signs: Self::Reg) -> Self::Reg {
         portable::with_signs(Vector::<Self, T>::new(self, magnitudes), Vector::new(self, signs)).reg
     }
 
@@ -140,20 +167,20 @@ pub trait Isa: Copy + 'static {
 
     /// Float lanes of all ones, which is a NaN, where either is NaN; elsewhere of zeros.
     #[inline(always)]
-    fn either_nan<F: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+    fn either_nan<F: Float>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
         portable::either_nan(Vector::<Self, F>::new(self, a), Vector::new(self, b)).reg
     }
 
     /// Adds 1 or -1 to the integer lanes that `mask` names.
     #[inline(always)]
-    fn step_where<T: Lane>(self, mask: Self::Mask, a: Self::Reg, step: i64) -> Self::Reg {
+    fn step_where<T: Integer>(self, mask: Self::Mask, a: Self::Reg, step: i64) -> Self::Reg {
         // A mask in a register is -1 in those lanes.
         let minus_ones = self.select::<T>(mask, self.splat(u64::MAX), self.splat(0u64));
         if step < 0 { self.add::<T>(a, minus_ones) } else { self.sub::<T>(a, minus_ones) }
     }
 
     /// Two masks of `T` lanes as one mask of lanes half as wide, which may be mixed.
-    fn join_masks<T: Lane>(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
+    fn join_masks<T: AtLeast16>(self, a: Self::Mask, b: Self::Mask) -> Self::Mask;
 
     /// Like [`Isa::unmix`], after `join_masks`.
     #[inline(always)]
@@ -167,22 +194,22 @@ pub trait Isa: Copy + 'static {
     // Moving lanes.
 
     /// Extends integer lanes to twice the width, by `T`'s signedness.
-    fn widen<T: Lane>(self, a: Self::Reg) -> [Self::Reg; 2];
+    fn widen<T: AtMost32>(self, a: Self::Reg) -> [Self::Reg; 2];
 
     /// Register `index` of those that the bytes `T` fill when extended to `U`, which has 4 or 8 bytes.
     #[inline(always)]
-    fn widen_bytes<T: Lane, U: Lane>(self, a: Self::Reg, index: usize) -> Self::Reg {
+    fn widen_bytes<T: Byte, U: AtLeast32>(self, a: Self::Reg, index: usize) -> Self::Reg {
         let quarter = 4 * index / U::BYTES;
         let ints = self.widen::<T::Wide>(self.widen::<T>(a)[quarter / 2])[quarter % 2];
         if U::BYTES == 4 { ints } else { self.widen::<<T::Wide as Lane>::Wide>(ints)[index % 2] }
     }
 
     /// Halves signed lanes to the 8- or 16-bit `U`, mixed. It saturates, but u16 must hold the values.
-    fn narrow_mixed<U: Lane>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
+    fn narrow_mixed<U: AtMost16>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// The even and the odd pieces of `a` then `b`, mixed. `piece` is 1, 2, 4 or 8 bytes.
     fn unzip_mixed(self, a: Self::Reg, b: Self::Reg, piece: usize) -> [Self::Reg; 2];
 
-    /// The lower and the upper halves of the 32-bit lanes of `a` then `b`; mixed, unless `ROAMING_LANE` is 2 or less.
+    /// The lower and the upper halves of the 32-bit lanes of `a` then `b`; mixed, unless `NARROWEST_PERMUTED_LANE` is 2 or less.
     #[inline(always)]
     fn halves_of_32s(self, a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2] {
         self.unzip_mixed(a, b, 2)
@@ -267,7 +294,7 @@ pub trait Isa: Copy + 'static {
     /// In each 16- or 32-bit `T`, moves the upper half's field down against the lower half's.
     /// Both fields are `bits` wide, with zeros above them.
     #[inline(always)]
-    fn join_fields<T: Lane>(self, a: Self::Reg, bits: u32) -> Self::Reg {
+    fn join_fields<T: AtLeast16 + AtMost32>(self, a: Self::Reg, bits: u32) -> Self::Reg {
         portable::join_fields(Vector::<Self, T>::new(self, a), bits).reg
     }
 
@@ -304,14 +331,14 @@ pub trait Isa: Copy + 'static {
 
     /// Converts values of the integer type `I`, held in lanes as wide as the float `F`.
     #[inline(always)]
-    fn int_to_float<I: Lane, F: Lane>(self, a: Self::Reg) -> Self::Reg {
+    fn int_to_float<I: Integer, F: Float>(self, a: Self::Reg) -> Self::Reg {
         portable::int_to_float::<Self, I, F>(Vector::new(self, a)).reg
     }
 
     /// Truncates floats that the integer type `I` can hold, into lanes as wide as `F`.
     /// From f32 to a signed type, it is `f32_to_i32`.
     #[inline(always)]
-    fn float_to_int<F: Lane, I: Lane>(self, a: Self::Reg) -> Self::Reg {
+    fn float_to_int<F: Float, I: Integer>(self, a: Self::Reg) -> Self::Reg {
         portable::float_to_int::<Self, F, I>(Vector::new(self, a)).reg
     }
 
@@ -326,7 +353,7 @@ pub trait Isa: Copy + 'static {
 
     /// Lanes whose low four bits are those of the nearest integer, or zero for NaN and Inf.
     #[inline(always)]
-    fn round_low_bits<F: Lane>(self, a: Self::Reg) -> Self::Reg {
+    fn round_low_bits<F: Float>(self, a: Self::Reg) -> Self::Reg {
         portable::round_low_bits(Vector::<Self, F>::new(self, a)).reg
     }
 
@@ -354,14 +381,14 @@ pub trait Isa: Copy + 'static {
     #[inline(always)]
     unsafe fn stream(self, a: Self::Reg, to: *mut u8, len: usize) {
         // SAFETY: as the caller promises.
-        unsafe { cache::stream_in_16s(&bytemuck::bytes_of(&a)[..len], to) }
+        unsafe { streaming::stream_in_16s(&bytemuck::bytes_of(&a)[..len], to) }
     }
 }
 
 /// How many bytes one shuffle of `T` lanes can reach across.
 #[inline(always)]
 pub const fn span<S: Isa, T: Lane>() -> usize {
-    if T::BYTES >= S::ROAMING_LANE { S::BYTES } else { 16 }
+    if T::BYTES >= S::NARROWEST_PERMUTED_LANE { S::BYTES } else { 16 }
 }
 
 /// How an instruction set best finds the exact maximum of many floats.

@@ -5,13 +5,20 @@ use core::mem::transmute;
 
 use bytemuck::cast;
 use narrowcast_types::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use pulp::core_arch::aarch64;
 
 use super::{FloatMaximum, Isa};
-use crate::lane::Lane;
+use crate::lane::{AtLeast16, AtMost16, AtMost32, Float, Integer, Lane};
+use crate::sealed::Sealed;
 
 /// This module is compiled only for targets that always have NEON.
 #[derive(Clone, Copy)]
 pub struct Neon;
+
+impl Sealed for Neon {}
+
+// SAFETY: the target has NEON.
+const TOKEN: aarch64::Neon = unsafe { aarch64::Neon::new_unchecked() };
 
 /// Calls intrinsics on untyped registers: one, or the one listed for the first matching key.
 macro_rules! neon {
@@ -20,8 +27,7 @@ macro_rules! neon {
         match $key { $($pattern => neon!(@call $intrinsic $args)),* }
     };
     (@call $intrinsic:ident ($($arg:expr),*)) => {
-        // SAFETY: the target has NEON, and these intrinsics touch only registers.
-        cast(unsafe { $intrinsic($(cast($arg)),*) })
+        cast(TOKEN.$intrinsic($(cast($arg)),*))
     };
 }
 
@@ -92,6 +98,20 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn mul_add_f32(self, a: uint8x16_t, b: uint8x16_t, c: uint8x16_t) -> uint8x16_t {
+        neon!(vfmaq_f32(c, a, b))
+    }
+
+    /// Two products of such bytes fit 16 bits.
+    #[inline(always)]
+    fn dot_bytes(self, sums: uint8x16_t, small: uint8x16_t, signed: uint8x16_t) -> uint8x16_t {
+        let low: uint8x16_t = neon!(vmull_s8(low_half(small), low_half(signed)));
+        let high: uint8x16_t = neon!(vmull_high_s8(small, signed));
+        let pairs: uint8x16_t = neon!(vpaddq_s16(low, high));
+        neon!(vpadalq_s16(sums, pairs))
+    }
+
+    #[inline(always)]
     fn mul_f64(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         neon!(vmulq_f64(a, b))
     }
@@ -126,17 +146,17 @@ impl Isa for Neon {
 
     /// `fmax` is IEEE's `maximum`.
     #[inline(always)]
-    fn maximum<F: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+    fn maximum<F: Float>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         self.max::<F>(a, b)
     }
 
     #[inline(always)]
-    fn shl<T: Lane>(self, a: uint8x16_t, count: u32) -> uint8x16_t {
+    fn shl<T: AtLeast16>(self, a: uint8x16_t, count: u32) -> uint8x16_t {
         self.shift::<T>(a, count.into())
     }
 
     #[inline(always)]
-    fn shr<T: Lane>(self, a: uint8x16_t, count: u32) -> uint8x16_t {
+    fn shr<T: AtLeast16>(self, a: uint8x16_t, count: u32) -> uint8x16_t {
         self.shift::<T>(a, -i64::from(count))
     }
 
@@ -183,7 +203,7 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn join_masks<T: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+    fn join_masks<T: AtLeast16>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         self.unzip_mixed(a, b, T::BYTES / 2)[0]
     }
 
@@ -198,7 +218,7 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn widen<T: Lane>(self, a: uint8x16_t) -> [uint8x16_t; 2] {
+    fn widen<T: AtMost32>(self, a: uint8x16_t) -> [uint8x16_t; 2] {
         [
             neon!(T::TYPE, (low_half(a)), I8 => vmovl_s8, U8 => vmovl_u8, I16 => vmovl_s16, U16 => vmovl_u16,
                 I32 => vmovl_s32, _ => vmovl_u32),
@@ -208,7 +228,7 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn narrow_mixed<U: Lane>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+    fn narrow_mixed<U: AtMost16>(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         let low: uint8x8_t =
             neon!(U::TYPE, (a), I8 => vqmovn_s16, U8 => vqmovun_s16, I16 => vqmovn_s32, _ => vqmovun_s32);
         neon!(U::TYPE, (low, b), I8 => vqmovn_high_s16, U8 => vqmovun_high_s16, I16 => vqmovn_high_s32,
@@ -273,13 +293,12 @@ impl Isa for Neon {
     /// Each code is doubled within its byte. A narrowing shift then takes the middle of each two bytes.
     #[inline(always)]
     fn pack_nibbles(self, a: uint8x16_t, _: usize) -> uint8x16_t {
-        // SAFETY: the target has NEON, and these intrinsics touch only registers.
-        unsafe { vcombine_u8(vshrn_n_u16::<4>(cast(vsliq_n_u8::<4>(a, a))), vdup_n_u8(0)) }
+        TOKEN.vcombine_u8(TOKEN.vshrn_n_u16::<4>(cast(TOKEN.vsliq_n_u8::<4>(a, a))), TOKEN.vdup_n_u8(0))
     }
 
     /// A select by a constant, where the portable way takes a mask and an OR.
     #[inline(always)]
-    fn join_fields<T: Lane>(self, a: uint8x16_t, bits: u32) -> uint8x16_t {
+    fn join_fields<T: AtLeast16 + AtMost32>(self, a: uint8x16_t, bits: u32) -> uint8x16_t {
         let (field, upper) = (self.splat(T::from_bits((1 << bits) - 1)), self.shr::<T>(a, T::BITS / 2));
         self.select::<T>(field, a, self.shl::<T>(upper, bits))
     }
@@ -337,13 +356,13 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
-    fn int_to_float<I: Lane, F: Lane>(self, a: uint8x16_t) -> uint8x16_t {
+    fn int_to_float<I: Integer, F: Float>(self, a: uint8x16_t) -> uint8x16_t {
         neon!((F::TYPE, I::SIGNED), (a), (F32, true) => vcvtq_f32_s32, (F32, false) => vcvtq_f32_u32,
             (_, true) => vcvtq_f64_s64, (_, false) => vcvtq_f64_u64)
     }
 
     #[inline(always)]
-    fn float_to_int<F: Lane, I: Lane>(self, a: uint8x16_t) -> uint8x16_t {
+    fn float_to_int<F: Float, I: Integer>(self, a: uint8x16_t) -> uint8x16_t {
         neon!((F::TYPE, I::SIGNED), (a), (F32, true) => vcvtq_s32_f32, (F32, false) => vcvtq_u32_f32,
             (_, true) => vcvtq_s64_f64, (_, false) => vcvtq_u64_f64)
     }
@@ -352,7 +371,7 @@ impl Isa for Neon {
 impl Neon {
     /// Left by `count`, or right if it is negative.
     #[inline(always)]
-    fn shift<T: Lane>(self, a: uint8x16_t, count: i64) -> uint8x16_t {
+    fn shift<T: AtLeast16>(self, a: uint8x16_t, count: i64) -> uint8x16_t {
         let counts = self.splat(T::Signed::from_bits(count as u64));
         neon!(T::BYTES, (a, counts), 2 => vshlq_u16, 4 => vshlq_u32, _ => vshlq_u64)
     }

@@ -3,7 +3,7 @@
 use narrowcast_types::{DType, Output};
 
 use super::Isa;
-use crate::lane::{Lane, mantissa_bits, pow2};
+use crate::lane::{Float, Lane, mantissa_bits, pow2};
 use crate::vector::Vector;
 
 /// [`copy_in_line`] for the tails of kernels, where one copy of its code is enough.
@@ -53,9 +53,43 @@ pub fn either_nan<S: Isa, F: Lane>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S
 /// The plain maximum loses NaNs and the sign of zero. The result is negative only if both sides are, and all
 /// ones is a NaN.
 #[inline(always)]
-pub fn maximum<S: Isa, F: Lane>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S, F> {
+pub fn maximum<S: Isa, F: Float>(a: Vector<S, F>, b: Vector<S, F>) -> Vector<S, F> {
     let signs = (a & b) | F::from_bits(F::Signed::MAX.to_bits());
     (a.max(b) & signs) | Vector::new(a.isa, a.isa.either_nan::<F>(a.reg, b.reg))
+}
+
+/// In f64 the product is exact. Rounding the sum to odd there lets the narrowing round as if it were the only rounding.
+#[inline(always)]
+pub fn mul_add_f32<S: Isa>(isa: S, [a, b, c]: [S::Reg; 3]) -> S::Reg {
+    let [a, b, c] = [isa.f32_to_f64(a), isa.f32_to_f64(b), isa.f32_to_f64(c)];
+    let [low, high] = u16::array(
+        #[inline(always)]
+        |half| {
+            let wide = Vector::<S, f64>::new;
+            let (product, addend) = (wide(isa, a[half]) * wide(isa, b[half]), wide(isa, c[half]));
+            // Knuth's two-sum gives exactly what the sum lost, or NaN if it is not finite.
+            let sum = product + addend;
+            let taken = sum - product;
+            let lost = (product - (sum - taken)) + (addend - taken);
+            // A sum that was rounded away from zero steps back, so that setting its last bit rounds to odd.
+            let truncated = sum.unsigned() - ((sum ^ lost).unsigned() >> 63);
+            lost.without_sign().gt(0.0).select(truncated | 1, sum.unsigned()).reg
+        },
+    );
+    isa.f64_to_f32(low, high)
+}
+
+/// The even bytes and the odd ones are multiplied apart, in 16-bit lanes, which can hold two such products.
+#[inline(always)]
+pub fn dot_bytes<S: Isa>(
+    sums: Vector<S, u32>,
+    small: Vector<S, u16>,
+    signed: Vector<S, u16>,
+) -> Vector<S, u32> {
+    // Flipping a sign bit and subtracting it again extends the sign.
+    let (even, odd) = (((signed & 0xFF) ^ 0x80) - 0x80, ((signed >> 8) ^ 0x80) - 0x80);
+    let pairs = (((small & 0xFF).wrapping_mul(even) + (small >> 8).wrapping_mul(odd)) ^ 0x8000).cast::<u32>();
+    sums + (pairs & 0xFFFF) + (pairs >> 16) - 2 * 0x8000
 }
 
 #[inline(always)]

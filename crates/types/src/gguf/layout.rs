@@ -51,8 +51,8 @@ pub struct Items {
 /// The number that an item's bits stand for.
 #[derive(Clone, Copy, Debug)]
 pub enum Meaning {
-    /// Their unsigned value, less this.
-    Less(i32),
+    /// Their unsigned value, less this bias.
+    Biased(i32),
     /// A signed byte.
     Signed,
     /// Their entry in this table.
@@ -107,7 +107,7 @@ impl Items {
     #[inline(always)]
     pub const fn range(&self) -> [i32; 2] {
         let lowest = match self.meaning {
-            Meaning::Less(bias) => -bias,
+            Meaning::Biased(bias) => -bias,
             Meaning::Signed | Meaning::Table(_) => -128,
         };
         [lowest, lowest + (1 << self.bits) - 1]
@@ -116,7 +116,7 @@ impl Items {
     /// What is added to a number to give its bits, if they count in ones.
     #[inline(always)]
     pub const fn bias(&self) -> i32 {
-        if let Meaning::Less(bias) = self.meaning { bias } else { 0 }
+        if let Meaning::Biased(bias) = self.meaning { bias } else { 0 }
     }
 
     /// The bits that ggml keeps when it writes to `field` at `position`. It does not cut an item that is too large,
@@ -148,7 +148,7 @@ impl Layout {
         /// two spare bits to the last four.
         const SIX_BITS: Items = items!(
             6,
-            Less(0),
+            Biased(0),
             Field::new(4, 6, 4, 4),
             Field::new(4, 6, 8, 4).at_item(8),
             Field::new(4, 4, 12, 4).at_item(4),
@@ -176,10 +176,10 @@ impl Layout {
             }
         }
         match format {
-            Q4_0 => &const { small(18, None, items!(4, Less(8), nibbles(2))) },
-            Q4_1 => &const { small(20, Some(2), items!(4, Less(0), nibbles(4))) },
-            Q5_0 => &const { small(22, None, items!(5, Less(16), nibbles(6), fifth_bits(2))) },
-            Q5_1 => &const { small(24, Some(2), items!(5, Less(0), nibbles(8), fifth_bits(4))) },
+            Q4_0 => &const { small(18, None, items!(4, Biased(8), nibbles(2))) },
+            Q4_1 => &const { small(20, Some(2), items!(4, Biased(0), nibbles(4))) },
+            Q5_0 => &const { small(22, None, items!(5, Biased(16), nibbles(6), fifth_bits(2))) },
+            Q5_1 => &const { small(24, Some(2), items!(5, Biased(0), nibbles(8), fifth_bits(4))) },
             Q8_0 => &const { small(34, None, items!(8, Signed, Field::new(32, 8, 2, 32))) },
             IQ4_NL => &const { small(18, None, items!(4, Table(&NON_LINEAR), nibbles(2))) },
             MXFP4 => {
@@ -192,33 +192,43 @@ impl Layout {
             }
             Q2_K => {
                 &const {
-                    let codes = items!(2, Less(0), Field::new(256, 2, 16, 32));
-                    large(84, 16, (80, Some(82)), [codes, items!(4, Less(0), Field::new(32, 4, 0, 16))])
+                    let codes = items!(2, Biased(0), Field::new(256, 2, 16, 32));
+                    large(84, 16, (80, Some(82)), [codes, items!(4, Biased(0), Field::new(32, 4, 0, 16))])
                 }
             }
             Q3_K => {
                 &const {
                     let codes =
-                        items!(3, Less(4), Field::new(256, 2, 32, 32), Field::new(256, 1, 0, 32).at_bit(2));
+                        items!(3, Biased(4), Field::new(256, 2, 32, 32), Field::new(256, 1, 0, 32).at_bit(2));
                     let multipliers =
-                        items!(6, Less(32), Field::new(16, 4, 96, 8), Field::new(16, 2, 104, 4).at_bit(4));
+                        items!(6, Biased(32), Field::new(16, 4, 96, 8), Field::new(16, 2, 104, 4).at_bit(4));
                     large(110, 16, (108, None), [codes, multipliers])
                 }
             }
             Q4_K => {
-                &const { large(144, 32, (0, Some(2)), [items!(4, Less(0), Field::new(256, 4, 16, 32)), SIX_BITS]) }
+                &const {
+                    large(144, 32, (0, Some(2)), [items!(4, Biased(0), Field::new(256, 4, 16, 32)), SIX_BITS])
+                }
             }
             Q5_K => {
                 &const {
-                    let codes =
-                        items!(5, Less(0), Field::new(256, 4, 48, 32), Field::new(256, 1, 16, 32).at_bit(4));
+                    let codes = items!(
+                        5,
+                        Biased(0),
+                        Field::new(256, 4, 48, 32),
+                        Field::new(256, 1, 16, 32).at_bit(4)
+                    );
                     large(176, 32, (0, Some(2)), [codes, SIX_BITS])
                 }
             }
             Q6_K => {
                 &const {
-                    let codes =
-                        items!(6, Less(32), Field::new(256, 4, 0, 64), Field::new(256, 2, 128, 32).at_bit(4));
+                    let codes = items!(
+                        6,
+                        Biased(32),
+                        Field::new(256, 4, 0, 64),
+                        Field::new(256, 2, 128, 32).at_bit(4)
+                    );
                     large(210, 16, (208, None), [codes, items!(8, Signed, Field::new(16, 8, 192, 16))])
                 }
             }
@@ -226,7 +236,7 @@ impl Layout {
                 &const {
                     let codes = items!(4, Table(&NON_LINEAR), Field::new(256, 4, 8, 16));
                     let multipliers =
-                        items!(6, Less(32), Field::new(8, 4, 4, 1), Field::new(8, 2, 2, 1).at_bit(4));
+                        items!(6, Biased(32), Field::new(8, 4, 4, 1), Field::new(8, 2, 2, 1).at_bit(4));
                     large(136, 32, (0, None), [codes, multipliers])
                 }
             }

@@ -1,7 +1,7 @@
 //! The orders of signed floats. The plain x86 maximum loses NaNs and the sign of zero, so each has its own way.
 
 use narrowcast_simd::isa::Isa;
-use narrowcast_simd::lane::Lane;
+use narrowcast_simd::lane::{Float, Lane};
 use narrowcast_simd::vector::Vector;
 
 use super::{Accumulators, Constants, Order};
@@ -69,7 +69,7 @@ impl<T: Lane> Order for SignMagnitude<T> {
 #[derive(Clone, Copy)]
 pub struct NativeFloat<T>(T);
 
-impl<T: Lane> Order for NativeFloat<T> {
+impl<T: Float> Order for NativeFloat<T> {
     type Key = T;
 
     #[inline(always)]
@@ -92,7 +92,7 @@ impl<T: Lane> Order for NativeFloat<T> {
 #[derive(Clone, Copy)]
 pub struct EmulatedFloat<T>(NativeFloat<T>);
 
-impl<T: Lane> Order for EmulatedFloat<T> {
+impl<T: Float> Order for EmulatedFloat<T> {
     type Key = T;
     const ACCUMULATORS: usize = 3;
 

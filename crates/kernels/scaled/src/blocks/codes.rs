@@ -13,7 +13,7 @@ use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::formats::Format;
 use narrowcast_simd::codecs::width::{CodesOf, InputOf};
 use narrowcast_simd::codecs::{Attributes, Step};
-use narrowcast_simd::driver::{Groups, PlacedRun, Scratch, Shared, Traffic, enter};
+use narrowcast_simd::driver::{Groups, IndexedRun, Scratch, Shared, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -73,7 +73,7 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
                 8 => Vector::splat(isa, format.max_finite() as u8).opaque(),
                 bits => Vector::splat(isa, u8::MAX >> (9 - bits)),
             };
-            PlacedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic).map_groups(
+            IndexedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic).map_groups(
                 Groups::new([&divisors[..scales.len()], &normals[..scales.len()]], group),
                 #[inline(always)]
                 |x, shared| {

@@ -4,7 +4,7 @@ use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::decode::widened;
 use narrowcast_simd::codecs::width::{InputOf, OutputOf};
 use narrowcast_simd::codecs::{Attributes, Step};
-use narrowcast_simd::driver::{Groups, PlacedRun, Scratch, Traffic, enter};
+use narrowcast_simd::driver::{Groups, IndexedRun, Scratch, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::pow2;
 use narrowcast_simd::vector::Vector;
@@ -28,7 +28,7 @@ pub fn decode<'o, S: Isa, W: Step, N: Step>(
             let has_nan_codes = matches!(Kind::of(run.from.dtype()), Kind::Float(format) if format.specials != Specials::AllFinite);
             let may_give_nan =
                 has_nan_codes || !scales.iter().fold(true, |all, scale| all & scale.is_finite());
-            PlacedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups(
+            IndexedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups(
                 Groups::new([scales], group),
                 #[inline(always)]
                 |codes, scales| {

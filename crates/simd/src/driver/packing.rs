@@ -17,22 +17,24 @@ use crate::vector::Vector;
 ///
 /// What can be known from the type is tested in `const` blocks. The compiler then never generates the packing
 /// code that a kernel does not need, where otherwise it would inline all of it and only then remove it.
-pub struct Side<W> {
+pub struct Packing<W> {
     packed: bool,
     width: PhantomData<W>,
 }
 
-impl<W> Clone for Side<W> {
+impl<W> Clone for Packing<W> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<W> Copy for Side<W> {}
+impl<W> Copy for Packing<W> {}
 
-impl<T: Lane, W: Width<Lane = T>> Side<W> {
+impl<T: Lane, W: Width<Lane = T>> Packing<W> {
     #[inline(always)]
     pub fn new(packed: bool) -> Self {
+        // Any step can state a width, and the lengths that are read and written follow from it.
+        const { assert!(W::BITS == T::BITS || (T::BYTES == 1 && W::BITS < 8)) };
         Self { packed, width: PhantomData }
     }
 
@@ -156,7 +158,7 @@ impl<T: Lane, W: Width<Lane = T>> Side<W> {
     /// Encodes and stores four blocks of bytes.
     ///
     /// # Safety
-    /// As for [`Side::store`], for all four.
+    /// As for [`Packing::store`], for all four.
     #[inline(always)]
     pub unsafe fn store_four<S: Isa>(self, blocks: [Block<S, T>; 4], dst: *mut u8, stream: bool) {
         // SAFETY: as the caller promises.
@@ -178,7 +180,7 @@ impl<T: Lane, W: Width<Lane = T>> Side<W> {
 /// Stores the first `len` bytes of each register.
 ///
 /// # Safety
-/// As for [`Side::store`].
+/// As for [`Packing::store`].
 #[inline(always)]
 unsafe fn store_each<S: Isa, T: Lane>(block: Block<S, T>, dst: *mut u8, len: usize, stream: bool) {
     if stream {

@@ -7,8 +7,8 @@ use core::ops::Range;
 
 use narrowcast_types::{Output, Run};
 
-use super::side::Side;
-use super::tail::Padded;
+use super::packing::Packing;
+use super::tail::{LARGEST_BLOCK, Padded};
 use super::{Groups, Prefetcher, Shared, Traffic};
 use crate::block::Block;
 use crate::codecs::width::Width;
@@ -17,10 +17,10 @@ use crate::lane::Lane;
 use crate::vector::Vector;
 
 /// A run of elements of the width `From`, and the room for as many of the width `To`.
-pub struct PlacedRun<'a, S, From, To> {
+pub struct IndexedRun<'a, S, From, To> {
     isa: S,
-    input: Side<From>,
-    output: Side<To>,
+    input: Packing<From>,
+    output: Packing<To>,
     src: &'a [u8],
     dst: Output<'a>,
     count: usize,
@@ -39,21 +39,24 @@ enum Store {
 /// Reads and writes whole blocks, one after another.
 struct Cursor<S, From, To> {
     isa: S,
-    input: (Side<From>, *const u8),
-    output: (Side<To>, *mut u8),
+    input: (Packing<From>, *const u8),
+    output: (Packing<To>, *mut u8),
     prefetcher: Prefetcher,
     store: Store,
 }
 
 impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
-    PlacedRun<'a, S, From, To>
+    IndexedRun<'a, S, From, To>
 {
     /// # Panics
     /// If the widths do not match the storage, or the buffers do not hold exactly `count` elements.
     #[inline(always)]
     pub fn new<'o: 'a>(isa: S, run: Run<'a, 'o>, traffic: &'a Traffic<'o>) -> Self {
+        // The last block is padded into a buffer of this size.
+        const { assert!(In::BYTES * S::BYTES <= LARGEST_BLOCK && Out::BYTES * S::BYTES <= LARGEST_BLOCK) };
         let Run { src, from, mut dst, to, count } = run;
-        let (input, output) = (Side::holding(from, count, src.len()), Side::holding(to, count, dst.len()));
+        let (input, output) =
+            (Packing::holding(from, count, src.len()), Packing::holding(to, count, dst.len()));
         let store = match dst.as_mut_ptr().addr() {
             address if !traffic.streams() || !address.is_multiple_of(16) => Store::Cached,
             address if address.is_multiple_of(LINE) => Store::Streamed,
@@ -187,7 +190,7 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
         let block = side.encode(block).in_order();
         self.output.1 = dst.wrapping_add(side.bytes(S::BYTES));
         // SAFETY: the caller promises the room. The lengths that are streamed are multiples of 16, from a start that
-        // `PlacedRun::new` checked. The output stays borrowed until the traffic, which outlives the run, has fenced.
+        // `IndexedRun::new` checked. The output stays borrowed until the traffic, which outlives the run, has fenced.
         unsafe {
             if self.store == Store::StreamedIn16s {
                 side.stream_in_16s(block, dst);

@@ -1,0 +1,84 @@
+//! What pulp does not tell of a CPU: who made it, whether its wide registers are saved, and AVX-VNNI.
+
+#[cfg(target_arch = "x86_64")]
+pub use self::x86::*;
+
+/// Whether the CPU reads one forward stream faster than several. Zen 4 does, by about a quarter; Zen 3 and 5 do not.
+#[inline]
+pub fn prefers_one_stream() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return holds(ZEN_4);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether `memcpy` beats a vector loop on long runs. It uses `rep movsb`, which is up to 40% faster on Intel, but
+/// on AMD twenty times slower at some distances between its buffers.
+#[inline]
+pub fn prefers_memcpy() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return holds(INTEL);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use core::arch::x86_64::_xgetbv;
+    use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+    use raw_cpuid::CpuId;
+
+    /// The operating system saves the YMM registers.
+    pub const YMM: u8 = 1;
+    /// It saves the ZMM and mask registers too.
+    pub const ZMM: u8 = 2;
+    pub const AVX_VNNI: u8 = 4;
+    pub(super) const INTEL: u8 = 8;
+    pub(super) const ZEN_4: u8 = 16;
+    const ASKED: u8 = 128;
+
+    /// With `std`, pulp's detection covers this. Without, it asks only the CPU.
+    #[inline(always)]
+    pub fn saves(registers: u8) -> bool {
+        cfg!(feature = "std") || holds(registers)
+    }
+
+    /// `cpuid` takes microseconds under a hypervisor, so it is asked once.
+    #[inline(always)]
+    pub fn holds(fact: u8) -> bool {
+        let known = KNOWN.load(Relaxed);
+        (if known == 0 { ask() } else { known }) & fact != 0
+    }
+
+    static KNOWN: AtomicU8 = AtomicU8::new(0);
+
+    #[cold]
+    fn ask() -> u8 {
+        let cpu = CpuId::new();
+        let (basic, extended) = (cpu.get_feature_info(), cpu.get_extended_feature_info());
+        // SAFETY: OSXSAVE says that `xgetbv` may be used.
+        let saved = basic.as_ref().filter(|basic| basic.has_oxsave()).map_or(0, |_| unsafe { _xgetbv(0) });
+        let has_avx512 = extended.as_ref().is_some_and(|extended| extended.has_avx512f());
+        let facts = [
+            // Bits 1 and 2 are XMM and YMM, and bits 5 to 7 the masks and both parts of ZMM.
+            (YMM, saved & 0x06 == 0x06),
+            (ZMM, saved & 0xE6 == 0xE6),
+            (AVX_VNNI, extended.is_some_and(|extended| extended.has_avx_vnni())),
+            (INTEL, cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel")),
+            // Zen 3 has the same family, but no AVX-512.
+            (ZEN_4, has_avx512 && basic.is_some_and(|basic| basic.family_id() == 0x19)),
+        ];
+        let known = facts.into_iter().filter(|fact| fact.1).fold(ASKED, |known, fact| known | fact.0);
+        KNOWN.store(known, Relaxed);
+        known
+    }
+
+    #[test]
+    fn it_agrees_with_the_standard_library() {
+        extern crate std;
+        use std::is_x86_feature_detected as has;
+
+        assert_eq!([YMM, ZMM, AVX_VNNI].map(holds), [has!("avx"), has!("avx512f"), has!("avxvnni")]);
+    }
+}

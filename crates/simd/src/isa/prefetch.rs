@@ -1,0 +1,23 @@
+//! Asking for a line before it is needed. That belongs to the architecture's baseline, so it needs no token.
+
+#[cfg(target_arch = "x86_64")]
+use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+
+/// Bytes in a cache line.
+pub const LINE: usize = 64;
+
+/// Asks for the line at `address`, which need not be valid, to be brought to the second-level cache.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        core::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    let _ = address;
+}
