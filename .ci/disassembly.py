@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 # The function that each tier's kernels are inlined into, and a register that they must use.
 TIERS = {"run_avx2": "ymm", "run_avx512": "zmm", "run_avx512vbmi": "zmm"}
@@ -59,6 +60,11 @@ def is_in_loop(body: str, wanted: re.Pattern[str]) -> bool:
 
 
 def faults(binary: str) -> Iterator[str]:
+    # A program that links a crate's kernels has symbols of that crate.
+    symbols = subprocess.run(["nm", "--demangle", binary], check=True, capture_output=True, text=True).stdout
+    for crate in Path(__file__).parents[1].glob("crates/kernels/*"):
+        if f"narrowcast_kernels_{crate.name}::" not in symbols:
+            yield f"it does not link the kernels of {crate.name}, so those were not checked"
     kernels = dict.fromkeys(TIERS, 0)
     for name, body in functions(binary):
         if MUST_BE_INLINED.search(name):

@@ -7,6 +7,7 @@ error if one is over its size budget. With `--beside`, it also times clean build
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,19 +17,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-# Each program, and the most bytes that it may add to an empty one on x86-64.
-BUDGETS = {
-    "one_cast": 150_000,
-    "one_reduction": 150_000,
-    "one_arg_max": 500_000,
-    "all_casts": 1_500_000,
-    "all_operators": 3_000_000,
-    "self_test": 3_500_000,
+# Each program, the most bytes that it may add to an empty one on x86-64, and the crates of kernels that it may link
+# beside `copy`. One that is named after a family calls all of it, on types that it learns at run time.
+PROGRAMS = {
+    "one_cast": (150_000, "cast"),
+    "one_reduction": (150_000, "reduce"),
+    "one_arg_max": (500_000, "reduce select"),
+    "cast": (1_500_000, "cast"),
+    "predicates": (9_300_000, "predicates"),
+    "reduce": (9_900_000, "reduce"),
+    "select": (9_900_000, "cast reduce select"),
+    "split": (9_400_000, "split"),
+    "stats": (9_900_000, "cast stats"),
+    "stochastic": (9_900_000, "cast stochastic"),
+    "gguf": (9_900_000, "cast gguf stats"),
+    "quantize": (9_900_000, "cast gguf reduce scaled split stats"),
 }
-# The programs that any release can build. They do not search, concatenate, round stochastically or use GGUF.
-PORTABLE = ["one_cast", "one_reduction", "all_casts", "all_operators"]
-# The sources of those four families. A program that links one holds its path, for the messages of panics.
-UNCALLED = [b"kernels/select/", b"driver/interleave.rs", b"kernels/stochastic/", b"kernels/gguf/"]
+BUDGETS = {program: budget for program, (budget, _) in PROGRAMS.items()}
+# The programs that the last release can build too.
+PORTABLE = [program for program in PROGRAMS if program != "quantize"]
 MANIFEST = """
 [package]
 name = "footprint"
@@ -55,9 +62,13 @@ def sizes_over_empty(folder: Path, programs: list[str]) -> dict[str, int]:
     """Runs each program, to show that it works, checks which families it links, and measures it."""
     for program in programs:
         subprocess.run([folder / program], check=True, stdout=subprocess.DEVNULL)
-        linked = [path for path in UNCALLED if path in (folder / program).read_bytes()]
-        if (program in PORTABLE and linked) or (program == "self_test" and linked != UNCALLED):
-            sys.exit(f"Of the families {UNCALLED}, {program} links {linked}.")
+        # A program that links a kernel holds the path of its source, for the messages of panics.
+        binary = (folder / program).read_bytes()
+        linked = {name.decode() for name in re.findall(rb"kernels/([a-z]+)/src/", binary)} - {"copy"}
+        if linked - set(PROGRAMS[program][1].split()) or (program == "select" and "select" not in linked):
+            sys.exit(f"{program} links the kernels of {sorted(linked)}.")
+        if program == "quantize" and b"kernels/gguf/src/search" in binary:
+            sys.exit("quantize links the quantizers of GGUF, though its schemes are constants.")
     return {program: (folder / program).stat().st_size - (folder / "empty").stat().st_size for program in programs}
 
 
@@ -115,7 +126,7 @@ def compare_builds(revision: str) -> dict[str, int]:
     """Prints three builds from nothing, and returns the sizes of the first, which is the checkout as a whole."""
     builds = {
         "narrowcast": build(CHECKOUT, list(BUDGETS)),
-        "casts alone": build(CHECKOUT, ["one_cast", "all_casts"], "cast"),
+        "casts alone": build(CHECKOUT, ["one_cast", "cast"], "cast"),
         revision: build_revision(revision),
     }
     print_sizes({name: one.sizes for name, one in builds.items()})

@@ -166,7 +166,8 @@ impl Executor for InTurn {
     }
 }
 
-/// Runs `operator` in checked mode on every SIMD backend. It may refuse its input, but not differ from scalar.
+/// Runs `operator` in checked mode on every SIMD backend. It may refuse its input, but only as all the others do,
+/// and must not differ from scalar.
 ///
 /// Each backend runs it three times: as it is; as if it were large enough for prefetching and streaming stores;
 /// and also cut into pieces for threads.
@@ -180,5 +181,13 @@ pub fn on_every_backend<T>(mut operator: impl FnMut(&Context) -> Result<T>) -> R
         Err(Error::Mismatch(mismatch)) => panic!("{mismatch}"),
         result => result,
     });
-    results.reduce(|_, last| last).expect("there is always a baseline")
+    let agreed = results.reduce(|first, next| {
+        assert_eq!(
+            first.as_ref().err(),
+            next.as_ref().err(),
+            "the contexts disagree on whether and why it fails"
+        );
+        next
+    });
+    agreed.expect("there is always a baseline")
 }

@@ -1,24 +1,19 @@
 //! Quantized checkpoints, as a source of weights.
 
-use std::fmt;
 use std::path::Path;
 
 use candle_core::{DType, Device, Error, Result, Shape, Tensor};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
-use narrowcast_checkpoint::plain::PlainModel;
+use narrowcast_checkpoint::OpenOptions;
 
 use crate::storage::dtype_of;
 use crate::{context, into_candle};
 
 /// A safetensors model, seen as plain tensors. Its weights may be in any layout that `narrowcast dequantize` reads,
 /// and come out with the bits that it gives them. Llama 4's experts are not stacked, but stay a tensor each.
-pub struct Checkpoint(PlainModel);
-
-/// The alternate form of the message has all its causes.
-fn with_causes(error: impl fmt::Display) -> Error {
-    Error::msg(format!("{error:#}"))
-}
+#[derive(Debug)]
+pub struct Checkpoint(narrowcast_checkpoint::Checkpoint);
 
 impl Checkpoint {
     /// Reads the headers and the config of a model's folder, or of one file.
@@ -27,7 +22,10 @@ impl Checkpoint {
     ///
     /// If a file is missing or damaged, or a weight lacks its scale or is in a layout such as GPTQ's.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        PlainModel::open(path.as_ref(), None).map(Self).map_err(with_causes)
+        let opened =
+            OpenOptions::new().only_weights(true).context(context()?).open(path).map_err(Error::msg)?;
+        opened.check().map_err(Error::msg)?;
+        Ok(Self(opened))
     }
 
     /// The names of its plain tensors, in alphabetical order. Scales and other parts of a weight are not among them.
@@ -52,18 +50,13 @@ impl SimpleBackend for Checkpoint {
     }
 
     fn get_unchecked(&self, name: &str, dtype: DType, device: &Device) -> Result<Tensor> {
-        let found = self.0.read(&context()?, name, dtype_of(dtype)?).map_err(with_causes)?;
-        let (elements, shape) = found.ok_or_else(|| Error::CannotFindTensor { path: name.into() }.bt())?;
-        into_candle(elements)?.reshape(shape)?.to_device(device)
+        if !self.0.contains(name) {
+            return Err(Error::CannotFindTensor { path: name.into() }.bt());
+        }
+        into_candle(self.0.get_as(name, dtype_of(dtype)?).map_err(Error::msg)?)?.to_device(device)
     }
 
     fn contains_tensor(&self, name: &str) -> bool {
-        self.0.get(name).is_some()
-    }
-}
-
-impl fmt::Debug for Checkpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Checkpoint").field("tensors", &self.names().count()).finish_non_exhaustive()
+        self.0.contains(name)
     }
 }

@@ -1,17 +1,30 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+// The methods of the families share their imports and helpers.
+#![cfg_attr(
+    not(all(feature = "gguf", feature = "predicates", feature = "select")),
+    allow(dead_code, unused_imports)
+)]
 #![warn(clippy::missing_errors_doc)]
 
+#[cfg(feature = "checkpoint")]
 mod checkpoint;
 mod operators;
+#[cfg(feature = "gguf")]
 mod qtensor;
+#[cfg(feature = "quantize")]
+mod quantized;
 mod storage;
 mod threads;
 
-pub use narrowcast;
+pub extern crate narrowcast_core as narrowcast;
 
+#[cfg(feature = "checkpoint")]
 pub use self::checkpoint::Checkpoint;
-pub use self::operators::{TensorExt, dequantize};
+pub use self::operators::TensorExt;
+#[cfg(feature = "gguf")]
 pub use self::qtensor::to_qtensor;
+#[cfg(feature = "quantize")]
+pub use self::quantized::{dequantize, gather};
 pub use self::storage::{into_candle, with_view};
 pub use self::threads::context;

@@ -2,14 +2,14 @@
 
 use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::shape::{Dim, Dims};
-use candle_core::{DType, Error, Result, Tensor};
+use candle_core::{DType, Result, Tensor};
 use narrowcast::{
-    ArgOptions, CastOptions, Context, IsInfOptions, QuantizeOptions, Quantized, QuantizedView, ReduceOptions,
-    Scheme, TensorView, TopKOptions,
+    ArgOptions, CastOptions, Context, IsInfOptions, QuantizeOptions, Quantized, ReduceOptions, Scheme,
+    TensorView, TopKOptions,
 };
 
 use crate::storage::dtype_of;
-use crate::{context, into_candle, to_qtensor, with_view};
+use crate::{context, into_candle, with_view};
 
 mod sealed {
     pub trait Tensor {
@@ -66,33 +66,39 @@ pub trait TensorExt: sealed::Tensor {
     }
 
     /// Like `max`, over any number of dimensions. It is NaN wherever an element is.
+    #[cfg(feature = "reduce")]
     fn reduce_max(&self, dims: impl Dims) -> Result<Tensor> {
         reduce(self.tensor(), (dims, "reduce_max"), Context::reduce_max)
     }
 
     /// Like `min`, over any number of dimensions.
+    #[cfg(feature = "reduce")]
     fn reduce_min(&self, dims: impl Dims) -> Result<Tensor> {
         reduce(self.tensor(), (dims, "reduce_min"), Context::reduce_min)
     }
 
     /// The largest magnitude over some dimensions.
+    #[cfg(feature = "reduce")]
     fn reduce_max_abs(&self, dims: impl Dims) -> Result<Tensor> {
         reduce(self.tensor(), (dims, "reduce_max_abs"), Context::reduce_max_abs)
     }
 
     /// Like `argmax`: the index of the first maximum.
+    #[cfg(feature = "select")]
     fn arg_max(&self, dim: impl Dim) -> Result<Tensor> {
         let options = arg_options(self.tensor(), dim, "arg_max")?;
         apply(self.tensor(), |context, x| context.arg_max(x, options))
     }
 
     /// Like `argmin`: the index of the first minimum.
+    #[cfg(feature = "select")]
     fn arg_min(&self, dim: impl Dim) -> Result<Tensor> {
         let options = arg_options(self.tensor(), dim, "arg_min")?;
         apply(self.tensor(), |context, x| context.arg_min(x, options))
     }
 
     /// The `k` largest elements along `dim`, from the largest down, and their indices.
+    #[cfg(feature = "select")]
     fn top_k(&self, k: usize, dim: impl Dim) -> Result<(Tensor, Tensor)> {
         let (context, axis) = (context()?, dim.to_index(self.tensor().shape(), "top_k")?);
         let options = TopKOptions::new().axis(axis as i64).index_dtype(INDEX);
@@ -101,31 +107,24 @@ pub trait TensorExt: sealed::Tensor {
     }
 
     /// Which elements are infinite.
+    #[cfg(feature = "predicates")]
     fn is_inf(&self) -> Result<Tensor> {
         apply(self.tensor(), |context, x| context.is_inf(x, IsInfOptions::new()))
     }
 
-    /// Codes and scales in blocks. [`dequantize`] is the inverse, and [`into_candle`] takes either part.
+    /// Codes and scales in blocks. [`dequantize`](crate::dequantize) is the inverse, and [`into_candle`] takes either part.
+    #[cfg(feature = "quantize")]
     fn quantize(&self, scheme: Scheme, options: QuantizeOptions) -> Result<Quantized> {
         let context = context()?;
         with_view(self.tensor(), |x| context.quantize(x, scheme, options))
     }
 
     /// Like `QTensor::quantize` and `QTensor::quantize_imatrix`, with the bytes that ggml gives.
-    /// This is [`to_qtensor`] on a tensor.
+    /// This is [`to_qtensor`](crate::to_qtensor) on a tensor.
+    #[cfg(feature = "gguf")]
     fn to_qtensor(&self, dtype: GgmlDType, importance: Option<&[f32]>) -> Result<QTensor> {
-        with_view(self.tensor(), |x| Ok(to_qtensor(x, dtype, importance)))?
+        with_view(self.tensor(), |x| Ok(crate::to_qtensor(x, dtype, importance)))?
     }
 }
 
 impl TensorExt for Tensor {}
-
-/// The values of what [`TensorExt::quantize`] gave, as `F32`, `F16` or `BF16`.
-///
-/// # Errors
-///
-/// As for [`narrowcast::dequantize`].
-pub fn dequantize(quantized: &QuantizedView<'_>, to: DType) -> Result<Tensor> {
-    quantized.validate().map_err(Error::wrap)?;
-    into_candle(context()?.dequantize(quantized, dtype_of(to)?).map_err(Error::wrap)?)
-}

@@ -57,3 +57,15 @@ fn errors_name_the_tensor_or_the_file() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn gather_is_an_embedding_of_the_values() -> Result<()> {
+    let (table, ids) = (Tensor::randn(0f32, 1.0, (9, 256), CPU)?, Tensor::new(&[8u32, 0, 3], CPU)?);
+    for scheme in ["nvfp4", "gguf:q4_k"] {
+        let q = table.quantize(scheme.parse().unwrap(), Default::default())?;
+        let expected = narrowcast_candle::dequantize(&q.view(), DType::F32)?.embedding(&ids)?;
+        let rows = narrowcast_candle::gather(&q.view(), &ids, DType::F32)?;
+        assert_eq!(rows.to_vec2::<f32>()?, expected.to_vec2::<f32>()?);
+    }
+    Ok(())
+}

@@ -39,7 +39,7 @@ pub unsafe extern "C" fn narrowcast_concat(
         let locate =
             |part: &narrowcast_tensor| match (DType::from_onnx(part.dtype)?, DType::from_onnx(out.dtype)?) {
                 (expected, actual) if expected != actual => {
-                    Err(Error::DTypeMismatch { expected, actual }.into())
+                    Err(Error::ArgumentDTypeMismatch { argument: "out", expected, actual }.into())
                 }
                 _ => part.locate(),
             };

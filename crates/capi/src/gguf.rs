@@ -24,6 +24,7 @@ pub enum narrowcast_gguf_format {
     NARROWCAST_GGUF_IQ4_NL = 20,
     NARROWCAST_GGUF_IQ4_XS = 23,
     NARROWCAST_GGUF_MXFP4 = 39,
+    NARROWCAST_GGUF_NVFP4 = 40,
 }
 
 /// Quantizes each row of `x` to a `narrowcast_gguf_format`, with the bytes that ggml gives. `out` is as inference gives

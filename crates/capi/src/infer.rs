@@ -1,4 +1,4 @@
-//! Type and shape inference. It never looks at an input's `data` or `strides`.
+//! Type and shape inference. It never reads an input's elements.
 
 use narrowcast::{DType, ReduceOptions, TensorSpec, infer};
 
@@ -297,7 +297,7 @@ pub unsafe extern "C" fn narrowcast_infer_dequantize_linear(
     unsafe { infer_linear(infer::dequantize_linear, [x, scale, zero_point], options, result) }
 }
 
-/// The codes and the scales of block quantization. Dequantizing gives the shape of the codes.
+/// The codes and the scales of block quantization.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_infer_quantize(
     x: *const narrowcast_tensor,

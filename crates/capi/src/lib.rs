@@ -9,11 +9,13 @@ mod concat;
 mod context;
 mod gguf;
 mod infer;
+mod linear;
 mod operators;
 mod options;
 mod plan;
 mod pointers;
 mod quantize;
+mod quantized;
 mod scheme;
 mod select;
 mod split;
@@ -23,6 +25,6 @@ mod strings;
 mod tensor;
 
 pub use self::{
-    concat::*, context::*, gguf::*, infer::*, operators::*, options::*, plan::*, quantize::*, scheme::*,
-    select::*, split::*, stats::*, status::*, strings::*, tensor::*,
+    concat::*, context::*, gguf::*, infer::*, linear::*, operators::*, options::*, plan::*, quantize::*,
+    quantized::*, scheme::*, select::*, split::*, stats::*, status::*, strings::*, tensor::*,
 };

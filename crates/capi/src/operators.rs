@@ -67,7 +67,7 @@ unsafe fn repack(
                 Err(Error::UnsupportedDType { operation, dtype, expected: "the 6-, 4- and 2-bit types" })
             }
             dtype if dtype != out.dtype() => {
-                Err(Error::DTypeMismatch { expected: dtype, actual: out.dtype() })
+                Err(Error::ArgumentDTypeMismatch { argument: "out", expected: dtype, actual: out.dtype() })
             }
             _ => context.cast_into(x, CastOptions::new(), out),
         })

@@ -1,13 +1,12 @@
 //! Block quantization schemes.
 
 use std::ffi::c_char;
-use std::mem::offset_of;
 
-use narrowcast::{BlockShape, ScaleRule, Scheme};
+use narrowcast::{BlockShape, GgufFormat, ScaleRule, Scheme};
 
 use self::narrowcast_block::*;
 use crate::narrowcast_status::NARROWCAST_BAD_ARGUMENT;
-use crate::options::{Options, dtype};
+use crate::options::{Options, dtype, sized};
 use crate::status::{Failure, Result, guard};
 use crate::{narrowcast_status, pointers};
 
@@ -41,9 +40,11 @@ pub enum narrowcast_scale_rule {
     NARROWCAST_SCALE_TWO_LEVEL = 5,
     /// For groups of NVFP4 or int4: the scale with the least squared error, among a few beside the usual one.
     NARROWCAST_SCALE_SEARCH = 6,
+    /// As ggml does. `element` is then a `narrowcast_gguf_format`, and the other fields do not count.
+    NARROWCAST_SCALE_GGUF = 7,
 }
 
-/// In the order of `narrowcast_scale_rule`.
+/// In the order of `narrowcast_scale_rule`, where GGUF's comes next.
 const RULES: [ScaleRule; 7] = [
     ScaleRule::Ratio,
     ScaleRule::Floor,
@@ -79,12 +80,18 @@ pub struct narrowcast_scheme {
 
 impl Options for narrowcast_scheme {
     type Rust = Scheme;
-    const FIRST_SIZE: usize = offset_of!(Self, has_axis);
 
     fn convert(&self) -> Result<Scheme> {
         let bad = |name, value, expected| {
             Failure(NARROWCAST_BAD_ARGUMENT, format!("`{name}` is {value}; expected {expected}"))
         };
+        if self.scale_rule == RULES.len() as i64 {
+            let number = self
+                .element
+                .try_into()
+                .map_err(|_| bad("element", self.element, "a narrowcast_gguf_format"))?;
+            return Ok(GgufFormat::from_ggml(number)?.into());
+        }
         let len = |name, value: i64| usize::try_from(value).map_err(|_| bad(name, value, "1 or more"));
         let block = match self.block {
             0 => BlockShape::Tensor,
@@ -94,14 +101,14 @@ impl Options for narrowcast_scheme {
             other => return Err(bad("block", other, "0 to 3")),
         };
         let rule = usize::try_from(self.scale_rule).ok().and_then(|index| RULES.get(index));
-        let rule = rule.ok_or_else(|| bad("scale_rule", self.scale_rule, "0 to 5"))?;
+        let rule = rule.ok_or_else(|| bad("scale_rule", self.scale_rule, "0 to 7"))?;
         let scheme = Scheme::new(dtype(self.element)?, block, *rule).scale_dtype(dtype(self.scale_dtype)?);
         Ok(if self.has_axis == 0 { scheme } else { scheme.axis(self.axis) })
     }
 }
 
 /// Sets `scheme`, which has been initialised, to the one called fp8-tensor, fp8-row, fp8-block, int8-row,
-/// int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4.
+/// int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; or to a GGUF format, such as gguf:q4_k.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn narrowcast_scheme_named(
     name: *const c_char,
@@ -110,25 +117,32 @@ pub unsafe extern "C" fn narrowcast_scheme_named(
     // SAFETY: the caller's pointers are what they say, and `sized` checks the room.
     guard(|| unsafe {
         let named: Scheme = pointers::name(name)?.parse()?;
-        let (block, rows, cols) = match named.block {
+        sized("scheme", scheme)?;
+        scheme.write(named.into());
+        Ok(())
+    })
+}
+
+impl From<Scheme> for narrowcast_scheme {
+    fn from(scheme: Scheme) -> Self {
+        let (block, rows, cols) = match scheme.block {
             BlockShape::Row => (NARROWCAST_BLOCK_ROW, 0, 0),
             BlockShape::Group(cols) => (NARROWCAST_BLOCK_GROUP, 0, cols),
             BlockShape::Tile(rows, cols) => (NARROWCAST_BLOCK_TILE, rows, cols),
             _ => (NARROWCAST_BLOCK_TENSOR, 0, 0),
         };
-        let whole = narrowcast_scheme {
-            struct_size: narrowcast_scheme::sized("scheme", scheme)?.struct_size,
-            element: named.element.to_onnx().into(),
+        Self {
+            struct_size: size_of::<Self>(),
+            element: scheme
+                .gguf_format()
+                .map_or(scheme.element.to_onnx().into(), |format| format.to_ggml().into()),
             block: block as i64,
             block_rows: rows as i64,
             block_cols: cols as i64,
-            scale_dtype: named.scale_dtype.to_onnx().into(),
-            scale_rule: RULES.iter().take_while(|&&rule| rule != named.scale_rule).count() as i64,
-            has_axis: 0,
-            axis: 0,
-        };
-        // The caller's header may know fewer fields.
-        scheme.cast::<u8>().copy_from_nonoverlapping((&raw const whole).cast(), whole.struct_size);
-        Ok(())
-    })
+            scale_dtype: scheme.scale_dtype.to_onnx().into(),
+            scale_rule: RULES.iter().take_while(|&&rule| rule != scheme.scale_rule).count() as i64,
+            has_axis: (scheme.axis != -1).into(),
+            axis: if scheme.axis == -1 { 0 } else { scheme.axis },
+        }
+    }
 }

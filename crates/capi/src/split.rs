@@ -78,7 +78,7 @@ pub unsafe extern "C" fn narrowcast_split_to_sequence_into(
         let locate =
             |out: &narrowcast_output| match (DType::from_onnx(x.dtype)?, DType::from_onnx(out.dtype)?) {
                 (expected, actual) if expected != actual => {
-                    Err(Error::DTypeMismatch { expected, actual }.into())
+                    Err(Error::ArgumentDTypeMismatch { argument: "outs", expected, actual }.into())
                 }
                 _ => out.locate(),
             };

@@ -46,7 +46,6 @@ impl From<Error> for Failure {
         let status = match error {
             UnknownDType { .. }
             | UnsupportedDType { .. }
-            | DTypeMismatch { .. }
             | ArgumentDTypeMismatch { .. }
             | PartDTypeMismatch { .. }
             | IndexTypeTooNarrow { .. } => NARROWCAST_BAD_DTYPE,

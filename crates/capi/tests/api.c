@@ -215,6 +215,76 @@ static void other_reductions_and_tests(const narrowcast_context *context) {
     CHECK(stats.first_non_finite == -1 && isnan(stats.min));
 }
 
+// Two rows of 32, which both schemes hold exactly.
+static void any_scheme(const narrowcast_context *context, const char *name, size_t expected_bytes) {
+    float values[64], back[96];
+    for (int index = 0; index < 64; index++) values[index] = index < 32 ? 1 : -3;
+    const narrowcast_tensor x = IN(values, NARROWCAST_FLOAT, 2, 32);
+    narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT, joined = NARROWCAST_SCHEME_INIT;
+    narrowcast_spec of_codes, of_scales, spec;
+    OK(narrowcast_scheme_named(name, &scheme));
+    OK(narrowcast_infer_quantize(&x, &scheme, &of_codes, &of_scales));
+
+    uint8_t codes[72], scales[4], more_codes[72], more_scales[4];
+    const int has_scales = of_scales.count > 0;
+    const narrowcast_output code_room = {codes, sizeof codes, of_codes.dtype, 0, 2, of_codes.shape};
+    const narrowcast_output scale_room = {scales, sizeof scales, of_scales.dtype, 0, of_scales.rank, of_scales.shape};
+    const narrowcast_tensor importance = IN(values, NARROWCAST_FLOAT, 32);
+    const narrowcast_status weighted =
+        narrowcast_quantize_weighted(context, &x, &scheme, NULL, &importance, &code_room, &scale_room, NULL);
+    CHECK(weighted == (has_scales ? NARROWCAST_BAD_ARGUMENT : NARROWCAST_OK));
+    OK(narrowcast_quantize(context, &x, &scheme, NULL, &code_room, has_scales ? &scale_room : NULL, NULL));
+    OK(narrowcast_fake_quantize(context, &x, &scheme, NULL, NULL, &OUT(back, NARROWCAST_FLOAT, 2, 32)));
+    CHECK(!memcmp(back, values, sizeof values));
+
+    const narrowcast_tensor stored[] = {{codes, of_codes.dtype, 0, 2, of_codes.shape, NULL},
+                                        {scales, of_scales.dtype, 0, of_scales.rank, of_scales.shape, NULL}};
+    narrowcast_quantized q = NARROWCAST_QUANTIZED_INIT;
+    q.scheme = &scheme;
+    q.codes = &stored[0];
+    q.scales = has_scales ? &stored[1] : NULL;
+    size_t nbytes = 0;
+    OK(narrowcast_infer_dequantize_tensor(&q, NARROWCAST_FLOAT, &spec, &nbytes));
+    CHECK(spec.rank == 2 && spec.shape[1] == 32 && spec.count == 64 && nbytes == expected_bytes);
+    memset(back, 0, sizeof back);
+    OK(narrowcast_dequantize_tensor(context, &q, &OUT(back, NARROWCAST_FLOAT, 2, 32)));
+    CHECK(!memcmp(back, values, sizeof values));
+
+    const narrowcast_tensor ids = IN(DIMS(1, 0, -1), NARROWCAST_INT64, 3);
+    OK(narrowcast_infer_gather(&q, &ids, NARROWCAST_FLOAT, &spec));
+    CHECK(spec.rank == 2 && spec.shape[0] == 3 && spec.bytes == sizeof back);
+    OK(narrowcast_gather(context, &q, &ids, &OUT(back, NARROWCAST_FLOAT, 3, 32)));
+    CHECK(back[31] == -3 && back[32] == 1 && back[95] == -3);
+    FAILS(narrowcast_gather(context, &q, &IN(DIMS(2), NARROWCAST_INT64, 1), &OUT(back, NARROWCAST_FLOAT, 1, 32)),
+          NARROWCAST_BAD_ARGUMENT, "index 2");
+
+    const narrowcast_quantized parts[] = {q, q};
+    narrowcast_spec all_codes, all_scales;
+    OK(narrowcast_infer_concat_quantized(parts, 2, NULL, &joined, &all_codes, &all_scales));
+    CHECK(!memcmp(&joined, &scheme, sizeof scheme) && all_codes.bytes == 2 * of_codes.bytes);
+    const narrowcast_output rooms[] = {{more_codes, sizeof more_codes, all_codes.dtype, 0, 2, all_codes.shape},
+                                       {more_scales, 4, all_scales.dtype, 0, all_scales.rank, all_scales.shape}};
+    OK(narrowcast_concat_quantized(context, parts, 2, NULL, &rooms[0], has_scales ? &rooms[1] : NULL));
+    CHECK(!memcmp(more_codes + of_codes.bytes, codes, of_codes.bytes));
+    CHECK(!memcmp(more_scales + of_scales.bytes, scales, of_scales.bytes));
+    q.struct_size = 0;
+    FAILS(narrowcast_gather(context, &q, &ids, &OUT(back, NARROWCAST_FLOAT, 3, 32)), NARROWCAST_BAD_ARGUMENT, "struct_size");
+}
+
+static void global_scale(const narrowcast_context *context) {
+    // The codes 1 and 6, under a scale of 3.
+    const uint8_t pair = 0x72, three = 0x44;
+    const narrowcast_tensor codes = IN(&pair, NARROWCAST_FLOAT4E2M1, 2), scales = IN(&three, NARROWCAST_FLOAT8E4M3FN, 1);
+    narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
+    OK(narrowcast_scheme_named("nvfp4", &scheme));
+    narrowcast_quantized q = {sizeof q, &scheme, &codes, &scales, 1, 7};
+    float values[2];
+    OK(narrowcast_dequantize_tensor(context, &q, &OUT(values, NARROWCAST_FLOAT, 2)));
+    SAME(values, float, 3.0f / 7, 6 * (3.0f / 7));
+    q.tensor_scale = 2;
+    FAILS(narrowcast_dequantize_tensor(context, &q, &OUT(values, NARROWCAST_FLOAT, 2)), NARROWCAST_BAD_ARGUMENT, "global_scale");
+}
+
 static void searches(const narrowcast_context *context) {
     const float values[] = {1, NAN, NAN, 4, -0.0f, 0};
     const narrowcast_tensor x = IN(values, NARROWCAST_FLOAT, 2, 3);
@@ -562,6 +632,9 @@ int main(void) {
             quantization(context);
             plans(context);
             gguf(context);
+            any_scheme(context, "mxfp4", 34);
+            any_scheme(context, "gguf:q4_0", 36);
+            global_scale(context);
             searches(context);
             joins(context);
             strided_outputs(context);

@@ -1,16 +1,18 @@
 //! A model's tensors as the values that they stand for, whether those are stored plain or quantized.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use narrowcast::{CastOptions, DType, ScopedContext, TensorView, TensorViewMut};
 
+use crate::files::format::Format;
 use crate::files::model::Model;
-use crate::files::pieces::{Cutter, Grid, Piece};
+use crate::files::pieces::{Cutter, Piece, Stack};
 use crate::files::tensor::{Region, Spec, Tensor, sized};
 use crate::layouts::config;
 use crate::layouts::recognise::recognise;
-use crate::layouts::weight::Weight;
+use crate::layouts::weight::{Regions, Weight};
 
 pub enum Values<'a> {
     Plain(&'a Tensor),
@@ -29,7 +31,7 @@ impl<'a> Values<'a> {
         let plain = model.tensors.values().filter(|tensor| !found.parts.contains(&*tensor.spec.name));
         let mut all: Vec<_> = plain.map(Self::Plain).collect();
         // compressed-tensors keeps scales in the model's own type.
-        let scales = found.weights.values().flatten().map(|weight| weight.scales.1);
+        let scales = found.weights.values().flatten().flat_map(|weight| weight.scales).map(|scales| scales.1);
         let mut of_scales = scales.filter(|dtype| dtype.bits() > 8 && found.declared.is_compressed_tensors());
         let own_type = main_type(model, all.iter().map(Self::spec))
             .or(config::dtype(model).filter(|&dtype| is_wide_float(dtype)))
@@ -75,15 +77,30 @@ impl<'a> Values<'a> {
     }
 
     /// Cuts `grid`, which is its own or some of its rows, into pieces of whole blocks that are quick to read.
-    pub fn cut(&self, grid: Grid, block: [usize; 2], room: usize) -> Cutter {
+    pub fn cut(&self, grid: Stack, block: [usize; 2], room: usize) -> Cutter {
         (if self.is_transposed() { Cutter::deep } else { Cutter::new })(grid, block, room)
+    }
+
+    /// All its values, cast to the type `to`.
+    pub fn read_whole(&self, context: &ScopedContext<'_>, to: DType) -> Result<narrowcast::Tensor> {
+        let values = match self {
+            Self::Plain(tensor) => tensor.read_whole(tensor.spec.dtype, &tensor.spec.shape)?,
+            Self::Quantized(weight, _) => {
+                weight.read(context, if matches!(to, DType::F16 | DType::BF16) { to } else { DType::F32 })?
+            }
+        };
+        Ok(if values.dtype() == to {
+            values
+        } else {
+            context.cast(&values.view(), to, CastOptions::new())?
+        })
     }
 
     /// For reading pieces of the grid of its shape.
     pub fn open(&self) -> Result<Reader<'_>> {
         Ok(match self {
             Self::Plain(tensor) => {
-                Reader::Plain(tensor.open(tensor.spec.dtype, Grid::of(&tensor.spec.shape))?)
+                Reader::Plain(tensor.open(tensor.spec.dtype, Stack::of(&tensor.spec.shape))?)
             }
             Self::Quantized(weight, spec) => Reader::Quantized(weight, weight.open()?, spec.dtype),
         })
@@ -113,7 +130,7 @@ pub fn main_type<'a>(model: &Model, plain: impl Iterator<Item = &'a Spec> + Clon
 
 pub enum Reader<'a> {
     Plain(Region<'a>),
-    Quantized(&'a Weight<'a>, [Region<'a>; 2], DType),
+    Quantized(&'a Weight<'a>, Regions<'a>, DType),
 }
 
 impl Reader<'_> {
@@ -129,7 +146,7 @@ impl Reader<'_> {
             Self::Plain(region) => return region.read(piece, buffer),
             Self::Quantized(weight, regions, to) => (weight, regions, *to),
         };
-        let bytes = sized(buffer, piece.len() * to.bits() / 8);
+        let bytes = sized(buffer, Format::Plain(to).byte_len(piece.len()) as usize);
         if weight.is_transposed {
             let (stored, mut columns) = (piece.transposed(), vec![0; bytes.len()]);
             weight.read_piece(context, (regions, spare), &stored, (to, &mut columns))?;
@@ -144,4 +161,17 @@ impl Reader<'_> {
         }
         Ok(TensorView::from_bytes(to, bytes, &piece.shape())?)
     }
+}
+
+pub type ByName<'a> = BTreeMap<String, Values<'a>>;
+
+/// The values of models that were opened from `path`, under their full names. Quantized weights are read as f32.
+pub fn by_name<'a>(models: impl IntoIterator<Item = &'a Model>, path: &Path) -> Result<ByName<'a>> {
+    let mut found = ByName::new();
+    for model in models {
+        model.check_whole()?;
+        let all = Values::all(model, path, Some(DType::F32))?;
+        found.extend(all.into_iter().map(|values| (model.full_name(&values.spec().name).into(), values)));
+    }
+    Ok(found)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use narrowcast::DType;
-use narrowcast_checkpoint::files::checkpoint::Checkpoint;
+use narrowcast_checkpoint::files::models::Models;
 use narrowcast_checkpoint::layouts::pattern::Pattern;
 
 const IGNORE: &str = "Leave these layers alone: whole parts of a name such as `down_proj` or `layers.0`, in which \
@@ -79,8 +79,8 @@ pub struct Common {
 }
 
 impl Common {
-    pub fn open(&self, path: &Path) -> Result<Checkpoint> {
-        Ok(Checkpoint::open(path, self.variant.as_deref())?.with_usual_layout(self.allows(Fault::Layout)))
+    pub fn open(&self, path: &Path) -> Result<Models> {
+        Ok(Models::open(path, self.variant.as_deref())?.with_usual_layout(self.allows(Fault::Layout)))
     }
 
     pub fn allows(&self, fault: Fault) -> bool {
@@ -132,7 +132,7 @@ pub struct Writing {
 }
 
 impl Writing {
-    pub fn open_input(&self) -> Result<Checkpoint> {
+    pub fn open_input(&self) -> Result<Models> {
         self.common.open(&self.input)
     }
 }

@@ -6,6 +6,7 @@ use std::thread::available_parallelism;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use narrowcast::{Context, DType, TensorView};
+use narrowcast_checkpoint::files::format::Format;
 use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Piece, USUAL};
 use narrowcast_checkpoint::files::tensor::sized;
 use narrowcast_checkpoint::layouts::weight::Weight;
@@ -69,7 +70,7 @@ impl Workers {
     ) -> Result<T> {
         let regions = weight.open()?;
         let work = |piece: &Piece, Buffers { values, codes, scales, spare }: &mut Buffers| {
-            let bytes = sized(values, piece.len() * to.bits() / 8);
+            let bytes = sized(values, Format::Plain(to).byte_len(piece.len()) as usize);
             weight.read_piece(&self.context, (&regions, [codes, scales]), piece, (to, bytes))?;
             take(piece, &TensorView::from_bytes(to, bytes, &piece.shape())?, [spare, codes])
         };

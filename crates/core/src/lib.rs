@@ -13,8 +13,8 @@
 //! | `split` | Split, SplitToSequence, Concat and ConcatFromSequence |
 //! | `stats` | one-pass statistics |
 //! | `stochastic` | stochastic rounding in casts, and with `quantize` in block quantization; it turns on `cast` |
-//! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, block quantization, and the difference between two tensors; it turns on `cast`, `reduce` and `stats` |
-//! | `gguf` | GGUF's block formats; it turns on `cast` and `stats` |
+//! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, block quantization, `gather`, and the difference between two tensors; it turns on `cast`, `reduce` and `stats` |
+//! | `gguf` | GGUF's block formats, which with `quantize` are schemes too; it turns on `cast` and `stats` |
 //!
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
 
@@ -47,10 +47,9 @@ mod element;
 mod engine;
 #[expect(unsafe_code, reason = "outputs that start out uninitialised")]
 mod fill;
-mod functions;
 pub mod infer;
 mod narrow;
-mod ops;
+pub mod operators;
 mod tensor;
 mod text;
 
@@ -66,15 +65,37 @@ pub use narrowcast_types::{
 pub use self::context::Executor;
 pub use self::context::{Backend, Context, ScopedContext, self_test};
 pub use self::element::{Element, Slot};
-pub use self::functions::*;
 pub use self::narrow::*;
-#[cfg(feature = "split")]
-pub use self::ops::split::Split;
+#[cfg(feature = "cast")]
+#[doc(hidden)]
+pub use self::operators::cast::*;
+#[cfg(feature = "gguf")]
+#[doc(hidden)]
+pub use self::operators::gguf::*;
 #[cfg(feature = "quantize")]
-pub use self::ops::{
-    plan::QuantizePlan,
-    scales::{block_scale, tensor_amax_range, tensor_scale},
-};
+#[doc(hidden)]
+pub use self::operators::linear::*;
+#[cfg(feature = "predicates")]
+#[doc(hidden)]
+pub use self::operators::predicates::*;
+#[cfg(feature = "quantize")]
+#[doc(hidden)]
+pub use self::operators::quantize::*;
+#[cfg(feature = "reduce")]
+#[doc(hidden)]
+pub use self::operators::reduce::*;
+#[cfg(feature = "select")]
+#[doc(hidden)]
+pub use self::operators::select::*;
+#[cfg(feature = "split")]
+#[doc(hidden)]
+pub use self::operators::split::*;
+#[cfg(feature = "stats")]
+#[doc(hidden)]
+pub use self::operators::stats::*;
+#[cfg(feature = "stochastic")]
+#[doc(hidden)]
+pub use self::operators::stochastic::*;
 pub use self::tensor::{Quantized, QuantizedView, Tensor, TensorSpec, TensorView, TensorViewMut};
 
 /// The most axes that a tensor can have.

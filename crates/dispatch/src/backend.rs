@@ -6,15 +6,13 @@ use core::fmt;
 use narrowcast_simd::isa::{ALL_TIER_NAMES, Tier};
 use narrowcast_types::Error;
 
-use crate::Fault;
-
 /// The scalar reference, or the kernels of an instruction set that this CPU has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Backend {
     /// `None` for the reference.
     pub(crate) tier: Option<Tier>,
     #[cfg(feature = "faulty")]
-    fault: Option<Fault>,
+    fault: Option<&'static str>,
 }
 
 impl Backend {
@@ -56,15 +54,15 @@ impl Backend {
         self.tier.map_or("scalar", Tier::name)
     }
 
-    /// The same backend, with a fault planted in it.
+    /// The same backend, with the deliberate mistake of this name, which proves that the checks can fail.
     #[cfg(feature = "faulty")]
-    pub fn with_fault(self, fault: Fault) -> Self {
+    pub fn with_fault(self, fault: &'static str) -> Self {
         Self { fault: Some(fault), ..self }
     }
 
     /// Always false, except in the builds that test the checks.
     #[inline(always)]
-    pub(crate) fn has(self, _fault: Fault) -> bool {
+    pub(crate) fn has_fault(self, _fault: &str) -> bool {
         #[cfg(feature = "faulty")]
         return self.fault == Some(_fault);
         #[cfg(not(feature = "faulty"))]

@@ -5,9 +5,10 @@ use narrowcast_scalar as scalar;
 use narrowcast_simd::codecs::Attributes;
 use narrowcast_simd::driver::Route;
 use narrowcast_simd::isa::ByTier;
-use narrowcast_types::{CastOptions, DType, IsInfOptions, Rows, Run};
+use narrowcast_types::{CastOptions, DType, Error, IsInfOptions, Rows, Run, Storage};
 
-use crate::{Backend, Fault, Traffic};
+use crate::self_test::{COUNT, Trial};
+use crate::{Backend, Traffic, Volume};
 
 /// An operator together with the kernels for its types. Made in a `const`, it links no others.
 #[derive(Clone, Copy, Debug)]
@@ -117,12 +118,12 @@ impl Elementwise {
     /// Fills the output of `run`. In line and with constant kernels, this comes down to calling one.
     #[inline(always)]
     pub fn apply<'o>(&self, backend: Backend, mut run: Run<'_, 'o>, traffic: &Traffic<'o>) {
-        assert!(!backend.has(Fault::Panic), "a planted panic");
+        assert!(!backend.has_fault("panic"), "a planted panic");
         let Some(tier) = backend.tier else { return self.operator.by_reference(run) };
         match self.kernels {
-            Kernels::Map(..) if backend.has(Fault::IsInf) && self.name() == "IsInf" => run.dst.fill(0),
+            Kernels::Map(..) if backend.has_fault("IsInf") && self.name() == "IsInf" => run.dst.fill(0),
             Kernels::Map(route, mut attributes) => {
-                attributes.cast.saturate &= !(backend.has(Fault::Cast) && run.to.dtype() == DType::F8E4M3Fn);
+                attributes.cast.saturate &= !(backend.has_fault("Cast") && run.to.dtype() == DType::F8E4M3Fn);
                 route.run(tier, run, attributes, traffic);
             }
             Kernels::Copy(kernels) => kernels.get(tier)(&Rows::one(run.src).into(), run.dst, traffic),
@@ -141,4 +142,43 @@ impl Operator {
             Self::IsNan => scalar::is_nan(run),
         }
     }
+}
+
+pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
+    let from = trial.from.dtype();
+    check_one(trial, Elementwise::normalize(from), trial.from, 0)?;
+    #[cfg(feature = "cast")]
+    {
+        use narrowcast_types::RoundMode;
+
+        let default = CastOptions::new();
+        for to in DType::all().filter(|dtype| dtype.is_numeric()) {
+            // Claiming a huge size brings in the streaming stores.
+            for (storage, options, bytes) in [
+                (Storage::onnx(to), default, 0),
+                (Storage::unpacked(to), default.saturate(false).round_mode(RoundMode::Nearest), usize::MAX),
+                (Storage::onnx(to), default.round_mode(RoundMode::Down), usize::MAX),
+            ] {
+                check_one(trial, Elementwise::cast(from, to).with_options(options), storage, bytes)?;
+            }
+        }
+    }
+    #[cfg(feature = "predicates")]
+    if from.is_float() {
+        let both = IsInfOptions::new();
+        for to in [Storage::onnx(DType::Bool), Storage::BIT_MASK] {
+            for options in [both, both.detect_negative(false), both.detect_positive(false)] {
+                check_one(trial, Elementwise::is_inf(from, options), to, 0)?;
+            }
+            check_one(trial, Elementwise::is_nan(from), to, 0)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_one(trial: &Trial<'_>, operator: Elementwise, to: Storage, bytes: usize) -> Result<(), Error> {
+    trial.compare(operator.name(), (to, COUNT), &|backend, dst| {
+        let run = Run { src: trial.src, from: trial.from, dst, to, count: COUNT };
+        Traffic::scope(Volume { bytes, multiplier: 1 }, |traffic| operator.apply(backend, run, traffic));
+    })
 }

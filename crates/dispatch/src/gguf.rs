@@ -3,9 +3,10 @@
 use narrowcast_kernels_gguf::{self as kernels, Unpacked};
 use narrowcast_scalar::gguf as scalar;
 use narrowcast_types::gguf::{GgufFormat, Importance, Layout};
-use narrowcast_types::{DType, Output, Storage};
+use narrowcast_types::{DType, Error, Output, Storage, VALUE_TYPES};
 
-use crate::{Backend, Fault, Traffic};
+use crate::self_test::Trial;
+use crate::{Backend, Traffic};
 
 impl Backend {
     /// Fills `dst` with the blocks of `src`, which holds finite f32.
@@ -23,11 +24,23 @@ impl Backend {
                 tier,
                 format,
                 src,
-                importance.filter(|_| !self.has(Fault::Gguf)),
+                importance.filter(|_| !self.has_fault("QuantizeGguf")),
                 dst,
                 traffic,
             ),
             None => scalar::quantize(format, src, importance, dst),
+        }
+    }
+
+    /// Adds to each of `sums` the squares of a row of `src`, one by one. The rows are f32, and a multiple of 32 long.
+    pub fn add_squares(self, src: &[u8], sums: &mut [f32]) {
+        match self.tier {
+            Some(_) if self.has_fault("row spreads") => {}
+            Some(tier) => kernels::add_squares(tier, src, sums),
+            None => src
+                .chunks(src.len() / sums.len())
+                .zip(sums)
+                .for_each(|(row, sum)| *sum = scalar::add_squares(*sum, row)),
         }
     }
 
@@ -54,4 +67,37 @@ impl Backend {
         }
         assert!(dst.is_empty());
     }
+}
+
+/// The samples of int8 become the values, so that they are finite and each block has some of every size.
+pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Error> {
+    const LEN: usize = 512;
+    if from.dtype() != DType::I8 {
+        return Ok(());
+    }
+    let x: [f32; LEN] =
+        core::array::from_fn(|index| f32::from(src[index * 7 % src.len()] as i8) / (index % 9 + 3) as f32);
+    let (columns, traffic) = (x.map(f32::abs), &Traffic::cached());
+    let weighed = Importance { columns: bytemuck::cast_slice(&columns), row_spreads: &[100.0], first: 0 };
+    trial.compare("QuantizeGguf", (Storage::onnx(DType::F32), 8), &|backend, mut dst| {
+        let sums = &mut [1.0; 8];
+        backend.add_squares(bytemuck::cast_slice(&x), sums);
+        dst.write(0, bytemuck::cast_slice(sums));
+    })?;
+    for format in GgufFormat::all() {
+        let (len, x) = (LEN / format.block_len() * format.block_bytes(), bytemuck::cast_slice(&x));
+        for importance in [None, Some(weighed)] {
+            trial.compare("QuantizeGguf", (Storage::onnx(DType::U8), len), &|backend, dst| {
+                backend.quantize_gguf(format, x, importance, dst, traffic);
+            })?;
+        }
+        let blocks = &mut [0; 2 * LEN][..len];
+        Backend::SCALAR.quantize_gguf(format, x, None, Output::new(blocks), traffic);
+        for to in VALUE_TYPES {
+            trial.compare("DequantizeGguf", (Storage::onnx(to), LEN), &|backend, dst| {
+                backend.dequantize_gguf(format, blocks, (dst, to), &Traffic::cached());
+            })?;
+        }
+    }
+    Ok(())
 }

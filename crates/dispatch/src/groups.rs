@@ -4,9 +4,12 @@ use narrowcast_kernels_scaled::ScaledKernel;
 use narrowcast_kernels_scaled::blocks::{self, CodesKernel, MaximaKernel, Rule, ScalesKernel};
 use narrowcast_scalar as scalar;
 use narrowcast_simd::driver::Scratch;
-use narrowcast_types::{DType, Encoding, Factors, Grouping, Output, Run, ScaleRule, Scheme, Storage};
+use narrowcast_types::{
+    BlockShape, DType, Encoding, Error, Factors, Grouping, Output, Run, ScaleRule, Scheme, Storage,
+};
 
-use crate::{Backend, Fault, Traffic, any_reaches};
+use crate::self_test::{COUNT, Trial};
+use crate::{Backend, Traffic, any_reaches};
 
 /// Elements that are quantized at a time, where the groups allow. As f32 they still fit the first-level cache.
 pub(crate) const BATCH: usize = 4096;
@@ -190,9 +193,75 @@ impl Backend {
     }
 
     fn rule(self, mut scheme: Scheme, tensor_scale: f32) -> Rule {
-        if self.has(Fault::ScaleRule) && scheme.scale_rule == ScaleRule::Floor {
+        if self.has_fault("scale rule") && scheme.scale_rule == ScaleRule::Floor {
             scheme.scale_rule = ScaleRule::Even;
         }
         Rule::new(scheme, tensor_scale)
     }
+}
+
+pub fn self_test(codes: &Trial<'_>) -> Result<(), Error> {
+    codes.with_each_value_type(&|values| {
+        schemes(codes.from.dtype(), values.from.dtype())
+            .try_for_each(|scheme| check_groups(scheme, codes, values))?;
+        check_scale_rules(codes.from.dtype(), values)
+    })
+}
+
+/// The valid schemes for these codes, with a ratio stored as `ratio`.
+fn schemes(element: DType, ratio: DType) -> impl Iterator<Item = Scheme> {
+    let rules = [ScaleRule::Floor, ScaleRule::Even, ScaleRule::Ceil, ScaleRule::RCeil, ScaleRule::TwoLevel];
+    let ratio = Scheme::new(element, BlockShape::Row, ScaleRule::Ratio).scale_dtype(ratio);
+    let schemes =
+        rules.into_iter().map(move |rule| Scheme::new(element, BlockShape::Row, rule)).chain([ratio]);
+    schemes.filter(|scheme| scheme.validate().is_ok())
+}
+
+pub fn some_tensor_scale(scheme: Scheme) -> f32 {
+    if scheme.has_tensor_scale() { 0.3 } else { 1.0 }
+}
+
+/// Each value is a block of its own, so that every kind of magnitude meets every rule.
+fn check_scale_rules(element: DType, values: &Trial<'_>) -> Result<(), Error> {
+    schemes(element, values.from.dtype()).try_for_each(|scheme| {
+        values.compare("Quantize", (Storage::onnx(scheme.scale_dtype), COUNT), &|backend, dst| {
+            let mut amaxes = [0.0; COUNT];
+            backend.merge_maxima(values.src, values.from, 1, &mut amaxes);
+            backend.block_scales(&amaxes, dst, scheme, some_tensor_scale(scheme));
+        })
+    })
+}
+
+fn check_groups(scheme: Scheme, codes: &Trial<'_>, values: &Trial<'_>) -> Result<(), Error> {
+    let (from, to) = (values.from, codes.from);
+    let group = match scheme.scale_rule {
+        ScaleRule::TwoLevel => 16,
+        ScaleRule::Floor => 32,
+        ScaleRule::Ratio => 64,
+        _ => return Ok(()),
+    };
+    let grouping = Grouping { scheme, tensor_scale: some_tensor_scale(scheme), group };
+    let scale_bytes = Storage::onnx(scheme.scale_dtype).bytes(COUNT.div_ceil(group));
+    // One scale that is not moderate would send all the groups to the general kernels. So the top byte of each
+    // value keeps only its sign and its last two bits, under an exponent near that of 1.
+    let mut src = values.src.to_vec();
+    for top in src.iter_mut().skip(from.size() - 1).step_by(from.size()) {
+        *top = *top & 0x83 | 0x3C;
+    }
+    values.compare("Quantize", (to, COUNT), &|backend, dst| {
+        let (run, scales) = (Run { src: &src, from, dst, to, count: COUNT }, &mut [0; COUNT][..scale_bytes]);
+        GroupQuantizer::new(backend, from.dtype(), grouping).run(
+            run,
+            Output::new(scales),
+            &Traffic::cached(),
+        );
+    })?;
+    codes.compare("Dequantize", (from, COUNT), &|backend, dst| {
+        let run = Run { src: codes.src, from: to, dst, to: from, count: COUNT };
+        GroupDequantizer::new(backend, from.dtype(), grouping).run(
+            run,
+            &values.src[..scale_bytes],
+            &Traffic::cached(),
+        );
+    })
 }

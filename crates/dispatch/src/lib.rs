@@ -3,7 +3,8 @@
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 //!
 //! Each family of operators has a module and a Cargo feature. Only that module names the family's kernels, so
-//! a program that calls none of its functions links none of them.
+//! a program that calls none of its functions links none of them. It also holds the family's part of the self-test,
+//! and the faults that can be planted in it.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -13,7 +14,6 @@ extern crate alloc;
 mod backend;
 mod copy;
 mod elementwise;
-mod fault;
 #[cfg(feature = "gguf")]
 mod gguf;
 #[cfg(feature = "quantize")]
@@ -38,13 +38,14 @@ mod stats;
 #[cfg(feature = "stochastic")]
 mod stochastic;
 pub mod verify;
+#[cfg(feature = "quantize")]
+mod whole_tensor;
 
 pub use narrowcast_simd::driver::{Traffic, Volume, are_channels};
 pub use narrowcast_simd::isa::{LINE, float_env_is_default, with_default_float_env};
 
 pub use self::backend::Backend;
 pub use self::elementwise::Elementwise;
-pub use self::fault::Fault;
 #[cfg(feature = "reduce")]
 pub use self::reduce::{Ranker, RunRanker, SELF_CONTAINED_ROW};
 #[cfg(feature = "select")]

@@ -3,9 +3,10 @@
 pub use narrowcast_kernels_reduce::SELF_CONTAINED_ROW;
 use narrowcast_kernels_reduce::{Reduction, RunReduction};
 use narrowcast_scalar as scalar;
-use narrowcast_types::{Matrices, Ranking, Rows, Sink};
+use narrowcast_types::{Error, Extremum, Matrices, Ranking, Rows, Sink};
 
-use crate::{Backend, Fault, Traffic};
+use crate::self_test::{Trial, WIDTHS};
+use crate::{Backend, Traffic};
 
 /// A ranking together with its kernels. Made in a `const`, it links no others.
 ///
@@ -35,7 +36,7 @@ impl Ranker {
     /// What ranks highest in each row.
     pub fn rows(&self, backend: Backend, mut rows: Rows<'_>, mut sink: Sink<'_>, traffic: &Traffic<'_>) {
         let size = self.ranking.dtype.bits().div_ceil(8);
-        if backend.has(Fault::ReduceMax) && rows.width > size {
+        if backend.has_fault("ReduceMax") && rows.width > size {
             rows = rows.columns(0..rows.width - size);
         }
         match backend.tier {
@@ -84,4 +85,24 @@ impl RunRanker {
             None => scalar::max_all(self.ranking, src),
         }
     }
+}
+
+pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
+    let (to, size, traffic) = (trial.from, trial.from.size(), &Traffic::cached());
+    for ranker in Extremum::ALL.into_iter().filter_map(|extremum| Ranker::of(extremum.of(to.dtype()))) {
+        let operator = ranker.ranking.extremum.operator();
+        for columns in WIDTHS {
+            let rows = Rows::dense(trial.src, columns * size);
+            trial.compare(operator, (to, 1), &|backend, mut dst| {
+                dst.write(0, &ranker.for_runs().all(backend, rows.row(0), traffic).to_le_bytes()[..size]);
+            })?;
+            trial.compare(operator, (to, rows.count), &|backend, dst| {
+                ranker.rows(backend, rows, Sink::Write(dst), traffic);
+            })?;
+            trial.compare(operator, (to, columns), &|backend, dst| {
+                ranker.columns(backend, rows.into(), Sink::Write(dst), traffic);
+            })?;
+        }
+    }
+    Ok(())
 }

@@ -4,12 +4,13 @@ use narrowcast_kernels_scaled::{self as kernels, ScaledKernel, blocks};
 use narrowcast_scalar as scalar;
 use narrowcast_simd::driver::Scratch;
 use narrowcast_types::{
-    CastOptions, DType, Encoding, Factors, FloatFormat, Output, PerType, Run, Storage, per_type,
+    CastOptions, DType, Encoding, Error, Factors, FloatFormat, Output, PerType, Run, Storage, per_type,
     value_type_index,
 };
 
 use crate::groups::BATCH;
-use crate::{Backend, Elementwise, Fault, Traffic};
+use crate::self_test::{COUNT, Trial};
+use crate::{Backend, Elementwise, LookupTables, Traffic};
 
 /// Elements staged at a time. It is a power of two, so a tile holds whole groups or lies within one.
 const TILE: usize = 1024;
@@ -102,7 +103,7 @@ impl Backend {
         traffic: &Traffic<'o>,
     ) {
         let Some(tier) = self.tier else { return scalar::quantize(run, factors, encoding) };
-        factors.zeros.take_if(|_| self.has(Fault::Quantize));
+        factors.zeros.take_if(|_| self.has_fault("QuantizeLinear"));
         let (from, to) = (run.from.dtype(), run.to.dtype());
         if let Some(kernel) = kernels::quantize(tier, from, to) {
             return kernel(run, &factors, encoding, traffic);
@@ -163,4 +164,46 @@ impl Backend {
             narrow.apply(self, Run { src: tile, from: WIDE, dst, to, count }, &Traffic::cached());
         }
     }
+}
+
+pub fn self_test(codes: &Trial<'_>) -> Result<(), Error> {
+    codes.with_each_value_type(&|values| check_both_ways(codes, values))
+}
+
+fn check_both_ways(codes: &Trial<'_>, values: &Trial<'_>) -> Result<(), Error> {
+    let scales: [f32; COUNT] = core::array::from_fn(|index| [0.3, 1.0, -7.0, 0.0, 1e-3][index % 5]);
+    // These are looked up.
+    let powers: [f32; COUNT] = core::array::from_fn(|index| [0.25, 1.0, 64.0][index % 3]);
+    let zeros: [f32; COUNT] = core::array::from_fn(|index| (index % 2) as f32);
+    for (scales, group, has_zeros, precision) in [
+        (&scales, 1, true, DType::F16),
+        (&scales, 32, false, DType::F32),
+        (&scales, COUNT, true, DType::BF16),
+        (&powers, 32, false, DType::F32),
+    ] {
+        let groups = COUNT.div_ceil(group);
+        let factors =
+            Factors { scales: &scales[..groups], zeros: has_zeros.then_some(&zeros[..groups]), group };
+        codes.compare("DequantizeLinear", (values.from, COUNT), &|backend, dst| {
+            let run = Run { src: codes.src, from: codes.from, dst, to: values.from, count: COUNT };
+            match LookupTables::new(backend, [run.from.dtype(), run.to.dtype()], group)
+                .filter(|_| *scales == powers)
+            {
+                Some(mut tables) => {
+                    tables.fill(factors);
+                    tables.dequantize(run, &LookupTables::KEYS[..groups], group, &Traffic::cached());
+                }
+                None => backend.dequantize(run, factors, &Traffic::cached()),
+            }
+        })?;
+        if codes.from.dtype().is_quantized() {
+            let encoding =
+                Encoding { precision, saturate: group > 1, nan_is_zero: !has_zeros, is_bounded: false };
+            values.compare("QuantizeLinear", (codes.from, COUNT), &|backend, dst| {
+                let run = Run { src: values.src, from: values.from, dst, to: codes.from, count: COUNT };
+                backend.quantize(run, factors, encoding, &Traffic::cached());
+            })?;
+        }
+    }
+    Ok(())
 }

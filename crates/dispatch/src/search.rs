@@ -3,8 +3,10 @@
 use narrowcast_kernels_scaled::blocks;
 use narrowcast_scalar as scalar;
 use narrowcast_simd::driver::Scratch;
-use narrowcast_types::{DType, Grouping, Output, Run, Storage};
+use narrowcast_types::{BlockShape, DType, Error, Grouping, Output, Run, ScaleRule, Scheme, Storage};
 
+use crate::groups::some_tensor_scale;
+use crate::self_test::{COUNT, Trial};
 use crate::{Backend, Traffic, conversion};
 
 /// What is added to the plain code of an E4M3FN scale, in the order of preference among equals.
@@ -88,4 +90,28 @@ impl Backend {
             least.iter_mut().zip(&values).for_each(|(least, error)| *least = least.min(*error));
         }
     }
+}
+
+pub fn self_test(codes: &Trial<'_>) -> Result<(), Error> {
+    codes.with_each_value_type(&|values| check_search(codes.from.dtype(), values))
+}
+
+fn check_search(element: DType, values: &Trial<'_>) -> Result<(), Error> {
+    const GROUP: usize = 16;
+    let scheme = Scheme::new(element, BlockShape::Group(GROUP), ScaleRule::Search);
+    if scheme.validate().is_err() {
+        return Ok(());
+    }
+    let grouping = Grouping { scheme, tensor_scale: some_tensor_scale(scheme), group: GROUP };
+    values.compare(
+        "Quantize",
+        (Storage::onnx(scheme.scale_dtype), COUNT.div_ceil(GROUP)),
+        &|backend, mut dst| {
+            let (mut amaxes, stored) = ([0.0; COUNT.div_ceil(GROUP)], &mut [0; COUNT][..dst.len()]);
+            backend.merge_maxima(values.src, values.from, GROUP, &mut amaxes);
+            backend.block_scales(&amaxes, Output::new(stored), scheme, grouping.tensor_scale);
+            backend.search_scales(values.src, values.from, grouping, &amaxes, stored);
+            dst.write(0, stored);
+        },
+    )
 }

@@ -4,9 +4,10 @@ use narrowcast_kernels_select::{ColumnSearch, EqualSearch, TopSearch};
 use narrowcast_scalar::{self as scalar, read_code};
 use narrowcast_simd::driver::Prefetcher;
 use narrowcast_simd::isa::Tier;
-use narrowcast_types::{DType, Output, Ranking, Rows, Sink, Storage};
+use narrowcast_types::{DType, Error, Extremum, Output, Ranking, Rows, Sink, Storage};
 
-use crate::{Backend, Fault, LINE, Ranker, Traffic};
+use crate::self_test::{COUNT, Trial, WIDTHS};
+use crate::{Backend, LINE, Ranker, Traffic};
 
 /// Bytes of rows that are reduced and then searched, while they are in the first-level cache.
 const BATCH: usize = 8192;
@@ -47,8 +48,8 @@ impl ArgSearch {
     /// Fills `found` with an index for each of as many rows, which lie end to end in `src`.
     pub fn rows(&self, backend: Backend, src: &[u8], found: &mut [u64], traffic: &Traffic<'_>) {
         let (storage, width) = (self.storage(), src.len() / found.len());
-        let Some(tier) = backend.tier.filter(|_| !backend.has(Fault::ArgMax)) else {
-            let last = self.select_last != backend.has(Fault::ArgMax);
+        let Some(tier) = backend.tier.filter(|_| !backend.has_fault("ArgMax")) else {
+            let last = self.select_last != backend.has_fault("ArgMax");
             for (row, found) in src.chunks(width).zip(found) {
                 let codes = (0..width / storage.size()).map(|index| read_code(row, storage, index));
                 *found = scalar::arg_extreme(self.ranking(), last, codes);
@@ -157,4 +158,33 @@ impl TopKSearch {
         }
         found.iter_mut().zip(scratch).for_each(|(index, entry)| *index = *entry as u64);
     }
+}
+
+pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Error> {
+    const INDICES: Storage = Storage::onnx(DType::U64);
+    let (size, traffic) = (from.size(), &Traffic::cached());
+    for (operator, extremum, last) in [("ArgMax", Extremum::Max, false), ("ArgMin", Extremum::Min, true)] {
+        let search = ArgSearch::new(extremum.of(from.dtype()), last);
+        for columns in WIDTHS {
+            let rows = Rows::dense(src, columns * size);
+            trial.compare(operator, (INDICES, rows.count), &|backend, mut dst| {
+                let found = &mut [0; COUNT][..rows.count];
+                search.rows(backend, &src[..rows.count * rows.width], found, traffic);
+                dst.write(0, bytemuck::cast_slice(found));
+            })?;
+            if rows.width >= ArgSearch::COLUMN_WIDTHS[0] {
+                trial.compare(operator, (from, columns), &|backend, dst| {
+                    search.columns(backend, rows, dst.into_zeroed(), traffic);
+                })?;
+            }
+        }
+    }
+    for (k, largest) in [(1, true), (20, true), (20, false)] {
+        trial.compare("TopK", (INDICES, k), &|backend, mut dst| {
+            let found = &mut [0; COUNT][..k];
+            TopKSearch::new(from.dtype(), largest).run(backend, src, &mut [0; COUNT], found, traffic);
+            dst.write(0, bytemuck::cast_slice(found));
+        })?;
+    }
+    Ok(())
 }

@@ -1,8 +1,9 @@
 //! Taking interleaved channels apart, and putting them together.
 
 use narrowcast_kernels_split::{DEINTERLEAVE, INTERLEAVE};
-use narrowcast_types::Output;
+use narrowcast_types::{Error, Output};
 
+use crate::self_test::{COUNT, Trial};
 use crate::{Backend, Traffic};
 
 impl Backend {
@@ -22,4 +23,24 @@ impl Backend {
             None => narrowcast_scalar::interleave(channels, size, dst),
         }
     }
+}
+
+pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Error> {
+    if from.is_packed() {
+        return Ok(());
+    }
+    let size = from.size();
+    for channels in 2..=4 {
+        let len = COUNT / channels * size;
+        trial.compare("SplitToSequence", (from, channels * len / size), &|backend, mut dst| {
+            let mut outs =
+                [0, 1, 2, 3].map(|channel| dst.take_front(if channel < channels { len } else { 0 }));
+            backend.deinterleave(&src[..channels * len], size, &mut outs[..channels], &Traffic::cached());
+        })?;
+        trial.compare("Concat", (from, channels * len / size), &|backend, dst| {
+            let parts = [0, 1, 2, 3].map(|channel| &src[channel % channels * len..][..len]);
+            backend.interleave(&parts[..channels], size, dst, &Traffic::cached());
+        })?;
+    }
+    Ok(())
 }

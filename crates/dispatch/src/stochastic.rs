@@ -3,9 +3,10 @@
 use narrowcast_kernels_stochastic::{fill_random, rounding_to};
 use narrowcast_scalar as scalar;
 use narrowcast_simd::isa::{MAX_BYTES, Tier};
-use narrowcast_types::{DType, Output, PerType, RandomBits, Run, Storage, per_type};
+use narrowcast_types::{DType, Error, Kind, Output, PerType, RandomBits, Run, Storage, per_type};
 
-use crate::{Backend, Elementwise, Fault, Traffic};
+use crate::self_test::{COUNT, Trial};
+use crate::{Backend, Elementwise, Traffic};
 
 /// Elements that are rounded at a time.
 const TILE: usize = 1024;
@@ -46,7 +47,7 @@ impl Backend {
         };
         let (kernel, (rounded, narrow)) = (rounding_to(tier, to), narrowing(run.to));
         let (mut random, mut values, mut codes) = (Tile([0; _]), None, None);
-        bits = bits.skip(self.has(Fault::Stochastic).into());
+        bits = bits.skip(self.has_fault("stochastic rounding").into());
         while run.count > 0 {
             let Run { mut src, from, dst, to: storage, count } = run.take_front(TILE.min(run.count));
             let (random, cached) = (draw(tier, bits, count, &mut random), &traffic.with_cached_output());
@@ -120,4 +121,28 @@ fn draw(tier: Tier, bits: RandomBits, count: usize, Tile(tile): &mut RandomTile)
         (next, done) = (next.skip(len as u64), done + len);
     }
     &tile[2 * skipped..]
+}
+
+/// The samples are the values, if they are f32 or bf16. The first is what the kernels take, and the second is widened.
+pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Error> {
+    if !matches!(from.dtype(), DType::F32 | DType::BF16) {
+        return Ok(());
+    }
+    // An odd offset, just before the keys change.
+    let bits = RandomBits::new(7).skip((1 << 32) - 101);
+    for to in DType::all().filter(|to| to.bits() <= 16 && *to != from.dtype()) {
+        // Integer codes come only from quotients, which are never NaN. The last samples are the special ones.
+        let count = match Kind::of(to) {
+            Kind::Float(_) => COUNT,
+            Kind::Signed => COUNT - 40,
+            _ => continue,
+        };
+        for (to, saturate) in [(Storage::onnx(to), true), (Storage::unpacked(to), false)] {
+            trial.compare("Cast", (to, count), &|backend, dst| {
+                let run = Run { src: &src[..from.bytes(count)], from, dst, to, count };
+                backend.round_stochastically(run, saturate, bits, &Traffic::cached());
+            })?;
+        }
+    }
+    Ok(())
 }

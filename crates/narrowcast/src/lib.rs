@@ -4,6 +4,8 @@
 //! Every input has one answer, with the same bits on every CPU. The best instruction set is picked at
 //! run time, so a plain `cargo build --release` gets full speed.
 //!
+//! The module [`operators`] lists the operators by family, each with an example. Call them from the root of the crate.
+//!
 //! # Slices
 //!
 //! ```

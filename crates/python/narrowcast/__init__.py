@@ -10,10 +10,8 @@ scalars. A torch tensor gives a torch tensor where torch has the type.
 
 import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, also in worker processes)
 
-# The names that are imported `as` themselves are not in __all__, where they would hide others' gguf, load and save.
-from . import gguf as gguf
-from ._checkpoint import load as load
-from ._checkpoint import save as save
+from . import gguf
+from ._checkpoint import load, save
 from ._fake_quantize import fake_quantize
 from ._native import (
     MismatchError,
@@ -47,10 +45,11 @@ from ._native import (
     top_k,
     unpack,
 )
-from ._quantize import GlobalScale, Quantized, dequantize, quantize
+from ._quantize import dequantize, gather, quantize
+from ._quantized import GlobalScale, Quantized
 from ._stats import Stats, stats
 from ._to_torch import to_torch
-from ._types import SchemeName as SchemeName
+from ._types import SchemeName
 
 __all__ = [
     "GlobalScale",
@@ -58,6 +57,7 @@ __all__ = [
     "Packed",
     "Quantized",
     "Scheme",
+    "SchemeName",
     "Stats",
     "__version__",
     "arg_max",
@@ -71,9 +71,12 @@ __all__ = [
     "dequantize_linear",
     "dynamic_quantize_linear",
     "fake_quantize",
+    "gather",
+    "gguf",
     "is_checked",
     "is_inf",
     "is_nan",
+    "load",
     "num_threads",
     "pack",
     "quantize",
@@ -81,6 +84,7 @@ __all__ = [
     "reduce_max",
     "reduce_max_abs",
     "reduce_min",
+    "save",
     "self_test",
     "set_backend",
     "set_checked",

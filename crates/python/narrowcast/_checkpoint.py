@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, get_args, overload
 
 from . import _native
 from ._native import Packed
-from ._quantize import GlobalScale, Quantized, parts_of
+from ._quantized import GlobalScale, Quantized, parts_of
 from ._types import Array, Input, SubByteName
 
 Path: TypeAlias = str | os.PathLike[str]

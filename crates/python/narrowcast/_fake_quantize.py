@@ -32,6 +32,7 @@ def fake_quantize(
     axis: int | None = None,
     tensor_amax: SupportsFloat | None = None,
     tensor_scale: SupportsFloat | None = None,
+    importance: Input | None = None,
     out: Any = None,
 ) -> Any:
     """The bits of `quantize` followed by `dequantize` to the type of `x`, in one pass. The arguments are `quantize`'s.
@@ -42,6 +43,6 @@ def fake_quantize(
     if is_torch(x) and out is None:
         from .torch import call_operator
 
-        return call_operator(x, scheme, (block, scale_dtype, scale_rule, axis), (tensor_amax, tensor_scale))
+        return call_operator(x, scheme, (block, scale_dtype, scale_rule, axis), (tensor_amax, tensor_scale, importance))
     scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule, axis=axis)
-    return _native.fake_quantize(x, scheme, (tensor_amax, tensor_scale), out)
+    return _native.fake_quantize(x, scheme, (tensor_amax, tensor_scale, importance), out)

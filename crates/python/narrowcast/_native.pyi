@@ -18,11 +18,13 @@ import numpy as np
 import numpy.typing as npt
 from typing_extensions import Unpack
 
+from ._quantized import Quantized
 from ._types import Array, Block, DType, Input, Out, ScaleRule, SchemeName, SubByteName, Torch, TorchLike
 
 _Integers: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 _Factors: TypeAlias = tuple[float | None, float | None]
 _Parts: TypeAlias = tuple[Scheme, Any, Any, _Factors]
+_Hints: TypeAlias = tuple[SupportsFloat | None, SupportsFloat | None, Input | None]
 _Indices = TypeVar("_Indices", bound=Array | TorchLike)
 
 __all__ = [
@@ -39,12 +41,13 @@ __all__ = [
     "cast_like",
     "check_split",
     "concat",
+    "concat_quantized",
     "dequantize",
-    "dequantize_gguf",
     "dequantize_linear",
     "dynamic_quantize_linear",
     "fake_quantize",
     "from_dlpack",
+    "gather",
     "gguf_formats",
     "is_checked",
     "is_inf",
@@ -53,7 +56,6 @@ __all__ = [
     "onnx_keywords",
     "pack",
     "quantize",
-    "quantize_gguf",
     "quantize_linear",
     "reduce_max",
     "reduce_max_abs",
@@ -106,11 +108,15 @@ class Scheme:
     @property
     def scale_dtype(self) -> np.dtype[Any]: ...
     @property
-    def scale_rule(self) -> ScaleRule: ...
+    def scale_rule(self) -> ScaleRule | Literal["gguf"]: ...
     @property
     def axis(self) -> int: ...
     @property
     def _has_tensor_scale(self) -> bool: ...
+    @property
+    def _holds_scales(self) -> bool: ...
+    @property
+    def _unit(self) -> tuple[int, int]: ...
     @property
     def _parts(self) -> tuple[str, Block, str, ScaleRule, int]: ...
 
@@ -385,6 +391,10 @@ def split(
     axis: SupportsIndex = 0,
 ) -> list[Array]: ...
 @overload
+def concat(
+    parts: Iterable[Quantized], axis: SupportsIndex = 0, *, out: Quantized | None = None, new_axis: bool = False
+) -> Quantized: ...
+@overload
 def concat(parts: Iterable[Input], axis: SupportsIndex = 0, *, out: Out, new_axis: bool = False) -> Out: ...
 @overload
 def concat(parts: Iterable[Torch], axis: SupportsIndex = 0, *, out: None = None, new_axis: bool = False) -> Torch: ...
@@ -396,20 +406,20 @@ def stats(x: Input) -> tuple[int, int, int, int | None, float | None, float | No
 def quantize(
     x: Input,
     scheme: Scheme,
-    tensor_factors: tuple[SupportsFloat | None, SupportsFloat | None],
+    hints: _Hints,
     rounding: tuple[str, int | None, int],
     packed: bool,
     out: tuple[Any, Any] | None,
 ) -> tuple[Any, Any, float | None]: ...
 def tensor_amax_range(tensor_scale: SupportsFloat, scheme: Scheme) -> tuple[float, float]: ...
-def dequantize(parts: _Parts, to: DType, out: Any) -> Any: ...
-def fake_quantize(
-    x: Input, scheme: Scheme, tensor_factors: tuple[SupportsFloat | None, SupportsFloat | None], out: Any
-) -> Any: ...
+def dequantize(parts: _Parts, to: DType | None, out: Any) -> Any: ...
+def gather(parts: _Parts, ids: Input, to: DType, out: Any) -> Any: ...
+def concat_quantized(
+    parts: list[_Parts], axis: int, new_axis: bool, out: tuple[Any, Any] | None
+) -> tuple[Any, Any, Scheme]: ...
+def fake_quantize(x: Input, scheme: Scheme, hints: _Hints, out: Any) -> Any: ...
 def save(path: str | os.PathLike[str], tensors: list[tuple[str, Any, _Parts | None]]) -> None: ...
-def gguf_formats() -> list[tuple[str, int, int]]: ...
-def quantize_gguf(x: Any, format: str | int, importance: Any, out: Any) -> Any: ...
-def dequantize_gguf(data: Any, format: str | int, to: DType | None, out: Any) -> Any: ...
+def gguf_formats() -> list[tuple[str, int, Scheme]]: ...
 def pack(x: Input) -> Packed: ...
 def unpack(packed: Packed) -> Array: ...
 def backends() -> list[str]: ...

@@ -25,6 +25,16 @@ def ranges(key: Key, shape: Sequence[int]) -> list[range]:
     return [range(cut.start, max(cut.start, cut.stop)) for cut in found]
 
 
+def whole_units(cuts: list[range], unit: tuple[int, int]) -> tuple[slice, ...]:
+    """The codes that belong to `cuts`, where so many neighbours in a row have so many codes between them."""
+    found, (values, codes) = [slice(cut.start, cut.stop) for cut in cuts], unit
+    for cut in cuts[-1:]:
+        if cut and (cut.start % values or cut.stop % values):
+            raise ValueError(f"{cut} must be whole blocks of {values}")
+        found[-1] = slice(cut.start // values * codes, cut.stop // values * codes)
+    return tuple(found)
+
+
 def _lengths(rank: int, block: str | int | tuple[int, int], axis: int) -> list[int | None]:
     """A block's length along each axis, or None where it spans that."""
     if rank < 2 if isinstance(block, tuple) else block != "tensor" and not -rank <= axis < rank:

@@ -5,7 +5,7 @@ from typing import Any, overload
 
 from ._interop import as_input, is_torch
 from ._native import Packed
-from ._quantize import Quantized, alias
+from ._quantized import Quantized, alias
 from ._stand_ins import torch_for
 from ._types import Input
 

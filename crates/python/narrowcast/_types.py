@@ -20,6 +20,20 @@ SchemeName: TypeAlias = Literal[
     "mxfp6-e3m2",
     "mxfp4",
     "nvfp4",
+    "gguf:q4_0",
+    "gguf:q4_1",
+    "gguf:q5_0",
+    "gguf:q5_1",
+    "gguf:q8_0",
+    "gguf:q2_k",
+    "gguf:q3_k",
+    "gguf:q4_k",
+    "gguf:q5_k",
+    "gguf:q6_k",
+    "gguf:iq4_nl",
+    "gguf:iq4_xs",
+    "gguf:mxfp4",
+    "gguf:nvfp4",
 ]
 ScaleRule: TypeAlias = Literal["ratio", "floor", "even", "ceil", "rceil", "two-level", "search"]
 Block: TypeAlias = Literal["tensor", "row"] | int | tuple[int, int]

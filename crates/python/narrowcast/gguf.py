@@ -1,4 +1,4 @@
-"""GGUF's block formats, with the bytes that ggml gives.
+"""GGUF's block formats as bare bytes. As schemes such as "gguf:q4_k", they work with all that takes a `Quantized`.
 
 >>> import numpy as np
 >>> import narrowcast as nc
@@ -9,10 +9,12 @@ A format is one of the names in `FORMATS`, or the `gguf` package's `GGMLQuantiza
 """
 
 from collections.abc import Mapping
+from numbers import Integral
 from types import MappingProxyType
 from typing import Any, NamedTuple, overload
 
-from . import _native
+from . import _native, _quantize
+from ._quantized import Quantized, parts_of
 from ._types import Array, DType, Input, Out, Torch
 
 __all__ = ["FORMATS", "Block", "dequantize", "quantize"]
@@ -25,7 +27,13 @@ class Block(NamedTuple):
     bytes: int
 
 
-FORMATS: Mapping[str, Block] = MappingProxyType({name: Block(*sizes) for name, *sizes in _native.gguf_formats()})
+FORMATS: Mapping[str, Block] = MappingProxyType({name: Block(*one._unit) for name, _, one in _native.gguf_formats()})
+_BY_NUMBER: dict[object, _native.Scheme] = {number: scheme for _, number, scheme in _native.gguf_formats()}
+
+
+def _scheme(format: str | int) -> _native.Scheme:
+    name: Any = f"gguf:{format!s:.200}"
+    return _BY_NUMBER.get(format if isinstance(format, Integral) else -1) or _native.Scheme(name)
 
 
 @overload
@@ -40,7 +48,9 @@ def quantize(x: Any, format: str | int, importance: Any = None, *, out: Any = No
     The result is uint8, and has the shape of `x` with the bytes of a row as its last axis. `importance` is a float32
     for each column, which says how much the error there matters.
     """
-    return _native.quantize_gguf(x, format, importance, out)
+    scheme = _scheme(format)
+    place = None if out is None else Quantized(scheme, out)
+    return _quantize.quantize(x, scheme, importance=importance, out=place).codes
 
 
 @overload
@@ -54,4 +64,4 @@ def dequantize(data: Any, format: str | int, to: Any = None, *, out: Any = None)
 
     By default it is the type of `out`, or float32.
     """
-    return _native.dequantize_gguf(data, format, to, out)
+    return _native.dequantize(parts_of(Quantized(_scheme(format), data)), to, out)

@@ -15,11 +15,11 @@ from ._native import Scheme
 __all__: list[str] = []
 
 
-def call_operator(x: torch.Tensor, scheme: Any, changes: tuple[Any, ...], factors: tuple[Any, Any]) -> Any:
+def call_operator(x: torch.Tensor, scheme: Any, changes: tuple[Any, ...], hints: tuple[Any, ...]) -> Any:
     """`torch.compile` traces this, and cannot call the extension. So the scheme travels as text and numbers."""
     element = None
     if isinstance(scheme, Scheme):
-        scheme, (element, *own) = None, scheme._parts
+        scheme, element, *own = scheme._parts
         changes = tuple(part if change is None else change for part, change in zip(own, changes, strict=True))
     block, scale_dtype, scale_rule, axis = changes
     name, shape = (
@@ -28,8 +28,8 @@ def call_operator(x: torch.Tensor, scheme: Any, changes: tuple[Any, ...], factor
     if scale_dtype is not None:
         scale_dtype = getattr(scale_dtype, "__name__", str(scale_dtype)).removeprefix("torch.")
     # As tensors, these can change from call to call without another compilation.
-    amax, scale = (None if one is None else torch.as_tensor(one, dtype=torch.float32).detach() for one in factors)
-    return _straight_through(x, scheme, element, name, shape, scale_dtype, scale_rule, axis, amax, scale)
+    tensors = [None if one is None else torch.as_tensor(one, dtype=torch.float32).detach() for one in hints]
+    return _straight_through(x, scheme, element, name, shape, scale_dtype, scale_rule, axis, *tensors)
 
 
 def _kernel(
@@ -43,6 +43,7 @@ def _kernel(
     axis: int | None = None,
     tensor_amax: torch.Tensor | None = None,
     tensor_scale: torch.Tensor | None = None,
+    importance: torch.Tensor | None = None,
 ) -> torch.Tensor:
     parts: tuple[Any, ...] = (
         scheme,
@@ -53,7 +54,7 @@ def _kernel(
         axis,
     )
     amax, scale = (None if one is None else float(one) for one in (tensor_amax, tensor_scale))
-    values: torch.Tensor = _native.fake_quantize(x, Scheme(*parts), (amax, scale), None)
+    values: torch.Tensor = _native.fake_quantize(x, Scheme(*parts), (amax, scale, importance), None)
     return values
 
 

@@ -94,20 +94,19 @@ pub fn run<'py>(
     run_in_order(inputs, out, &describe(inputs, infer)?, None, kernel)
 }
 
-/// Like `run`, for an operator with one input and two outputs. It also returns what `kernel` does.
+/// Like `run`, for an operator with two outputs. It also returns what `kernel` does.
 pub fn run_into_two<'py, R: Send>(
-    x: &Operand<'py>,
+    inputs: &[Operand<'py>],
     [first, second]: [Destination<'py>; 2],
-    infer: impl FnOnce(DType, &[usize]) -> Result<(TensorSpec, TensorSpec)> + Send,
-    kernel: impl FnOnce(&Context, &TensorView<'_>, &mut TensorViewMut<'_>, &mut TensorViewMut<'_>) -> Result<R>
+    specs: (TensorSpec, TensorSpec),
+    kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut TensorViewMut<'_>, &mut TensorViewMut<'_>) -> Result<R>
     + Send,
 ) -> PyResult<(Object<'py>, Object<'py>, R)> {
-    let (py, inputs) = (x.array.py(), slice::from_ref(x));
-    let specs: [_; 2] = describe(inputs, |xs| infer(xs[0].0, xs[0].1))?.into();
+    let (py, specs) = (inputs[0].array.py(), <[_; 2]>::from(specs));
     let places = [first.place(py, &specs[0], None)?, second.place(py, &specs[1], None)?];
     let result = execute::fill(py, inputs, (&places, &specs), None, |context, xs, ys| {
         let [first, second] = ys else { unreachable!("there are two outputs") };
-        kernel(context, &xs[0], first, second)
+        kernel(context, xs, first, second)
     })?;
     let [first_place, second_place] = places;
     Ok((first.into_result(first_place, inputs)?, second.into_result(second_place, inputs)?, result))

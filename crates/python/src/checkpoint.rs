@@ -1,15 +1,13 @@
-//! Safetensors files. `narrowcast._checkpoint` gives these functions their public form.
+//! Checkpoints. `narrowcast._checkpoint` gives these functions their public form.
 
+use std::error::Error as _;
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::Context as _;
-use narrowcast::{CastOptions, ConcatOptions, Context, Error};
-use narrowcast_checkpoint::files::tensor::{Elements, Spec};
-use narrowcast_checkpoint::layouts::weight::TensorScale;
-use narrowcast_checkpoint::load::Loader;
-use narrowcast_checkpoint::save::{self, Entry, Quantization};
-use narrowcast_checkpoint::values::Values;
+use narrowcast::{CastOptions, ConcatOptions, Error, Tensor};
+use narrowcast_checkpoint::files::tensor::Spec;
+use narrowcast_checkpoint::save::{self, Entry};
+use narrowcast_checkpoint::{ErrorKind, OpenOptions, Stored};
 use numpy::PyArray1;
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
@@ -17,7 +15,7 @@ use pyo3::prelude::*;
 use crate::error::exception;
 use crate::objects::Object;
 use crate::operand::{Operand, describe};
-use crate::quantize::{Parts, TensorFactors};
+use crate::quantized::{Parts, TensorFactors};
 use crate::scheme::Scheme;
 use crate::{execute, settings};
 
@@ -26,13 +24,14 @@ type Loaded<'py> = (Bound<'py, PyArray1<u8>>, &'static str, Vec<usize>);
 
 /// A checkpoint whose headers have been read.
 #[pyclass(frozen, module = "narrowcast")]
-pub struct Checkpoint(Loader);
+pub struct Checkpoint(narrowcast_checkpoint::Checkpoint);
 
 #[pymethods]
 impl Checkpoint {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, variant: Option<&str>, raw: bool) -> PyResult<Self> {
-        py.detach(|| Loader::open(&path, variant, raw)).map(Self).map_err(raise)
+        let options = OpenOptions::new().variant(variant).raw(raw).context(settings::context(false)?);
+        py.detach(|| options.open(path)).map(Self).map_err(cannot_read)
     }
 
     fn names(&self) -> Vec<&str> {
@@ -40,7 +39,7 @@ impl Checkpoint {
     }
 
     fn check_all_readable(&self) -> PyResult<()> {
-        self.0.check_all_readable().map_err(raise)
+        self.0.check().map_err(cannot_read)
     }
 
     /// A plain tensor alone; or codes and scales, with their scheme and the factors of the whole tensor.
@@ -49,36 +48,17 @@ impl Checkpoint {
         py: Python<'py>,
         name: &str,
     ) -> PyResult<(Vec<Loaded<'py>>, Option<Scheme>, TensorFactors)> {
-        let context = settings::context(false)?;
-        let (parts, scheme, factors) = py
-            .detach(|| self.parts(&context, name).with_context(|| format!("cannot load `{name}`")))
-            .map_err(raise)?;
-        let loaded = |Elements { dtype, shape, bytes }| (PyArray1::from_vec(py, bytes), dtype.name(), shape);
-        Ok((parts.into_iter().map(loaded).collect(), scheme, factors))
-    }
-}
-
-impl Checkpoint {
-    fn parts(
-        &self,
-        context: &Context,
-        name: &str,
-    ) -> anyhow::Result<(Vec<Elements>, Option<Scheme>, TensorFactors)> {
-        Ok(match self.0.get(name)? {
-            Values::Plain(tensor) => {
-                let (Spec { dtype, shape, .. }, mut bytes) = (tensor.spec.clone(), Vec::new());
-                tensor.read_bytes(&mut bytes)?;
-                (vec![Elements { dtype, shape, bytes }], None, (None, None))
-            }
-            Values::Quantized(weight, _) => {
-                let (scheme, parts) = weight.read_parts(context)?;
-                let factors = match weight.tensor_scale {
-                    TensorScale::None => (None, None),
-                    TensorScale::Times(factor, _) => (Some(factor), None),
-                    TensorScale::Over(divisor, _) => (None, Some(divisor)),
-                };
-                (parts.into(), Some(Scheme(scheme)), factors)
-            }
+        let loaded = |x: Tensor| {
+            let (dtype, shape) = (x.dtype().name(), x.shape().to_vec());
+            (PyArray1::from_vec(py, x.into_bytes()), dtype, shape)
+        };
+        Ok(match py.detach(|| self.0.get(name)).map_err(cannot_read)? {
+            Stored::Plain(x) => (vec![loaded(x)], None, (None, None)),
+            Stored::Quantized(q) => (
+                vec![loaded(q.codes), loaded(q.scales)],
+                Some(Scheme(q.scheme)),
+                (q.tensor_scale, q.global_scale),
+            ),
         })
     }
 }
@@ -103,9 +83,7 @@ pub fn save_file<'py>(
         };
         let own = own.map_err(named)?;
         let (dtype, shape) = describe(&own, |xs| Ok((xs[0].0, xs[0].1.to_vec()))).map_err(named)?;
-        let quantization = parts.map(|Parts(Scheme(scheme), .., (tensor_scale, global_scale))| {
-            Quantization { scheme, tensor_scale, global_scale }
-        });
+        let quantization = parts.as_ref().map(Parts::quantization);
         entries.push(Entry { spec: Spec { name, dtype, shape }, quantization });
         operands.push(own);
     }
@@ -116,17 +94,32 @@ pub fn save_file<'py>(
             _ => context.concat(std::slice::from_ref(x), ConcatOptions::new().new_axis(true)),
         })?)
     };
-    save::save(&path, &entries, fetch, || Ok(py.check_signals()?)).map_err(raise)
+    save::save(&path, &entries, fetch, || Ok(py.check_signals()?))
+        .map_err(|error| error.downcast().unwrap_or_else(|error| raise(error.chain(), format!("{error:#}"))))
 }
 
-/// The exception that Python's own functions would raise for the cause, with the whole message.
-fn raise(error: anyhow::Error) -> PyErr {
-    let message = format!("{error:#}");
-    match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
-        (Some(cause), _) => os_error(cause, message),
-        (_, Some(&Error::OutOfMemory { bytes })) => exception(Error::OutOfMemory { bytes }),
-        _ => error.downcast().unwrap_or_else(|_| PyValueError::new_err(message)),
+fn cannot_read(error: narrowcast_checkpoint::Error) -> PyErr {
+    let hint = if error.kind() == ErrorKind::Layout {
+        "; `raw=True` gives the tensors as they are stored"
+    } else {
+        ""
+    };
+    raise(error.source(), format!("{error}{hint}"))
+}
+
+/// The exception that Python's own functions would raise for one of the causes.
+fn raise<'a>(
+    causes: impl IntoIterator<Item = &'a (dyn std::error::Error + 'static)>,
+    message: String,
+) -> PyErr {
+    for cause in causes {
+        match (cause.downcast_ref::<io::Error>(), cause.downcast_ref()) {
+            (Some(cause), _) => return os_error(cause, message),
+            (_, Some(&Error::OutOfMemory { bytes })) => return exception(Error::OutOfMemory { bytes }),
+            _ => {}
+        }
     }
+    PyValueError::new_err(message)
 }
 
 /// From its number, Python picks the subclass and sets `errno`.

@@ -9,8 +9,9 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::array::{self, Array};
+use crate::array;
 use crate::error::OrRaise;
+use crate::fields::Array;
 use crate::objects::Object;
 use crate::owner::TorchMemory;
 

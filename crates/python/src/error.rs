@@ -1,7 +1,7 @@
 //! The library's errors as Python's exceptions.
 
 use narrowcast::Error;
-use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::objects::memory_error;
@@ -55,9 +55,9 @@ pub fn exception(error: Error) -> PyErr {
     match error {
         Error::UnknownDType { .. }
         | Error::UnsupportedDType { .. }
-        | Error::DTypeMismatch { .. }
         | Error::ArgumentDTypeMismatch { .. }
         | Error::PartDTypeMismatch { .. } => PyTypeError::new_err(message),
+        Error::IndexOutOfRange { .. } => PyIndexError::new_err(message),
         Error::ThreadsUnavailable { .. } => PyRuntimeError::new_err(message),
         Error::Mismatch(_) => MismatchError::new_err(message),
         _ => PyValueError::new_err(message),

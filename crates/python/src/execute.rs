@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 use std::slice;
 
-use narrowcast::{Context, DType, TensorSpec, TensorView, TensorViewMut};
+use narrowcast::{Context, DType, ScaleRule, Scheme, TensorSpec, TensorView, TensorViewMut};
 use narrowcast_foreign::memory::List;
 use narrowcast_foreign::{Operands, PerOperand, RawTensor, overlap_among};
 use numpy::PyUntypedArrayMethods;
@@ -117,8 +117,9 @@ fn with_context<R: Send>(
     if elements >= RELEASE_GIL_FROM { py.detach(|| run(&context)) } else { run(&context) }.or_raise()
 }
 
-/// The context for a call that `searches` for the scales of `x`, if the one that its kernel is given might lack threads.
-pub fn search_context(x: &Operand<'_>, searches: bool) -> PyResult<Option<Context>> {
+/// The context for a call that quantizes `x` by `scheme`, if the one that its kernel is given might lack threads.
+pub fn search_context(x: &Operand<'_>, scheme: Scheme) -> PyResult<Option<Context>> {
+    let searches = matches!(scheme.scale_rule, ScaleRule::Search | ScaleRule::Gguf(_));
     (searches && x.count() >= SEARCH_POOL_FROM).then(|| settings::context(true)).transpose()
 }
 

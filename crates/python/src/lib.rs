@@ -16,7 +16,8 @@ mod elementwise;
 mod error;
 #[expect(unsafe_code, reason = "lends foreign memory to the operators")]
 mod execute;
-mod gguf;
+#[expect(unsafe_code, reason = "NumPy's C struct")]
+mod fields;
 mod linear;
 #[expect(unsafe_code, reason = "Python's C API")]
 mod objects;
@@ -25,6 +26,7 @@ mod operand;
 mod owner;
 mod packed;
 mod quantize;
+mod quantized;
 mod reduce;
 mod scheme;
 mod select;
@@ -47,13 +49,13 @@ mod native {
         dlpack::from_dlpack,
         elementwise::{cast, cast_like, is_inf, is_nan, pack, unpack},
         error::MismatchError,
-        gguf::{dequantize_gguf, gguf_formats, quantize_gguf},
         linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear},
         onnx::{check_split, onnx_keywords},
         packed::Packed,
-        quantize::{dequantize, fake_quantize, quantize, tensor_amax_range},
+        quantize::{fake_quantize, quantize, tensor_amax_range},
+        quantized::{concat_quantized, dequantize, gather},
         reduce::{reduce_max, reduce_max_abs, reduce_min, stats},
-        scheme::Scheme,
+        scheme::{Scheme, gguf_formats},
         select::{arg_max, arg_min, top_k},
         settings::{
             backend, backends, is_checked, num_threads, self_test, set_backend, set_checked, set_num_threads,

@@ -13,8 +13,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
-use crate::array::{self, Array, AxisOrder};
+use crate::array::{self, AxisOrder};
 use crate::error::{OrRaise, exception};
+use crate::fields::{self, Array};
 use crate::objects::{Object, interop};
 use crate::owner;
 use crate::packed::Packed;
@@ -85,7 +86,7 @@ impl<'py> Operand<'py> {
     /// Its type at this moment.
     #[inline]
     pub fn dtype(&self) -> PyResult<DType> {
-        self.packed.as_ref().map_or_else(|| array::dtype(&self.array), |packed| Ok(packed.get().element))
+        self.packed.as_ref().map_or_else(|| fields::dtype(&self.array), |packed| Ok(packed.get().element))
     }
 
     /// Python code can free an array's shape, so the slice must not leave this file.
@@ -107,13 +108,17 @@ impl<'py> Operand<'py> {
     pub fn check_output(&self, spec: &TensorSpec) -> PyResult<()> {
         let dtype = self.dtype()?;
         if dtype != spec.dtype() {
-            return Err(exception(Error::DTypeMismatch { expected: spec.dtype(), actual: dtype }));
+            return Err(exception(Error::ArgumentDTypeMismatch {
+                argument: "out",
+                expected: spec.dtype(),
+                actual: dtype,
+            }));
         }
         if !self.shape().iter().eq(spec.shape()) {
             let (expected, actual) = (spec.shape().into(), self.shape().into());
             return Err(exception(Error::ShapeMismatch { expected, actual }));
         }
-        if !array::is_writable(&self.array) {
+        if !fields::is_writable(&self.array) {
             return Err(PyValueError::new_err("out is read-only"));
         }
         let repeats = |(&len, &stride): (&usize, &isize)| len > 1 && stride == 0;
@@ -136,7 +141,7 @@ impl<'py> Operand<'py> {
     /// A view for Python code to work on, which keeps the type and shape that the array has at this moment.
     /// NumPy would not notice if the memory were gone, so that is checked here.
     pub fn snapshot(&self) -> PyResult<Object<'py>> {
-        owner::check(&self.array, array::extent(&self.array))?;
+        owner::check(&self.array, fields::extent(&self.array))?;
         array::view(&self.array)
     }
 

@@ -11,7 +11,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCFunction, PyCapsule, PyMemoryView};
 
-use crate::array::{self, Array};
+use crate::fields::{self, Array};
 use crate::objects::Object;
 
 /// The base of a view of a torch tensor.
@@ -46,13 +46,13 @@ fn lies_in(addresses: &Range<usize>, start: usize, len: usize) -> bool {
 /// It runs no Python code unless it fails.
 #[inline]
 pub fn check(array: &Array<'_>, extent: Range<usize>) -> PyResult<()> {
-    let mut next = array::base(array).filter(|_| !extent.is_empty());
+    let mut next = fields::base(array).filter(|_| !extent.is_empty());
     let is_held = loop {
         let Some(base) = next else { return Ok(()) };
         next = if let Ok(base) = base.cast() {
-            match array::owns(base, &extent) {
+            match fields::owns(base, &extent) {
                 Some(is_held) => break is_held,
-                None => array::base(base),
+                None => fields::base(base),
             }
         } else if let Ok(memory) = base.cast_exact::<TorchMemory>() {
             break memory.get().holds(array.py(), &extent)?;

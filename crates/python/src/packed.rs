@@ -8,9 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple, PyType};
 
 use crate::arguments::Integers;
-use crate::array::{self, Array};
+use crate::array;
 use crate::dtype;
 use crate::error::{OrRaise, Raised, exception};
+use crate::fields::Array;
 use crate::objects::{Object, interop};
 
 /// A tensor of 6-, 4- or 2-bit elements in ONNX's layout: one bit stream, lowest bits first.

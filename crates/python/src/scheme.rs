@@ -1,6 +1,6 @@
 //! Block quantization schemes.
 
-use narrowcast::{BlockShape, ScaleRule};
+use narrowcast::{BlockShape, GgufFormat, ScaleRule};
 use numpy::PyArrayDescr;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -17,7 +17,8 @@ use crate::objects::{Object, short_text};
 /// It is `base`, which is a name such as "mxfp4" or another `Scheme`, with the given parts replaced. Without
 /// a base it needs `element` and `block`. `block` is "tensor", "row", the length of a group, or a pair for
 /// the last two axes. `scale_rule` is "ratio"; "floor", "even", "ceil" or "rceil" for MX; "two-level"; or "search".
-/// Rows and groups run along `axis`, which is the last unless it is given.
+/// Rows and groups run along `axis`, which is the last unless it is given. No part of a GGUF format, such as
+/// "gguf:q4_k", can be replaced.
 #[pyclass(frozen, eq, hash, from_py_object, module = "narrowcast")]
 #[derive(Clone, PartialEq, Hash)]
 pub struct Scheme(pub narrowcast::Scheme);
@@ -28,6 +29,12 @@ pub fn parse(object: &Object<'_>) -> PyResult<narrowcast::Scheme> {
         return Ok(scheme.get().0);
     }
     short_text(&object.str()?)?.parse().or_raise()
+}
+
+/// The name of each GGUF format, its number in ggml, and its scheme.
+#[pyfunction]
+pub fn gguf_formats() -> Vec<(&'static str, u32, Scheme)> {
+    GgufFormat::all().map(|format| (format.name(), format.to_ggml(), Scheme(format.into()))).collect()
 }
 
 fn parse_block(object: &Object<'_>) -> PyResult<BlockShape> {
@@ -122,19 +129,31 @@ impl Scheme {
         self.0.has_tensor_scale()
     }
 
-    /// All the above in plain values, on which `torch.compile` can guard.
     #[getter]
-    fn _parts<'py>(&self, py: Python<'py>) -> PyResult<(&str, Object<'py>, &str, &str, i64)> {
-        Ok((
-            self.0.element.name(),
-            self.block(py)?,
-            self.0.scale_dtype.name(),
-            self.scale_rule(),
-            self.0.axis,
-        ))
+    fn _holds_scales(&self) -> bool {
+        self.0.gguf_format().is_some()
+    }
+
+    /// The fewest neighbours in a row that have codes of their own, and the number of those.
+    #[getter]
+    fn _unit(&self) -> (usize, usize) {
+        self.0.gguf_format().map_or((1, 1), |format| (format.block_len(), format.block_bytes()))
+    }
+
+    /// The arguments that make it, in plain values, on which `torch.compile` can guard.
+    #[getter]
+    fn _parts<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let (narrowcast::Scheme { element, scale_dtype, axis, .. }, none) = (self.0, None::<&str>);
+        if self._holds_scales() {
+            return (self.0.to_string(), none, none, none, none, none).into_pyobject(py);
+        }
+        (none, element.name(), self.block(py)?, scale_dtype.name(), self.scale_rule(), axis).into_pyobject(py)
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        if self._holds_scales() {
+            return Ok(format!("Scheme('{}')", self.0));
+        }
         let (narrowcast::Scheme { element, scale_dtype, .. }, block, rule) =
             (self.0, self.block(py)?, self.scale_rule());
         let axis = if self.0.axis == -1 { String::new() } else { format!(", axis={}", self.0.axis) };
@@ -144,13 +163,6 @@ impl Scheme {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, Bound<'py, PyTuple>)> {
-        let parts =
-            (py.None(), self.0.element.name(), self.block(py)?, self.0.scale_dtype.name(), self.scale_rule());
-        // Without an axis of its own, the pickle is one that every release can open.
-        let parts = match self.0.axis {
-            -1 => parts.into_pyobject(py)?,
-            axis => (parts.0, parts.1, parts.2, parts.3, parts.4, axis).into_pyobject(py)?,
-        };
-        Ok((py.get_type::<Self>(), parts))
+        Ok((py.get_type::<Self>(), self._parts(py)?))
     }
 }

@@ -9,7 +9,7 @@ use crate::arguments::{Flag, count};
 use crate::call::{self, Destination};
 use crate::dtype;
 use crate::objects::Object;
-use crate::operand::Operand;
+use crate::operand::{Operand, describe};
 
 /// The index of the largest element along `axis`, as ONNX's ArgMax gives it.
 ///
@@ -95,11 +95,10 @@ pub fn top_k<'py>(
         (Operand::input(x)?, count("k", k)?, index_dtype.map(dtype::parse).transpose()?, out.unzip());
     let outs = [Destination::like(&x, values)?, Destination::new(indices, false)?];
     let options = TopKOptions::new().axis(axis).largest(largest.0).index_dtype(outs[1].dtype_or(named)?);
-    let (values, indices, ()) = call::run_into_two(
-        &x,
-        outs,
-        |dtype, shape| infer::top_k(dtype, shape, k, options),
-        |context, x, values, indices| context.top_k_into(x, k, options, values, indices),
-    )?;
+    let inputs = &[x];
+    let specs = describe(inputs, |xs| infer::top_k(xs[0].0, xs[0].1, k, options))?;
+    let (values, indices, ()) = call::run_into_two(inputs, outs, specs, |context, xs, values, indices| {
+        context.top_k_into(&xs[0], k, options, values, indices)
+    })?;
     Ok((values, indices))
 }

@@ -46,6 +46,12 @@ def hard_rows():
         (below_powers.astype("i4").clip(1).view("f4") * np.linspace(-1, 0.9, 32)).reshape(shape),
     )
     yield "large", x * 1000
+    yield (
+        "each scale of E4M3, and the ties between",
+        x.clip(-1, 1)
+        * np.exp2(rng.integers(-12, 8, (48, 1)))
+        * (6 * rng.integers(16, 32, (48, 32)).repeat(16, 1) / 16),
+    )
     for exponent in range(-148, -8, 5):
         yield f"2^{exponent}", x * np.exp2(exponent + np.arange(48)[:, None] % 5)
 
@@ -68,6 +74,8 @@ def without_blank_sub_blocks(importance, name):
 def test_hard_blocks(name):
     wrong = []
     for (kind, x), (weighing, importance) in ((x, w) for x in hard_rows() for w in enumerate(importances(512))):
+        # ggml would clamp what is larger.
+        x = x.clip(-2688, 2688) if name == "NVFP4" else x
         expected = ggml.quantize(x.astype("f4"), name, without_blank_sub_blocks(importance, name))
         for backend in nc.backends():
             nc.set_backend(backend)

@@ -193,6 +193,13 @@ def test_one_tensor_does_not_fail_because_of_another(tmp_path):
     assert nc.load(path, raw=True).keys() == tensors.keys()
 
 
+def test_what_format_1_stored_opens():
+    pickled, expected = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+    assert pickled.keys() == expected.keys() >= set(SCHEMES)
+    for name, x in pickled.items():
+        assert_same_bits(nc.dequantize(x, "f32") if isinstance(x, nc.Quantized) else nc.cast(x, "f32"), expected[name])
+
+
 def test_what_format_2_stored_opens():
     folder = Path(__file__).with_name("format_2")
     expected = nc.load(folder / "values.safetensors")

@@ -154,7 +154,7 @@ def test_bad_packed(data, dtype, shape, message):
 
 
 def test_functions_and_packed_pickle():
-    for name in set(nc.__all__) - {"__version__"}:
+    for name in set(nc.__all__) - {"__version__", "gguf", "SchemeName"}:
         assert pickle.loads(pickle.dumps(getattr(nc, name))) is getattr(nc, name)
     packed = nc.cast([[1, -2, 3]], "int4", packed=True)
     assert_same_bits(nc.unpack(pickle.loads(pickle.dumps(packed))), nc.unpack(packed))

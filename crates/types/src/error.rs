@@ -28,14 +28,7 @@ pub enum Error {
         /// The types that it takes.
         expected: &'static str,
     },
-    /// A tensor has another type than the call needs.
-    DTypeMismatch {
-        /// The type needed.
-        expected: DType,
-        /// The type given.
-        actual: DType,
-    },
-    /// One of several arguments has another type than the call needs.
+    /// An argument has another type than the call needs.
     ArgumentDTypeMismatch {
         /// Its name.
         argument: &'static str,
@@ -113,6 +106,15 @@ pub enum Error {
         /// The tensor's number of axes.
         rank: usize,
     },
+    /// The index of a row is outside `-len..len`.
+    IndexOutOfRange {
+        /// The index as given.
+        index: i128,
+        /// Its row-major place among the indices.
+        place: usize,
+        /// The number of rows.
+        len: usize,
+    },
     /// An axis is named twice.
     DuplicateAxis {
         /// The axis, counted from the front.
@@ -158,6 +160,13 @@ pub enum Error {
         first: Vec<usize>,
         /// The one axis along which they may differ. Stacked parts have none.
         axis: Option<usize>,
+    },
+    /// A quantized part cannot be joined to the others without changing values.
+    PartQuantizedOtherwise {
+        /// The part's place in the list.
+        index: usize,
+        /// What stands in the way.
+        reason: String,
     },
     /// A tensor has no rows, or its rows are not whole blocks of a GGUF format.
     PartialBlock {
@@ -326,7 +335,6 @@ impl fmt::Display for Error {
             Self::UnsupportedDType { operation, dtype, expected } => {
                 write!(f, "{operation} does not take {dtype}; it takes {expected}")
             }
-            Self::DTypeMismatch { expected, actual } => write!(f, "expected dtype {expected}, got {actual}"),
             Self::ArgumentDTypeMismatch { argument, expected, actual } => {
                 write!(f, "expected dtype {expected} for `{argument}`, got {actual}")
             }
@@ -349,6 +357,9 @@ impl fmt::Display for Error {
             Self::SizeOverflow { shape } => write!(f, "shape {shape:?} is too large to address"),
             Self::OutOfMemory { bytes } => write!(f, "could not allocate {bytes} bytes"),
             Self::AxisOutOfRange { axis, rank } => write!(f, "axis {axis} is out of range for rank {rank}"),
+            Self::IndexOutOfRange { index, place, len } => {
+                write!(f, "index {index}, which is element {place} of `ids`, is out of range for {len} rows")
+            }
             Self::DuplicateAxis { axis } => write!(f, "axis {axis} is named twice"),
             Self::InvalidSplitLength { length } => write!(
                 f,
@@ -382,6 +393,9 @@ impl fmt::Display for Error {
                     Some(axis) => write!(f, "they may differ only along axis {axis}"),
                     None => f.write_str("stacked parts must have one shape"),
                 }
+            }
+            Self::PartQuantizedOtherwise { index, reason } => {
+                write!(f, "part {index} {reason}; dequantize the parts to join them")
             }
             Self::EmptyAxis { axis, shape } => {
                 write!(f, "axis {axis} of shape {shape:?} is empty, so it has no index to give")

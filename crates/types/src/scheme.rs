@@ -4,11 +4,13 @@ use alloc::format;
 use core::fmt;
 use core::str::FromStr;
 
+use crate::gguf::GgufFormat;
 use crate::{DType, Error, Kind};
 
 /// How a tensor is cut into blocks, and how each block gets the scale that its codes share.
 ///
-/// The constants are the well-known schemes. Change them, or start from [`Scheme::new`], for any other.
+/// The constants are the well-known schemes, and [`Scheme::gguf`] gives GGUF's. Change the constants, or start from
+/// [`Scheme::new`], for any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Scheme {
@@ -60,6 +62,8 @@ pub enum ScaleRule {
     /// Whichever of a few scales beside the usual one leaves the least squared error. It is for groups along the last
     /// axis: of E2M1 with the scales of `TwoLevel`, or of int4 with those of `Ratio`.
     Search,
+    /// As ggml does for this format. Only [`Scheme::gguf`] has this rule.
+    Gguf(GgufFormat),
 }
 
 impl Scheme {
@@ -88,9 +92,28 @@ impl Scheme {
             ScaleRule::Ratio => DType::F32,
             ScaleRule::Search if !element.is_float() => DType::F32,
             ScaleRule::TwoLevel | ScaleRule::Search => DType::F8E4M3Fn,
+            ScaleRule::Gguf(_) => DType::U8,
             _ => DType::F8E8M0,
         };
         Self { element, block, scale_dtype, scale_rule, axis: -1 }
+    }
+
+    /// One of GGUF's block formats, which is named `gguf:q4_k` or the like. None of its parts can be changed.
+    ///
+    /// Its blocks hold their own scales. So its codes are the bytes of the blocks, with those of a row as their last
+    /// axis, and its tensor of scales has the shape `[0]`. Both are u8.
+    pub const fn gguf(format: GgufFormat) -> Self {
+        Self::new(DType::U8, BlockShape::Group(format.block_len()), ScaleRule::Gguf(format))
+    }
+
+    /// Its format, if it is one of GGUF's.
+    pub const fn gguf_format(self) -> Option<GgufFormat> {
+        if let ScaleRule::Gguf(format) = self.scale_rule { Some(format) } else { None }
+    }
+
+    /// Every scheme that has a name.
+    pub fn named() -> impl Iterator<Item = Self> + Clone {
+        NAMED.iter().map(|named| named.1).chain(GgufFormat::all().map(Self::gguf))
     }
 
     /// With codes of another type.
@@ -147,6 +170,15 @@ impl Scheme {
             if fits { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
         };
         let (Self { element, block, scale_dtype: scale, axis, .. }, scale_rule) = (self, self.plain_rule());
+        if let Some(format) = self.gguf_format() {
+            let (value, expected) = (|| format!("{self}"), "a GGUF format as it is, whose parts are fixed");
+            let is_whole = self == Self::gguf(format);
+            return is_whole.then_some(()).ok_or_else(|| Error::InvalidSetting {
+                name: "scheme",
+                value: value(),
+                expected,
+            });
+        }
         if self.scale_rule == ScaleRule::Search {
             require(
                 matches!(element, DType::F4E2M1 | DType::I4),
@@ -214,16 +246,28 @@ const NAMED: [(&str, Scheme); 11] = [
     ("nvfp4", Scheme::NVFP4),
 ];
 
-/// Reads the names that the constants give, and `mxfp8-e5m2` and `mxfp6-e3m2`.
+/// What the names of GGUF's formats start with, as in ONNX's DequantizePacked.
+const GGUF: &str = "gguf:";
+
+impl From<GgufFormat> for Scheme {
+    fn from(format: GgufFormat) -> Self {
+        Self::gguf(format)
+    }
+}
+
+/// Reads the names that the constants give, `mxfp8-e5m2`, `mxfp6-e3m2`, and `gguf:` before a [`GgufFormat`].
 impl FromStr for Scheme {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
+        if let Some(format) = name.strip_prefix(GGUF) {
+            return format.parse().map(Self::gguf);
+        }
         NAMED.iter().find(|named| named.0 == name).map(|named| named.1).ok_or_else(|| Error::InvalidSetting {
             name: "scheme",
             value: name.into(),
             expected: "fp8-tensor, fp8-row, fp8-block, int8-row, int4-group, \
-                       mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4",
+                       mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4, nvfp4, or a GGUF format such as gguf:q4_k",
         })
     }
 }
@@ -233,6 +277,9 @@ impl fmt::Display for Scheme {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some((name, _)) = NAMED.iter().find(|named| named.1 == *self) {
             return f.pad(name);
+        }
+        if let Some(format) = self.gguf_format().filter(|&format| *self == Self::gguf(format)) {
+            return f.pad(&format!("{GGUF}{}", format.name().to_ascii_lowercase()));
         }
         let block = match self.block {
             BlockShape::Tensor => "one block".into(),
@@ -247,7 +294,7 @@ impl fmt::Display for Scheme {
 }
 
 impl ScaleRule {
-    /// `ratio`, `floor`, `even`, `ceil`, `rceil`, `two-level` or `search`.
+    /// `ratio`, `floor`, `even`, `ceil`, `rceil`, `two-level`, `search` or `gguf`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Ratio => "ratio",
@@ -257,11 +304,12 @@ impl ScaleRule {
             Self::RCeil => "rceil",
             Self::TwoLevel => "two-level",
             Self::Search => "search",
+            Self::Gguf(_) => "gguf",
         }
     }
 }
 
-/// Reads [`ScaleRule::name`].
+/// Reads [`ScaleRule::name`], except for `gguf`, which names no format.
 impl FromStr for ScaleRule {
     type Err = Error;
 

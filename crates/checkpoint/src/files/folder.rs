@@ -7,13 +7,14 @@ use anyhow::Result;
 use walkdir::WalkDir;
 
 use super::input::is_lfs_pointer;
+use super::json;
 use super::listing::{Share, names_in};
 use super::model::Model;
 use super::names::{
     self, CONFIG, INDEX, MISTRAL_CONFIG, SINGLE_SHARD, is_hidden, is_main, is_mistrals, lowered,
 };
 use super::training::{is_state_file, is_state_tensor};
-use super::{header, json};
+use crate::container;
 
 /// Publishers put the same weights, in the format of some other runtime, in these folders and these kinds of file.
 const COPY_FOLDERS: [&str; 6] = ["original", "onnx", "openvino", "coreml", "metal", "gguf"];
@@ -109,7 +110,8 @@ fn loader_files(model: &Model) -> Vec<(PathBuf, Role)> {
 fn role(model: &Model, path: &Path, is_at_top: bool) -> Role {
     let (name, extension) = (lowered(path), &*names::extension(path));
     let has_tensor = |is_wanted: &dyn Fn(&str) -> bool| {
-        header::read(path).is_ok_and(|header| header.tensors.iter().any(|(spec, _)| is_wanted(&spec.name)))
+        container::read(path)
+            .is_ok_and(|header| header.tensors.iter().any(|entry| is_wanted(&entry.spec.name)))
     };
     let repeats_tensors =
         || names::after_main_stem(path).is_some() && has_tensor(&|name| model.tensors.contains_key(name));

@@ -1,13 +1,13 @@
 //! Models, shards and tensors on disk.
 
-pub mod checkpoint;
 pub mod folder;
-pub mod header;
+pub mod format;
 pub mod index;
 pub mod input;
 pub mod json;
 pub mod listing;
 pub mod model;
+pub mod models;
 pub mod names;
 pub mod pieces;
 pub mod pipeline;

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 
-use super::header::{self, Header, Notes};
 use super::index::Index;
 use super::input::Input;
 use super::json::{self, Object};
@@ -17,6 +16,8 @@ use super::names::CONFIG;
 use super::tensor::Tensor;
 use super::unfinished::check_finished;
 use super::variant::variant_of;
+use crate::Metadata;
+use crate::container::{self, Entry, Header};
 
 #[derive(Clone, Default)]
 pub struct Model {
@@ -44,7 +45,14 @@ pub struct Shard {
     pub file: Arc<Input>,
     /// Within the folder.
     pub name: PathBuf,
-    pub notes: Notes,
+    pub metadata: Metadata,
+}
+
+impl Shard {
+    /// An entry of its metadata, if that is text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.metadata.get(key)?.as_str()
+    }
 }
 
 impl Model {
@@ -134,11 +142,11 @@ impl Model {
     }
 
     fn add_shard(&mut self, path: &Path, name: PathBuf) -> Result<()> {
-        let Header { input, notes, tensors } =
-            header::read(path).with_context(|| path.display().to_string())?;
+        let Header { input, metadata, tensors } =
+            container::read(path).with_context(|| path.display().to_string())?;
         let (file, shard) = (Arc::new(input), self.shards.len());
-        for (spec, offset) in tensors {
-            let tensor = Tensor { spec, file: file.clone(), shard, offset, column_pitch: None };
+        for Entry { spec, blocks, offset } in tensors {
+            let tensor = Tensor { spec, blocks, file: file.clone(), shard, offset, column_pitch: None };
             if let Some(twin) = self.tensors.insert(tensor.spec.name.clone(), tensor) {
                 let [own, other] = [&name, &self.shards[twin.shard].name].map(|name| variant_of(name));
                 let hint = if own.zip(other).is_some() && own != other { "; choose one variant" } else { "" };
@@ -150,7 +158,7 @@ impl Model {
                 );
             }
         }
-        self.shards.push(Shard { file, name, notes });
+        self.shards.push(Shard { file, name, metadata });
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ pub const USUAL: usize = 1 << 17;
 
 /// Any tensor, as matrices that lie end to end.
 #[derive(Clone, Copy, Debug)]
-pub struct Grid {
+pub struct Stack {
     pub matrices: usize,
     pub rows: usize,
     pub cols: usize,
@@ -21,7 +21,7 @@ pub struct Piece {
     pub cols: Range<usize>,
 }
 
-impl Grid {
+impl Stack {
     /// By the last two axes.
     pub fn of(shape: &[usize]) -> Self {
         match *shape {
@@ -77,7 +77,7 @@ impl Piece {
 }
 
 /// A way to cut a grid, given its blocks and the most elements in a piece.
-pub type Cut = fn(Grid, [usize; 2], usize) -> Cutter;
+pub type Cut = fn(Stack, [usize; 2], usize) -> Cutter;
 
 /// Along each axis a piece is whole blocks; or, if a block is larger than a piece can be, part of one.
 pub struct Cutter {
@@ -87,7 +87,7 @@ pub struct Cutter {
 
 impl Cutter {
     /// No piece has over `room` elements, which is a power of two from [`USUAL`] up.
-    pub fn new(grid: Grid, [height, width]: [usize; 2], room: usize) -> Self {
+    pub fn new(grid: Stack, [height, width]: [usize; 2], room: usize) -> Self {
         let (height, width) = (height.min(grid.rows).max(1), width.min(grid.cols).max(1));
         let least_rows = if height * width <= room { height } else { 1 };
         // Whole rows are read and written in one call.
@@ -102,7 +102,7 @@ impl Cutter {
     }
 
     /// Into tall, narrow pieces, whose transposes have long rows. A piece may hold part of a block that spans an axis.
-    pub fn tall(grid: Grid, [height, width]: [usize; 2], room: usize) -> Self {
+    pub fn tall(grid: Stack, [height, width]: [usize; 2], room: usize) -> Self {
         // 32 codes of any width fill whole bytes.
         let (height, width) =
             (if height < grid.rows { height } else { 1 }, if width < grid.cols { width } else { 32 });
@@ -111,7 +111,7 @@ impl Cutter {
 
     /// Into as many whole rows as there is room for. Each column of a matrix that is stored transposed takes a read of
     /// its own, so this makes those reads long.
-    pub fn deep(grid: Grid, [height, width]: [usize; 2], room: usize) -> Self {
+    pub fn deep(grid: Stack, [height, width]: [usize; 2], room: usize) -> Self {
         Self::new(grid, [height * (room / grid.cols.max(1) / height).max(1), width], room)
     }
 
@@ -172,7 +172,7 @@ mod tests {
             for block in [[1, 32], [128, 128], [1, usize::MAX], [usize::MAX; 2], [700, 700], [usize::MAX, 32]]
             {
                 for cut in [Cutter::new, Cutter::tall, Cutter::deep] {
-                    let (grid, mut seen) = (Grid::of(&shape), vec![0u8; shape.iter().product()]);
+                    let (grid, mut seen) = (Stack::of(&shape), vec![0u8; shape.iter().product()]);
                     let cutter = cut(grid, block, USUAL);
                     for piece in (0..cutter.count()).filter_map(|index| cutter.piece(index)) {
                         assert!(piece.len() <= USUAL, "{piece:?} of {shape:?} in {block:?}");

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use bytemuck::NoUninit;
-use narrowcast::{CastOptions, DType, Element, ScopedContext, TensorView, TensorViewMut};
+use narrowcast::{CastOptions, DType, Element, GgufFormat, TensorView, TensorViewMut};
 use sync_file::{ReadAt, SyncFile, WriteAt};
 
+use super::format::Format;
 use super::input::Input;
-use super::pieces::{Cutter, Grid, Piece};
+use super::pieces::{Cutter, Piece, Stack};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Spec {
@@ -42,6 +43,8 @@ impl Spec {
 #[derive(Clone, Debug)]
 pub struct Tensor {
     pub spec: Spec,
+    /// If its bytes are blocks, their format.
+    pub blocks: Option<GgufFormat>,
     /// Its file, and the place of that among the model's.
     pub file: Arc<Input>,
     pub shard: usize,
@@ -52,7 +55,7 @@ pub struct Tensor {
 
 impl Tensor {
     /// Files are opened for one tensor at a time, since a model can have more than a process may hold open.
-    pub fn open(&self, dtype: DType, grid: Grid) -> Result<Region<'_>> {
+    pub fn open(&self, dtype: DType, grid: Stack) -> Result<Region<'_>> {
         let Self { ref file, offset, column_pitch, .. } = *self;
         Ok(Region { file: file.open()?.into(), path: &file.path, offset, dtype, grid, column_pitch })
     }
@@ -62,18 +65,15 @@ impl Tensor {
         let Spec { dtype, ref shape, .. } = self.spec;
         self.open(
             dtype,
-            if self.column_pitch.is_some() { Grid::of(shape) } else { Grid::flat(self.spec.len()) },
+            if self.column_pitch.is_some() { Stack::of(shape) } else { Stack::flat(self.spec.len()) },
         )
     }
 
-    /// All its bytes, seen as a tensor of another type or shape.
-    pub fn read_as<'b>(
-        &self,
-        dtype: DType,
-        shape: &[usize],
-        buffer: &'b mut Vec<u8>,
-    ) -> Result<TensorView<'b>> {
-        Ok(TensorView::from_bytes(dtype, self.read_bytes(buffer)?, shape)?)
+    /// All its bytes, as a tensor of any type and shape.
+    pub fn read_whole(&self, dtype: DType, shape: &[usize]) -> Result<narrowcast::Tensor> {
+        let mut bytes = Vec::new();
+        self.read_bytes(&mut bytes)?;
+        Ok(narrowcast::Tensor::from_bytes(dtype, bytes, shape)?)
     }
 
     pub fn read_bytes<'b>(&self, buffer: &'b mut Vec<u8>) -> Result<&'b mut [u8]> {
@@ -83,41 +83,13 @@ impl Tensor {
             *buffer = bytemuck::allocation::try_zeroed_vec(self.spec.byte_len() as usize)
                 .map_err(|()| narrowcast::Error::OutOfMemory { bytes: self.spec.byte_len() as usize })?;
         }
-        self.open(self.spec.dtype, Grid::flat(len))?.read_bytes(&Piece::flat(len), buffer)
+        self.open(self.spec.dtype, Stack::flat(len))?.read_bytes(&Piece::flat(len), buffer)
     }
 
     /// All the elements of a small tensor, cast to `T`.
     pub fn read_all<T: Element>(&self) -> Result<Vec<T>> {
-        let mut bytes = Vec::new();
-        let view = self.read_as(self.spec.dtype, &[self.spec.len()], &mut bytes)?;
-        Ok(narrowcast::cast(&view, T::DTYPE, CastOptions::new())?.into_vec()?)
-    }
-}
-
-/// A whole tensor in memory, in row-major order. Sub-byte elements are packed.
-pub struct Elements {
-    pub dtype: DType,
-    pub shape: Vec<usize>,
-    pub bytes: Vec<u8>,
-}
-
-impl Elements {
-    /// With its last two axes the other way round.
-    pub fn transposed(self, context: &ScopedContext<'_>) -> Result<Self> {
-        let mut order = Vec::from_iter(0..self.shape.len() as i64);
-        order[self.shape.len() - 2..].reverse();
-        // Packed elements cannot be transposed, so each gets a byte of its own first.
-        let (dtype, options) = (self.dtype, CastOptions::new());
-        let mut unpacked = vec![0; self.shape.iter().product::<usize>() * dtype.bits().div_ceil(8)];
-        let mut out = TensorViewMut::from_unpacked_bytes(dtype, &mut unpacked, &self.shape)?;
-        context.cast_into(&TensorView::from_bytes(dtype, &self.bytes, &self.shape)?, options, &mut out)?;
-        let (view, mut bytes) = (out.written()?.transpose(&order)?, self.bytes);
-        context.cast_into(
-            &view,
-            options,
-            &mut TensorViewMut::from_bytes(dtype, &mut bytes, view.shape())?,
-        )?;
-        Ok(Self { dtype, shape: view.shape().into(), bytes })
+        let elements = self.read_whole(self.spec.dtype, &[self.spec.len()])?;
+        Ok(narrowcast::cast(&elements.view(), T::DTYPE, CastOptions::new())?.into_vec()?)
     }
 }
 
@@ -128,14 +100,14 @@ pub struct Region<'a> {
     pub path: &'a Path,
     pub offset: u64,
     pub dtype: DType,
-    pub grid: Grid,
+    pub grid: Stack,
     /// As for a tensor. A region that has one can only be read.
     pub column_pitch: Option<usize>,
 }
 
 impl Region<'_> {
     /// The same bytes, seen otherwise.
-    pub fn seen_as(&self, dtype: DType, grid: Grid) -> Self {
+    pub fn seen_as(&self, dtype: DType, grid: Stack) -> Self {
         Self { dtype, grid, ..self.clone() }
     }
 
@@ -156,7 +128,7 @@ impl Region<'_> {
     pub fn read_bytes<'b>(&self, piece: &Piece, buffer: &'b mut Vec<u8>) -> Result<&'b mut [u8]> {
         let bytes = self.room(piece, buffer);
         if let Some(pitch) = self.column_pitch {
-            let grid = Grid { matrices: 1, rows: self.grid.cols, cols: pitch };
+            let grid = Stack { matrices: 1, rows: self.grid.cols, cols: pitch };
             let (stored, mut columns) = (Self { grid, column_pitch: None, ..self.clone() }, Vec::new());
             let rows = stored.read(&piece.transposed(), &mut columns)?.transpose(&[1, 0])?;
             let mut out = TensorViewMut::from_bytes(self.dtype, bytes, &piece.shape())?;
@@ -197,7 +169,7 @@ impl Region<'_> {
 }
 
 fn bytes_in(count: usize, dtype: DType) -> u64 {
-    count as u64 * dtype.bits() as u64 / 8
+    Format::Plain(dtype).byte_len(count)
 }
 
 /// The first `len` bytes of `buffer`, whatever they hold.

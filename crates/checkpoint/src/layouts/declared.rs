@@ -48,7 +48,7 @@ impl Declared {
         // ModelOpt's own file is for other programs, and tells nothing that the tensors do not.
         let main = configs.iter().find(|(place, _)| *place != MODELOPT_FILE);
         Ok(Self {
-            is_comfy: model.shards.iter().any(|shard| shard.notes.contains_key(COMFY_NOTE)),
+            is_comfy: model.shards.iter().any(|shard| shard.metadata.contains_key(COMFY_NOTE)),
             doubt: unknown_key
                 .or_else(|| reordered_nvfp4(model, &configs))
                 .filter(|_| !model.has_usual_layout),
@@ -127,7 +127,7 @@ fn configs(model: &Model) -> Result<Vec<(&'static str, Value)>> {
     }
     let mut texts = HashSet::new();
     for shard in &model.shards {
-        if let Some(text) = shard.notes.get(QUANTIZATION).filter(|text| texts.insert(*text)) {
+        if let Some(text) = shard.text(QUANTIZATION).filter(|text| texts.insert(*text)) {
             let invalid = || format!("{}: invalid {QUANTIZATION}", shard.file.path.display());
             found.push((HEADER, serde_json::from_str(text).with_context(invalid)?));
         }

@@ -72,7 +72,11 @@ impl fmt::Display for DoubtfulLayout {
 /// Only the weights that the model's own files state.
 pub fn recognise_stated(model: &Model) -> Result<Recognised<'_>> {
     let mut found = Recognised::default();
-    for (weight, parts) in stated::weights(model)? {
+    let blocks = model
+        .tensors
+        .values()
+        .filter_map(|tensor| Some((Weight::of_blocks(tensor, tensor.blocks?), vec![tensor])));
+    for (weight, parts) in stated::weights(model)?.into_iter().chain(blocks) {
         found.parts.extend(parts.iter().map(|part| &*part.spec.name));
         found.weights.insert(&weight.codes.0.spec.name, Ok(weight));
     }

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::weight::{TensorScale, Weight};
 use super::written::{block, parts};
+use crate::files::format::Format;
 use crate::files::model::Model;
 use crate::files::tensor::{Spec, Tensor};
 
@@ -96,7 +97,7 @@ impl Statement {
 pub fn weights(model: &Model) -> Result<Vec<(Weight<'_>, Vec<&Tensor>)>> {
     let mut found = Vec::new();
     for shard in &model.shards {
-        let Some(text) = shard.notes.get(NOTE) else { continue };
+        let Some(text) = shard.text(NOTE) else { continue };
         let invalid = || format!("{}: invalid {NOTE}", shard.file.path.display());
         for (name, statement) in
             serde_json::from_str::<BTreeMap<String, Statement>>(text).with_context(invalid)?
@@ -117,8 +118,8 @@ pub fn weights(model: &Model) -> Result<Vec<(Weight<'_>, Vec<&Tensor>)>> {
                 name,
                 shape: statement.shape,
                 is_transposed: false,
-                codes: (stored[0], scheme.element),
-                scales: (stored[1], scheme.scale_dtype),
+                codes: (stored[0], Format::Plain(scheme.element)),
+                scales: Some((stored[1], scheme.scale_dtype)),
                 block: block(scheme),
                 tensor_scale,
                 stated_scheme: Some(scheme),
@@ -143,10 +144,10 @@ pub fn fingerprint<'a>(specs: impl Iterator<Item = &'a Spec>) -> String {
 /// Whether the model is one file that has the very tensors with which it was saved.
 pub fn is_as_saved(model: &Model) -> bool {
     let [shard] = &model.shards[..] else { return false };
-    match shard.notes.get(COMPLETE_NOTE) {
-        Some(saved) => *saved == fingerprint(model.tensors.values().map(|tensor| &tensor.spec)),
+    match shard.text(COMPLETE_NOTE) {
+        Some(saved) => saved == fingerprint(model.tensors.values().map(|tensor| &tensor.spec)),
         // Format 2 has no fingerprint, so there its statements must do.
-        None => shard.notes.get(NOTE).is_some_and(|text| {
+        None => shard.text(NOTE).is_some_and(|text| {
             let stated = serde_json::from_str::<BTreeMap<String, IgnoredAny>>(text);
             stated.is_ok_and(|stated| weights(model).is_ok_and(|found| found.len() == stated.len()))
         }),

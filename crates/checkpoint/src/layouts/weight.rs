@@ -4,34 +4,25 @@ use std::ops::Range;
 
 use anyhow::Result;
 use narrowcast::{
-    BlockShape, CastOptions, DType, QuantizedView, ScaleRule, Scheme, ScopedContext, TensorView,
-    TensorViewMut,
+    BlockShape, CastOptions, DType, GgufFormat, Quantized, QuantizedView, ScaleRule, Scheme, ScopedContext,
+    TensorView, TensorViewMut,
 };
 
 use super::config::WHOLE;
 use super::written::scale_shape;
-use crate::files::pieces::{Grid, Piece};
-use crate::files::tensor::{Elements, Region, Tensor};
+use crate::files::format::Format;
+use crate::files::pieces::{Piece, Stack};
+use crate::files::tensor::{Region, Tensor};
+
+const NO_SCALES: &[u8] = &[];
 
 /// compressed-tensors stores an int4 as itself plus 8, which is its two's complement with the top bit flipped.
 pub fn flip_int4_offset(codes: &mut [u8]) {
     codes.iter_mut().for_each(|pair| *pair ^= 0x88);
 }
 
-/// Gives `work` the parts of an NVFP4 weight under compressed-tensors' global scale, which divides the other scales.
-/// Multiplying by its reciprocal would give other bits.
-pub fn with_divisor<R>(
-    context: &ScopedContext<'_>,
-    parts: QuantizedView<'_>,
-    divisor: f32,
-    work: impl FnOnce(&QuantizedView<'_>) -> narrowcast::Result<R>,
-) -> narrowcast::Result<R> {
-    parts.validate()?;
-    let mut quotients = context.cast(&parts.scales, DType::F32, CastOptions::new())?.into_vec::<f32>()?;
-    quotients.iter_mut().for_each(|scale| *scale /= divisor);
-    let scheme = parts.scheme.scale_rule(ScaleRule::Ratio).scale_dtype(DType::F32);
-    work(&QuantizedView::new(scheme, parts.codes, TensorView::new(&quotients, parts.scales.shape())?))
-}
+/// The codes of a weight in their file, and any scales.
+pub type Regions<'a> = (Region<'a>, Option<Region<'a>>);
 
 pub struct Weight<'a> {
     /// What the plain tensor is called.
@@ -40,8 +31,9 @@ pub struct Weight<'a> {
     pub shape: Vec<usize>,
     /// gpt-oss's plain tensors have their last two axes the other way round.
     pub is_transposed: bool,
-    pub codes: (&'a Tensor, DType),
-    pub scales: (&'a Tensor, DType),
+    pub codes: (&'a Tensor, Format),
+    /// GGUF's blocks hold their own.
+    pub scales: Option<(&'a Tensor, DType)>,
     /// The rows and columns that share a scale.
     pub block: [usize; 2],
     pub tensor_scale: TensorScale<'a>,
@@ -57,9 +49,39 @@ pub enum TensorScale<'a> {
     Over(f32, &'a Tensor),
 }
 
-impl Weight<'_> {
-    pub fn grid(&self) -> Grid {
-        Grid::of(&self.shape)
+impl TensorScale<'_> {
+    /// What multiplies the scales, and what divides them.
+    fn factors(self) -> (Option<f32>, Option<f32>) {
+        match self {
+            Self::None => (None, None),
+            Self::Times(factor, _) => (Some(factor), None),
+            Self::Over(divisor, _) => (None, Some(divisor)),
+        }
+    }
+}
+
+impl<'a> Weight<'a> {
+    /// A tensor whose rows are whole blocks of `format`.
+    pub fn of_blocks(blocks: &'a Tensor, format: GgufFormat) -> Self {
+        let mut shape = blocks.spec.shape.clone();
+        shape
+            .last_mut()
+            .into_iter()
+            .for_each(|cols| *cols = *cols / format.block_bytes() * format.block_len());
+        Self {
+            name: blocks.spec.name.clone(),
+            shape,
+            is_transposed: false,
+            codes: (blocks, Format::Gguf(format)),
+            scales: None,
+            block: [1, format.block_len()],
+            tensor_scale: TensorScale::None,
+            stated_scheme: Some(format.into()),
+        }
+    }
+
+    pub fn grid(&self) -> Stack {
+        Stack::of(&self.shape)
     }
 
     /// The shape of the plain tensor.
@@ -71,24 +93,24 @@ impl Weight<'_> {
         shape
     }
 
-    /// The codes and the scales in their files.
-    pub fn open(&self) -> Result<[Region<'_>; 2]> {
-        let grid = self.grid();
-        Ok([
-            self.codes.0.open(self.codes.1, grid)?,
-            self.scales.0.open(self.scales.1, grid.in_blocks(self.block))?,
-        ])
+    pub fn open(&self) -> Result<Regions<'_>> {
+        let (grid, (codes, format)) = (self.grid(), self.codes);
+        let scales = self.scales.map(|(scales, dtype)| scales.open(dtype, grid.in_blocks(self.block)));
+        Ok((
+            codes.open(format.dtype(), Stack { cols: format.elements(grid.cols), ..grid })?,
+            scales.transpose()?,
+        ))
     }
 
     /// Fills `out` with the values of any `piece`, given what `open` returned and a buffer for each of those.
     pub fn read_piece(
         &self,
         context: &ScopedContext<'_>,
-        (regions, [for_codes, for_scales]): (&[Region<'_>; 2], [&mut Vec<u8>; 2]),
+        (regions, [for_codes, for_scales]): (&Regions<'_>, [&mut Vec<u8>; 2]),
         piece: &Piece,
         (to, out): (DType, &mut [u8]),
     ) -> Result<()> {
-        let (size, cols) = (to.bits() / 8, self.readable_columns(&piece.cols));
+        let (size, cols) = (Format::Plain(to).unit().1, self.readable_columns(&piece.cols));
         let mut read = |piece: Piece, out: &mut [u8]| {
             self.read_piece(context, (regions, [for_codes, for_scales]), &piece, (to, out))
         };
@@ -108,16 +130,23 @@ impl Weight<'_> {
             return Ok(());
         }
         let blocks = if self.has_one_scale() { Piece::flat(1) } else { piece.in_blocks(self.block) };
-        let (codes, scales) =
-            (regions[0].read_bytes(piece, for_codes)?, regions[1].read(&blocks, for_scales)?);
-        let out = &mut TensorViewMut::from_bytes(to, out, &piece.shape())?;
-        self.with_parts(context, (codes, &piece.shape()), scales, |parts| context.dequantize_into(parts, out))
+        let format = self.codes.1;
+        let stored = Piece { cols: format.elements(cols.start)..format.elements(cols.end), ..piece.clone() };
+        let codes = regions.0.read_bytes(&stored, for_codes)?;
+        self.undo_offset(codes);
+        let codes = TensorView::from_bytes(format.dtype(), codes, &stored.shape())?;
+        let scales =
+            regions.1.as_ref().map_or(Ok(NO_SCALES.into()), |scales| scales.read(&blocks, for_scales))?;
+        let (scheme, (factor, divisor)) =
+            (self.scheme(BlockShape::Tile(self.block[0], self.block[1])), self.tensor_scale.factors());
+        let parts =
+            QuantizedView::new(scheme, codes, scales).with_tensor_scale(factor).with_global_scale(divisor);
+        Ok(context.dequantize_into(&parts, &mut TensorViewMut::from_bytes(to, out, &piece.shape())?)?)
     }
 
     /// The fewest columns around `wanted` that are whole bytes, and that start with a block or lie within one.
     fn readable_columns(&self, wanted: &Range<usize>) -> Range<usize> {
-        // So many codes fill whole bytes: 8 over the largest power of two that divides their bits.
-        let step = 8 >> self.codes.1.bits().trailing_zeros().min(3);
+        let step = self.codes.1.unit().0;
         let mut cols = wanted.start / step * step..wanted.end.next_multiple_of(step).min(self.grid().cols);
         while leaves_a_cut_block(&cols, self.block[1]) {
             cols.start = (cols.start - cols.start % self.block[1]) / step * step;
@@ -125,102 +154,91 @@ impl Weight<'_> {
         cols
     }
 
-    /// The scheme of the plain tensor, with its codes and its scales in row-major order and as the library takes them.
-    pub fn read_parts(&self, context: &ScopedContext<'_>) -> Result<(Scheme, [Elements; 2])> {
-        let ([mut codes, mut scales], [mut height, mut width]) = (
-            [self.codes, self.scales].map(|(_, dtype)| Elements {
-                dtype,
-                shape: Vec::new(),
-                bytes: Vec::new(),
-            }),
-            self.block,
-        );
-        self.codes.0.read_bytes(&mut codes.bytes)?;
-        self.scales.0.read_bytes(&mut scales.bytes)?;
-        if codes.dtype == DType::I4 {
-            flip_int4_offset(&mut codes.bytes);
-        }
-        (codes.shape, scales.shape) = (self.shape.clone(), scale_shape(&self.shape, self.block));
-        let Grid { mut rows, mut cols, .. } = self.grid();
+    /// The plain tensor, as the library takes it.
+    pub fn read_quantized(&self, context: &ScopedContext<'_>) -> Result<Quantized> {
+        let mut q = self.read_as_stored()?;
         if self.is_transposed {
-            (codes, scales) = (codes.transposed(context)?, scales.transposed(context)?);
-            (height, width, rows, cols) = (width, height, cols, rows);
+            let (Stack { rows, cols, .. }, [height, width]) = (self.grid(), self.block);
+            q.scheme = self.whole_scheme([width, height], [cols, rows]);
+            (q.codes, q.scales) = (transposed(context, &q.codes)?, transposed(context, &q.scales)?);
         }
+        Ok(q)
+    }
+
+    /// The values of the plain tensor, as f32, f16 or bf16.
+    pub fn read(&self, context: &ScopedContext<'_>, to: DType) -> Result<narrowcast::Tensor> {
+        let values = context.dequantize(&self.read_as_stored()?.view(), to)?;
+        if self.is_transposed { transposed(context, &values) } else { Ok(values) }
+    }
+
+    fn read_as_stored(&self) -> Result<Quantized> {
+        let (Stack { rows, cols, .. }, (tensor, format)) = (self.grid(), self.codes);
+        let (scheme, mut bytes) =
+            (self.stated_scheme.unwrap_or(self.whole_scheme(self.block, [rows, cols])), Vec::new());
+        self.undo_offset(tensor.read_bytes(&mut bytes)?);
+        let mut shape = self.shape.clone();
+        shape.last_mut().into_iter().for_each(|cols| *cols = format.elements(*cols));
+        let scales = match self.scales {
+            Some((scales, dtype)) if scheme.block == BlockShape::Tensor => scales.read_whole(dtype, &[])?,
+            Some((scales, dtype)) => scales.read_whole(dtype, &scale_shape(&self.shape, self.block))?,
+            None => narrowcast::Tensor::from_bytes(DType::U8, NO_SCALES.into(), &[0])?,
+        };
+        let mut q =
+            Quantized::new(scheme, narrowcast::Tensor::from_bytes(format.dtype(), bytes, &shape)?, scales);
+        (q.tensor_scale, q.global_scale) = self.tensor_scale.factors();
+        Ok(q)
+    }
+
+    /// The plainest scheme that has such blocks in a matrix of this size.
+    fn whole_scheme(&self, block @ [height, width]: [usize; 2], [rows, cols]: [usize; 2]) -> Scheme {
         let stated = |len: usize, whole: usize| if len == WHOLE { whole.max(1) } else { len };
-        let (block, axis) = match [height, width] {
+        let (block, axis) = match block {
             [WHOLE, WHOLE] if self.has_one_scale() => (BlockShape::Tensor, -1),
             [1, WHOLE] => (BlockShape::Row, -1),
             [1, len] => (BlockShape::Group(len), -1),
             [len, 1] if len != WHOLE => (BlockShape::Group(len), -2),
             _ => (BlockShape::Tile(stated(height, rows), stated(width, cols)), -1),
         };
-        let scheme = self.stated_scheme.unwrap_or(self.scheme(block).axis(axis));
-        if scheme.block == BlockShape::Tensor {
-            scales.shape.clear();
-        }
-        Ok((scheme, [codes, scales]))
-    }
-
-    /// All the elements of the plain tensor, in row-major order.
-    pub fn read(&self, context: &ScopedContext<'_>, to: DType) -> Result<narrowcast::Tensor> {
-        let ([grid, blocks], [mut for_codes, mut for_scales]) = (
-            [self.grid(), self.grid().in_blocks(self.block)]
-                .map(|grid| [grid.matrices, grid.rows, grid.cols]),
-            [vec![], vec![]],
-        );
-        let scales = if self.has_one_scale() {
-            self.scales.0.read_as(self.scales.1, &[], &mut for_scales)?.as_strided(&blocks, &[0; 3], 0)?
-        } else {
-            self.scales.0.read_as(self.scales.1, &blocks, &mut for_scales)?
-        };
-        let first = if matches!(to, DType::F16 | DType::BF16) { to } else { DType::F32 };
-        let codes = self.codes.0.read_bytes(&mut for_codes)?;
-        let values =
-            self.with_parts(context, (codes, &grid), scales, |parts| context.dequantize(parts, first))?;
-        if first == to && !self.is_transposed {
-            return Ok(values);
-        }
-        let order = if self.is_transposed { [0, 2, 1] } else { [0, 1, 2] };
-        Ok(context.cast(&values.view().transpose(&order)?, to, CastOptions::new())?)
+        self.scheme(block).axis(axis)
     }
 
     /// One scale can serve a whole stack of matrices.
     fn has_one_scale(&self) -> bool {
-        self.scales.0.spec.len() == 1
+        self.scales.is_some_and(|(scales, _)| scales.spec.len() == 1)
     }
 
-    /// Gives `work` some codes and their scales as the library takes them, from how they are stored.
-    fn with_parts<R>(
-        &self,
-        context: &ScopedContext<'_>,
-        (codes, shape): (&mut [u8], &[usize]),
-        scales: TensorView<'_>,
-        work: impl FnOnce(&QuantizedView<'_>) -> narrowcast::Result<R>,
-    ) -> Result<R> {
-        let (element, [height, width]) = (self.codes.1, self.block);
-        if element == DType::I4 {
+    fn undo_offset(&self, codes: &mut [u8]) {
+        if self.codes.1 == Format::Plain(DType::I4) {
             flip_int4_offset(codes);
         }
-        let codes = TensorView::from_bytes(element, codes, shape)?;
-        let parts = QuantizedView::new(self.scheme(BlockShape::Tile(height, width)), codes, scales);
-        Ok(match self.tensor_scale {
-            TensorScale::None => work(&parts),
-            TensorScale::Times(factor, _) => work(&parts.with_tensor_scale(Some(factor))),
-            TensorScale::Over(divisor, _) => {
-                with_divisor(context, parts.with_tensor_scale(Some(divisor.recip())), divisor, work)
-            }
-        }?)
     }
 
     /// With the usual rule for its type of scale. Dequantizing does not depend on the rule.
     fn scheme(&self, block: BlockShape) -> Scheme {
-        let rule = match self.scales.1 {
+        let (element, scales) = match self.codes.1 {
+            Format::Gguf(format) => return format.into(),
+            Format::Plain(element) => (element, self.scales.map_or(DType::F32, |scales| scales.1)),
+        };
+        let rule = match scales {
             DType::F8E8M0 => ScaleRule::Floor,
             DType::F8E4M3Fn => ScaleRule::TwoLevel,
             _ => ScaleRule::Ratio,
         };
-        Scheme::new(self.codes.1, block, rule).scale_dtype(self.scales.1)
+        Scheme::new(element, block, rule).scale_dtype(scales)
     }
+}
+
+/// With its last two axes the other way round.
+fn transposed(context: &ScopedContext<'_>, x: &narrowcast::Tensor) -> Result<narrowcast::Tensor> {
+    let mut order = Vec::from_iter(0..x.shape().len() as i64);
+    order[x.shape().len() - 2..].reverse();
+    // Packed elements cannot be transposed, so each gets a byte of its own first.
+    let unpacked = x.dtype().is_sub_byte().then(|| context.unpack(&x.view())).transpose()?;
+    Ok(context.cast(
+        &unpacked.as_ref().unwrap_or(x).view().transpose(&order)?,
+        x.dtype(),
+        CastOptions::new(),
+    )?)
 }
 
 /// Whether `range` starts within a block of `len`, and goes on into the next.

@@ -19,8 +19,8 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use narrowcast_checkpoint::files::checkpoint::Checkpoint;
 use narrowcast_checkpoint::files::folder::Role;
+use narrowcast_checkpoint::files::models::Models;
 use narrowcast_checkpoint::layouts::config::MODELOPT_FILE;
 
 pub use self::guard::Guard;
@@ -37,7 +37,7 @@ use crate::workers::Workers;
 
 pub struct Conversion<'a> {
     pub writing: &'a Writing,
-    pub checkpoint: &'a Checkpoint,
+    pub checkpoint: &'a Models,
     /// With the options that must be the same in a run that resumes another.
     pub command: String,
     /// One model, or the components of a pipeline.

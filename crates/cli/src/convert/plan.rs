@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use narrowcast_checkpoint::container::safetensors::BLOCKS_NOTE;
 use narrowcast_checkpoint::files::index::Index;
 use narrowcast_checkpoint::files::json::{self, Object};
 use narrowcast_checkpoint::files::model::Model;
@@ -16,12 +17,12 @@ use serde_json::json;
 
 use super::Reason;
 use super::shard::Shard;
-use super::task::Step;
+use super::task::Assignment;
 
 /// What becomes of a model's tensors and of its config.
 pub struct Change<'a> {
     pub model: &'a Model,
-    pub steps: Vec<Step<'a>>,
+    pub assignments: Vec<Assignment<'a>>,
     pub config: Option<Object>,
     /// Whether what the input says of its quantization no longer holds.
     pub is_requantized: bool,
@@ -30,8 +31,9 @@ pub struct Change<'a> {
 impl<'a> Change<'a> {
     /// Leaves the model as it is.
     pub fn none(model: &'a Model, reason: impl Fn(&Tensor) -> Reason<'a>) -> Self {
-        let steps = model.tensors.values().map(|tensor| Step::keep(tensor, reason(tensor))).collect();
-        Self { model, steps, config: model.config.clone(), is_requantized: false }
+        let assignments =
+            model.tensors.values().map(|tensor| Assignment::keep(tensor, reason(tensor))).collect();
+        Self { model, assignments, config: model.config.clone(), is_requantized: false }
     }
 }
 
@@ -75,25 +77,33 @@ impl<'a> Plan<'a> {
         model.check_whole()?;
         let mut shards = Vec::new();
         for source in &model.shards {
-            let mut notes = source.notes.clone();
-            let outdated = [QUANTIZATION, COMFY_NOTE, stated::NOTE];
-            notes.retain(|key, _| !(change.is_requantized && outdated.contains(&&**key)));
+            let mut metadata = source.metadata.clone();
+            let outdated = [QUANTIZATION, COMFY_NOTE, stated::NOTE, BLOCKS_NOTE];
+            metadata.retain(|key, _| !(change.is_requantized && outdated.contains(&&**key)));
             let name = match place {
                 Place::OneFile(name) => {
                     // A file on its own has nowhere else to say how it is quantized.
                     let quantization = change.config.as_ref().and_then(|config| config.get(QUANTIZATION));
-                    notes.extend(quantization.map(|value| (QUANTIZATION.into(), value.to_string())));
+                    metadata
+                        .extend(quantization.map(|value| (QUANTIZATION.into(), value.to_string().into())));
                     name
                 }
                 Place::SingleShard => single_shard_name(&source.name).as_ref(),
                 Place::Folder(_) => &source.name,
             };
-            shards.push(Shard { name, model, source: &source.file, is_companion, notes, tasks: Vec::new() });
+            shards.push(Shard {
+                name,
+                model,
+                source: &source.file,
+                is_companion,
+                metadata,
+                tasks: Vec::new(),
+            });
         }
 
         let within = if let Place::Folder(within) = place { within } else { "".as_ref() };
         let (mut weight_map, mut byte_len) = (Vec::<(Box<str>, _)>::new(), 0);
-        for Step { task, .. } in &change.steps {
+        for Assignment { task, .. } in &change.assignments {
             let shard = &mut shards[task.source().shard];
             shard.tasks.push(task.as_ref());
             for spec in task.outputs() {

@@ -12,7 +12,7 @@ use serde::{Serialize, Serializer};
 
 use super::other_files::OtherFiles;
 use super::plan::Plan;
-use super::task::{Step, Tally};
+use super::task::{Assignment, Tally};
 use super::{Change, Conversion, Outcome, Reason};
 use crate::terminal::{counted, say, say_table};
 
@@ -92,7 +92,7 @@ impl<'a> Report<'a> {
         let mut add =
             |name: &'a Path, action, bytes| files.push(File { file: name.to_string_lossy(), action, bytes });
         for shard in &plan.shards {
-            add(shard.name, "write", shard.header()?.1);
+            add(shard.name, "write", shard.outline()?.byte_len());
         }
         for (name, text) in &plan.texts {
             let mut bytes = Vec::new();
@@ -140,9 +140,10 @@ impl<'a> Rows<'a> {
     }
 
     fn of_change(&self, change: &'a Change<'a>, is_companion: bool) -> impl Iterator<Item = Row<'a>> {
-        let (model, mut steps) = (change.model, HashMap::new());
-        for step in &change.steps {
-            steps.extend(step.task.sources().into_iter().map(|source| (&*source.spec.name, step)));
+        let (model, mut assignments) = (change.model, HashMap::new());
+        for assignment in &change.assignments {
+            assignments
+                .extend(assignment.task.sources().into_iter().map(|source| (&*source.spec.name, assignment)));
         }
         let describe = |Spec { name, dtype, shape }: &Spec| Described {
             name: model.full_name(name).into(),
@@ -150,17 +151,17 @@ impl<'a> Rows<'a> {
             shape: shape.clone(),
         };
         model.tensors.values().map(move |Tensor { spec, shard, .. }| {
-            let (step, file): (Option<&Step<'_>>, _) =
-                (steps.get(&*spec.name).copied(), &model.shards[*shard].name);
-            let outputs = step.map(|step| step.task.outputs()).unwrap_or_default();
+            let (assignment, file): (Option<&Assignment<'_>>, _) =
+                (assignments.get(&*spec.name).copied(), &model.shards[*shard].name);
+            let outputs = assignment.map(|assignment| assignment.task.outputs()).unwrap_or_default();
             // The experts that make up a stack each count for their share of it.
-            let sharing = step.map_or(1, |step| step.task.sources().len() as u64);
-            let reason = step.map_or(Reason::Scale, |step| step.reason);
+            let sharing = assignment.map_or(1, |assignment| assignment.task.sources().len() as u64);
+            let reason = assignment.map_or(Reason::Scale, |assignment| assignment.reason);
             let label = super::shard::label(model, is_companion.then_some(file), &spec.name);
             Row {
                 input: describe(spec),
                 file: file.to_string_lossy(),
-                action: step.map_or("drop", |step| step.task.action()),
+                action: assignment.map_or("drop", |assignment| assignment.task.action()),
                 reason,
                 message: reason.to_string(),
                 input_bytes: spec.byte_len(),

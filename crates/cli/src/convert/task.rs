@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use super::Reason;
 use crate::workers::{Buffers, Workers};
 
-pub struct Step<'a> {
+pub struct Assignment<'a> {
     pub task: Box<dyn Task + 'a>,
     pub reason: Reason<'a>,
 }
 
-impl<'a> Step<'a> {
+impl<'a> Assignment<'a> {
     pub fn new(task: impl Task + 'a, reason: Reason<'a>) -> Self {
         Self { task: Box::new(task), reason }
     }

@@ -145,7 +145,9 @@ impl<'a> Writer<'a> {
     ) -> Result<()> {
         let bar = progress(self.plan.shards.iter().map(|shard| shard.input_len()).sum())?;
         for shard in &self.plan.shards {
-            let tallies = match destination.resume(shard.name, |path| shard.has_same_header(path)) {
+            let tallies = match destination
+                .resume(shard.name, |path| shard.outline().is_ok_and(|own| own.describes(path)))
+            {
                 Some(tallies) => {
                     bar.inc(shard.input_len());
                     outcome.resumed += 1;

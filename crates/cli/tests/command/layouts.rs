@@ -1,6 +1,6 @@
 //! Other producers' layouts. Codes are dequantized or refused by name, and never taken for values.
 
-use narrowcast_checkpoint::plain::PlainModel;
+use narrowcast_checkpoint::Checkpoint;
 use safetensors::Dtype;
 use serde_json::{Value, json};
 
@@ -247,7 +247,12 @@ fn is_refused_unless_allowed(place: &Place, mark: &str) {
     for command in ["dequantize in out", "quantize --scheme fp8-row in out", "diff in in"] {
         place.says(command, 2, &[mark, "--allow layout"]);
     }
-    assert!(PlainModel::open(&place.path("in"), None).is_err_and(|error| error.to_string().contains(mark)));
+    assert!(
+        Checkpoint::open(place.path("in"))
+            .unwrap()
+            .check()
+            .is_err_and(|error| error.to_string().contains(mark))
+    );
     assert_eq!(place.scan("in", 0)["warnings"][0]["kind"], "unknown_layout");
     cast_keeps_it(place);
     place.says("scan --allow layout in", 0, &["0 problems and 0 warnings"]);

@@ -1,6 +1,7 @@
 //! Runs the command on files made here. The checks against transformers are the Python files one folder up.
 
 mod bad_input;
+mod blocks;
 mod choosing;
 mod comparing;
 mod converting;

@@ -131,7 +131,8 @@ fn only_the_same_job_resumes() {
         job.as_object_mut().unwrap().remove("version");
         place.write("out/.narrowcast-unfinished/job", job.to_string());
     };
-    let cases: [(_, &dyn Fn(&Place), _); 5] = [
+    type Change<'a> = &'a dyn Fn(&Place);
+    let cases: [(_, Change<'_>, _); 5] = [
         ("quantize --scheme mxfp4 in out", &|_| (), "`quantize --scheme nvfp4"),
         ("quantize --scheme nvfp4 --scale-rule plain in out", &|_| (), "--scale-rule search`"),
         ("quantize --scheme nvfp4 --allow non-finite in out", &|_| (), "`quantize --scheme nvfp4"),

@@ -5,10 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use narrowcast::{CastOptions, Context, DType, QuantizedView, Tensor, TensorView};
-use narrowcast_checkpoint::layouts::weight::{TensorScale, Weight, with_divisor};
-use narrowcast_checkpoint::plain::PlainModel;
-use narrowcast_checkpoint::values::Values;
+use narrowcast::{CastOptions, DType, Tensor, TensorView};
+use narrowcast_checkpoint::{Checkpoint, Stored};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use safetensors::{Dtype, SafeTensors};
@@ -169,18 +167,16 @@ impl Place {
 
     /// They read each weight whole, where the command reads it in pieces.
     fn check_that_the_adapters_read_the_same(&self, input: &str, output: &str) {
-        let (plain, context) = (PlainModel::open(&self.path(input), None).unwrap(), Context::new().unwrap());
-        let written = PlainModel::open(&self.path(output), None).unwrap();
+        let [plain, written] = [input, output].map(|name| Checkpoint::open(self.path(name)).unwrap());
         // Only the command stacks Llama 4's experts.
-        for name in written.names().filter(|name| plain.get(name).is_some() || !name.contains(".experts.")) {
-            let tensor = written.get(name).unwrap().stored();
-            if let Some(Values::Quantized(weight, _)) = plain.get(name) {
-                let values = from_its_parts(weight, &context, tensor.spec.dtype);
-                assert!(values.as_bytes() == tensor.read_bytes(&mut Vec::new()).unwrap(), "{name}");
+        for name in written.names().filter(|name| plain.contains(name) || !name.contains(".experts.")) {
+            let Ok(Stored::Plain(tensor)) = written.get(name) else { panic!("`{name}` is not plain") };
+            let is_same =
+                |values: Tensor| (values.shape(), values.as_bytes()) == (tensor.shape(), tensor.as_bytes());
+            if let Stored::Quantized(weight) = plain.get(name).unwrap() {
+                assert!(is_same(narrowcast::dequantize(&weight.view(), tensor.dtype()).unwrap()), "{name}");
             }
-            let (elements, shape) = plain.read(&context, name, tensor.spec.dtype).unwrap().expect(name);
-            assert_eq!(shape, tensor.spec.shape, "{name}");
-            assert!(elements.as_bytes() == tensor.read_bytes(&mut Vec::new()).unwrap(), "{name}");
+            assert!(is_same(plain.get_as(name, tensor.dtype()).unwrap()), "{name}");
         }
     }
 
@@ -210,22 +206,4 @@ impl Place {
     pub fn scan(&self, path: &str, status: i32) -> Value {
         self.report(&format!("scan {path}"), status)
     }
-}
-
-/// As Python's `dequantize` gives it, from what `load` returns.
-fn from_its_parts(weight: &Weight<'_>, context: &Context, to: DType) -> Tensor {
-    let (scheme, parts) = weight.read_parts(context).unwrap();
-    let [codes, scales] =
-        parts.each_ref().map(|part| TensorView::from_bytes(part.dtype, &part.bytes, &part.shape).unwrap());
-    let (parts, values) = (QuantizedView::new(scheme, codes, scales), |parts: &QuantizedView<'_>| {
-        context.dequantize(parts, to)
-    });
-    match weight.tensor_scale {
-        TensorScale::None => values(&parts),
-        TensorScale::Times(factor, _) => values(&parts.with_tensor_scale(Some(factor))),
-        TensorScale::Over(divisor, _) => {
-            with_divisor(context, parts.with_tensor_scale(Some(divisor.recip())), divisor, values)
-        }
-    }
-    .unwrap()
 }

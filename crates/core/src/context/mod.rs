@@ -165,6 +165,18 @@ impl From<Backend> for Context {
     }
 }
 
+/// That of the free functions.
+#[cfg(feature = "std")]
+#[inline]
+pub fn default_context() -> Result<&'static Context> {
+    Context::global()
+}
+
+#[cfg(not(feature = "std"))]
+pub fn default_context() -> Result<Context> {
+    Context::new()
+}
+
 /// An empty variable counts as unset, as shells and CI systems expect.
 #[cfg(feature = "std")]
 fn variable(name: &str) -> Option<alloc::string::String> {

@@ -2,8 +2,6 @@
 
 use std::string::ToString;
 
-use narrowcast_dispatch::Fault;
-
 use crate::*;
 
 fn mismatch<T>(result: Result<T>) -> (&'static str, DType, DType, usize, u128, u128) {
@@ -11,14 +9,14 @@ fn mismatch<T>(result: Result<T>) -> (&'static str, DType, DType, usize, u128, u
     (found.operator, found.input, found.output, found.index, found.expected, found.actual)
 }
 
-fn checked(fault: Fault) -> Context {
+fn checked(fault: &'static str) -> Context {
     Context::from(Backend(Backend::best().0.with_fault(fault))).with_checked(true)
 }
 
 #[test]
 fn checked_mode_reports_a_wrong_cast_and_leaves_the_output_alone() {
     let (x, mut y) = ([1.0f32, 2.0, 1000.0, -1000.0], [F8E4M3Fn::from_bits(9); 4]);
-    let error = checked(Fault::Cast).cast_slice(&x, &mut y).unwrap_err();
+    let error = checked("Cast").cast_slice(&x, &mut y).unwrap_err();
     assert_eq!(
         error.to_string(),
         std::format!(
@@ -28,7 +26,7 @@ fn checked_mode_reports_a_wrong_cast_and_leaves_the_output_alone() {
     );
     assert_eq!(y.map(F8E4M3Fn::to_bits), [9; 4]);
     // Unchecked, the same call goes through: the fault is real.
-    assert_eq!(checked(Fault::Cast).with_checked(false).cast_slice(&x, &mut y).unwrap()[2].to_bits(), 0x7F);
+    assert_eq!(checked("Cast").with_checked(false).cast_slice(&x, &mut y).unwrap()[2].to_bits(), 0x7F);
 }
 
 #[test]
@@ -37,24 +35,21 @@ fn checked_mode_reports_the_other_operators() {
     let x = TensorView::new(&values, &[2, 2]).unwrap();
     let (f32_, minus_inf) = (DType::F32, 0xFF80_0000);
 
-    let found = mismatch(checked(Fault::IsInf).is_inf_mask(&x, IsInfOptions::new()));
+    let found = mismatch(checked("IsInf").is_inf_mask(&x, IsInfOptions::new()));
     assert_eq!(found, ("IsInf", f32_, DType::Bool, 2, 1, 0));
-    let found = mismatch(checked(Fault::ReduceMax).reduce_max(&x, &[1], ReduceOptions::new()));
+    let found = mismatch(checked("ReduceMax").reduce_max(&x, &[1], ReduceOptions::new()));
     assert_eq!(found, ("ReduceMax", f32_, f32_, 1, 0x4000_0000, minus_inf));
-    let found = mismatch(checked(Fault::ArgMax).arg_max_slice(&[4u8, 9, 9]));
+    let found = mismatch(checked("ArgMax").arg_max_slice(&[4u8, 9, 9]));
     assert_eq!(found, ("ArgMax", DType::U8, DType::U64, 0, 1, 2));
-    let found = mismatch(checked(Fault::Stats).stats(&[f32::NAN][..].into()));
+    let found = mismatch(checked("Stats").stats(&[f32::NAN][..].into()));
     assert_eq!(found, ("Stats", f32_, DType::U64, 0, 1, 0));
-    let found = mismatch(checked(Fault::Difference).difference(&[1f32][..].into(), &[0f32][..].into()));
+    let found = mismatch(checked("Difference").difference(&[1f32][..].into(), &[0f32][..].into()));
     assert_eq!(found, ("Difference", f32_, DType::U64, 1, 1f64.to_bits().into(), 0));
-    let found = mismatch(checked(Fault::ScaleRule).quantize(
-        &[7f32][..].into(),
-        Scheme::MXFP4,
-        QuantizeOptions::new(),
-    ));
+    let found =
+        mismatch(checked("scale rule").quantize(&[7f32][..].into(), Scheme::MXFP4, QuantizeOptions::new()));
     assert_eq!(found, ("Quantize", f32_, DType::F8E8M0, 0, 127, 128));
     let (scale, zero) = ([1f32][..].into(), [5u8][..].into());
-    let found = mismatch(checked(Fault::Quantize).quantize_linear(
+    let found = mismatch(checked("QuantizeLinear").quantize_linear(
         &x,
         &scale,
         Some(&zero),
@@ -63,32 +58,53 @@ fn checked_mode_reports_the_other_operators() {
     assert_eq!(found, ("QuantizeLinear", f32_, DType::U8, 0, 6, 1));
     let ramp: [f32; 32] = core::array::from_fn(|index| (index * index) as f32);
     let (ramp, format) = (TensorView::from(&ramp[..]), GgufFormat::Q4_0);
-    let found = mismatch(checked(Fault::Gguf).quantize_gguf(&ramp, format, Some(&ramp)));
+    let found = mismatch(checked("QuantizeGguf").quantize_gguf(&ramp, format, Some(&ramp)));
     assert_eq!((found.0, found.1, found.2), ("QuantizeGguf", f32_, DType::U8));
     let by_column = SplitOptions::new().axis(1);
-    let found = mismatch(checked(Fault::Copy).split_to_sequence_owned(&x, Split::Ones, by_column));
+    let found = mismatch(checked("copy").split_to_sequence_owned(&x, Split::Ones, by_column));
     assert_eq!(found, ("SplitToSequence", f32_, f32_, 0, 0x3F80_0000, 0));
     // The index counts on through the parts.
     let x = TensorView::new(&[0u8, 0, 0, 7], &[2, 2]).unwrap();
-    let found = mismatch(checked(Fault::Copy).split_to_sequence_owned(&x, Split::Ones, by_column));
+    let found = mismatch(checked("copy").split_to_sequence_owned(&x, Split::Ones, by_column));
     assert_eq!(found, ("SplitToSequence", DType::U8, DType::U8, 3, 7, 0));
+}
+
+#[test]
+fn checked_mode_reports_the_factors_that_come_before_the_kernels() {
+    let ramp: [f32; 32] = core::array::from_fn(|index| (index * index) as f32 - 300.0);
+    let (x, options) = (&TensorView::from(&ramp[..]), QuantizeOptions::new());
+    assert_eq!(
+        mismatch(checked("DynamicQuantizeLinear").dynamic_quantize_linear(x)).0,
+        "DynamicQuantizeLinear"
+    );
+    for options in [options, options.tensor_amax(Some(900.0))] {
+        assert_eq!(mismatch(checked("tensor scale").quantize(x, Scheme::NVFP4, options)).0, "Quantize");
+    }
+    let ones = TensorView::from(&[1f32; 32][..]);
+    assert_eq!(
+        mismatch(checked("row spreads").quantize_gguf(x, GgufFormat::Q4_0, Some(&ones))).0,
+        "QuantizeGguf"
+    );
 }
 
 #[test]
 fn the_self_test_catches_each_fault() {
     assert_eq!(self_test(), Ok(()));
     for (fault, operator) in [
-        (Fault::Cast, "Cast"),
-        (Fault::IsInf, "IsInf"),
-        (Fault::ReduceMax, "ReduceMax"),
-        (Fault::ArgMax, "ArgMax"),
-        (Fault::Stochastic, "Cast"),
-        (Fault::Stats, "Stats"),
-        (Fault::Difference, "Difference"),
-        (Fault::Quantize, "QuantizeLinear"),
-        (Fault::ScaleRule, "Quantize"),
-        (Fault::Gguf, "QuantizeGguf"),
-        (Fault::Copy, "SplitToSequence"),
+        ("Cast", "Cast"),
+        ("IsInf", "IsInf"),
+        ("ReduceMax", "ReduceMax"),
+        ("ArgMax", "ArgMax"),
+        ("stochastic rounding", "Cast"),
+        ("Stats", "Stats"),
+        ("Difference", "Difference"),
+        ("QuantizeLinear", "QuantizeLinear"),
+        ("scale rule", "Quantize"),
+        ("QuantizeGguf", "QuantizeGguf"),
+        ("row spreads", "QuantizeGguf"),
+        ("tensor scale", "Quantize"),
+        ("DynamicQuantizeLinear", "DynamicQuantizeLinear"),
+        ("copy", "SplitToSequence"),
     ] {
         let (found, .., expected, actual) =
             mismatch(narrowcast_dispatch::self_test(checked(fault).backend().0));
@@ -114,7 +130,7 @@ fn a_panic_in_a_job_reaches_the_caller_even_if_the_executor_swallows_it() {
         }
     }
 
-    let context = checked(Fault::Panic).with_checked(false).with_borrowed_executor(&Swallowing);
+    let context = checked("panic").with_checked(false).with_borrowed_executor(&Swallowing);
     let x = std::vec![1f32; 1 << 20];
     let panic =
         catch_unwind(AssertUnwindSafe(|| context.cast(&x[..].into(), DType::F64, CastOptions::new())));

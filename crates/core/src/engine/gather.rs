@@ -1,145 +1,118 @@
-//! Reads any stretch of a strided tensor, in row-major order.
+//! Dequantizes chosen rows. A batch of them is copied into the cache, so that their loads overlap, and is there an
+//! ordinary quantized tensor.
 
-use core::ops::Range;
+use narrowcast_dispatch::verify::Call;
+use narrowcast_dispatch::{Backend, Elementwise, Traffic};
+use narrowcast_types::{Output, Storage};
 
-use narrowcast_dispatch::{Backend, LINE, Traffic};
-use narrowcast_types::{Input, Matrices, Output, Rows, Spacing};
+use super::quantized::Dequantize;
+use super::{Engine, map_range};
+use crate::fill::Job;
+use crate::{Result, TensorView, TensorViewMut, allocate};
 
-use super::runs::{Axis, Runs, axes_of};
-use crate::TensorView;
+/// Elements in a batch, unless one row has more. Its codes fit the first-level cache.
+const BATCH: usize = 16 << 10;
+/// What an element costs, for `Volume::or_work`.
+const COST: usize = 8;
+/// A row that starts within a byte is unpacked from a multiple of this many codes.
+const LEAD: usize = 8;
 
-/// Elements that are worth a kernel call. Shorter rows of a transpose stay in cache from one to the next.
-const LONG_ROW: usize = 128;
-
-/// A tensor that is not empty, as a grid of contiguous runs of whole bytes. No gap lies in a run.
-pub struct Strided<'a> {
-    input: Input<'a>,
-    start: usize,
-    runs: Runs,
+pub struct Gather<'a> {
+    /// All the codes and scales, with the blocks of one row.
+    pub table: Dequantize<'a>,
+    /// The values in a row, and its scales.
+    pub row_len: usize,
+    pub row_scales: usize,
+    /// How many neighbouring rows share their scales.
+    pub band: usize,
+    pub rows: &'a [usize],
 }
 
-impl<'a> Strided<'a> {
-    #[inline]
-    pub fn of(x: &TensorView<'a>) -> Self {
-        let runs = Runs::of(x.storage, x.shape(), x.strides());
-        Self { input: x.input(), start: x.storage.bytes(x.offset()), runs }
+// SAFETY: the output holds all the rows and is not bool, which is asserted. The batches are all of the rows, and
+// `Dequantize` fills the output of each.
+unsafe impl Job for Gather<'_> {
+    fn call(&self) -> Call {
+        Call { operator: "Gather", input: self.table.codes.dtype() }
     }
 
-    /// Only the `indices` along one axis, of which there is at least one.
-    #[inline]
-    pub fn of_part(x: &TensorView<'a>, cut: usize, indices: Range<usize>) -> Self {
-        assert!(indices.start < indices.end && indices.end <= x.shape()[cut]);
-        let (size, len) = (x.storage.size(), indices.len());
-        let start = x.offset().wrapping_add_signed(indices.start as isize * x.strides()[cut]) * size;
-        let axes = axes_of(x.storage, x.shape(), x.strides())
-            .enumerate()
-            .map(|(index, axis)| if index == cut { Axis { len, ..axis } } else { axis });
-        // SAFETY: these are the tensor's own axes, one of them shortened.
-        unsafe { Self::new(x.input(), start, size, axes) }
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let ([out], &Self { table, row_len, rows, .. }) = (outs, self) else { panic!("it has one output") };
+        let (to, count) = (out.storage, rows.len() * row_len);
+        assert!(out.holds(to, count) && !out.is_rust_bool);
+        if count == 0 {
+            return Ok(());
+        }
+        let codes = Part::new(table.codes, table.codes.len() / table.codes.shape()[0], 1);
+        let scales = Part::new(table.scales, self.row_scales, self.band);
+        let batch = (BATCH / row_len).clamp(1, rows.len());
+        let run = |scratch: &mut [u8], (rows, mut out): (&[usize], Output<'_>)| {
+            let (for_codes, for_scales) = scratch.split_at_mut(codes.room(batch));
+            for rows in rows.chunks(batch) {
+                let job = Dequantize {
+                    blocks: table.blocks.repeated(rows.len()),
+                    codes: &codes.copy(engine.backend, rows, for_codes),
+                    scales: &scales.copy(engine.backend, rows, for_scales),
+                    ..table
+                };
+                let out = TensorViewMut::flat(out.take_front(to.bytes(rows.len() * row_len)), to, false);
+                job.run(Engine { executor: None, ..engine }, &mut [out])
+                    .expect("contiguous parts need no memory");
+            }
+        };
+        let (scratch_len, mut out) = (codes.room(batch) + scales.room(batch), out.bytes.reborrow());
+        let Some(workers) = engine.workers(engine.volume(out.len()).or_work(count, COST)) else {
+            run(&mut allocate::repeat(0, scratch_len)?, (rows, out));
+            return Ok(());
+        };
+        let pieces = rows.chunks(rows.len().div_ceil(workers.pieces()));
+        workers.share_with_scratch(
+            scratch_len,
+            pieces.map(|rows| (rows, out.take_front(to.bytes(rows.len() * row_len)))),
+            run,
+        )
+    }
+}
+
+/// The codes or the scales of the table, as rows.
+struct Part<'a> {
+    all: &'a TensorView<'a>,
+    row_len: usize,
+    band: usize,
+    /// How a copy is stored. It is unpacked if a row is not whole bytes.
+    storage: Storage,
+}
+
+impl<'a> Part<'a> {
+    fn new(all: &'a TensorView<'a>, row_len: usize, band: usize) -> Self {
+        let storage =
+            if all.storage.is_whole(row_len) { all.storage } else { Storage::unpacked(all.dtype()) };
+        Self { all, row_len, band, storage }
     }
 
-    /// # Safety
-    /// Every point of the grid, from `start` on, is an element of `size` bytes and not a gap.
-    #[inline]
-    pub unsafe fn new(
-        input: Input<'a>,
-        start: usize,
-        size: usize,
-        axes: impl DoubleEndedIterator<Item = Axis>,
-    ) -> Self {
-        Self { input, start, runs: Runs::new(size, axes) }
+    /// The bytes that `copy` needs for so many rows.
+    fn room(&self, rows: usize) -> usize {
+        self.storage.bytes(rows * self.row_len) + LEAD
     }
 
-    /// Elements in a run.
-    pub fn run_len(&self) -> usize {
-        self.runs.len()
-    }
-
-    /// The elements from `index`, which starts a byte, to the end of its run; and their number.
-    pub fn rest_of_run(&self, index: usize) -> (&'a [u8], usize) {
-        let (offset, bytes) = self.runs.rest(index);
-        let start = self.start.wrapping_add_signed(offset);
-        // SAFETY: it lies in one run.
-        (unsafe { self.input.elements(start..start + bytes) }, self.runs.elements_in(bytes))
-    }
-
-    /// So many `bytes` from the element `index` on, and the same at each further step along `axis`.
-    ///
-    /// # Safety
-    /// This is the tensor at the first index of `axis`, within a tensor that has that axis too.
-    #[cfg(feature = "select")]
-    pub unsafe fn rows_along(&self, axis: Axis, index: usize, bytes: usize) -> Rows<'a> {
-        let (offset, rest) = self.runs.rest(index);
-        assert!(bytes <= rest);
-        let rows = Spacing { count: axis.len, width: bytes, stride: axis.stride };
-        // SAFETY: the first row lies in one run, and the caller promises the others.
-        unsafe { Matrices::of_elements(self.input, self.start.wrapping_add_signed(offset), rows, 1, 0) }
-            .matrix(0)
-    }
-
-    /// All runs as rows, if they are evenly spaced.
-    pub fn as_rows(&self) -> Option<Rows<'a>> {
-        (self.runs.axes[1].len == 1).then(|| self.matrices(0, self.runs.axes[0].len, 1).matrix(0))
-    }
-
-    /// Copies the elements `range` to `out`, in as few kernel calls as their place in the grid allows.
-    pub fn read<'o>(
-        &self,
-        backend: Backend,
-        mut range: Range<usize>,
-        mut out: Output<'o>,
-        traffic: &Traffic<'o>,
-    ) {
-        let (run_len, [down, across]) = (self.run_len(), [self.runs.axes[0], self.runs.axes[1]]);
-        while !range.is_empty() {
-            let (run, whole_runs) = (range.start / run_len, range.len() / run_len);
-            let piece: Matrices<'_> = if !range.start.is_multiple_of(run_len) || whole_runs == 0 {
-                let (rest, _) = self.rest_of_run(range.start);
-                Rows::one(&rest[..rest.len().min(out.len())]).into()
-            } else if run % down.len != 0 || whole_runs < down.len {
-                self.matrices(run, whole_runs.min(down.len - run % down.len), 1)
+    fn copy<'b>(&self, backend: Backend, rows: &[usize], scratch: &'b mut [u8]) -> TensorView<'b> {
+        let Self { all, row_len, band, storage } = *self;
+        let (width, is_copy, contiguous) =
+            (storage.bytes(row_len), storage == all.storage, all.contiguous_bytes());
+        for (place, row) in rows.iter().map(|row| row / band).enumerate().filter(|_| width > 0) {
+            let (start, out) = (row * row_len, &mut scratch[place * width..]);
+            if let Some(bytes) = contiguous.filter(|_| is_copy) {
+                out[..width].copy_from_slice(&bytes[row * width..][..width]);
+                continue;
+            }
+            let (op, lead) = if is_copy {
+                (Elementwise::COPY, 0)
             } else {
-                let count = (whole_runs / down.len).min(across.len - run / down.len % across.len);
-                self.matrices(run, down.len, count)
+                (Elementwise::normalize(all.dtype()), start % LEAD)
             };
-            let len = piece.count() * piece.rows().count * piece.rows().width;
-            backend.copy_rows(&piece, out.take_front(len), traffic);
-            range.start += self.runs.elements_in(len);
+            let read = (Output::new(&mut out[..lead + width]), storage);
+            map_range(backend, &op, all, start - lead..start + row_len, read, &Traffic::cached());
+            out.copy_within(lead..lead + width, 0);
         }
-    }
-
-    /// Whether it is a transpose with long rows: neighbours in memory are a whole row apart in row-major order.
-    pub fn is_transposed(&self) -> bool {
-        let [down, across] = [self.runs.axes[0], self.runs.axes[1]];
-        let is_far = down.stride.unsigned_abs() >= LINE && down.len >= LONG_ROW;
-        self.run_len() == 1 && is_far && across.stride.unsigned_abs() == self.runs.bytes
-    }
-
-    /// The start of `range` in a transpose, as a matrix for each row: as many whole rows as share cache lines,
-    /// or else what it has of one.
-    pub fn next_rows(&self, range: Range<usize>) -> Matrices<'a> {
-        let [down, across] = [self.runs.axes[0], self.runs.axes[1]];
-        let len = range.len().min(down.len - range.start % down.len);
-        let whole_rows = if len == down.len { range.len() / len } else { 1 };
-        let count =
-            whole_rows.min(LINE / self.runs.bytes).min(across.len - range.start / down.len % across.len);
-        self.matrices(range.start, len, count)
-    }
-
-    /// From run `first` on, `rows` runs along the innermost axis, for each of `count` indices of the next.
-    fn matrices(&self, first: usize, rows: usize, count: usize) -> Matrices<'a> {
-        let [down, across] = [self.runs.axes[0], self.runs.axes[1]];
-        assert!(first % down.len + rows <= down.len && first / down.len % across.len + count <= across.len);
-        let rows = Spacing { count: rows, width: self.runs.bytes, stride: down.stride };
-        // SAFETY: the rows stay within both axes, so each is a run.
-        unsafe {
-            Matrices::of_elements(
-                self.input,
-                self.start.wrapping_add_signed(self.runs.start(first)),
-                rows,
-                count,
-                across.stride,
-            )
-        }
+        TensorView::flat(&scratch[..rows.len() * width], storage, rows.len() * row_len)
     }
 }

@@ -91,30 +91,32 @@ impl QuantizeGguf<'_> {
         });
     }
 
-    /// The mean square of each row. Its sum has one order, so no backend can do better than the reference.
+    /// The mean square of each row.
     fn row_spreads(&self, engine: Engine<'_>) -> Result<Vec<f32>> {
-        /// What an element costs, for `Volume::or_work`: the latency of an addition.
-        const COST: usize = 64;
+        /// What an element costs, for `Volume::or_work`.
+        const COST: usize = 16;
+        /// Rows that are summed side by side: the lanes of the widest register.
+        const ROWS: usize = 16;
         let (x, row_len) = (self.x, self.x.shape()[self.x.shape().len() - 1]);
         let mut spreads = allocate::repeat(0f32, x.len() / row_len)?;
         let work = |scratch: &mut [u8], rows: Range<usize>, mut out: Output<'_>| {
-            let mut sum = 0.0;
-            self.each_stretch(
-                engine.backend,
-                scratch,
-                rows.start * row_len..rows.end * row_len,
-                &mut |mut index, mut src| {
-                    while !src.is_empty() {
-                        let count = (row_len - index % row_len).min(src.len() / WIDE.size());
-                        let own = src.split_off(..WIDE.bytes(count)).expect("it has so many");
-                        (sum, index) = (narrowcast_scalar::gguf::add_squares(sum, own), index + count);
-                        if index.is_multiple_of(row_len) {
-                            out.take_front(WIDE.size())
-                                .write(0, &(core::mem::take(&mut sum) / row_len as f32).to_le_bytes());
-                        }
+            let mut sums = [0.0; ROWS];
+            let elements = rows.start * row_len..rows.end * row_len;
+            self.each_stretch(engine.backend, scratch, elements, &mut |mut index, mut src| {
+                while !src.is_empty() {
+                    // Whole rows, or else what there is of one.
+                    let len = (row_len - index % row_len).min(src.len() / WIDE.size());
+                    let sums =
+                        &mut sums[..if len == row_len { ROWS.min(src.len() / WIDE.bytes(len)) } else { 1 }];
+                    let own = src.split_off(..WIDE.bytes(len * sums.len())).expect("it has so many");
+                    engine.backend.add_squares(own, sums);
+                    index += len * sums.len();
+                    for sum in sums.iter_mut().filter(|_| index.is_multiple_of(row_len)) {
+                        let mean = core::mem::take(sum) / row_len as f32;
+                        out.take_front(WIDE.size()).write(0, &mean.to_le_bytes());
                     }
-                },
-            );
+                }
+            });
         };
         let (volume, out) = (
             engine.volume_of(x, 0).or_work(x.len(), COST),
@@ -125,14 +127,14 @@ impl QuantizeGguf<'_> {
     }
 }
 
-/// Dequantizes contiguous blocks to f32, f16 or bf16.
+/// Dequantizes rows of whole blocks to f32, f16 or bf16.
 pub struct DequantizeGguf<'a> {
     pub format: GgufFormat,
-    pub blocks: &'a [u8],
+    pub blocks: &'a TensorView<'a>,
 }
 
 // SAFETY: the output is not bool and holds the elements of each block, which is asserted. `in_pieces` cuts all of it
-// into ranges, and `dequantize_gguf` fills what it is given.
+// into ranges, the loop goes on until a range is used up, and `dequantize_gguf` fills what it is given.
 unsafe impl Job for DequantizeGguf<'_> {
     fn call(&self) -> Call {
         Call { operator: "DequantizeGguf", input: DType::U8 }
@@ -146,18 +148,22 @@ unsafe impl Job for DequantizeGguf<'_> {
         let (count, volume) =
             (blocks.len() / bytes * format.block_len(), engine.volume(blocks.len() + out.bytes.len()));
         assert!(!out.is_rust_bool && out.holds(to, count));
-        in_pieces(
-            engine,
-            volume.or_work(count, COST),
-            0,
-            (out.bytes.reborrow(), to.bytes(format.block_len())),
-            &|_, own, out| {
-                let src = &blocks[own.start * bytes..own.end * bytes];
+        let (len, backend) = (to.bytes(format.block_len()), engine.backend);
+        let work = |scratch: &mut [u8], mut own: Range<usize>, mut out: Output<'_>| {
+            Window::open(backend, blocks, (Elementwise::COPY, blocks.storage), scratch, |window| {
                 Traffic::scope(volume, |traffic| {
-                    engine.backend.dequantize_gguf(format, src, (out, to.dtype()), traffic)
+                    while !own.is_empty() {
+                        // A window ends with a row or with its buffer, which holds many blocks.
+                        let (src, shown) = window.show(own.start * bytes..own.end * bytes);
+                        let (count, dst) = (shown / bytes, out.take_front(shown / bytes * len));
+                        backend.dequantize_gguf(format, &src[..count * bytes], (dst, to.dtype()), traffic);
+                        own.start += count;
+                    }
                 });
-            },
-        )
+            });
+        };
+        let scratch_len = Window::scratch_len(blocks, blocks.storage);
+        in_pieces(engine, volume.or_work(count, COST), scratch_len, (out.bytes.reborrow(), len), &work)
     }
 }
 

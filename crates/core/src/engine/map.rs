@@ -6,15 +6,12 @@ use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Elementwise, LINE, Traffic, Volume};
 use narrowcast_types::{Output, Run, Storage};
 
-use super::gather::Strided;
 use super::parallel::stretches;
 use super::scatter::Source;
-use super::{Engine, TILE, Tile};
+use super::strided::Strided;
+use super::{DIRECT_RUN, Engine, Stretch, TILE, Tile};
 use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut};
-
-/// Runs this long are worth a kernel call each. Shorter ones are gathered into a tile first.
-pub const DIRECT_RUN: usize = 256;
 
 /// An elementwise operator on a tensor of numbers.
 pub struct Map<'a> {
@@ -125,9 +122,6 @@ fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>)
     assert!(out.holds(out.storage, count) && !(out.is_rust_bool && op.only_copies()));
     (out.bytes.reborrow(), out.storage)
 }
-
-/// Fills an output with the results of a range of elements, which starts at a multiple of eight.
-pub type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + Sync + 'a;
 
 /// Calls `work` on stretches that together are all `count` elements, on several threads if that pays.
 fn share(

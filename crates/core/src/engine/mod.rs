@@ -7,13 +7,18 @@
 
 #[cfg(feature = "split")]
 pub mod concat;
+#[cfg(feature = "split")]
+pub mod cuts;
 #[cfg(feature = "quantize")]
 pub mod difference;
-mod gather;
+#[cfg(feature = "quantize")]
+pub mod gather;
 #[cfg(feature = "gguf")]
 pub mod gguf;
 mod map;
 mod parallel;
+#[cfg(feature = "quantize")]
+pub mod quantized;
 #[cfg(feature = "reduce")]
 pub mod reduce;
 mod runs;
@@ -28,10 +33,14 @@ pub mod split;
 pub mod stats;
 #[cfg(feature = "stochastic")]
 pub mod stochastic;
+mod strided;
 #[cfg(any(feature = "stats", feature = "stochastic"))]
 mod window;
 
-use narrowcast_dispatch::{Backend, Volume};
+use core::ops::Range;
+
+use narrowcast_dispatch::{Backend, Traffic, Volume};
+use narrowcast_types::Output;
 use smallvec::SmallVec;
 
 pub use self::map::{Map, MapSlice, copy_for, map_range, repack};
@@ -60,6 +69,12 @@ impl Engine<'_> {
 
 /// Something for each axis, on the stack at any rank, so that no loop can fail half way.
 pub type Axes<T> = SmallVec<[T; MAX_RANK]>;
+
+/// Runs this long are worth a kernel call each. Shorter ones are gathered into a tile first.
+const DIRECT_RUN: usize = 256;
+
+/// Fills an output with the results of a range of elements, which starts at a multiple of eight.
+pub type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + Sync + 'a;
 
 /// Bytes of scratch that sit comfortably in the first-level cache.
 const TILE: usize = 4096;

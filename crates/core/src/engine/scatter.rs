@@ -7,10 +7,9 @@ use core::slice;
 use narrowcast_dispatch::{Backend, Traffic, Volume};
 use narrowcast_types::{Output, OutputRows, Rows, Spacing, Storage};
 
-use super::map::{DIRECT_RUN, Stretch};
 use super::parallel::Workers;
 use super::runs::Runs;
-use super::{TILE, Tile};
+use super::{DIRECT_RUN, Stretch, TILE, Tile};
 use crate::tensor::layout::by_stride;
 
 /// The elements of an output that is not empty and not contiguous.

@@ -8,11 +8,11 @@ use narrowcast_types::{Output, Rows};
 use smallvec::SmallVec;
 
 use super::Engine;
-use super::gather::Strided;
+use super::cuts::Cuts;
 use super::map::{Map, copy_for, map_strided, repack};
 use super::parallel::{Workers, stretches};
+use super::strided::Strided;
 use crate::fill::Job;
-use crate::ops::split::Cuts;
 use crate::{Result, TensorView, TensorViewMut, allocate};
 
 /// Bytes of the source that all parts are served from before moving on, so that it is read only once.

@@ -5,8 +5,9 @@ use core::ops::Range;
 use narrowcast_dispatch::{Backend, Elementwise, Traffic};
 use narrowcast_types::{Output, Storage};
 
-use super::gather::Strided;
-use super::map::{DIRECT_RUN, map_range};
+use super::DIRECT_RUN;
+use super::map::map_range;
+use super::strided::Strided;
 use crate::TensorView;
 
 /// Bytes gathered at a time from a tensor whose rows are contiguous. They are on the stack.

@@ -32,6 +32,17 @@ impl Buffer {
         layout.ok().and_then(Self::allocate).ok_or(Error::OutOfMemory { bytes: len })
     }
 
+    pub fn from_vec(bytes: Vec<u8>) -> Result<Self> {
+        let layout = Layout::for_value(&bytes[..]);
+        if bytes.is_empty() || bytes.capacity() != bytes.len() || !bytes.as_ptr().cast::<u64>().is_aligned() {
+            let mut copy = Self::allocate(layout).ok_or(Error::OutOfMemory { bytes: bytes.len() })?;
+            copy.output().write(0, &bytes);
+            return Ok(copy);
+        }
+        // With no spare room, this is the layout that the vector was allocated with.
+        Ok(Self { start: NonNull::from(bytes.leak()).cast(), layout })
+    }
+
     fn allocate(layout: Layout) -> Option<Self> {
         if layout.size() == 0 {
             return Some(Self::default());

@@ -49,6 +49,11 @@ pub fn check_len(what: &'static str, expected: usize, actual: usize) -> Result<(
     if expected == actual { Ok(()) } else { Err(Error::LengthMismatch { what, expected, actual }) }
 }
 
+#[inline]
+pub fn check_dtype(argument: &'static str, expected: DType, actual: DType) -> Result<()> {
+    if expected == actual { Ok(()) } else { Err(Error::ArgumentDTypeMismatch { argument, expected, actual }) }
+}
+
 /// ONNX's axis number as an index.
 pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let from_front = if axis < 0 { axis + rank as i64 } else { axis };

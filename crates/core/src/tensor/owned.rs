@@ -6,7 +6,7 @@ use core::fmt;
 
 use narrowcast_types::Storage;
 
-use super::layout::{PerAxis, byte_len, element_count, per_axis};
+use super::layout::{PerAxis, byte_len, check_dtype, check_len, element_count, per_axis};
 use crate::fill::Buffer;
 use crate::{DType, Element, Result, TensorView, TensorViewMut, allocate};
 
@@ -23,6 +23,19 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// Takes over bytes in ONNX's layout. They are copied only if the vector has spare room, or is not aligned as a
+    /// `u64` is.
+    ///
+    /// # Errors
+    ///
+    /// As for [`TensorView::from_bytes`].
+    pub fn from_bytes(dtype: DType, bytes: Vec<u8>, shape: &[usize]) -> Result<Self> {
+        Self::of_numbers(Storage::onnx(dtype), shape, |len| {
+            check_len("bytes", len, bytes.len())?;
+            Buffer::from_vec(bytes)
+        })
+    }
+
     /// `buffer` makes so many bytes.
     pub(crate) fn of_numbers(
         storage: Storage,
@@ -107,7 +120,7 @@ impl Tensor {
     ///
     /// If it holds numbers.
     pub fn as_strings(&self) -> Result<&[String]> {
-        crate::ops::expect_dtype(DType::String, self.dtype()).map(|()| &self.strings[..])
+        check_dtype("self", DType::String, self.dtype()).map(|()| &self.strings[..])
     }
 
     /// The elements, as [`TensorView::as_slice`] gives them.

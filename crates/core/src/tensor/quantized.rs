@@ -1,26 +1,58 @@
 //! Codes together with the scales that give them their values.
 
-use crate::{Scheme, Tensor, TensorView};
+use alloc::vec::Vec;
 
-/// What [`quantize`](crate::quantize) returns.
+use narrowcast_types::Storage;
+
+use crate::{DType, GgufFormat, Scheme, Tensor, TensorView};
+
+/// A quantized tensor of any scheme: what [`quantize`](crate::quantize) returns.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Quantized {
     /// How the parts fit together.
     pub scheme: Scheme,
-    /// A code for each element.
+    /// A code for each element; or in a GGUF format, the bytes of the blocks.
     pub codes: Tensor,
-    /// A scale for each block.
+    /// A scale for each block; or in a GGUF format, none.
     pub scales: Tensor,
     /// Under the two-level rule, the factor of all the scales.
     pub tensor_scale: Option<f32>,
+    /// In its place, what all the scales are divided by: the `weight_global_scale` of compressed-tensors.
+    pub global_scale: Option<f32>,
 }
 
 impl Quantized {
+    /// Codes and their scales, with no scale for the whole tensor. They are checked when they are used.
+    pub fn new(scheme: Scheme, codes: Tensor, scales: Tensor) -> Self {
+        Self { scheme, codes, scales, tensor_scale: None, global_scale: None }
+    }
+
+    /// [`QuantizedView::shape`]
+    pub fn shape(&self) -> Vec<usize> {
+        self.view().shape()
+    }
+
+    /// [`QuantizedView::len`]
+    pub fn len(&self) -> usize {
+        self.view().len()
+    }
+
+    /// Whether it has no values.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// [`QuantizedView::nbytes`]
+    pub fn nbytes(&self) -> usize {
+        self.view().nbytes()
+    }
+
     /// It as the input of [`dequantize`](crate::dequantize).
     pub fn view(&self) -> QuantizedView<'_> {
         QuantizedView::new(self.scheme, self.codes.view(), self.scales.view())
             .with_tensor_scale(self.tensor_scale)
+            .with_global_scale(self.global_scale)
     }
 }
 
@@ -42,18 +74,36 @@ impl Quantized {
 pub struct QuantizedView<'a> {
     /// How the parts fit together.
     pub scheme: Scheme,
-    /// A code for each element.
+    /// A code for each element; or in a GGUF format, the bytes of the blocks.
     pub codes: TensorView<'a>,
-    /// A scale for each block.
+    /// A scale for each block; or in a GGUF format, none.
     pub scales: TensorView<'a>,
     /// Under the two-level rule, the factor of all the scales.
     pub tensor_scale: Option<f32>,
+    /// In its place, what all the scales are divided by: the `weight_global_scale` of compressed-tensors.
+    pub global_scale: Option<f32>,
 }
 
 impl<'a> QuantizedView<'a> {
     /// Codes and their scales, with no scale for the whole tensor.
     pub fn new(scheme: Scheme, codes: TensorView<'a>, scales: TensorView<'a>) -> Self {
-        Self { scheme, codes, scales, tensor_scale: None }
+        Self { scheme, codes, scales, tensor_scale: None, global_scale: None }
+    }
+
+    /// The blocks of a GGUF format, as a file holds them: u8, with the bytes of a row as the last axis.
+    ///
+    /// ```
+    /// use narrowcast::{DType, GgufFormat, QuantizedView, TensorView};
+    ///
+    /// // A scale of 2 as an f16, and 32 codes.
+    /// let bytes = [&[0x00u8, 0x40][..], &[3; 32]].concat();
+    /// let weight = QuantizedView::from_gguf(GgufFormat::Q8_0, TensorView::new(&bytes, &[1, 34])?);
+    /// assert_eq!((weight.shape(), weight.nbytes()), (vec![1, 32], 34));
+    /// assert_eq!(narrowcast::dequantize(&weight, DType::F32)?.as_slice::<f32>()?, [6.0; 32]);
+    /// # Ok::<(), narrowcast::Error>(())
+    /// ```
+    pub fn from_gguf(format: GgufFormat, blocks: TensorView<'a>) -> Self {
+        Self::new(Scheme::gguf(format), blocks, TensorView::flat(&[], Storage::onnx(DType::U8), 0))
     }
 
     /// With the scale that the two-level rule needs.
@@ -62,39 +112,38 @@ impl<'a> QuantizedView<'a> {
         Self { tensor_scale, ..self }
     }
 
-    /// Checks that the parts fit together, as [`dequantize`](crate::dequantize) does.
-    ///
-    /// # Errors
-    ///
-    /// If they do not. Where the codes or the scales have the wrong type, the error says which.
-    #[cfg(feature = "quantize")]
-    pub fn validate(&self) -> crate::Result<()> {
-        crate::ops::quantize::check_parts(self)
+    /// With what the two-level rule divides by, if it has no scale to multiply by.
+    #[must_use]
+    pub fn with_global_scale(self, global_scale: Option<f32>) -> Self {
+        Self { global_scale, ..self }
     }
 
-    /// A view of the indices `range` along `axis`, with the scales that belong to them. Nothing is copied.
-    ///
-    /// ```
-    /// use narrowcast::{DType, QuantizeOptions, Scheme, TensorView};
-    ///
-    /// let keys: Vec<f32> = (0..2 * 8 * 64).map(|index| (index / 64) as f32).collect();
-    /// let cache = narrowcast::quantize(&TensorView::new(&keys, &[2, 8, 64])?, Scheme::MXFP4, QuantizeOptions::new())?;
-    /// let tokens = cache.view().slice_axis(1, 3..5)?;
-    /// assert_eq!(tokens.scales.shape(), [2, 2, 2]);
-    /// assert_eq!(narrowcast::dequantize(&tokens, DType::F32)?.as_slice::<f32>()?[63..65], [3.0, 4.0]);
-    /// # Ok::<(), narrowcast::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If the parts do not fit together, or as for [`TensorView::slice_axis`]. The range must start where a block
-    /// does, or else lie within one block.
-    #[cfg(feature = "quantize")]
-    pub fn slice_axis(&self, axis: i64, range: core::ops::Range<usize>) -> crate::Result<Self> {
-        let blocks = crate::ops::quantize::blocks_of_range(self, axis, &range)?;
-        let codes = self.codes.slice_axis(axis, range)?;
-        let scales =
-            blocks.map_or_else(|| self.scales.try_clone(), |blocks| self.scales.slice_axis(axis, blocks))?;
-        Ok(Self { codes, scales, ..*self })
+    /// The shape of its values.
+    pub fn shape(&self) -> Vec<usize> {
+        let mut shape = self.codes.shape().to_vec();
+        if let Some(row) = shape.last_mut() {
+            *row = self.values_in(*row);
+        }
+        shape
+    }
+
+    /// The number of its values.
+    pub fn len(&self) -> usize {
+        self.values_in(self.codes.len())
+    }
+
+    /// Whether it has no values.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The bytes of its codes and its scales, as they are stored.
+    pub fn nbytes(&self) -> usize {
+        [&self.codes, &self.scales].into_iter().map(|part| part.storage.bytes(part.len())).sum()
+    }
+
+    fn values_in(&self, codes: usize) -> usize {
+        let format = self.scheme.gguf_format();
+        format.map_or(codes, |format| (codes / format.block_bytes()).saturating_mul(format.block_len()))
     }
 }

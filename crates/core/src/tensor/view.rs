@@ -9,9 +9,8 @@ use bytemuck::checked::{CheckedCastError, try_cast_slice};
 use narrowcast_dispatch::Elementwise;
 use narrowcast_types::{Input, Storage};
 
-use super::layout::{Layout, byte_len, check_len, element_count, resolve_axis, resolve_range};
+use super::layout::{Layout, byte_len, check_dtype, check_len, element_count, resolve_axis, resolve_range};
 use crate::engine::{Axes, Map};
-use crate::ops::expect_dtype;
 use crate::{Context, DType, Element, Error, Result};
 
 /// Borrowed elements with a run-time type, shape and strides: the input of every operator.
@@ -377,7 +376,7 @@ impl<'a> TensorView<'a> {
     ///
     /// If the tensor is not such a one.
     pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
-        expect_dtype(T::DTYPE, self.dtype())?;
+        check_dtype("self", T::DTYPE, self.dtype())?;
         if self.is_packed() {
             return Err(self.unusable("it is packed; `to_vec` unpacks it"));
         }
@@ -398,7 +397,7 @@ impl<'a> TensorView<'a> {
     ///
     /// If its type is not that of `T`.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        expect_dtype(T::DTYPE, self.dtype())?;
+        check_dtype("self", T::DTYPE, self.dtype())?;
         let job = Map { op: const { Elementwise::normalize(T::DTYPE) }, x: self };
         Context::without_environment().run_into_vec(&job, self.len(), Storage::unpacked(T::DTYPE))
     }
@@ -409,7 +408,7 @@ impl<'a> TensorView<'a> {
     ///
     /// If it holds numbers.
     pub fn strings(&self) -> Result<impl ExactSizeIterator<Item = &'a str>> {
-        expect_dtype(DType::String, self.dtype())?;
+        check_dtype("self", DType::String, self.dtype())?;
         Ok((0..self.len()).map(|index| self.string(index)))
     }
 

@@ -5,10 +5,9 @@ use core::fmt;
 
 use narrowcast_types::{Output, Storage};
 
-use super::layout::{PerAxis, byte_len, check_len, element_count, per_axis};
+use super::layout::{PerAxis, byte_len, check_dtype, check_len, element_count, per_axis};
 use super::scattered::Scattered;
 use crate::fill::uninit::{into_written_bytes, view_of, written_bytes};
-use crate::ops::expect_dtype;
 use crate::{DType, Element, Error, Result, Slot, TensorView};
 
 /// A caller's buffer with a run-time type and shape, for an operator to fill in row-major order.
@@ -195,8 +194,8 @@ impl<'a> TensorViewMut<'a> {
 
     /// Checks that this is the place for a result of this type and shape.
     #[inline]
-    pub(crate) fn expect(&self, dtype: DType, shape: &[usize]) -> Result<()> {
-        expect_dtype(dtype, self.dtype())?;
+    pub(crate) fn expect(&self, argument: &'static str, dtype: DType, shape: &[usize]) -> Result<()> {
+        check_dtype(argument, dtype, self.dtype())?;
         if !self.shape().iter().eq(shape) {
             return Err(Error::ShapeMismatch { expected: shape.into(), actual: self.shape().into() });
         }

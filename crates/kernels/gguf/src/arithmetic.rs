@@ -88,3 +88,18 @@ pub fn range<S: Isa>(values: &[Floats<S>]) -> [Floats<S>; 2] {
     }
     [low, high]
 }
+
+/// 2^(`byte` - 128). The two lowest are subnormal, and so have their one bit in the mantissa.
+#[inline(always)]
+pub fn power_of_two<S: Isa>(byte: Ints<S>) -> Floats<S> {
+    byte.gt(1).select((byte - 1) << 23, (byte + 1) << 21).cast()
+}
+
+/// Half the magnitude of an E4M3. As in ggml, the positive NaN is 0, and the negative one is the number after 448.
+#[inline(always)]
+pub fn half_of_e4m3<S: Isa>(byte: Ints<S>) -> Floats<S> {
+    let code = byte.eq(0x7F).select(0, byte & 0x7F);
+    // The fields move to their places in f32, and the exponent's bias goes from 8 to 127.
+    let normal = ((code << 20) + ((127 - 8) << 23)).cast::<f32>();
+    code.gt(7).select(normal, to_float(code) * (1.0 / 1024.0))
+}

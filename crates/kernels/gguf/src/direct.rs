@@ -11,12 +11,13 @@ use narrowcast_types::Output;
 use narrowcast_types::gguf::{Direct, Layout, Meaning, Recipe};
 
 use crate::Format;
-use crate::arithmetic::{Floats, Ints, extreme, inverse, range, to_float};
+use crate::arithmetic::{Floats, Ints, extreme, half_of_e4m3, inverse, power_of_two, range, to_float};
 use crate::compile::unrolled;
 use crate::words::Words;
 
-const LEN: usize = 32;
-/// Q8_0 takes nine words.
+/// The most elements in a block.
+const LONGEST: usize = 64;
+/// Q8_0 and NVFP4 take nine words.
 type Block<S> = Words<S, 12>;
 
 pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reads_ahead: bool) {
@@ -26,21 +27,20 @@ pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reads_ahead:
             let Recipe::Direct(direct) = (const { Recipe::of(F::FORMAT, false) }) else {
                 panic!("it is searched")
             };
-            let mut x = [Vector::splat(isa, 0.0); LEN];
-            for blocks in src.chunks(lanes::<S>() * size_of::<[f32; LEN]>()) {
+            let (x, width) =
+                (&mut [Vector::splat(isa, 0.0); LONGEST][..F::LAYOUT.len], size_of::<f32>() * F::LAYOUT.len);
+            for blocks in src.chunks(lanes::<S>() * width) {
                 if reads_ahead {
-                    read_ahead(
-                        blocks.as_ptr().wrapping_add(2 * blocks.len()),
-                        lanes::<S>() * size_of::<[f32; LEN]>(),
-                    );
+                    read_ahead(blocks.as_ptr().wrapping_add(2 * blocks.len()), lanes::<S>() * width);
                 }
-                transposed::load(isa, &transposed::rows_of::<S>(blocks, size_of::<[f32; LEN]>()), 0, &mut x);
+                transposed::load(isa, &transposed::rows_of::<S>(blocks, width), 0, x);
                 let mut words = Block::zeroed(isa);
                 match direct {
-                    Direct::PowerOfTwo => under_power_of_two(F::LAYOUT, &x, &mut words),
-                    _ => under_half(F::LAYOUT, direct, &x, &mut words),
+                    Direct::PowerOfTwo => under_power_of_two(F::LAYOUT, x, &mut words),
+                    Direct::E4M3 => under_e4m3(F::LAYOUT, x, &mut words),
+                    _ => under_half(F::LAYOUT, direct, x, &mut words),
                 }
-                let count = blocks.len() / size_of::<[f32; LEN]>();
+                let count = blocks.len() / width;
                 words.store(F::LAYOUT.bytes, dst.take_front(count * F::LAYOUT.bytes));
             }
         },
@@ -49,7 +49,7 @@ pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reads_ahead:
 
 /// The largest magnitude. Those of finite floats rank as their bits do, and integers compare sooner.
 #[inline(always)]
-fn magnitude<S: Isa>(x: &[Floats<S>; LEN]) -> Floats<S> {
+fn magnitude<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
     let mut best = Vector::splat(x[0].isa, 0);
     for x in x {
         best = best.max(x.without_sign().signed());
@@ -60,7 +60,7 @@ fn magnitude<S: Isa>(x: &[Floats<S>; LEN]) -> Floats<S> {
 /// [`extreme`], by the cheaper maxima of the bits as signed and as unsigned numbers. The first is the largest positive
 /// value, and the second the largest negative one, where there are such.
 #[inline(always)]
-fn quick_extreme<S: Isa>(x: &[Floats<S>; LEN]) -> Floats<S> {
+fn quick_extreme<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
     let (mut positive, mut negative) =
         (Vector::splat(x[0].isa, 0), Vector::splat(x[0].isa, (-0f32).to_bits()));
     for x in x {
@@ -76,7 +76,7 @@ fn quick_extreme<S: Isa>(x: &[Floats<S>; LEN]) -> Floats<S> {
 }
 
 #[inline(always)]
-fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>; LEN], words: &mut Block<S>) {
+fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>], words: &mut Block<S>) {
     let ([lowest, highest], bias, zero) =
         (layout.codes.range(), layout.codes.bias(), Vector::splat(x[0].isa, 0.0));
     let (scale, minimum) = match direct {
@@ -93,7 +93,7 @@ fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>; LEN], wor
     let (factor, minimum) = (is_sound.keep(inverse(scale)), is_sound.keep(minimum));
     let offset = is_sound.keep(bias as f32 + 0.5);
     unrolled(
-        LEN,
+        x.len(),
         #[inline(always)]
         |index| {
             let steps = if direct == Direct::Range { x[index] - minimum } else { x[index] } * factor;
@@ -114,21 +114,55 @@ fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>; LEN], wor
 }
 
 #[inline(always)]
-fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>; LEN], words: &mut Block<S>) {
-    let (Meaning::Table(values), amax) = (layout.codes.meaning, magnitude(x)) else {
-        panic!("E2M1 is a table")
-    };
+fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) {
+    let amax = magnitude(x);
     // The top binade of E2M1 starts at 2^2. Where the byte would be negative, ggml's wraps round.
     let byte = amax.gt(0.0).keep((floor_of_log2(amax) + (127 - 2)) & 0xFF);
     words.set(0, byte);
-    let scale = crate::unpack::power_of_two(byte);
+    write_e2m1(layout, (x, 0), power_of_two(byte), words);
+}
+
+#[inline(always)]
+fn under_e4m3<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) {
+    unrolled(
+        layout.subs(),
+        #[inline(always)]
+        |sub| {
+            let first = sub * layout.sub_len;
+            let x = &x[first..first + layout.sub_len];
+            let byte = to_e4m3(magnitude(x) / 6.0);
+            words.set(8 * sub, byte);
+            // Under a scale of 0 every code is as near as the first. The largest scale gives that code too.
+            write_e2m1(layout, (x, first), byte.eq(0).select(f32::MAX, half_of_e4m3(byte)), words);
+        },
+    );
+}
+
+/// ggml's rounding to E4M3. Ties go up, a subnormal never rounds to a normal, and all the top binade becomes 448.
+#[inline(always)]
+fn to_e4m3<S: Isa>(x: Floats<S>) -> Ints<S> {
+    // Half of the last place that is kept carries into it, and the exponent's bias goes from 127 to 7.
+    let normal = ((x.signed() + (1 << 19)) >> 20) - ((127 - 7) << 3);
+    let subnormal = Ints::new(x.isa, x.isa.f32_to_i32((x * 512.0 + 0.5).min(7.0).reg));
+    x.lt(pow2(-6) as f32).select(subnormal, normal.gt(0x77).select(0x7E, normal))
+}
+
+/// Sets the codes from `first` on. The layout's table has twice the values of E2M1, and `scale` is half of theirs.
+#[inline(always)]
+fn write_e2m1<S: Isa>(
+    layout: &Layout,
+    (x, first): (&[Floats<S>], usize),
+    scale: Floats<S>,
+    words: &mut Block<S>,
+) {
+    let Meaning::Table(values) = layout.codes.meaning else { panic!("E2M1 is a table") };
     let mut midpoints = [scale; 7];
     for (midpoint, pair) in midpoints.iter_mut().zip(values.windows(2)) {
         // A value that overflows is never the nearest, and halving it only afterwards makes its midpoint infinite.
         *midpoint = scale * f32::from(pair[0]) * 0.5 + scale * f32::from(pair[1]) * 0.5;
     }
     unrolled(
-        LEN,
+        x.len(),
         #[inline(always)]
         |index| {
             let (magnitude, mut code) = (x[index].without_sign().signed(), Vector::splat(scale.isa, 0));
@@ -136,7 +170,7 @@ fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>; LEN], words: &mut
                 code = code.increment_where(magnitude.gt(midpoint.signed()));
             }
             // The sign moves to bit 3, unless the code is zero.
-            words.write(&layout.codes, index, code | code.gt(0).keep((x[index].signed() >> 28) & 8));
+            words.write(&layout.codes, first + index, code | code.gt(0).keep((x[index].signed() >> 28) & 8));
         },
     );
 }

@@ -17,6 +17,7 @@ mod non_linear;
 mod searched;
 mod searches;
 mod sharing;
+mod squares;
 mod unpack;
 mod values;
 mod words;
@@ -73,7 +74,7 @@ pub fn quantize(
     }
     match Recipe::of(format, importance.is_some()) {
         Recipe::Direct(_) => {
-            let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4);
+            let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);
             kernels.get(tier)(src, dst, traffic.reads_ahead());
         }
         Recipe::Searched(recipe) => {
@@ -86,6 +87,15 @@ pub fn quantize(
             );
         }
     }
+}
+
+/// Adds to each of `sums` the squares of a row of `src`, one by one. The rows are f32, and a multiple of 32 long.
+pub fn add_squares(tier: Tier, src: &[u8], sums: &mut [f32]) {
+    type Kernel = fn(&[u8], &mut [f32]);
+    const fn entry<S: Isa>() -> Kernel {
+        squares::add_squares::<S::Parent>
+    }
+    static_by_tier!(Kernel, entry::<_>()).get(tier)(src, sums);
 }
 
 /// Takes apart blocks of at most [`Unpacked::LEN`] elements. It returns whether all their scales and minima are finite.
@@ -102,7 +112,7 @@ pub fn dequantize(tier: Tier, format: GgufFormat, to: DType) -> (UnpackKernel, V
     const fn values<S: Isa, N: Step>() -> ValuesKernel {
         values::values::<S::Parent, N>
     }
-    let unpack = by_format!(format, UnpackKernel, unpack, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4);
+    let unpack = by_format!(format, UnpackKernel, unpack, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 NVFP4);
     let values = match to {
         DType::F32 => static_by_tier!(ValuesKernel, values::<_, Resize<u32, u32>>()),
         DType::F16 => static_by_tier!(ValuesKernel, values::<_, F32ToF16>()),

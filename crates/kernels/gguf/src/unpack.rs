@@ -1,7 +1,6 @@
 //! The first half of dequantizing, which is compiled for each format: from blocks to plain lists of their parts.
 //!
-//! Every field keeps 16 neighbouring codes alike. So each 16 bytes of a register take the same codes of another block,
-//! and one shift serves them all.
+//! Each 16 bytes of a register take the same 16 codes of another block, so one shift serves them all.
 
 use core::mem::MaybeUninit;
 
@@ -14,7 +13,7 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::gguf::{Field, GgufFormat, Layout, Meaning, Scale};
 
 use crate::Format;
-use crate::arithmetic::{Floats, Ints, negated, to_float};
+use crate::arithmetic::{half_of_e4m3, negated, power_of_two, to_float};
 use crate::compile::unrolled;
 
 /// The most sub-blocks that are unpacked at a time.
@@ -92,7 +91,9 @@ fn with_zeros(blocks: &[u8]) -> [u8; PIECES * GgufFormat::Q6_K.block_bytes()] {
 fn sixteen_codes<S: Isa>(isa: S, layout: &Layout, blocks: &[u8], start: usize) -> Vector<S, u8> {
     let mut bits = Vector::splat(isa, 0u8);
     for field @ &Field { low_bit, span, .. } in layout.codes.fields {
-        let (offset, shift) = (field.position(start) / 8, field.position(start) as u32 % 8);
+        // Where 16 codes fill only 8 bytes, a load takes those of 32, and so never reaches past the block.
+        let position = field.position(if span == 8 { start / 32 * 32 } else { start });
+        let (offset, shift) = (position / 8, position as u32 % 8);
         let bytes = Vector::<S, u8>::new(isa, isa.load_16s(&blocks[offset..], layout.bytes));
         bits = bits
             | if span == 1 {
@@ -104,6 +105,8 @@ fn sixteen_codes<S: Isa>(isa: S, layout: &Layout, blocks: &[u8], start: usize) -
                 .lookup_in(bytes.reg);
                 let own = Vector::splat(isa, 0x8040_2010_0804_0201u64).cast::<u8>();
                 (spread & own).eq(own).keep(1u8 << low_bit)
+            } else if span == 8 {
+                Vector::new(isa, isa.zip_mixed((bytes & 15).reg, (bytes >> 4).reg, 8)[start / 16 % 2])
             } else {
                 // Bytes shift in pairs, and the mask drops what crossed over.
                 let pairs = bytes.cast::<u16>();
@@ -123,11 +126,12 @@ fn sixteen_codes<S: Isa>(isa: S, layout: &Layout, blocks: &[u8], start: usize) -
 fn gather_factors(layout: &Layout, block: &[u8], first: usize, parts: &mut Unpacked) {
     let (subs, half) =
         (layout.subs(), |offset: usize| bytemuck::pod_read_unaligned::<u16>(&block[offset..offset + 2]));
-    parts.stored[0][first..first + subs].fill(if let Scale::Half(offset) = layout.scale {
-        half(offset)
-    } else {
-        block[0].into()
-    });
+    let scales = &mut parts.stored[0][first..first + subs];
+    match layout.scale {
+        Scale::Half(offset) => scales.fill(half(offset)),
+        Scale::PowerOfTwo => scales.fill(block[0].into()),
+        Scale::E4M3 => scales.iter_mut().zip(block).for_each(|(scale, &byte)| *scale = byte.into()),
+    }
     if let Some(offset) = layout.minimum {
         parts.stored[1][first..first + subs].fill(half(offset));
     }
@@ -176,6 +180,7 @@ fn multiply_factors<S: Isa>(isa: S, layout: &Layout, count: usize, parts: &mut U
             for (index, out) in out.chunks_exact_mut(S::BYTES).enumerate() {
                 let factor = match (layout.scale, layout.multipliers) {
                     (Scale::PowerOfTwo, _) => power_of_two(bytes.get(index)),
+                    (Scale::E4M3, _) => half_of_e4m3(bytes.get(index)),
                     (_, Some(_)) => halves.get(index) * to_float(multipliers.get(index)),
                     _ if part == 1 => negated(halves.get(index)),
                     _ => halves.get(index),
@@ -186,10 +191,4 @@ fn multiply_factors<S: Isa>(isa: S, layout: &Layout, count: usize, parts: &mut U
         }
     }
     largest.lt(f32::INFINITY.to_bits() as i32).all()
-}
-
-/// 2^(`byte` - 128). The two lowest are subnormal, and so have their one bit in the mantissa.
-#[inline(always)]
-pub fn power_of_two<S: Isa>(byte: Ints<S>) -> Floats<S> {
-    byte.gt(1).select((byte - 1) << 23, (byte + 1) << 21).cast()
 }

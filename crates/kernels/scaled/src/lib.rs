@@ -14,6 +14,7 @@ mod by_lookup;
 mod choice;
 mod general;
 mod steps;
+pub mod whole_tensor;
 
 use core::ops::Range;
 

@@ -59,7 +59,7 @@ fn elements_are_lent_only_where_that_is_sound() {
     let words = [0u32; 3];
     let unaligned = TensorView::from_bytes(DType::F32, &bytemuck::bytes_of(&words)[1..9], &[2]).unwrap();
     says(unaligned.as_slice::<f32>(), "unusable float32 tensor: it is not aligned; `to_vec` copies it");
-    says(unaligned.as_slice::<i32>(), "expected dtype int32, got float32");
+    says(unaligned.as_slice::<i32>(), "expected dtype int32 for `self`, got float32");
     assert_eq!(unaligned.to_vec::<f32>().unwrap(), [0.0; 2]);
     assert!(unaligned.as_strided(&[2], &[0], 0).unwrap().as_bytes().is_err());
 }
@@ -125,7 +125,7 @@ fn a_wrong_output_stays_untouched() {
         cast_into(&x, CastOptions::new(), &mut outs[0]),
         "the output has shape [1, 3], but the result has shape [2, 3]",
     );
-    says(is_inf_into(&x, IsInfOptions::new(), &mut outs[0]), "expected dtype bool, got float32");
+    says(is_inf_into(&x, IsInfOptions::new(), &mut outs[0]), "expected dtype bool for `out`, got float32");
     says(
         reduce_max_into(&x, &[0], ReduceOptions::new(), &mut outs[1]),
         "the output has shape [3], but the result has shape [1, 3]",

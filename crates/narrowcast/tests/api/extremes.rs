@@ -187,7 +187,8 @@ fn a_gguf_block_is_right_or_refused() {
                 Ok(blocks) => assert!(gguf_error(&x, format, &blocks) < 0.35, "{format} at {size}"),
                 Err(error) => {
                     assert!(matches!(error, Error::ValueTooLarge { .. }), "{error}");
-                    assert!(size > 6e4 && format != GgufFormat::MXFP4, "{format} at {size}");
+                    let largest = if format == GgufFormat::NVFP4 { 2688.0 } else { 6e4 };
+                    assert!(size > largest && format != GgufFormat::MXFP4, "{format} at {size}");
                 }
             }
         }
@@ -229,6 +230,7 @@ fn importances_of_zero_count_as_ones() {
 #[test]
 fn the_size_of_the_importances_does_no_harm() {
     for (format, size) in GgufFormat::all().flat_map(|format| [0.01, 1.0, 5e4].map(|size| (format, size))) {
+        let size = if format == GgufFormat::NVFP4 { f32::min(size, 2e3) } else { size };
         let x: Vec<f32> = noise(4, 512).iter().map(|x| x * size).collect();
         let error = |importance: &[f32]| gguf_error(&x, format, &gguf(&x, format, Some(importance)).unwrap());
         let usual = error(&[1.0; 512]);

@@ -12,8 +12,12 @@ const VALUES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 /// Stretches of 16 values, each of one kind: ordinary, zeros, equal, ties, one sign, or with an outlier.
 fn hard_values(rng: &mut Rng, count: usize, dtype: DType, format: GgufFormat) -> Vec<u8> {
     // Larger values would be refused.
-    let top = if format == GgufFormat::MXFP4 { 118 } else { 7 };
-    let exponents = if dtype == DType::F16 { -24..6 } else { -149..top };
+    let top = match format {
+        GgufFormat::MXFP4 => 118,
+        GgufFormat::NVFP4 => 3,
+        _ => 7,
+    };
+    let exponents = if dtype == DType::F16 { -24..top.min(6) } else { -149..top };
     let (mut values, mut size) = (Vec::new(), 1.0);
     while values.len() < count {
         if rng.random_ratio(1, 24) {
@@ -114,7 +118,9 @@ fn each_bit_halves_the_error_and_importance_moves_it() {
     for pair in ladder.windows(2) {
         assert!((1.7..2.4).contains(&(error(pair[0], None, 1) / error(pair[1], None, 1))), "{pair:?}");
     }
-    for format in GgufFormat::all().filter(|format| !matches!(format, GgufFormat::Q8_0 | GgufFormat::MXFP4)) {
+    for format in GgufFormat::all()
+        .filter(|format| !matches!(format, GgufFormat::Q8_0 | GgufFormat::MXFP4 | GgufFormat::NVFP4))
+    {
         assert!(error(format, Some(&columns[..].into()), 16) < 0.9 * error(format, None, 16), "{format}");
     }
 }

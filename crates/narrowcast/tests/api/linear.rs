@@ -202,7 +202,7 @@ fn errors_say_what_was_expected() {
     assert!(error((F32, &[10]), None, DEFAULT.axis(2)).contains("axis 2 is out of range"));
     assert_eq!(
         error((F32, &[]), Some((U8, &[])), DEFAULT.output_dtype(Some(I8))),
-        "expected dtype int8, got uint8"
+        "expected dtype int8 for `zero_point`, got uint8"
     );
     assert!(error((F64, &[]), None, DEFAULT).contains("does not take float64; it takes scales of"));
     assert!(error((F32, &[]), None, DEFAULT.output_dtype(Some(I32))).contains("integers of up to 16 bits"));

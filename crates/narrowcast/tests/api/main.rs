@@ -1,5 +1,6 @@
 //! The public API, on every backend. One binary, so that the kernels are linked once.
 
+mod any_scheme;
 mod block_axes;
 mod casts;
 mod concat;

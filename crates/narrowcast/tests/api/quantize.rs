@@ -241,7 +241,7 @@ fn each_block_gets_the_scale_of_its_own_elements() {
 #[test]
 fn errors_say_what_was_expected() {
     let error = |shape: &[usize], scheme| infer::quantize(F32, shape, scheme).unwrap_err().to_string();
-    assert!("mxfp5".parse::<Scheme>().unwrap_err().to_string().contains("mxfp4 or nvfp4"));
+    assert!("mxfp5".parse::<Scheme>().unwrap_err().to_string().contains("mxfp4, nvfp4, or a GGUF format"));
     assert!(error(&[8], Scheme::MXFP4.block(Group(0))).contains("lengths of 1 or more"));
     assert!(error(&[8], Scheme::FP8_BLOCK).contains("two for tiles"));
     assert!(error(&[8], Scheme::FP8_ROW.scale_rule(Even)).contains("scales of float8_e8m0fnu"));
@@ -262,5 +262,5 @@ fn errors_say_what_was_expected() {
     assert!(
         error(Scheme::NVFP4.block(Group(32)), Some(1.0)).starts_with("the scale has shape [3]; expected [2]")
     );
-    assert_eq!(error(Scheme::MXFP4, None), "expected dtype float8_e8m0fnu, got float8_e4m3fn");
+    assert_eq!(error(Scheme::MXFP4, None), "expected dtype float8_e8m0fnu for `scales`, got float8_e4m3fn");
 }

@@ -17,6 +17,7 @@ pub fn quantize(layout: &Layout, direct: Direct, x: &[f32], block: &mut [u8]) {
         }
         Direct::Magnitude => (extreme(x).abs() / highest as f32, 0.0),
         Direct::PowerOfTwo => return under_power_of_two(layout, x, block),
+        Direct::E4M3 => return under_e4m3(layout, x, block),
     };
     let code = |&x: &f32| match (x - minimum) * inverse(scale) {
         // The scale was too small to invert, or the range too large. ggml's conversion then gives 0.
@@ -30,17 +31,45 @@ pub fn quantize(layout: &Layout, direct: Direct, x: &[f32], block: &mut [u8]) {
 }
 
 fn under_power_of_two(layout: &Layout, x: &[f32], block: &mut [u8]) {
-    let (Meaning::Table(values), amax) = (layout.codes.meaning, extreme(x).abs()) else {
-        panic!("E2M1 is a table")
-    };
+    let amax = extreme(x).abs();
     // The top binade of E2M1 starts at 2^2. Where the byte would be negative, ggml's wraps round.
     block[0] = if amax == 0.0 { 0 } else { (floor_of_log2(amax) - 2 + 127) as u8 };
     let scale = power_of_two(i32::from(block[0]) - 128);
-    let code = |&x: &f32| {
-        let error = |code: i32| (f32::from(values[code as usize]) * scale - x).abs();
-        (1..16).fold(0, |best, code| if error(code) < error(best) { code } else { best })
+    write(block, &layout.codes, x.iter().map(|&x| nearest_entry(layout, x, scale)));
+}
+
+fn under_e4m3(layout: &Layout, x: &[f32], block: &mut [u8]) {
+    let byte = |index: usize| {
+        e4m3_of(extreme(&x[index / layout.sub_len * layout.sub_len..][..layout.sub_len]).abs() / 6.0)
     };
-    write(block, &layout.codes, x.iter().map(code));
+    (0..layout.subs()).for_each(|sub| block[sub] = byte(sub * layout.sub_len));
+    let code = |(index, &x)| nearest_entry(layout, x, half_of_e4m3(byte(index)));
+    write(block, &layout.codes, x.iter().enumerate().map(code));
+}
+
+/// The first code whose value lies nearest to `x`.
+fn nearest_entry(layout: &Layout, x: f32, scale: f32) -> i32 {
+    let Meaning::Table(values) = layout.codes.meaning else { panic!("E2M1 is a table") };
+    let error = |code: i32| (f32::from(values[code as usize]) * scale - x).abs();
+    (1..16).fold(0, |best, code| if error(code) < error(best) { code } else { best })
+}
+
+/// ggml's rounding to E4M3. Ties go up, a subnormal never rounds to a normal, and all the top binade becomes 448.
+fn e4m3_of(x: f32) -> u8 {
+    if x < power_of_two(-6) {
+        return ((x * 512.0 + 0.5) as u8).min(7);
+    }
+    let value = |code: u8| 2.0 * half_of_e4m3(code);
+    (8..0x78).find(|&code| x < value(code).midpoint(value(code + 1))).unwrap_or(0x7E)
+}
+
+/// ggml ignores the sign. It takes the positive NaN for 0, and the negative one for the number after 448.
+pub fn half_of_e4m3(byte: u8) -> f32 {
+    match (i32::from(byte / 8 % 16), f32::from(byte % 8)) {
+        _ if byte == 0x7F => 0.0,
+        (0, mantissa) => mantissa * power_of_two(-10),
+        (exponent, mantissa) => (8.0 + mantissa) * power_of_two(exponent - 11),
+    }
 }
 
 /// The floor of the logarithm after that was rounded to f32, which lifts the values just below a power of two.

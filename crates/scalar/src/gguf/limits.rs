@@ -15,8 +15,11 @@ const LOUD: f32 = f32::from_bits((127 + 104) << 23);
 /// [`first_overflow`] can tell.
 pub fn magnitude_limits(format: GgufFormat, has_importance: bool) -> [f32; 2] {
     let layout = Layout::of(format);
-    if let Scale::PowerOfTwo = layout.scale {
-        return [f32::MAX; 2];
+    match layout.scale {
+        Scale::PowerOfTwo => return [f32::MAX; 2],
+        // The top code under the top scale. ggml would clamp what is larger.
+        Scale::E4M3 => return [6.0 * 448.0; 2],
+        Scale::Half(_) => {}
     }
     let reach = |items: &Items| match items.meaning {
         Meaning::Table(_) => 127.0,

@@ -57,6 +57,7 @@ fn factors(layout: &Layout, block: &[u8], sub: usize) -> (f32, f32) {
     let scale = match layout.scale {
         Scale::Half(offset) => bits::read_half(block, offset),
         Scale::PowerOfTwo => arithmetic::power_of_two(i32::from(block[0]) - 128),
+        Scale::E4M3 => direct::half_of_e4m3(block[sub]),
     };
     let minimum = layout.minimum.map(|offset| bits::read_half(block, offset));
     let Some(multipliers) = &layout.multipliers else {

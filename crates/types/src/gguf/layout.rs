@@ -16,7 +16,7 @@ pub struct Layout {
     pub len: usize,
     /// Its size.
     pub bytes: usize,
-    /// The elements in a sub-block, which without multipliers is the block.
+    /// The elements that share a scale.
     pub sub_len: usize,
     /// How it keeps its scale.
     pub scale: Scale,
@@ -35,6 +35,8 @@ pub enum Scale {
     Half(usize),
     /// As its first byte `e`, which stands for 2^(e - 128).
     PowerOfTwo,
+    /// As a byte for each sub-block, from its start. That stands for half of its magnitude as an E4M3.
+    E4M3,
 }
 
 /// A list of small integers, whose bits may lie in several places.
@@ -188,6 +190,12 @@ impl Layout {
                         scale: Scale::PowerOfTwo,
                         ..small(17, None, items!(4, Table(&DOUBLED_E2M1), nibbles(1)))
                     }
+                }
+            }
+            NVFP4 => {
+                &const {
+                    let codes = items!(4, Table(&DOUBLED_E2M1), Field::new(64, 4, 4, 8));
+                    Self { len: 64, sub_len: 16, scale: Scale::E4M3, ..small(36, None, codes) }
                 }
             }
             Q2_K => {

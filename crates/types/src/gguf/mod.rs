@@ -44,10 +44,12 @@ pub enum GgufFormat {
     IQ4_XS,
     /// 32 codes of E2M1 under a power of two.
     MXFP4,
+    /// 64 codes of E2M1, with an E4M3 scale for each 16.
+    NVFP4,
 }
 
 /// Each format in the order of its variant, with its name and its number in ggml.
-const FORMATS: [(GgufFormat, &str, u32); 13] = {
+const FORMATS: [(GgufFormat, &str, u32); 14] = {
     use GgufFormat::*;
     [
         (Q4_0, "Q4_0", 2),
@@ -63,6 +65,7 @@ const FORMATS: [(GgufFormat, &str, u32); 13] = {
         (IQ4_NL, "IQ4_NL", 20),
         (IQ4_XS, "IQ4_XS", 23),
         (MXFP4, "MXFP4", 39),
+        (NVFP4, "NVFP4", 40),
     ]
 };
 
@@ -91,7 +94,7 @@ impl GgufFormat {
         Self::all().find(|format| format.to_ggml() == number).ok_or_else(|| unknown(&number))
     }
 
-    /// The elements in a block: 32 or 256.
+    /// The elements in a block: 32, 64 or 256.
     pub const fn block_len(self) -> usize {
         Layout::of(self).len
     }
@@ -106,7 +109,7 @@ fn unknown(value: &dyn fmt::Display) -> Error {
     Error::InvalidSetting {
         name: "the GGUF format",
         value: alloc::format!("{value}"),
-        expected: "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS or MXFP4",
+        expected: "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4 or NVFP4",
     }
 }
 

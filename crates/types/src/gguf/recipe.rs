@@ -22,6 +22,8 @@ pub enum Direct {
     Magnitude,
     /// The largest magnitude falls in the top binade of E2M1.
     PowerOfTwo,
+    /// The largest magnitude of each sub-block comes near the top code of E2M1.
+    E4M3,
 }
 
 /// The three steps of a searched format.
@@ -119,7 +121,7 @@ impl Searched {
 }
 
 impl Recipe {
-    /// That of a format, with or without an importance for each column. Q8_0 and MXFP4 make no use of one.
+    /// That of a format, with or without an importance for each column. Q8_0, MXFP4 and NVFP4 make no use of one.
     pub const fn of(format: GgufFormat, has_importance: bool) -> Self {
         use GgufFormat::*;
         use Search::*;
@@ -135,6 +137,7 @@ impl Recipe {
             (Q4_1 | Q5_1, false) => return Self::Direct(Direct::Range),
             (Q8_0, _) => return Self::Direct(Direct::Magnitude),
             (MXFP4, _) => return Self::Direct(Direct::PowerOfTwo),
+            (NVFP4, _) => return Self::Direct(Direct::E4M3),
             (Q4_0 | Q5_0, true) => (BY_ROW, Symmetric, Sharing::None),
             (Q4_1 | Q5_1, true) => (BY_ROW, FINE, Sharing::None),
             (Q2_K, false) => (Magnitude, affine(-0.5, 0.1, 16, false), Sharing::Largest { clamps: false }),

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use narrowcast::DType;
 
 use super::{Finder, Flaw, Stop, misshapen, unknown};
+use crate::files::format::Format;
 use crate::files::tensor::{Spec, Tensor};
 use crate::layouts::config::WHOLE;
 use crate::layouts::weight::{TensorScale, Weight};
@@ -92,13 +93,13 @@ impl<'a> Finder<'a, '_> {
         if element.is_sub_byte() && block[1] < matrix[1] && block[1] % 2 == 1 {
             return unknown(format!("groups of {}, which split bytes", block[1]));
         }
-        let (name, codes) = (self.stem().into(), (self.codes, element));
+        let (name, codes) = (self.stem().into(), (self.codes, Format::Plain(element)));
         Ok(Weight {
             name,
             shape,
             is_transposed: false,
             codes,
-            scales,
+            scales: Some(scales),
             block,
             tensor_scale: TensorScale::None,
             stated_scheme: None,

@@ -86,7 +86,8 @@ impl<'a> Finder<'a, '_> {
 
     /// The codes, and the tensors that serve them.
     pub fn parts(&self, found: &Result<Weight<'a>, Flaw>) -> impl Iterator<Item = &'a Tensor> {
-        let scale = found.as_ref().map_or_else(|_| self.any_scale(), |weight| Some(weight.scales.0));
+        let scale =
+            found.as_ref().map_or_else(|_| self.any_scale(), |weight| weight.scales.map(|scales| scales.0));
         let others = [Some(self.codes), scale, self.part("_shape"), self.sibling(COMFY_DESCRIPTION)];
         self.named_scales().chain(others.into_iter().flatten())
     }

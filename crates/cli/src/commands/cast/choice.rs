@@ -14,7 +14,7 @@ use super::Cast;
 use super::trial::Trial;
 use crate::arguments::{self, Fault};
 use crate::commands::patterns;
-use crate::convert::task::Step;
+use crate::convert::task::Assignment;
 use crate::convert::{Change, Guard, Reason};
 use crate::terminal::listed;
 use crate::workers::Workers;
@@ -46,8 +46,10 @@ pub fn change<'a>(
     if let Some(config) = &mut config {
         let has = |reason| decisions.iter().any(|decision| decision.1 == reason);
         let mut weights = quantized.weights.values().flatten();
-        let is_bound =
-            to != DType::BF16 && weights.any(|weight| needs_bf16(model, weight.codes.1, weight.scales.1));
+        let is_bound = to != DType::BF16
+            && weights.any(|weight| {
+                weight.scales.is_some_and(|scales| needs_bf16(model, weight.codes.1.dtype(), scales.1))
+            });
         match () {
             () if is_bound || (!has(Reason::Float) && has(Reason::Ignored)) => {}
             // No model computes in float8, so its loader should go on as it did.
@@ -58,11 +60,16 @@ pub fn change<'a>(
             () => set_dtype(config, to),
         }
     }
-    let step = |(tensor, reason)| match reason {
-        Reason::Float => Step::new(Cast { tensor, to }, reason),
-        _ => Step::keep(tensor, reason),
+    let assignment = |(tensor, reason)| match reason {
+        Reason::Float => Assignment::new(Cast { tensor, to }, reason),
+        _ => Assignment::keep(tensor, reason),
     };
-    Ok(Change { model, steps: decisions.into_iter().map(step).collect(), config, is_requantized: false })
+    Ok(Change {
+        model,
+        assignments: decisions.into_iter().map(assignment).collect(),
+        config,
+        is_requantized: false,
+    })
 }
 
 /// From its name and its type.

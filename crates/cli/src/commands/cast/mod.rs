@@ -60,13 +60,13 @@ pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     }
 
     let with_reason = |reason| {
-        let steps = models
+        let assignments = models
             .iter()
             .chain(&companions)
-            .flat_map(|change| change.steps.iter().map(|step| (change.model, step)));
-        steps
-            .filter(move |(_, step)| step.reason == reason)
-            .map(|(model, step)| (model, &step.task.source().spec))
+            .flat_map(|change| change.assignments.iter().map(|assignment| (change.model, assignment)));
+        assignments
+            .filter(move |(_, assignment)| assignment.reason == reason)
+            .map(|(model, assignment)| (model, &assignment.task.source().spec))
     };
     let float8 = with_reason(Reason::Float).map(|(_, spec)| spec).filter(|spec| is_float8(spec.dtype));
     refuse_scales_in_other_files(&Vec::from_iter(float8), all)?;

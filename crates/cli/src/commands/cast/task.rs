@@ -4,7 +4,7 @@ use std::ops::Add;
 
 use anyhow::Result;
 use narrowcast::DType;
-use narrowcast_checkpoint::files::pieces::{Cutter, Grid};
+use narrowcast_checkpoint::files::pieces::{Cutter, Stack};
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 
 use crate::commands::narrowing;
@@ -31,7 +31,7 @@ impl Task for Cast<'_> {
 
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
         let spec = &self.tensor.spec;
-        let source = self.tensor.open(spec.dtype, Grid::flat(spec.len()))?;
+        let source = self.tensor.open(spec.dtype, Stack::flat(spec.len()))?;
         let tally = workers.each_piece(
             &Cutter::flat(spec.len()),
             |piece, buffers| {

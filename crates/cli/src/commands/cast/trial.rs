@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use narrowcast::{DType, Difference, TensorView};
 use narrowcast_checkpoint::files::model::Model;
-use narrowcast_checkpoint::files::pieces::{Cutter, Grid, Piece};
+use narrowcast_checkpoint::files::pieces::{Cutter, Piece, Stack};
 use narrowcast_checkpoint::files::tensor::{Tensor, sized};
 use rayon::prelude::*;
 
@@ -116,7 +116,7 @@ impl Trial<'_> {
     /// Of the first `len` elements.
     fn damage(&self, tensor: &Tensor, len: usize) -> Result<Damage> {
         let (context, to) = (&self.workers.context, self.to);
-        let source = tensor.open(tensor.spec.dtype, Grid::flat(tensor.spec.len()))?;
+        let source = tensor.open(tensor.spec.dtype, Stack::flat(tensor.spec.len()))?;
         let work = |piece: &Piece, Buffers { values, codes, spare, .. }: &mut Buffers| {
             let (x, bytes) = (source.read(piece, values)?, sized(spare, piece.len() * to.bits() / 8));
             let tally = narrowing::cast(context, &x, to, bytes, codes)?;

@@ -17,7 +17,7 @@ use super::Verdict;
 use super::cast::{Cast, Trial};
 use super::narrowing::{self, damaged_input, underflows};
 use crate::arguments::{self, Fault};
-use crate::convert::task::Step;
+use crate::convert::task::Assignment;
 use crate::convert::{Change, Conversion, Guard, Outcome, Reason, Reporter};
 use crate::terminal::{counted, listed};
 use crate::workers::Workers;
@@ -59,7 +59,7 @@ fn change<'a>(
     let Some(to) = all.iter().find(|values| values.is_quantized()).map(|values| values.spec().dtype) else {
         return Ok(Change::none(model, |_| Reason::NothingQuantized));
     };
-    let (mut steps, mut experts, mut plain) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut assignments, mut experts, mut plain) = (Vec::new(), Vec::new(), Vec::new());
     // What a model keeps in a type of its own, such as a router's f32 bias, stays so. Unless a type is asked for, all does.
     let plain_specs = all.iter().filter(|values| !values.is_quantized()).map(Values::spec);
     let main_type = arguments.to.and(main_type(model, plain_specs));
@@ -68,7 +68,7 @@ fn change<'a>(
         match (llama4::is_llama4(model).then(|| llama4::slot(name)).flatten(), values) {
             (Some(slot), _) => experts.push((slot, values)),
             (None, Values::Quantized(..)) => {
-                steps.push(Step::new(Dequantize::weight(values), Reason::Quantized))
+                assignments.push(Assignment::new(Dequantize::weight(values), Reason::Quantized))
             }
             (None, &Values::Plain(tensor)) => plain.push((
                 tensor,
@@ -92,14 +92,14 @@ fn change<'a>(
             config::set_dtype(config, to);
         }
     }
-    steps.extend(plain.into_iter().map(|(tensor, reason)| match reason {
-        Reason::MainType => Step::new(Cast { tensor, to }, reason),
-        _ => Step::keep(tensor, reason),
+    assignments.extend(plain.into_iter().map(|(tensor, reason)| match reason {
+        Reason::MainType => Assignment::new(Cast { tensor, to }, reason),
+        _ => Assignment::keep(tensor, reason),
     }));
-    steps.extend(
-        Dequantize::stacks(experts, to)?.into_iter().map(|stack| Step::new(stack, Reason::Restacked)),
+    assignments.extend(
+        Dequantize::stacks(experts, to)?.into_iter().map(|stack| Assignment::new(stack, Reason::Restacked)),
     );
-    Ok(Change { model, steps, config, is_requantized: true })
+    Ok(Change { model, assignments, config, is_requantized: true })
 }
 
 struct Summary {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use narrowcast::{DType, Difference, TensorView};
-use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Grid, Piece};
+use narrowcast_checkpoint::files::pieces::{Cut, Cutter, Piece, Stack};
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use narrowcast_checkpoint::layouts::llama4::Slot;
 use narrowcast_checkpoint::values::Values;
@@ -112,7 +112,7 @@ impl<'a> Dequantize<'a> {
                 merged,
             ),
             Values::Plain(tensor) => {
-                let region = tensor.open(tensor.spec.dtype, Grid::of(&tensor.spec.shape))?;
+                let region = tensor.open(tensor.spec.dtype, Stack::of(&tensor.spec.shape))?;
                 workers.each_piece(
                     &cut(region.grid, [1, 1], workers.room()),
                     |piece, buffers| {
@@ -147,7 +147,7 @@ impl Task for Dequantize<'_> {
     }
 
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
-        let output = outputs[0].seen_as(self.output.dtype, Grid::of(&self.output.shape));
+        let output = outputs[0].seen_as(self.output.dtype, Stack::of(&self.output.shape));
         let mut tally = Tally::default();
         for &(source, start) in &self.sources {
             let (found, loss) = self.place(workers, source, start, &output)?;

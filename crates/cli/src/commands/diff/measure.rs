@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use narrowcast::{DType, Difference};
-use narrowcast_checkpoint::files::pieces::{Cutter, Grid, Piece, USUAL};
+use narrowcast_checkpoint::files::pieces::{Cutter, Piece, Stack, USUAL};
 use narrowcast_checkpoint::values::{Reader, Values};
 
 use crate::workers::{Buffers, Workers};
@@ -13,7 +13,7 @@ const SIDE: usize = 512;
 /// Neither the pieces nor the order in which they are added depend on the threads, and so the sums do not.
 pub fn difference(workers: &Workers, pair: [&Values<'_>; 2]) -> Result<Difference> {
     let (context, spec) = (&workers.context, pair[0].spec());
-    let (grid, is_transposed) = (Grid::of(&spec.shape), pair.iter().any(|values| values.is_transposed()));
+    let (grid, is_transposed) = (Stack::of(&spec.shape), pair.iter().any(|values| values.is_transposed()));
     let (cutter, [a, b]) = match pair {
         // The matrices of a convolution are tiny, so the shape is left out of it where it can be.
         [Values::Plain(a), Values::Plain(b)] if !is_transposed => {
@@ -21,7 +21,7 @@ pub fn difference(workers: &Workers, pair: [&Values<'_>; 2]) -> Result<Differenc
             let is_complex = spec.dtype == DType::Complex64;
             let len = if is_complex { 2 * spec.len() } else { spec.len() };
             let [a, b] = [a, b].map(|tensor| {
-                tensor.open(if is_complex { DType::F32 } else { tensor.spec.dtype }, Grid::flat(len))
+                tensor.open(if is_complex { DType::F32 } else { tensor.spec.dtype }, Stack::flat(len))
             });
             (Cutter::flat(len), [a?, b?].map(Reader::Plain))
         }

@@ -8,12 +8,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use narrowcast::DType;
-use narrowcast_checkpoint::files::checkpoint::Checkpoint;
 use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::files::model::Model;
+use narrowcast_checkpoint::files::models::Models;
 use narrowcast_checkpoint::layouts::llama4;
-use narrowcast_checkpoint::plain::{ByName, by_name};
 use narrowcast_checkpoint::values::Values;
+use narrowcast_checkpoint::values::{ByName, by_name};
 use rayon::prelude::*;
 
 use self::report::{Kind, Problem, Report, Row};
@@ -28,7 +28,7 @@ pub const MOST_THREADS: usize = 16;
 pub fn run(arguments: &arguments::Diff, workers: &Workers) -> Result<Verdict> {
     let (paths, variant) = ([&*arguments.a, &*arguments.b], arguments.common.variant.as_deref());
     let open = |path| {
-        Checkpoint::open_preferring(path, variant)
+        Models::open_preferring(path, variant)
             .map(|side| side.with_usual_layout(arguments.common.allows(Fault::Layout)))
     };
     let checkpoints = [open(paths[0])?, open(paths[1])?];
@@ -67,7 +67,7 @@ pub fn run(arguments: &arguments::Diff, workers: &Workers) -> Result<Verdict> {
 }
 
 /// With Llama 4's stacks taken apart, if the `other` has its experts apart.
-fn arranged_like<'a>(own: &'a Checkpoint, other: &Checkpoint) -> Vec<Cow<'a, Model>> {
+fn arranged_like<'a>(own: &'a Models, other: &Models) -> Vec<Cow<'a, Model>> {
     let mut names = other.models.iter().flat_map(|model| model.tensors.keys());
     let are_apart = names.any(|name| name.contains(".experts.0."));
     own.models

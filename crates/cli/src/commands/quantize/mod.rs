@@ -30,7 +30,7 @@ use self::targets::Targets;
 use super::dequantize::Dequantize;
 use super::{Verdict, patterns};
 use crate::arguments;
-use crate::convert::task::Step;
+use crate::convert::task::Assignment;
 use crate::convert::{Change, Conversion, Guard, Reason};
 use crate::workers::Workers;
 
@@ -110,15 +110,15 @@ fn change<'a>(
     arguments: &arguments::Quantize,
     guard: &mut Guard<'_>,
 ) -> Change<'a> {
-    let (mut steps, mut left) = (task::steps(&choice.quantized, format), choice.left.clone());
+    let (mut assignments, mut left) = (task::assignments(&choice.quantized, format), choice.left.clone());
     left.sort_by_key(|(values, _)| &values.spec().name);
-    steps.extend(left.into_iter().map(|(values, reason)| match values {
-        Values::Plain(tensor) => Step::keep(tensor, reason),
-        Values::Quantized(..) => Step::new(Dequantize::weight(values), reason),
+    assignments.extend(left.into_iter().map(|(values, reason)| match values {
+        Values::Plain(tensor) => Assignment::keep(tensor, reason),
+        Values::Quantized(..) => Assignment::new(Dequantize::weight(values), reason),
     }));
     Change {
         model: choice.model,
-        steps,
+        assignments,
         config: Some(config(choice, *format, arguments, guard)),
         is_requantized: true,
     }

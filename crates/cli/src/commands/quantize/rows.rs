@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use narrowcast::TensorView;
-use narrowcast_checkpoint::files::pieces::{Cutter, Grid, Piece};
+use narrowcast_checkpoint::files::pieces::{Cutter, Piece, Stack};
 use narrowcast_checkpoint::values::{Reader, Values};
 
 use crate::commands::amax;
@@ -19,7 +19,7 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(workers: &'a Workers, weight: &'a Values<'a>, rows: Range<usize>) -> Result<Self> {
-        let grid = Grid { rows: rows.len(), ..Grid::of(&weight.spec().shape) };
+        let grid = Stack { rows: rows.len(), ..Stack::of(&weight.spec().shape) };
         Ok(Self {
             workers,
             reader: weight.open()?,

@@ -9,7 +9,7 @@ use narrowcast::{
     BlockShape, CastOptions, Context, DType, QuantizeLinearOptions, QuantizeOptions, QuantizedView, Scheme,
     TensorView, TensorViewMut, block_scale, tensor_scale,
 };
-use narrowcast_checkpoint::files::pieces::{Grid, Piece};
+use narrowcast_checkpoint::files::pieces::{Piece, Stack};
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use narrowcast_checkpoint::layouts::config::WHOLE;
 use narrowcast_checkpoint::layouts::linear::fusion;
@@ -22,22 +22,22 @@ use super::error::measure;
 use super::rows::Rows;
 use crate::arguments::SchemeName;
 use crate::commands::not_finite;
-use crate::convert::task::{Step, Tally, Task};
+use crate::convert::task::{Assignment, Tally, Task};
 use crate::workers::{Buffers, Workers};
 
 const NOT_FINITE: &str = "it holds NaN or Inf, which quantizing would hide; `narrowcast scan` shows where";
 
-pub fn steps<'a>(weights: &[Decision<'a>], format: &'a Format) -> Vec<Step<'a>> {
+pub fn assignments<'a>(weights: &[Decision<'a>], format: &'a Format) -> Vec<Assignment<'a>> {
     let key = |weight: &'a Values<'a>| fusion(weight.spec().layer_and_leaf().0);
     let mut families: HashMap<_, Family<'a>> = HashMap::new();
     for &(weight, _) in weights.iter().filter(|_| format.name == SchemeName::Nvfp4) {
         families.entry(key(weight)).or_default().members.push(weight);
     }
     let families: HashMap<_, _> = families.into_iter().map(|(key, family)| (key, Arc::new(family))).collect();
-    let step = |&(weight, reason): &Decision<'a>| {
-        Step::new(Quantize { weight, format, family: families.get(&key(weight)).cloned() }, reason)
+    let assignment = |&(weight, reason): &Decision<'a>| {
+        Assignment::new(Quantize { weight, format, family: families.get(&key(weight)).cloned() }, reason)
     };
-    weights.iter().map(step).collect()
+    weights.iter().map(assignment).collect()
 }
 
 /// Weights that servers fuse, and that therefore share NVFP4's scale for the tensor.
@@ -83,7 +83,7 @@ impl Task for Quantize<'_> {
 
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {
         let Spec { dtype, ref shape, .. } = *self.weight.spec();
-        let (scheme, grid, block) = (self.format.scheme(dtype), Grid::of(shape), self.format.block());
+        let (scheme, grid, block) = (self.format.scheme(dtype), Stack::of(shape), self.format.block());
         let regions = [
             outputs[0].seen_as(scheme.element, grid),
             outputs[1].seen_as(scheme.scale_dtype, grid.in_blocks(block)),

@@ -75,7 +75,11 @@ pub fn run(arguments: &arguments::Scan, workers: &Workers) -> Result<Verdict> {
 fn scan<'a>(report: &mut Report<'a>, model: &'a Model, workers: &Workers, bar: &ProgressBar) -> Result<()> {
     let quantized = recognise(model)?;
     // Codes and scales are often stored as plain bytes, in which no NaN would show.
-    let parts = quantized.weights.values().flatten().flat_map(|weight| [weight.codes, weight.scales]);
+    let parts = quantized
+        .weights
+        .values()
+        .flatten()
+        .flat_map(|weight| [(weight.codes.0, weight.codes.1.dtype())].into_iter().chain(weight.scales));
     let true_types: BTreeMap<&str, DType> = parts.map(|(part, dtype)| (&*part.spec.name, dtype)).collect();
     let weight_of = |name: &str| quantized.weights.get(name).and_then(|weight| weight.as_ref().ok());
     let survey = |(name, tensor): (&'a String, &Tensor)| {
@@ -105,15 +109,15 @@ fn scan<'a>(report: &mut Report<'a>, model: &'a Model, workers: &Workers, bar: &
             report.problem(Finding::new(kind, name, format!("{}, the first at {index:?}", damage(elements))));
         } else if let Some((weight, values)) = weight_of(name).zip(values.as_ref()) {
             // A scale that is not finite is reported itself, and not again through its weight.
-            let scales = stats_of(weight.scales.0);
-            if not_finite(values) > 0 && not_finite(scales) == 0 {
+            let scales = weight.scales.map(|(part, _)| (stats_of(part), part));
+            if not_finite(values) > 0 && scales.is_none_or(|(stats, _)| not_finite(stats) == 0) {
                 report.problem(Finding::new(
                     Kind::NonFinite,
                     name,
                     format!("under its scales it gives {}", damage(values)),
                 ));
             }
-            if quantized.declared.unknown_or_doubt().is_none() {
+            if let Some(scales) = scales.filter(|_| quantized.declared.unknown_or_doubt().is_none()) {
                 check_scales(report, weight, scales, workers)?;
             }
         }
@@ -132,7 +136,7 @@ fn scan<'a>(report: &mut Report<'a>, model: &'a Model, workers: &Workers, bar: &
 fn check_scales<'a>(
     report: &mut Report<'a>,
     weight: &Weight<'a>,
-    scales: &Stats,
+    (scales, stored): (&Stats, &'a Tensor),
     workers: &Workers,
 ) -> Result<()> {
     let whole = match weight.tensor_scale {
@@ -140,13 +144,13 @@ fn check_scales<'a>(
         TensorScale::None => None,
     };
     let mut has_reported_zero = false;
-    for (least, part) in whole.into_iter().chain(scales.min.map(|least| (least, weight.scales.0))) {
+    for (least, part) in whole.into_iter().chain(scales.min.map(|least| (least, stored))) {
         let name = &*part.spec.name;
         if least < 0.0 {
             let finding =
                 Finding::new(Kind::NegativeScale, name, format!("it has a negative scale, {least:.3e}"));
             // Some tools give integer codes a negative scale on purpose, so as to use the most negative code.
-            if weight.codes.1.is_float() { report.problem(finding) } else { report.warning(finding) }
+            if weight.codes.1.dtype().is_float() { report.problem(finding) } else { report.warning(finding) }
         }
         if least <= 0.0 && !has_reported_zero {
             let erased = survey::erased_codes(workers, weight)?;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use narrowcast::{CastOptions, DType, ReduceOptions, Stats, TensorView};
-use narrowcast_checkpoint::files::pieces::{Cutter, Grid, Piece};
+use narrowcast_checkpoint::files::pieces::{Cutter, Piece, Stack};
 use narrowcast_checkpoint::files::tensor::Tensor;
 use narrowcast_checkpoint::layouts::weight::{Weight, flip_int4_offset};
 
@@ -22,7 +22,7 @@ fn each_piece<T: Default + Send>(
     merge: impl Fn(T, T) -> T + Sync,
 ) -> Result<T> {
     let len = tensor.spec.len() * tensor.spec.dtype.bits() / dtype.bits();
-    let region = tensor.open(dtype, Grid::flat(len))?;
+    let region = tensor.open(dtype, Stack::flat(len))?;
     workers.each_piece(
         &Cutter::flat(len),
         |piece, buffers| {
@@ -72,7 +72,12 @@ pub fn values(workers: &Workers, weight: &Weight<'_>) -> Result<Stats> {
 /// How many codes are not zero and yet give a value that is.
 pub fn erased_codes(workers: &Workers, weight: &Weight<'_>) -> Result<usize> {
     let (context, add) = (&workers.context, |a, b| a + b);
-    let codes = each_piece(workers, weight.codes, |_, codes, spare| zeros(context, &codes, spare), add)?;
+    let codes = each_piece(
+        workers,
+        (weight.codes.0, weight.codes.1.dtype()),
+        |_, codes, spare| zeros(context, &codes, spare),
+        add,
+    )?;
     let values = workers.each_dequantized_piece(
         weight,
         Cutter::new,

@@ -11,7 +11,7 @@ use narrowcast_types::{Matrices, Output, Rows, Sink, Spacing};
 
 use super::plan::{Axis, points};
 use super::{Reducer, fill_with_identity};
-use crate::engine::gather::Strided;
+use crate::engine::strided::Strided;
 use crate::engine::{Axes, TILE, Tile};
 
 /// A block is `step` indices of the axis `axis`, and all of the axes inside it.

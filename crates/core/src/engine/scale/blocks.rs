@@ -12,7 +12,7 @@ use narrowcast_types::{
 };
 
 use super::factors::HELD;
-use super::{DIRECT_RUN, Grid, Scale, Scaling, Stored, Walker, streams_well};
+use super::{DIRECT_RUN, Grid, Scale, Scaling, Stored, TensorScale, Walker, streams_well};
 use crate::engine::reduce::Reduce;
 use crate::engine::window::Window;
 use crate::engine::{Engine, Tile};
@@ -306,7 +306,13 @@ impl BlockQuantize<'_> {
     }
 
     pub(super) fn stored<'a>(self, scales: &'a TensorView<'a>, first: usize) -> Stored<'a> {
-        Stored { scales, zeros: None, first, precision: DType::F32, tensor_scale: self.tensor_scale }
+        Stored {
+            scales,
+            zeros: None,
+            first,
+            precision: DType::F32,
+            tensor_scale: self.tensor_scale.map(TensorScale::Times),
+        }
     }
 
     pub(super) fn scale_storage(self) -> Storage {

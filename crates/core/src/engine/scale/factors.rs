@@ -22,8 +22,15 @@ pub struct Stored<'a> {
     pub first: usize,
     /// The type that scales are rounded to on their way to f32.
     pub precision: DType,
-    /// A factor for all scales, which are then codes of a byte.
-    pub tensor_scale: Option<f32>,
+    /// With one, the scales are codes of a byte.
+    pub tensor_scale: Option<TensorScale>,
+}
+
+/// What the two-level rule does to all scales. Dividing gives other bits than multiplying by the reciprocal.
+#[derive(Clone, Copy)]
+pub enum TensorScale {
+    Times(f32),
+    Over(f32),
 }
 
 /// Scales, and then zero points.
@@ -108,14 +115,20 @@ impl Decoded {
             read(stored_zeros, (zeros, WIDE));
         }
         let is_rounded = stored.precision != DType::F32 && stored.precision != stored.scales.dtype();
-        if !is_rounded && stored.tensor_scale.is_none() {
-            return read(stored.scales, (scales, WIDE));
+        let factor =
+            if let Some(TensorScale::Times(factor)) = stored.tensor_scale { Some(factor) } else { None };
+        if !is_rounded && factor.is_none() {
+            read(stored.scales, (scales, WIDE));
+            if let Some(TensorScale::Over(divisor)) = stored.tensor_scale {
+                self.planes.0[0][..count].iter_mut().for_each(|scale| *scale /= divisor);
+            }
+            return;
         }
         let from = if is_rounded { Storage::onnx(stored.precision) } else { stored.scales.storage };
         let staged = &mut Tile::new().0[..from.bytes(count)];
         read(stored.scales, (Output::new(staged), from));
         let run = Run { src: staged, from, dst: scales, to: WIDE, count };
-        match stored.tensor_scale {
+        match factor {
             Some(scale) => backend.dequantize(
                 run,
                 Factors { scales: &[scale], zeros: None, group: HELD },

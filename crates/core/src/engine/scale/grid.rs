@@ -55,6 +55,11 @@ impl Grid {
         Self::new(1, [1, len], [1, len])
     }
 
+    /// So many tensors with this grid, end to end.
+    pub fn repeated(self, count: usize) -> Self {
+        Self::new(self.matrices * count, [self.rows, self.cols], [self.block_rows, self.block_cols])
+    }
+
     pub fn blocks(&self) -> usize {
         self.matrices * self.down * self.across
     }

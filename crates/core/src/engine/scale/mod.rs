@@ -14,8 +14,8 @@ use narrowcast_dispatch::{Backend, LookupTables, Traffic, conversion};
 use narrowcast_types::{Encoding, Factors, Output, RandomBits, Run, Storage};
 
 pub use self::blocks::BlockQuantize;
-pub use self::factors::Stored;
 use self::factors::{Decoded, Expanded, HELD};
+pub use self::factors::{Stored, TensorScale};
 pub use self::grid::Grid;
 use self::grid::Place;
 use self::lookup::Lookup;
@@ -158,7 +158,7 @@ fn streams_well(run: &Run<'_, '_>) -> bool {
 }
 
 /// What a run is scaled by.
-enum Under<'a> {
+enum ScaleSource<'a> {
     /// With whether a code may overflow under them.
     Factors(Factors<'a>, bool),
     Tables(&'a LookupTables, &'a [u8]),
@@ -209,30 +209,30 @@ impl<'a, 'x> Walker<'a, 'x> {
                 |count: usize| if count < range.len() { count - count % quantum } else { range.len() };
             let spans_groups = is_grouped && offset == 0;
             let reach = on_a_byte(if spans_groups { rest_of_row } else { rest_of_row.min(width - offset) });
-            let (under, count) = if is_direct && reach > 0 {
+            let (source, count) = if is_direct && reach > 0 {
                 let blocks = block..block + reach.div_ceil(width);
                 let covered = |groups: usize| on_a_byte(reach.min(groups.saturating_mul(width)));
                 match lookup.as_mut().and_then(|lookup| lookup.get(stored, &mut self.decoded, &blocks)) {
-                    Some((tables, keys)) => (Under::Tables(tables, keys), covered(keys.len())),
+                    Some((tables, keys)) => (ScaleSource::Tables(tables, keys), covered(keys.len())),
                     None => {
                         let (factors, may_overflow) = self.decoded.get_watched(stored, blocks, width);
-                        (Under::Factors(factors, may_overflow), covered(factors.scales.len()))
+                        (ScaleSource::Factors(factors, may_overflow), covered(factors.scales.len()))
                     }
                 }
             } else {
                 let count = range.len().min(if is_direct { quantum } else { expansion });
                 let expanded = self.expanded.get_or_insert_with(Expanded::new);
                 let factors = expanded.get(grid, stored, &mut self.decoded, range.start..range.start + count);
-                (Under::Factors(factors, self.decoded.has_reached_limit()), count)
+                (ScaleSource::Factors(factors, self.decoded.has_reached_limit()), count)
             };
             let (src, count) = self.x.show(range.start..range.start + count);
             let run = Run { src, from, dst: out.take_front(to.bytes(count)), to, count };
             let traffic = if streams_well(&run) { traffic } else { &cached };
             let (backend, op) = (self.backend, self.op);
-            match under {
-                Under::Tables(tables, keys) => tables.dequantize(run, keys, width, traffic),
-                Under::Factors(factors, false) => op.apply(backend, run, factors, range.start, traffic),
-                Under::Factors(factors, true) => {
+            match source {
+                ScaleSource::Tables(tables, keys) => tables.dequantize(run, keys, width, traffic),
+                ScaleSource::Factors(factors, false) => op.apply(backend, run, factors, range.start, traffic),
+                ScaleSource::Factors(factors, true) => {
                     backend.keeping_finite(run, factors, &mut |run, factors, offset| {
                         op.apply(backend, run, factors, range.start + offset, &cached);
                     })

@@ -9,9 +9,9 @@ use narrowcast_types::{Output, Storage};
 use super::lines::{Lines, Picker, Picks};
 use super::write_indices;
 use crate::engine::Engine;
-use crate::engine::gather::Strided;
 use crate::engine::parallel::stretches;
 use crate::engine::runs::Axis;
+use crate::engine::strided::Strided;
 use crate::fill::Job;
 use crate::{Result, TensorView, TensorViewMut};
 

@@ -7,8 +7,8 @@ use narrowcast_types::{Output, Storage};
 
 use super::write_indices;
 use crate::engine::Engine;
-use crate::engine::gather::Strided;
 use crate::engine::parallel::Workers;
+use crate::engine::strided::Strided;
 use crate::{Result, TensorView, allocate};
 
 /// Elements from which a contiguous run is worth calls of its own.

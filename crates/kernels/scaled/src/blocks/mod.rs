@@ -7,7 +7,7 @@
 mod codes;
 mod errors;
 mod maxima;
-mod scales;
+pub(crate) mod scales;
 mod values;
 
 use narrowcast_simd::codecs::Step;

@@ -17,7 +17,6 @@ pub type ScalesKernel = fn(&mut [f32], &Rule, Output<'_>);
 #[derive(Clone, Copy, Debug)]
 pub struct Rule {
     stored: DType,
-    /// The largest code's value, or half the range of integer codes.
     reach: f32,
     /// For an MX rule, what to add to the bits of a magnitude so that its exponent carries where the rule goes up.
     nudge: u32,
@@ -38,8 +37,9 @@ impl Rule {
     }
 }
 
+/// The largest code's value, or half the range of integer codes.
 #[inline]
-fn reach(element: DType) -> f32 {
+pub fn reach(element: DType) -> f32 {
     let Kind::Float(format) = Kind::of(element) else { return (1 << (element.bits() - 1)) as f32 - 0.5 };
     let rebiased =
         format.max_finite() as u32 + (((SINGLE.bias - format.bias) as u32) << format.mantissa_bits);

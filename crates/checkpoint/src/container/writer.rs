@@ -1,0 +1,57 @@
+//! Writes a file whose every offset is known beforehand, so that any thread can fill any tensor.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use sync_file::{SyncFile, WriteAt};
+
+use super::safetensors;
+use crate::Metadata;
+use crate::files::input::starts_with;
+use crate::files::pieces::Stack;
+use crate::files::tensor::{Region, Spec};
+
+/// All of a file but the elements of its tensors.
+pub struct Outline {
+    header: Vec<u8>,
+    /// Each with its offset.
+    tensors: Vec<(Spec, u64)>,
+}
+
+impl Outline {
+    pub fn new(metadata: &Metadata, specs: Vec<Spec>) -> Result<Self> {
+        let (header, offsets) = safetensors::write(metadata, &specs)?;
+        Ok(Self { header, tensors: specs.into_iter().zip(offsets).collect() })
+    }
+
+    pub fn byte_len(&self) -> u64 {
+        self.tensors
+            .iter()
+            .map(|(spec, offset)| offset + spec.byte_len())
+            .fold(self.header.len() as u64, u64::max)
+    }
+
+    /// Whether that file has the very same tensors and metadata.
+    pub fn describes(&self, path: &Path) -> bool {
+        starts_with(path, &self.header)
+    }
+
+    /// Has `fill` write a region for each tensor, which is one row. `path` is what messages call the file.
+    pub fn write<'p, T>(
+        &self,
+        file: &File,
+        path: &'p Path,
+        fill: impl FnOnce(&mut (dyn Iterator<Item = Region<'p>> + Send)) -> Result<T>,
+    ) -> Result<T> {
+        let cannot_write = || format!("cannot write {}", path.display());
+        let file = SyncFile::from(file.try_clone().with_context(cannot_write)?);
+        let result = fill(&mut self.tensors.iter().map(|&(ref spec, offset)| {
+            let (dtype, grid) = (spec.dtype, Stack::flat(spec.len()));
+            Region { file: file.clone(), path, offset, dtype, grid, column_pitch: None }
+        }))?;
+        // Until it has its header, no loader takes the file for whole.
+        file.write_all_at(&self.header, 0).with_context(cannot_write)?;
+        Ok(result)
+    }
+}

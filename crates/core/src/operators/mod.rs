@@ -1,0 +1,83 @@
+//! The operators, by family. Each function here is also at the root of the crate, and is a method of
+//! [`Context`](crate::Context).
+
+#[cfg(feature = "cast")]
+pub mod cast;
+#[cfg(feature = "gguf")]
+pub mod gguf;
+#[cfg(feature = "quantize")]
+pub mod linear;
+#[cfg(feature = "predicates")]
+pub mod predicates;
+#[cfg(feature = "quantize")]
+pub mod quantize;
+#[cfg(feature = "reduce")]
+pub mod reduce;
+#[cfg(feature = "select")]
+pub mod select;
+#[cfg(feature = "split")]
+pub mod split;
+#[cfg(feature = "stats")]
+pub mod stats;
+#[cfg(feature = "stochastic")]
+pub mod stochastic;
+
+use narrowcast_dispatch::Elementwise;
+use narrowcast_types::Storage;
+
+use crate::engine::Map;
+use crate::{DType, Error, Result, ScopedContext, TensorView};
+
+/// A tensor's type and shape.
+type Described<'a> = (DType, &'a [usize]);
+
+#[inline]
+fn require(supported: bool, operation: &'static str, dtype: DType, expected: &'static str) -> Result<()> {
+    if supported { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
+}
+
+/// The types of [`is_value`], for messages.
+const VALUES: &str = "float32, float16 or bfloat16";
+
+/// Whether codes can be made from this type, and turned back into it.
+fn is_value(dtype: DType) -> bool {
+    narrowcast_types::value_type_index(dtype).is_some()
+}
+
+fn expect_scale_shape(
+    what: &'static str,
+    expected: &[usize],
+    actual: &[usize],
+    reason: &'static str,
+) -> Result<()> {
+    if expected == actual {
+        return Ok(());
+    }
+    Err(Error::ScaleShapeMismatch { what, expected: expected.into(), actual: actual.into(), reason })
+}
+
+impl ScopedContext<'_> {
+    /// Calls `work` on `x`, or on an unpacked copy if it is packed.
+    #[inline]
+    fn with_unpacked<R>(
+        &self,
+        x: &TensorView<'_>,
+        work: impl FnOnce(&TensorView<'_>) -> Result<R>,
+    ) -> Result<R> {
+        if !x.is_packed() {
+            return work(x);
+        }
+        let job = Map { op: Elementwise::normalize(x.dtype()), x };
+        work(&self.run_into_tensor(&job, Storage::unpacked(x.dtype()), x.shape())?.try_view()?)
+    }
+
+    /// Calls `work` on the bytes of `x`, or on those of a copy if it is not contiguous.
+    fn with_bytes<R>(&self, x: &TensorView<'_>, work: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
+        match x.contiguous_bytes() {
+            Some(bytes) => work(bytes),
+            None => work(
+                self.run_into_tensor(&Map { op: Elementwise::COPY, x }, x.storage, x.shape())?.as_bytes(),
+            ),
+        }
+    }
+}
