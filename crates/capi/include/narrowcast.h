@@ -24,6 +24,7 @@
 #define NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_quantize_linear_options), 1, 0, 0, 0, 1}
 #define NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_dequantize_linear_options), 1, 0, 0}
 #define NARROWCAST_QUANTIZE_OPTIONS_INIT {sizeof(narrowcast_quantize_options), 0, 0, 0, 0}
+#define NARROWCAST_QUANTIZED_INIT {sizeof(narrowcast_quantized), NULL, NULL, NULL, 1, 0}
 #define NARROWCAST_SCHEME_INIT {sizeof(narrowcast_scheme), NARROWCAST_FLOAT8E4M3FN, 0, 0, 0, NARROWCAST_FLOAT, 0, 0, 0}
 
 // The most axes that a tensor can have.
@@ -134,6 +135,8 @@ typedef enum narrowcast_scale_rule {
   NARROWCAST_SCALE_TWO_LEVEL = 5,
   // For groups of NVFP4 or int4: the scale with the least squared error, among a few beside the usual one.
   NARROWCAST_SCALE_SEARCH = 6,
+  // As ggml does. `element` is then a `narrowcast_gguf_format`, and the other fields do not count.
+  NARROWCAST_SCALE_GGUF = 7,
 } narrowcast_scale_rule;
 
 // GGUF's block formats, by their numbers in `ggml_type`.
@@ -151,6 +154,7 @@ typedef enum narrowcast_gguf_format {
   NARROWCAST_GGUF_IQ4_NL = 20,
   NARROWCAST_GGUF_IQ4_XS = 23,
   NARROWCAST_GGUF_MXFP4 = 39,
+  NARROWCAST_GGUF_NVFP4 = 40,
 } narrowcast_gguf_format;
 
 // How operators run: the backend, checked mode and threads. Any number of threads may run operators on
@@ -359,6 +363,22 @@ typedef struct narrowcast_quantize_options {
   double tensor_scale;
 } narrowcast_quantize_options;
 
+// A quantized tensor of any scheme. It only points to its parts. Start from `NARROWCAST_QUANTIZED_INIT`.
+typedef struct narrowcast_quantized {
+  // The size of this struct in the caller's header.
+  size_t struct_size;
+  // How the parts fit together.
+  const struct narrowcast_scheme *scheme;
+  // A code for each element. In a GGUF format they are `NARROWCAST_UINT8`, with the bytes of a row as the last axis.
+  const struct narrowcast_tensor *codes;
+  // A scale for each block. In a GGUF format it may be null.
+  const struct narrowcast_tensor *scales;
+  // NVFP4's factor of all the scales. It is 1 for the other schemes.
+  float tensor_scale;
+  // 0; or in place of that factor, what the scales are divided by: the `weight_global_scale` of compressed-tensors.
+  float global_scale;
+} narrowcast_quantized;
+
 // The NaNs, the infinities and the finite range of a float tensor.
 typedef struct narrowcast_statistics {
   // How many elements are NaN.
@@ -547,7 +567,7 @@ enum narrowcast_status narrowcast_infer_dequantize_linear(const struct narrowcas
                                                           const struct narrowcast_dequantize_linear_options *options,
                                                           struct narrowcast_spec *result);
 
-// The codes and the scales of block quantization. Dequantizing gives the shape of the codes.
+// The codes and the scales of block quantization.
 enum narrowcast_status narrowcast_infer_quantize(const struct narrowcast_tensor *x,
                                                  const struct narrowcast_scheme *scheme,
                                                  struct narrowcast_spec *codes,
@@ -561,6 +581,29 @@ enum narrowcast_status narrowcast_infer_split_to_sequence(const struct narrowcas
                                                           struct narrowcast_spec *parts,
                                                           size_t capacity,
                                                           size_t *count);
+
+// QuantizeLinear: `out` has the shape of `x`. `zero_point` may be null.
+enum narrowcast_status narrowcast_quantize_linear(const struct narrowcast_context *context,
+                                                  const struct narrowcast_tensor *x,
+                                                  const struct narrowcast_tensor *scale,
+                                                  const struct narrowcast_tensor *zero_point,
+                                                  const struct narrowcast_quantize_linear_options *options,
+                                                  const struct narrowcast_output *out);
+
+// DequantizeLinear: `out` has the shape of `x`. `zero_point` may be null.
+enum narrowcast_status narrowcast_dequantize_linear(const struct narrowcast_context *context,
+                                                    const struct narrowcast_tensor *x,
+                                                    const struct narrowcast_tensor *scale,
+                                                    const struct narrowcast_tensor *zero_point,
+                                                    const struct narrowcast_dequantize_linear_options *options,
+                                                    const struct narrowcast_output *out);
+
+// DynamicQuantizeLinear: `out` is `NARROWCAST_UINT8`, with the shape of `x`. It also sets `scale` and `zero_point`.
+enum narrowcast_status narrowcast_dynamic_quantize_linear(const struct narrowcast_context *context,
+                                                          const struct narrowcast_tensor *x,
+                                                          const struct narrowcast_output *out,
+                                                          float *scale,
+                                                          uint8_t *zero_point);
 
 // Cast and CastLike: casts `x` to the type of `out`, which has its shape.
 enum narrowcast_status narrowcast_cast(const struct narrowcast_context *context,
@@ -672,31 +715,9 @@ enum narrowcast_status narrowcast_dequantize_rows(const struct narrowcast_quanti
                                                   void *values,
                                                   size_t values_size);
 
-// QuantizeLinear: `out` has the shape of `x`. `zero_point` may be null.
-enum narrowcast_status narrowcast_quantize_linear(const struct narrowcast_context *context,
-                                                  const struct narrowcast_tensor *x,
-                                                  const struct narrowcast_tensor *scale,
-                                                  const struct narrowcast_tensor *zero_point,
-                                                  const struct narrowcast_quantize_linear_options *options,
-                                                  const struct narrowcast_output *out);
-
-// DequantizeLinear: `out` has the shape of `x`. `zero_point` may be null.
-enum narrowcast_status narrowcast_dequantize_linear(const struct narrowcast_context *context,
-                                                    const struct narrowcast_tensor *x,
-                                                    const struct narrowcast_tensor *scale,
-                                                    const struct narrowcast_tensor *zero_point,
-                                                    const struct narrowcast_dequantize_linear_options *options,
-                                                    const struct narrowcast_output *out);
-
-// DynamicQuantizeLinear: `out` is `NARROWCAST_UINT8`, with the shape of `x`. It also sets `scale` and `zero_point`.
-enum narrowcast_status narrowcast_dynamic_quantize_linear(const struct narrowcast_context *context,
-                                                          const struct narrowcast_tensor *x,
-                                                          const struct narrowcast_output *out,
-                                                          float *scale,
-                                                          uint8_t *zero_point);
-
 // Finds a scale for each block of `x`, and the nearest code for each element. The outputs are as inference
 // gives them. `tensor_scale` gets NVFP4's factor of all the scales; for other schemes it gets 1, or may be null.
+// A GGUF format has no scales apart from its codes, so there `scales` may be null.
 enum narrowcast_status narrowcast_quantize(const struct narrowcast_context *context,
                                            const struct narrowcast_tensor *x,
                                            const struct narrowcast_scheme *scheme,
@@ -704,6 +725,26 @@ enum narrowcast_status narrowcast_quantize(const struct narrowcast_context *cont
                                            const struct narrowcast_output *codes,
                                            const struct narrowcast_output *scales,
                                            float *tensor_scale);
+
+// Like `narrowcast_quantize`. `importance` is null; or for a GGUF format, a float for each column that says how much the
+// error there matters.
+enum narrowcast_status narrowcast_quantize_weighted(const struct narrowcast_context *context,
+                                                    const struct narrowcast_tensor *x,
+                                                    const struct narrowcast_scheme *scheme,
+                                                    const struct narrowcast_quantize_options *options,
+                                                    const struct narrowcast_tensor *importance,
+                                                    const struct narrowcast_output *codes,
+                                                    const struct narrowcast_output *scales,
+                                                    float *tensor_scale);
+
+// The values that quantizing and then dequantizing would give. `out` has the type and the shape of `x`, and the other
+// arguments are those of `narrowcast_quantize_weighted`.
+enum narrowcast_status narrowcast_fake_quantize(const struct narrowcast_context *context,
+                                                const struct narrowcast_tensor *x,
+                                                const struct narrowcast_scheme *scheme,
+                                                const struct narrowcast_quantize_options *options,
+                                                const struct narrowcast_tensor *importance,
+                                                const struct narrowcast_output *out);
 
 // Like `narrowcast_quantize`, with the same scales, but it rounds as `narrowcast_cast_stochastic` does.
 enum narrowcast_status narrowcast_quantize_stochastic(const struct narrowcast_context *context,
@@ -716,8 +757,12 @@ enum narrowcast_status narrowcast_quantize_stochastic(const struct narrowcast_co
                                                       const struct narrowcast_output *scales,
                                                       float *tensor_scale);
 
-// The values of what `narrowcast_quantize` gave, in the type of `out`, which has the shape of `codes`.
-// `tensor_scale` is 1 for a scheme that has none.
+// The values of `q`, in the type of `out`, which has the shape that inference gives.
+enum narrowcast_status narrowcast_dequantize_tensor(const struct narrowcast_context *context,
+                                                    const struct narrowcast_quantized *q,
+                                                    const struct narrowcast_output *out);
+
+// `narrowcast_dequantize_tensor` of a `narrowcast_quantized` that has these fields.
 enum narrowcast_status narrowcast_dequantize(const struct narrowcast_context *context,
                                              const struct narrowcast_scheme *scheme,
                                              const struct narrowcast_tensor *codes,
@@ -725,8 +770,44 @@ enum narrowcast_status narrowcast_dequantize(const struct narrowcast_context *co
                                              float tensor_scale,
                                              const struct narrowcast_output *out);
 
+// The values of `q` in the `narrowcast_dtype` `to`, which gives its shape and its length. Unless `nbytes` is null, it
+// gets the bytes of the codes and the scales.
+enum narrowcast_status narrowcast_infer_dequantize_tensor(const struct narrowcast_quantized *q,
+                                                          int32_t to,
+                                                          struct narrowcast_spec *result,
+                                                          size_t *nbytes);
+
+// Dequantizes the rows of `q` that the integers `ids` name, to the type of `out`. A negative one counts from the end.
+enum narrowcast_status narrowcast_gather(const struct narrowcast_context *context,
+                                         const struct narrowcast_quantized *q,
+                                         const struct narrowcast_tensor *ids,
+                                         const struct narrowcast_output *out);
+
+// Those rows in the `narrowcast_dtype` `to`. They have the shape of `ids`, followed by that of a row.
+enum narrowcast_status narrowcast_infer_gather(const struct narrowcast_quantized *q,
+                                               const struct narrowcast_tensor *ids,
+                                               int32_t to,
+                                               struct narrowcast_spec *result);
+
+// Joins `count` quantized parts into `codes` and `scales`, which are as inference gives them. A join that would change a
+// value is an error. The result has the parts' own `tensor_scale` and `global_scale`.
+enum narrowcast_status narrowcast_concat_quantized(const struct narrowcast_context *context,
+                                                   const struct narrowcast_quantized *parts,
+                                                   size_t count,
+                                                   const struct narrowcast_concat_options *options,
+                                                   const struct narrowcast_output *codes,
+                                                   const struct narrowcast_output *scales);
+
+// The scheme, the codes and the scales of that result. `scheme` has been initialised.
+enum narrowcast_status narrowcast_infer_concat_quantized(const struct narrowcast_quantized *parts,
+                                                         size_t count,
+                                                         const struct narrowcast_concat_options *options,
+                                                         struct narrowcast_scheme *scheme,
+                                                         struct narrowcast_spec *codes,
+                                                         struct narrowcast_spec *scales);
+
 // Sets `scheme`, which has been initialised, to the one called fp8-tensor, fp8-row, fp8-block, int8-row,
-// int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4.
+// int4-group, mxfp8, mxfp8-e5m2, mxfp6, mxfp6-e3m2, mxfp4 or nvfp4; or to a GGUF format, such as gguf:q4_k.
 enum narrowcast_status narrowcast_scheme_named(const char *name, struct narrowcast_scheme *scheme);
 
 // ArgMax: `out` is as inference gives it. Its type is any integer of 8 to 64 bits that holds the indices.

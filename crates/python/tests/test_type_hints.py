@@ -1,5 +1,6 @@
 """What mypy makes of a user's program."""
 
+import re
 import subprocess
 import sys
 from typing import get_args
@@ -64,8 +65,16 @@ def test_results_have_types_and_misspellings_are_refused(tmp_path):
 def test_the_hints_have_the_names_that_the_library_lists(argument, names):
     with pytest.raises(ValueError, match="expected") as error:
         nc.Scheme(**{"base": "nvfp4", argument: "?"})
-    words = str(error.value).partition("expected")[2].replace(",", " ").replace(";", " ").split()
-    assert set(words) - {"or", "for", "MX"} == set(get_args(names))
+    listed = str(error.value).partition("expected")[2].partition("a GGUF format")[0]
+    words = set(listed.replace(",", " ").replace(";", " ").split()) - {"or", "for", "MX"}
+    assert words == {name for name in get_args(names) if not name.startswith("gguf:")}
+
+
+def test_the_hints_have_the_formats_of_gguf():
+    with pytest.raises(ValueError, match="expected") as error:
+        nc.Scheme("gguf:?")
+    listed = set(re.findall(r"\w*\d\w*", str(error.value).partition("expected")[2].lower()))
+    assert {f"gguf:{name}" for name in listed} == {name for name in get_args(nc.SchemeName) if ":" in name}
 
 
 def test_the_hints_have_the_sub_byte_types():

@@ -11,8 +11,8 @@ fn place_with(format: GgufFormat, damage: impl Fn(&mut [u8])) -> (Place, Vec<u8>
     let (place, x) = (Place::new(), random_bf16(&[2, 256 * 700], 1));
     let blocks = narrowcast::quantize_gguf(&x.as_bf16(), format, None).unwrap();
     let mut stored = filled(Dtype::U8, blocks.shape(), 0);
-    stored.bytes = blocks.as_bytes().into();
-    damage(&mut stored.bytes);
+    stored.2 = blocks.as_bytes().into();
+    damage(&mut stored.2);
     let note = format!(r#"{{"up.weight": "{format}", "up.bias": "{format}"}}"#);
     let tensors = parts([("up.weight", stored), ("up.bias", floats(&[1], &[0.5]))]);
     place.save_with("in.safetensors", &tensors, ("narrowcast_blocks", &note));
@@ -26,7 +26,7 @@ fn the_command_reads_them_and_a_cast_keeps_them() {
         place.says("scan in.safetensors", 0, &["0 problems", "1 quantized weight"]);
         place.run("cast --to bf16 in.safetensors cast.safetensors", 0);
         place.run("dequantize --to f32 cast.safetensors out.safetensors", 0);
-        assert!(place.load("out.safetensors")["up.weight"].bytes == values, "{format}");
+        assert!(place.load("out.safetensors")["up.weight"].2 == values, "{format}");
         let report = place.report("diff in.safetensors out.safetensors", 0);
         assert!(report.to_string().contains(format.name()), "{report}");
     }
