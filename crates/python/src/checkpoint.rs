@@ -128,6 +128,8 @@ fn os_error(cause: &io::Error, message: String) -> PyErr {
         // On Windows it is the system's own number, which comes fourth.
         Some(number) if cfg!(windows) => PyOSError::new_err((0, message, None::<&str>, number)),
         Some(number) => PyOSError::new_err((number, message)),
+        // We find a folder in the way before the system does. EISDIR is 21 on every system.
+        None if cause.kind() == io::ErrorKind::IsADirectory => PyOSError::new_err((21, message)),
         None => io::Error::new(cause.kind(), message).into(),
     }
 }

@@ -28,8 +28,7 @@ pub fn target(path: &Path) -> io::Result<PathBuf> {
 pub fn old_file(path: &Path) -> io::Result<Option<Metadata>> {
     match fs::metadata(path) {
         Ok(old) if old.is_file() => Ok(Some(old)),
-        // Opening it gives the system's own error, with its number.
-        Ok(old) if old.is_dir() => File::options().write(true).open(path).map(|_| Some(old)),
+        Ok(old) if old.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder")),
         Ok(_) => Err(io::Error::other("it is not a regular file")),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
