@@ -114,7 +114,7 @@ fn other_tests_and_reductions(criterion: &mut Criterion, size: &str, count: usiz
         case("stats", U64, &[6]).bench(criterion, None, |context, x, outs| {
             context.cast_into(&context.stats(x)?.to_words()[..].into(), CastOptions::new(), &mut outs[0])
         });
-        case("difference of halves", U64, &[4]).bench(criterion, None, |context, x, outs| {
+        case("difference of halves", U64, &[8]).bench(criterion, None, |context, x, outs| {
             let found =
                 context.difference(&x.slice_axis(0, 0..count / 2)?, &x.slice_axis(0, count / 2..count)?)?;
             context.cast_into(&found.to_words()[..].into(), CastOptions::new(), &mut outs[0])
