@@ -33,7 +33,8 @@ pub fn assignments<'a>(weights: &[Decision<'a>], format: &'a Format) -> Vec<Assi
     for &(weight, _) in weights.iter().filter(|_| format.name == SchemeName::Nvfp4) {
         families.entry(key(weight)).or_default().members.push(weight);
     }
-    let families: HashMap<_, _> = families.into_iter().map(|(key, family)| (key, Arc::new(family))).collect();
+    let shared = families.into_iter().filter(|(_, family)| family.members.len() > 1);
+    let families: HashMap<_, _> = shared.map(|(key, family)| (key, Arc::new(family))).collect();
     let assignment = |&(weight, reason): &Decision<'a>| {
         Assignment::new(Quantize { weight, format, family: families.get(&key(weight)).cloned() }, reason)
     };
@@ -55,16 +56,20 @@ impl Family<'_> {
         }
         let mut largest = 0f32;
         for member in &self.members {
-            largest =
-                largest.max(Rows::new(workers, member, 0..member.spec().shape[0])?.largest_magnitude()?);
+            largest = largest.max(largest_magnitude(workers, member)?);
         }
         Ok(*self.amax.get_or_init(|| largest))
     }
 }
 
+fn largest_magnitude(workers: &Workers, weight: &Values<'_>) -> Result<f32> {
+    Rows::new(workers, weight, 0..weight.spec().shape[0])?.largest_magnitude()
+}
+
 struct Quantize<'a> {
     weight: &'a Values<'a>,
     format: &'a Format,
+    /// A weight that is fused with no other has none, which saves memory in a model of very many.
     family: Option<Arc<Family<'a>>>,
 }
 
@@ -92,8 +97,11 @@ impl Task for Quantize<'_> {
         if self.format.name == SchemeName::Int4Group {
             outputs[2].write_all(&shape.iter().map(|&len| len as i64).collect::<Vec<_>>())?;
         }
-        if let Some(family) = &self.family {
-            let amax = family.amax(workers)?;
+        if self.format.name == SchemeName::Nvfp4 {
+            let amax = match &self.family {
+                Some(family) => family.amax(workers)?,
+                None => largest_magnitude(workers, self.weight)?,
+            };
             options.tensor_amax = Some(amax);
             outputs[2].write_all(&[tensor_scale(amax, scheme)?.recip()])?;
         }
