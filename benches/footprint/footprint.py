@@ -24,14 +24,14 @@ PROGRAMS = {
     "one_reduction": (150_000, "reduce"),
     "one_arg_max": (500_000, "reduce select"),
     "cast": (1_500_000, "cast"),
-    "predicates": (9_300_000, "predicates"),
-    "reduce": (9_900_000, "reduce"),
-    "select": (9_900_000, "cast reduce select"),
-    "split": (9_400_000, "split"),
-    "stats": (9_900_000, "cast stats"),
-    "stochastic": (9_900_000, "cast stochastic"),
-    "gguf": (9_900_000, "cast gguf stats"),
-    "quantize": (9_900_000, "cast gguf reduce scaled split stats"),
+    "predicates": (450_000, "predicates"),
+    "reduce": (1_300_000, "reduce"),
+    "select": (1_650_000, "cast reduce select"),
+    "split": (600_000, "split"),
+    "stats": (1_350_000, "cast stats"),
+    "stochastic": (650_000, "cast stochastic"),
+    "gguf": (1_200_000, "cast gguf stats"),
+    "quantize": (2_150_000, "cast gguf reduce scaled split stats"),
 }
 BUDGETS = {program: budget for program, (budget, _) in PROGRAMS.items()}
 # The programs that the last release can build too.
