@@ -169,13 +169,14 @@ impl Executor for InTurn {
 /// Runs `operator` in checked mode on every SIMD backend. It may refuse its input, but only as all the others do,
 /// and must not differ from scalar.
 ///
-/// Each backend runs it three times: as it is; as if it were large enough for prefetching and streaming stores;
+/// Each backend runs it as it is; as if it were large enough for streaming stores, under each policy for reading;
 /// and also cut into pieces for threads.
 pub fn on_every_backend<T>(mut operator: impl FnMut(&Context) -> Result<T>) -> Result<T> {
     let contexts = Backend::available().filter(|&backend| backend != Backend::SCALAR).flat_map(|backend| {
         let plain = Context::from(backend).with_checked(true);
         let large = plain.clone().with_size_multiplier(1 << 20);
-        [plain, large.clone(), large.with_executor(Arc::new(InTurn))]
+        let policies = narrowcast::Policy::ALL.map(|policy| large.clone().with_policy(policy));
+        [plain, large.with_executor(Arc::new(InTurn))].into_iter().chain(policies)
     });
     let results = contexts.map(|context| match operator(&context) {
         Err(Error::Mismatch(mismatch)) => panic!("{mismatch}"),

@@ -454,6 +454,11 @@ enum narrowcast_status narrowcast_context_set_checked(struct narrowcast_context 
 // 1 is serial, and 0 is one for each available core. The pool does not survive `fork`.
 enum narrowcast_status narrowcast_context_set_threads(struct narrowcast_context *context, size_t threads);
 
+// Like `narrowcast_context_set_threads`, for runs of short calls. The pool's threads spin for about a millisecond
+// after each call, so that calls from about 8 microseconds can use them. Then they sleep.
+enum narrowcast_status narrowcast_context_set_awake_threads(struct narrowcast_context *context,
+                                                            size_t threads);
+
 // Lets large calls run up to `threads` jobs on the caller's own pool; fewer than 2 is serial.
 // `parallel_for` and `user_data` must
 // stay usable, from any thread that runs operators, until the context is freed or given other threads.

@@ -152,6 +152,17 @@ pub unsafe extern "C" fn narrowcast_context_set_threads(
     unsafe { update(context, |context| Ok(context.with_threads(threads)?)) }
 }
 
+/// Like `narrowcast_context_set_threads`, for runs of short calls. The pool's threads spin for about a millisecond
+/// after each call, so that calls from about 8 microseconds can use them. Then they sleep.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn narrowcast_context_set_awake_threads(
+    context: *mut narrowcast_context,
+    threads: usize,
+) -> narrowcast_status {
+    // SAFETY: the caller passes a context that is not in use.
+    unsafe { update(context, |context| Ok(context.with_awake_threads(threads)?)) }
+}
+
 /// Lets large calls run up to `threads` jobs on the caller's own pool; fewer than 2 is serial.
 /// `parallel_for` and `user_data` must
 /// stay usable, from any thread that runs operators, until the context is freed or given other threads.

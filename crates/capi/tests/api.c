@@ -555,6 +555,8 @@ static void host_float_settings(narrowcast_context *context) {
     OK(narrowcast_context_set_threads(context, 3));
     const narrowcast_output out = {narrow, COUNT * sizeof *narrow, NARROWCAST_FLOAT, 0, 1, DIMS(COUNT)};
     OK(narrowcast_cast(context, &IN(wide, NARROWCAST_DOUBLE, COUNT), NULL, &out));
+    OK(narrowcast_context_set_awake_threads(context, 3));
+    OK(narrowcast_cast(context, &IN(wide, NARROWCAST_DOUBLE, COUNT), NULL, &out));
     CHECK(fegetround() == FE_UPWARD);
 #if defined(__x86_64__)
     CHECK((_mm_getcsr() & 0xFFC0) == settings);

@@ -54,6 +54,8 @@ mod tensor;
 mod text;
 
 pub use half::{bf16, f16};
+#[doc(hidden)]
+pub use narrowcast_dispatch::Policy;
 pub use narrowcast_types::gguf::GgufFormat;
 pub use narrowcast_types::{
     ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Difference, Error,

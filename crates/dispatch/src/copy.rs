@@ -21,7 +21,7 @@ impl Backend {
     #[inline]
     pub fn scatter_rows(self, rows: Rows<'_>, dst: OutputRows<'_>, traffic: &Traffic<'_>) {
         match self.tier {
-            Some(tier) => SCATTER_ROWS.get(tier)(&rows.into(), dst, traffic.reads_ahead()),
+            Some(tier) => SCATTER_ROWS.get(tier)(&rows.into(), dst, traffic.reader()),
             None => narrowcast_scalar::scatter_rows(rows, dst),
         }
     }

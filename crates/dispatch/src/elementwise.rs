@@ -8,7 +8,7 @@ use narrowcast_simd::isa::ByTier;
 use narrowcast_types::{CastOptions, DType, Error, IsInfOptions, Rows, Run, Storage};
 
 use crate::self_test::{COUNT, Trial};
-use crate::{Backend, Traffic, Volume};
+use crate::{Backend, Policy, Traffic, Volume};
 
 /// An operator together with the kernels for its types. Made in a `const`, it links no others.
 #[derive(Clone, Copy, Debug)]
@@ -179,6 +179,8 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
 fn check_one(trial: &Trial<'_>, operator: Elementwise, to: Storage, bytes: usize) -> Result<(), Error> {
     trial.compare(operator.name(), (to, COUNT), &|backend, dst| {
         let run = Run { src: trial.src, from: trial.from, dst, to, count: COUNT };
-        Traffic::scope(Volume { bytes, multiplier: 1 }, |traffic| operator.apply(backend, run, traffic));
+        Traffic::scope(Volume { bytes, multiplier: 1, policy: Policy::of_this_cpu() }, |traffic| {
+            operator.apply(backend, run, traffic)
+        });
     })
 }

@@ -2,14 +2,20 @@
 
 use narrowcast_kernels_gguf::{self as kernels, Unpacked};
 use narrowcast_scalar::gguf as scalar;
-use narrowcast_types::gguf::{GgufFormat, Importance, Layout};
+use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe};
 use narrowcast_types::{DType, Error, Output, Storage, VALUE_TYPES};
 
 use crate::self_test::Trial;
 use crate::{Backend, Traffic};
 
 impl Backend {
-    /// Fills `dst` with the blocks of `src`, which holds finite f32.
+    /// Whether [`quantize_gguf`](Self::quantize_gguf) takes any values by this recipe, and measures them.
+    pub fn measures_gguf(self, recipe: Recipe) -> bool {
+        self.tier.is_some() && matches!(recipe, Recipe::Direct(_))
+    }
+
+    /// Fills `dst` with the blocks of `src`, which holds finite f32. Where it [measures](Self::measures_gguf) them,
+    /// it returns the bits of the largest magnitude.
     pub fn quantize_gguf(
         self,
         format: GgufFormat,
@@ -17,7 +23,7 @@ impl Backend {
         importance: Option<Importance<'_>>,
         dst: Output<'_>,
         traffic: &Traffic<'_>,
-    ) {
+    ) -> Option<u32> {
         assert!(dst.len() / format.block_bytes() * format.block_len() * size_of::<f32>() == src.len());
         match self.tier {
             Some(tier) => kernels::quantize(
@@ -28,7 +34,10 @@ impl Backend {
                 dst,
                 traffic,
             ),
-            None => scalar::quantize(format, src, importance, dst),
+            None => {
+                scalar::quantize(format, src, importance, dst);
+                None
+            }
         }
     }
 
@@ -48,19 +57,25 @@ impl Backend {
     pub fn dequantize_gguf<'o>(
         self,
         format: GgufFormat,
-        src: &[u8],
+        mut src: &[u8],
         (mut dst, to): (Output<'o>, DType),
         traffic: &Traffic<'o>,
     ) {
         let Some(tier) = self.tier else { return scalar::dequantize(format, src, dst, to) };
         let ((unpack, values), &Layout { len, bytes, sub_len, .. }) =
             (kernels::dequantize(tier, format, to), Layout::of(format));
-        let mut parts = Unpacked::EMPTY;
-        for src in src.chunks(Unpacked::LEN / len * bytes) {
+        let (in_one_pass, mut parts) = (kernels::dequantize_in_one_pass(tier, format, to), None);
+        loop {
+            if let Some(kernel) = in_one_pass {
+                kernel(&mut src, &mut dst, traffic);
+            }
+            let most = (Unpacked::LEN / len * bytes).min(src.len());
+            let Some(src @ [_, ..]) = src.split_off(..most) else { break };
+            let parts = parts.get_or_insert_with(Unpacked::default);
             let dst = dst.take_front(Storage::onnx(to).bytes(src.len() / bytes * len));
             // Only a damaged block can give a NaN, whose bits the reference then settles.
-            if unpack(src, &mut parts, traffic.reads_ahead()) {
-                values(&parts, sub_len, (dst, to), traffic);
+            if unpack(src, parts, traffic.reader()) {
+                values(parts, sub_len, (dst, to), traffic);
             } else {
                 scalar::dequantize(format, src, dst, to);
             }

@@ -1,7 +1,9 @@
 //! Block quantization of runs whose blocks lie end to end. All choices are made once, so a call only runs kernels.
 
 use narrowcast_kernels_scaled::ScaledKernel;
-use narrowcast_kernels_scaled::blocks::{self, CodesKernel, MaximaKernel, Rule, ScalesKernel};
+use narrowcast_kernels_scaled::blocks::{
+    self, CodesKernel, MaximaKernel, Rule, ScalesKernel, Thresholds, ThresholdsKernel,
+};
 use narrowcast_scalar as scalar;
 use narrowcast_simd::driver::Scratch;
 use narrowcast_types::{
@@ -9,10 +11,13 @@ use narrowcast_types::{
 };
 
 use crate::self_test::{COUNT, Trial};
-use crate::{Backend, Traffic, any_reaches};
+use crate::{Backend, Policy, Traffic, Volume, any_reaches};
 
 /// Elements that are quantized at a time, where the groups allow. As f32 they still fit the first-level cache.
 pub(crate) const BATCH: usize = 4096;
+
+/// From this many elements, a run repays the microsecond or two that its [`Thresholds`] take.
+const LONG_RUN: usize = 1 << 16;
 
 /// How a run is cut into batches of whole groups.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +66,7 @@ struct Stages {
     scales: ScalesKernel,
     rule: Rule,
     codes: Option<CodesKernel>,
+    by_thresholds: Option<ThresholdsKernel>,
     /// The scale from which a code may overflow the type of the values, if the rule can give such a one.
     safe_scale: Option<f32>,
 }
@@ -82,6 +88,11 @@ impl GroupQuantizer {
             scales: blocks::scales(tier),
             rule: backend.rule(scheme, tensor_scale),
             codes: blocks::codes(tier, [from, scheme.element], group, scheme.scale_dtype == DType::F8E8M0),
+            by_thresholds: blocks::codes_by_thresholds(
+                tier,
+                [from, scheme.element, scheme.scale_dtype],
+                group,
+            ),
         });
         Self { backend, grouping, batches: Batches::new(grouping), stages }
     }
@@ -89,37 +100,64 @@ impl GroupQuantizer {
     /// Quantizes `run`, and fills `stored`, which has room for exactly its scales.
     #[inline(always)]
     pub fn run<'o>(&self, mut run: Run<'_, 'o>, mut stored: Output<'_>, traffic: &Traffic<'o>) {
-        let (Self { backend, batches, .. }, group, mut scratch) =
-            (*self, self.grouping.group, Scratch::new());
         let Some(stages) = &self.stages else { return scalar::quantize_groups(run, stored, self.grouping) };
+        if let Some(kernel) = stages.by_thresholds.filter(|_| traffic.weigh(run.count) >= LONG_RUN) {
+            return self.run_by_thresholds((stages, kernel), run, stored, traffic);
+        }
+        let (batches, mut scratch) = (self.batches, Scratch::new());
         while run.count > 0 {
             let batch = run.take_front(batches.len.min(run.count));
-            let scales = (stages.maxima)(batch.src, group, &mut scratch);
+            let scales = (stages.maxima)(batch.src, self.grouping.group, &mut scratch);
             (stages.scales)(scales, &stages.rule, stored.take_front(batches.scale_bytes.min(stored.len())));
             traffic.prefetch_next_stripe(batch.src.len());
-            if stages.safe_scale.is_some_and(|safe| any_reaches(scales, safe)) {
-                backend.keeping_finite(
-                    batch,
-                    Factors { scales, zeros: None, group },
-                    &mut |run, factors, _| {
-                        backend.quantize_anything(
-                            run,
-                            factors,
-                            Encoding::BLOCKS,
-                            &traffic.with_cached_output(),
-                        );
-                    },
-                );
-                continue;
-            }
-            under(batch, scales, group, |mut run, factors| {
-                if !stages.codes.is_some_and(|encode| encode(&mut run, &factors, traffic)) {
-                    let factors = factors.of(0..run.count);
-                    backend.quantize_anything(run, factors, Encoding::BLOCKS, traffic);
-                }
-            });
+            self.encode(stages, batch, scales, traffic);
         }
         assert!(stored.is_empty());
+    }
+
+    /// It is out of line so that short runs do not pay for its stack.
+    #[inline(never)]
+    fn run_by_thresholds<'o>(
+        &self,
+        (stages, kernel): (&Stages, ThresholdsKernel),
+        mut run: Run<'_, 'o>,
+        mut stored: Output<'_>,
+        traffic: &Traffic<'o>,
+    ) {
+        let (Grouping { scheme, tensor_scale, group }, mut scratch) = (self.grouping, Scratch::new());
+        let (mut thresholds, mut keys) =
+            (Thresholds::new(scheme.scale_dtype, tensor_scale), [0; Scratch::LEN]);
+        while run.count > 0 {
+            let mut batch = run.take_front(self.batches.len.min(run.count));
+            let (scales, keys) =
+                ((stages.maxima)(batch.src, group, &mut scratch), &mut keys[..batch.count.div_ceil(group)]);
+            (stages.scales)(scales, &stages.rule, Output::new(keys));
+            stored.take_front(keys.len()).write(0, keys);
+            traffic.prefetch_next_stripe(batch.src.len());
+            // Under the moderate scales that it takes, no code can overflow bf16.
+            if !kernel(&mut batch, (&scales[..keys.len()], keys), &mut thresholds, traffic) {
+                self.encode(stages, batch, scales, traffic);
+            }
+        }
+        assert!(stored.is_empty());
+    }
+
+    /// The codes of a batch, under any scales.
+    #[inline(always)]
+    fn encode<'o>(&self, stages: &Stages, batch: Run<'_, 'o>, scales: &[f32], traffic: &Traffic<'o>) {
+        let (backend, group) = (self.backend, self.grouping.group);
+        if stages.safe_scale.is_some_and(|safe| any_reaches(scales, safe)) {
+            let factors = Factors { scales, zeros: None, group };
+            return backend.keeping_finite(batch, factors, &mut |run, factors, _| {
+                backend.quantize_anything(run, factors, Encoding::BLOCKS, &traffic.with_cached_output());
+            });
+        }
+        under(batch, scales, group, |mut run, factors| {
+            if !stages.codes.is_some_and(|encode| encode(&mut run, &factors, traffic)) {
+                let factors = factors.of(0..run.count);
+                backend.quantize_anything(run, factors, Encoding::BLOCKS, traffic);
+            }
+        });
     }
 }
 
@@ -248,14 +286,15 @@ fn check_groups(scheme: Scheme, codes: &Trial<'_>, values: &Trial<'_>) -> Result
     for top in src.iter_mut().skip(from.size() - 1).step_by(from.size()) {
         *top = *top & 0x83 | 0x3C;
     }
-    values.compare("Quantize", (to, COUNT), &|backend, dst| {
-        let (run, scales) = (Run { src: &src, from, dst, to, count: COUNT }, &mut [0; COUNT][..scale_bytes]);
-        GroupQuantizer::new(backend, from.dtype(), grouping).run(
-            run,
-            Output::new(scales),
-            &Traffic::cached(),
-        );
-    })?;
+    // The second makes the run count as a long one.
+    for multiplier in [1, LONG_RUN] {
+        values.compare("Quantize", (to, COUNT), &|backend, dst| {
+            let (run, scales) =
+                (Run { src: &src, from, dst, to, count: COUNT }, &mut [0; COUNT][..scale_bytes]);
+            let traffic = Traffic::reading(Volume { bytes: 0, multiplier, policy: Policy::Plain });
+            GroupQuantizer::new(backend, from.dtype(), grouping).run(run, Output::new(scales), &traffic);
+        })?;
+    }
     codes.compare("Dequantize", (from, COUNT), &|backend, dst| {
         let run = Run { src: codes.src, from: to, dst, to: from, count: COUNT };
         GroupDequantizer::new(backend, from.dtype(), grouping).run(

@@ -2,7 +2,6 @@
 
 use narrowcast_kernels_select::{ColumnSearch, EqualSearch, TopSearch};
 use narrowcast_scalar::{self as scalar, read_code};
-use narrowcast_simd::driver::Prefetcher;
 use narrowcast_simd::isa::Tier;
 use narrowcast_types::{DType, Error, Extremum, Output, Ranking, Rows, Sink, Storage};
 
@@ -15,7 +14,7 @@ const BATCH: usize = 8192;
 const EXTREMES: usize = 128;
 /// A longer row is cut into chunks, and only the chunk that wins is searched. One more chunk costs as much as chunks
 /// that are this many bytes longer, so the sum is least where a chunk is the geometric mean of this and the row.
-const CHUNK_COST: usize = 1024;
+const CHUNK_COST: usize = 4096;
 
 /// ArgMax or ArgMin on one type, with its kernels. Made in a `const`, it links no others.
 #[derive(Clone, Copy, Debug)]
@@ -62,13 +61,11 @@ impl ArgSearch {
             return rows
                 .for_each(|(row, found)| *found = self.in_run((backend, tier), row, extremes, traffic));
         }
-        // The search takes longer than the reduction, so it is the one that fetches the next batch.
         let count = (BATCH / width).min(extremes.len() / storage.size());
-        let prefetcher = traffic.reads_ahead().then_some(Prefetcher::in_order(2 * BATCH));
         for (batch, found) in src.chunks(count * width).zip(found.chunks_mut(count)) {
             let (rows, extremes) = (Rows::dense(batch, width), &mut extremes[..found.len() * storage.size()]);
-            self.ranker.rows(backend, rows, Sink::Write(Output::new(extremes)), &Traffic::cached());
-            self.equal.run(tier, &rows, extremes, found, prefetcher);
+            self.ranker.rows(backend, rows, Sink::Write(Output::new(extremes)), traffic);
+            self.equal.run(tier, &rows, extremes, found);
         }
     }
 
@@ -84,16 +81,20 @@ impl ArgSearch {
         let extreme_of = |run: &[u8]| self.ranker.for_runs().all(backend, run, cached).to_le_bytes();
         let chunk = (run.len().isqrt() * CHUNK_COST.isqrt()).max(run.len().div_ceil(EXTREMES));
         let chunk = chunk.next_multiple_of(LINE);
-        let (whole, count) = (Rows::dense(run, chunk), run.len().div_ceil(chunk));
-        let (of_whole, of_rest) = extremes[..count * size].split_at_mut(whole.count * size);
-        self.ranker.rows(backend, whole, Sink::Write(Output::new(of_whole)), traffic);
-        if !of_rest.is_empty() {
-            of_rest.copy_from_slice(&extreme_of(&run[whole.count * chunk..])[..size]);
+        let count = run.len().div_ceil(chunk);
+        // The loop over one run has the fewest instructions, but only that over rows prefetches across chunks.
+        let as_rows = if traffic.is_in_memory() { run.len() / chunk } else { 0 };
+        let (of_rows, of_others) = extremes[..count * size].split_at_mut(as_rows * size);
+        if as_rows > 0 {
+            self.ranker.rows(backend, Rows::dense(run, chunk), Sink::Write(Output::new(of_rows)), traffic);
+        }
+        for (chunk, extreme) in run[as_rows * chunk..].chunks(chunk).zip(of_others.chunks_mut(size)) {
+            extreme.copy_from_slice(&extreme_of(chunk)[..size]);
         }
         let extreme = extreme_of(&extremes[..count * size]);
         let search = |run: &[u8]| {
             let mut found = [0];
-            self.equal.run(tier, &Rows::dense(run, run.len()), &extreme, &mut found, None);
+            self.equal.run(tier, &Rows::dense(run, run.len()), &extreme, &mut found);
             found[0]
         };
         let start = search(&extremes[..count * size]) as usize * chunk;

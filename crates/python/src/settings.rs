@@ -14,13 +14,20 @@ struct Settings {
     checked: bool,
     /// `None` until it is set: one for each available core.
     threads: Option<usize>,
+    /// Whether the pool stays awake between calls.
+    awake: bool,
     /// A context that owns a pool, and the process in which the pool's threads live.
     pool: Option<(Context, u32)>,
 }
 
 /// Locked only with the GIL held, and never while Python code runs, so a `fork` cannot find it locked.
-static SETTINGS: Mutex<Settings> =
-    Mutex::new(Settings { backend: Backend::SCALAR, checked: false, threads: None, pool: None });
+static SETTINGS: Mutex<Settings> = Mutex::new(Settings {
+    backend: Backend::SCALAR,
+    checked: false,
+    threads: None,
+    awake: false,
+    pool: None,
+});
 
 fn settings() -> MutexGuard<'static, Settings> {
     SETTINGS.lock().unwrap_or_else(PoisonError::into_inner)
@@ -49,12 +56,14 @@ pub fn init() -> PyResult<()> {
 pub fn context(is_large: bool) -> PyResult<Context> {
     let mut settings = settings();
     let mut context = Context::from(settings.backend);
-    if is_large && settings.threads != Some(1) {
+    if (is_large || settings.awake) && settings.threads != Some(1) {
         settings.abandon_inherited_pool();
         context = match &settings.pool {
             Some((pool, _)) => pool.clone(),
             None => {
-                let pool = context.with_threads(settings.threads()).or_raise()?;
+                let with_pool =
+                    if settings.awake { Context::with_awake_threads } else { Context::with_threads };
+                let pool = with_pool(context, settings.threads()).or_raise()?;
                 settings.pool.insert((pool, std::process::id())).0.clone()
             }
         };
@@ -100,13 +109,17 @@ pub fn num_threads() -> usize {
 }
 
 /// Lets a call use at most `n` threads. Small inputs use one, and results never depend on the number.
+///
+/// With `awake`, the threads spin for about a millisecond after each call, so that runs of short calls can use them.
 #[pyfunction]
-pub fn set_num_threads(n: i64) -> PyResult<()> {
+#[pyo3(signature = (n, *, awake = Flag(false)), text_signature = "(n, *, awake=False)")]
+pub fn set_num_threads(n: i64, awake: Flag) -> PyResult<()> {
     let limit = usize::try_from(n).ok().filter(|&n| n > 0);
     let limit = limit
         .ok_or_else(|| PyValueError::new_err(format!("the number of threads must be positive, not {n}")))?;
     let mut settings = settings();
-    if settings.threads.replace(limit) != Some(limit) {
+    if (settings.threads, settings.awake) != (Some(limit), awake.0) {
+        (settings.threads, settings.awake) = (Some(limit), awake.0);
         settings.abandon_inherited_pool();
         settings.pool = None;
     }

@@ -77,9 +77,14 @@ def test_hard_blocks(name):
         # ggml would clamp what is larger.
         x = x.clip(-2688, 2688) if name == "NVFP4" else x
         expected = ggml.quantize(x.astype("f4"), name, without_blank_sub_blocks(importance, name))
+        # A search can fit a scale that overflows, which ggml writes and we refuse.
+        is_finite = np.isfinite(ggml.dequantize(expected, name)).all()
         for backend in nc.backends():
             nc.set_backend(backend)
-            if not np.array_equal(nc.gguf.quantize(x.astype("f4"), name, importance), expected):
+            if not is_finite:
+                with pytest.raises(ValueError, match="too large"):
+                    nc.gguf.quantize(x.astype("f4"), name, importance)
+            elif not np.array_equal(nc.gguf.quantize(x.astype("f4"), name, importance), expected):
                 wrong.append((kind, weighing, backend))
     assert not wrong
 

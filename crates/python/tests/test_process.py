@@ -46,6 +46,16 @@ def test_the_number_of_threads_is_an_upper_limit():
         nc.set_num_threads(0)
 
 
+def test_an_awake_pool_sleeps_when_it_is_idle():
+    code = (
+        "import time, numpy as np; nc.set_num_threads(2, awake=True); x = np.arange(1 << 18, dtype='float32'); "
+        "print(all(nc.reduce_max(x) == x[-1] for _ in range(200))); time.sleep(0.1); "
+        "start = time.process_time(); time.sleep(0.5); print(time.process_time() - start)"
+    )
+    are_right, cpu_seconds = run_python(code, OPENBLAS_NUM_THREADS="1").stdout.split()
+    assert are_right == "True" and float(cpu_seconds) < 0.02
+
+
 def test_the_gil_is_released_on_large_inputs():
     x, counts, stop = normal(1 << 22), [0], threading.Event()
 

@@ -5,7 +5,7 @@ use crate::lane::Lane;
 use crate::vector::Vector;
 
 /// Past this, moving elements one by one is as fast.
-const MAX_STEP: usize = 8;
+pub(crate) const MAX_STEP: usize = 8;
 /// Up to this, [`Isa::load_channels`] does the job.
 const MOST_CHANNELS: usize = 4;
 

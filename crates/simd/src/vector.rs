@@ -274,6 +274,12 @@ pub fn for_each_piece<S: Isa, T: Lane>(mut step: impl FnMut(usize)) {
 }
 
 impl<S: Isa> Vector<S, u8> {
+    /// Subtracts, stopping at zero.
+    #[inline(always)]
+    pub fn saturating_sub(self, other: impl Operand<S, u8>) -> Self {
+        Self::new(self.isa, self.isa.saturating_sub_u8(self.reg, other.reg(self.isa)))
+    }
+
     /// 0, 1, 2, ...
     #[inline(always)]
     pub fn iota(isa: S) -> Self {
@@ -304,6 +310,12 @@ impl<S: Isa> Vector<S, u16> {
     #[inline(always)]
     pub fn saturating_sub(self, other: impl Operand<S, u16>) -> Self {
         Self::new(self.isa, self.isa.saturating_sub_u16(self.reg, other.reg(self.isa)))
+    }
+
+    /// [`Isa::round_16`]
+    #[inline(always)]
+    pub fn rounded(self, fraction: Self) -> Self {
+        Self::new(self.isa, self.isa.round_16(self.reg, fraction.reg))
     }
 
     /// The low half of the product.
@@ -356,9 +368,7 @@ impl<S: Isa, T: Lane> Mask<S, T> {
     /// Whether every lane is true.
     #[inline(always)]
     pub fn all(self) -> bool {
-        // How many bits a lane has in a mask is the instruction set's business.
-        let zero = Vector::<S, T>::splat(self.isa, T::from_bits(0));
-        self.isa.mask_bits(self.bits) == self.isa.mask_bits(zero.eq(zero).bits)
+        self.isa.all::<T>(self.bits)
     }
 
     /// `value` in the true lanes and zero in the others.

@@ -6,7 +6,8 @@ use super::ScopedContext;
 
 /// A pool of threads that a runtime lends to a [`Context`](crate::Context).
 ///
-/// Results are the same bits on any number of threads, and calls that take under about 60 µs use none.
+/// Results are the same bits on any number of threads, and calls that take under about 60 µs use none, unless the
+/// pool [says that it is awake](Self::wake).
 ///
 /// ```
 /// use std::sync::Arc;
@@ -30,6 +31,12 @@ use super::ScopedContext;
 pub trait Executor: Send + Sync {
     /// The most jobs that are worth running at once.
     fn threads(&self) -> usize;
+
+    /// Whether all the threads are awake, so that a job would start within a microsecond. Calls then use threads from
+    /// about 8 µs. Each call of that length asks, so a pool can take the question as a cue to wake for the next one.
+    fn wake(&self) -> bool {
+        false
+    }
 
     /// Calls `job` with each index below `count`, on any threads, and returns when those calls have.
     ///
@@ -93,8 +100,8 @@ impl ScopedContext<'_> {
     #[must_use]
     #[inline]
     pub fn with_borrowed_executor<'e>(&self, executor: &'e dyn Executor) -> ScopedContext<'e> {
-        let Self { backend, checked, multiplier, .. } = *self;
-        ScopedContext { backend, checked, multiplier, threads: Threads::Borrowed(executor) }
+        let Self { backend, checked, multiplier, policy, .. } = *self;
+        ScopedContext { backend, checked, multiplier, policy, threads: Threads::Borrowed(executor) }
     }
 
     /// Lets large calls use up to `threads` threads: the caller's, and a new pool that this context and
@@ -104,47 +111,30 @@ impl ScopedContext<'_> {
     ///
     /// If the system refuses the threads.
     #[cfg(feature = "rayon")]
-    pub fn with_threads(mut self, threads: usize) -> crate::Result<Self> {
-        self.threads = match threads {
-            0 => return self.with_threads(std::thread::available_parallelism().map_or(1, usize::from)),
+    pub fn with_threads(self, threads: usize) -> crate::Result<Self> {
+        self.with_pool(threads, false)
+    }
+
+    /// Like [`with_threads`](Self::with_threads), for runs of short calls such as the steps of decoding make.
+    ///
+    /// The pool's threads spin for about a millisecond after each call, so that calls from about 8 µs can use them.
+    /// Then they sleep. While they spin they take cores from any other pool in the process.
+    ///
+    /// # Errors
+    ///
+    /// If the system refuses the threads.
+    #[cfg(feature = "rayon")]
+    pub fn with_awake_threads(self, threads: usize) -> crate::Result<Self> {
+        self.with_pool(threads, true)
+    }
+
+    #[cfg(feature = "rayon")]
+    fn with_pool(mut self, threads: usize, stays_awake: bool) -> crate::Result<Self> {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads = match if threads == 0 { cores() } else { threads } {
             1 => Threads::Caller,
-            _ => Threads::Shared(Arc::new(pool::Pool::new(threads)?)),
+            threads => Threads::Shared(Arc::new(super::pool::Pool::new(threads, stays_awake)?)),
         };
         Ok(self)
-    }
-}
-
-#[cfg(feature = "rayon")]
-mod pool {
-    use alloc::format;
-    use alloc::string::ToString;
-
-    use crate::{Error, Result};
-
-    /// More threads than any machine's memory can feed. Starting a pool far larger would take minutes.
-    const MOST_THREADS: usize = 1024;
-
-    pub struct Pool(rayon::ThreadPool);
-
-    impl Pool {
-        pub fn new(threads: usize) -> Result<Self> {
-            let builder = rayon::ThreadPoolBuilder::new().thread_name(|index| format!("narrowcast-{index}"));
-            let pool = builder.num_threads(threads.min(MOST_THREADS) - 1).build();
-            pool.map(Self).map_err(|cause| Error::ThreadsUnavailable { threads, cause: cause.to_string() })
-        }
-    }
-
-    impl super::Executor for Pool {
-        fn threads(&self) -> usize {
-            self.0.current_num_threads() + 1
-        }
-
-        /// The caller takes a job too, so work starts before any sleeping thread has woken.
-        fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
-            self.0.in_place_scope(|scope| {
-                (1..count).for_each(|index| scope.spawn(move |_| job(index)));
-                job(0);
-            });
-        }
     }
 }

@@ -3,12 +3,14 @@
 mod backend;
 #[cfg(feature = "std")]
 mod executor;
+#[cfg(feature = "rayon")]
+mod pool;
 #[cfg(test)]
 mod tests;
 
 use core::fmt;
 
-use narrowcast_dispatch::float_env_is_default;
+use narrowcast_dispatch::{Policy, float_env_is_default};
 
 pub use self::backend::{Backend, self_test};
 #[cfg(feature = "std")]
@@ -43,6 +45,7 @@ pub struct ScopedContext<'e> {
     backend: Backend,
     checked: bool,
     multiplier: usize,
+    policy: Policy,
     threads: Threads<'e>,
 }
 
@@ -114,6 +117,13 @@ impl ScopedContext<'_> {
         Self { multiplier, ..self }
     }
 
+    /// Not part of the API. Reads large inputs as another CPU would, for tests and benchmarks.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
     /// The backend that operators run on.
     pub fn backend(&self) -> Backend {
         self.backend
@@ -126,8 +136,8 @@ impl ScopedContext<'_> {
 
     /// The same, with no threads.
     pub(crate) fn serial(&self) -> Context {
-        let Self { backend, checked, multiplier, .. } = *self;
-        Context { backend, checked, multiplier, threads: Threads::default() }
+        let Self { backend, checked, multiplier, policy, .. } = *self;
+        Context { backend, checked, multiplier, policy, threads: Threads::default() }
     }
 
     /// Whether a call on `count` elements needs none of what `run` and the engine provide.
@@ -144,7 +154,7 @@ impl ScopedContext<'_> {
         let executor = self.threads.executor();
         #[cfg(not(feature = "std"))]
         let executor = None;
-        Engine { backend: self.backend.0, executor, multiplier: self.multiplier }
+        Engine { backend: self.backend.0, executor, multiplier: self.multiplier, policy: self.policy }
     }
 }
 
@@ -161,7 +171,13 @@ impl fmt::Debug for ScopedContext<'_> {
 /// A serial, unchecked context on this backend, whatever the environment says.
 impl From<Backend> for Context {
     fn from(backend: Backend) -> Self {
-        Self { backend, checked: false, multiplier: 1, threads: Threads::default() }
+        Self {
+            backend,
+            checked: false,
+            multiplier: 1,
+            policy: Policy::of_this_cpu(),
+            threads: Threads::default(),
+        }
     }
 }
 

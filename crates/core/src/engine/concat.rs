@@ -53,8 +53,7 @@ unsafe impl Job for Join<'_> {
         }
         let (out, backend) = (out.bytes.reborrow(), engine.backend);
         let (len, width, volume) = (out.len(), out.len() / rows, engine.volume(out.len().saturating_mul(2)));
-        let in_order =
-            rows == 1 || (width / parts.len() >= WIDE_PART && Traffic::reading(volume).reads_ahead());
+        let in_order = rows == 1 || (width / parts.len() >= WIDE_PART && Traffic::reading(volume).is_far());
         let run = |(bytes, out): (Range<usize>, _)| match in_order {
             true => {
                 Traffic::scope(volume, |traffic| self.in_order(backend, (bytes.start, width), out, traffic))

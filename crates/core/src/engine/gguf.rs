@@ -2,9 +2,11 @@
 
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume};
+use narrowcast_scalar::gguf::limits;
 use narrowcast_types::gguf::{GgufFormat, Importance, Recipe};
 use narrowcast_types::{Output, Storage};
 
@@ -15,13 +17,23 @@ use crate::{DType, Result, TensorView, TensorViewMut, allocate};
 
 const WIDE: Storage = Storage::onnx(DType::F32);
 
-/// Quantizes rows of whole blocks of finite f32, f16 or bf16.
+/// Quantizes rows of whole blocks of f32, f16 or bf16. They are finite, unless the backend measures them.
 #[derive(Clone, Copy)]
 pub struct QuantizeGguf<'a> {
     pub format: GgufFormat,
     pub x: &'a TensorView<'a>,
     /// The bytes of an f32 for each column.
     pub importance: Option<&'a [u8]>,
+    pub watch: Watch<'a>,
+}
+
+/// How a job shows that its blocks may be unsound.
+#[derive(Clone, Copy)]
+pub enum Watch<'a> {
+    /// It raises the flag if the backend measures a NaN, or a magnitude above this one.
+    Magnitudes(f32, &'a AtomicBool),
+    /// It reads its blocks back, and lowers this to the index of each whose scale or minimum is not finite.
+    Blocks(&'a AtomicUsize),
 }
 
 // SAFETY: the output is not bool and holds a block for each of the input's, which is asserted. `in_pieces` cuts all of
@@ -32,7 +44,9 @@ unsafe impl Job for QuantizeGguf<'_> {
     }
 
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
-        let ([out], &Self { format, x, importance }) = (outs, self) else { panic!("it has one output") };
+        let ([out], &Self { format, x, importance, watch }) = (outs, self) else {
+            panic!("it has one output")
+        };
         let (len, bytes, recipe) =
             (format.block_len(), format.block_bytes(), Recipe::of(format, importance.is_some()));
         assert!(!out.is_rust_bool && out.bytes.len() == x.len() / len * bytes);
@@ -52,7 +66,23 @@ unsafe impl Job for QuantizeGguf<'_> {
                     let dst = out.take_front(src.len() / WIDE.bytes(len) * bytes);
                     let traffic =
                         if x.storage == WIDE { Traffic::reading(volume) } else { Traffic::cached() };
-                    engine.backend.quantize_gguf(format, src, importance, dst, &traffic);
+                    let quantize = |dst: Output<'_>| {
+                        engine.backend.quantize_gguf(format, src, importance, dst, &traffic)
+                    };
+                    match watch {
+                        Watch::Magnitudes(limit, alarm) => {
+                            if quantize(dst) > Some(limit.to_bits()) {
+                                alarm.store(true, Relaxed);
+                            }
+                        }
+                        Watch::Blocks(overflow) => {
+                            let blocks = dst.into_zeroed();
+                            quantize(Output::new(blocks));
+                            if let Some(block) = limits::first_overflow(format, blocks) {
+                                overflow.fetch_min(first / len + block, Relaxed);
+                            }
+                        }
+                    }
                 },
             );
         };

@@ -179,10 +179,19 @@ pub fn map_strided<'o>(
     }
     // Each call ends in a line half written, and streaming around many of those costs more than it saves.
     let cached = traffic.with_cached_output();
-    let (per_tile, runs_are_long) = (TILE / from.size().max(1), x.run_len() >= DIRECT_RUN);
+    let runs_are_long = x.run_len() >= DIRECT_RUN;
+    // A larger tile takes longer to clear, and saves calls that each cost as much as a few hundred elements.
+    let (mut small, mut large);
+    let tile: &mut [u8] = if runs_are_long || from.bytes(range.len()) < 16 * TILE {
+        small = Tile::new();
+        &mut small.0
+    } else {
+        large = Tile([0; 4 * TILE]);
+        &mut large.0
+    };
+    let per_tile = tile.len() / from.size().max(1);
     let per_call = if runs_are_long { x.run_len() } else { per_tile };
     let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
-    let mut tile = Tile::new();
     while !range.is_empty() {
         let (in_place, available) = x.rest_of_run(range.start);
         let available = available.min(range.len());
@@ -192,9 +201,9 @@ pub fn map_strided<'o>(
         } else {
             // Where runs are long, gather only as far as needed to get into the next one.
             let count = range.len().min(if runs_are_long { available.next_multiple_of(8) } else { per_tile });
-            let gathered = Output::new(&mut tile.0[..from.bytes(count)]);
+            let gathered = Output::new(&mut tile[..from.bytes(count)]);
             x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output());
-            (&tile.0[..], count)
+            (&tile[..], count)
         };
         let (src, dst) = (&src[..from.bytes(count)], out.take_front(to.bytes(count)));
         apply(backend, op, Run { src, from, dst, to, count }, traffic);

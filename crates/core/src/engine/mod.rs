@@ -39,7 +39,7 @@ mod window;
 
 use core::ops::Range;
 
-use narrowcast_dispatch::{Backend, Traffic, Volume};
+use narrowcast_dispatch::{Backend, Policy, Traffic, Volume};
 use narrowcast_types::Output;
 use smallvec::SmallVec;
 
@@ -54,11 +54,12 @@ pub struct Engine<'a> {
     pub executor: Option<parallel::Pool<'a>>,
     /// See [`Volume::multiplier`].
     pub multiplier: usize,
+    pub policy: Policy,
 }
 
 impl Engine<'_> {
     fn volume(self, bytes: usize) -> Volume {
-        Volume { bytes, multiplier: self.multiplier }
+        Volume { bytes, multiplier: self.multiplier, policy: self.policy }
     }
 
     /// What an operator moves that reads all of `x`. A broadcast tensor can have more bytes than memory.
@@ -80,7 +81,7 @@ pub type Stretch<'a> = dyn for<'o> Fn(Range<usize>, Output<'o>, &Traffic<'o>) + 
 const TILE: usize = 4096;
 
 #[repr(align(64))]
-struct Tile([u8; TILE]);
+struct Tile<const LEN: usize = TILE>([u8; LEN]);
 
 impl Tile {
     fn new() -> Self {

@@ -11,7 +11,11 @@ use crate::{Result, allocate};
 /// Bytes that a thread must get to move, to be worth the tens of microseconds that waking it takes.
 #[cfg(feature = "std")]
 const BYTES_PER_THREAD: usize = 2 << 20;
+/// The same for a thread that is awake, and costs about a microsecond.
+#[cfg(feature = "std")]
+const BYTES_PER_AWAKE_THREAD: usize = 256 << 10;
 /// More pieces than threads let the others take over from one that starts late or is descheduled.
+#[cfg(feature = "std")]
 const PIECES_PER_THREAD: usize = 4;
 
 #[cfg(feature = "std")]
@@ -25,15 +29,20 @@ pub type Pool<'a> = &'a core::convert::Infallible;
 pub struct Workers<'a> {
     pool: Pool<'a>,
     threads: usize,
+    pieces: usize,
 }
 
 impl<'a> Engine<'a> {
     /// The threads to move this volume with, unless one does better alone.
     #[cfg(feature = "std")]
     pub(super) fn workers(self, volume: Volume) -> Option<Workers<'a>> {
-        let pool = self.executor.filter(|_| volume.weight() >= 2 * BYTES_PER_THREAD)?;
-        let threads = pool.threads().min(volume.weight() / BYTES_PER_THREAD);
-        (threads > 1).then_some(Workers { pool, threads })
+        let weight = volume.weight();
+        let pool = self.executor.filter(|_| weight >= 2 * BYTES_PER_AWAKE_THREAD)?;
+        let threads =
+            pool.threads().min(weight / if pool.wake() { BYTES_PER_AWAKE_THREAD } else { BYTES_PER_THREAD });
+        // With one piece each, the threads of short calls tend to get the part that their own caches still hold.
+        let pieces = threads * if weight / BYTES_PER_THREAD >= threads { PIECES_PER_THREAD } else { 1 };
+        (threads > 1).then_some(Workers { pool, threads, pieces })
     }
 
     #[cfg(not(feature = "std"))]
@@ -45,7 +54,7 @@ impl<'a> Engine<'a> {
 impl Workers<'_> {
     /// About how many pieces to cut the work into.
     pub fn pieces(self) -> usize {
-        self.threads * PIECES_PER_THREAD
+        self.pieces
     }
 
     /// Elements in a piece of `count`. The multiple makes pieces whole cache lines, even of 1-bit codes.

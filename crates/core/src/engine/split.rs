@@ -149,7 +149,7 @@ impl<'a> Bands<'a> {
             ..64 => (BAND / rows.width).max(ROWS_FOR_NARROW_PARTS).next_multiple_of(64),
             64..1024 => (BAND / rows.width).max(1),
             // Each row of a part is worth a call, if that lets memory be read in order.
-            _ if Traffic::reading(self.volume).reads_ahead() => 1,
+            _ if Traffic::reading(self.volume).is_far() => 1,
             _ => rows.count,
         };
         (0..rows.count).step_by(count).map(move |first| (first, rows.window(first, count)))

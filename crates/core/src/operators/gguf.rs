@@ -12,14 +12,15 @@
 //! ```
 
 use alloc::format;
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use narrowcast_dispatch::{Elementwise, with_default_float_env};
+use narrowcast_dispatch::with_default_float_env;
 use narrowcast_scalar::gguf::limits;
 use narrowcast_types::Storage;
+use narrowcast_types::gguf::Recipe;
 
 use super::{Described, VALUES, is_value, require};
-use crate::engine::Map;
-use crate::engine::gguf::{DequantizeGguf, QuantizeGguf};
+use crate::engine::gguf::{DequantizeGguf, QuantizeGguf, Watch};
 use crate::fill::Job;
 use crate::tensor::layout::check_dtype;
 use crate::tensor::layout::per_axis;
@@ -96,7 +97,8 @@ impl ScopedContext<'_> {
     ///
     /// # Errors
     ///
-    /// As for [`quantize_gguf`](Self::quantize_gguf), or if an output has the wrong type or shape.
+    /// As for [`quantize_gguf`](Self::quantize_gguf), or if an output has the wrong type or shape. After an error about
+    /// the values of `x`, the bytes of `out` are unspecified.
     pub fn quantize_gguf_into(
         &self,
         x: &TensorView<'_>,
@@ -142,7 +144,21 @@ impl ScopedContext<'_> {
         run: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
         let run = |importance: Option<&[u8]>| {
-            with_default_float_env(|| self.with_sound_job(QuantizeGguf { format, x, importance }, run))
+            // The reference, which checked mode runs, takes only finite values.
+            if self.is_checked() || !self.backend().0.measures_gguf(Recipe::of(format, importance.is_some()))
+            {
+                return with_default_float_env(|| self.with_sound_job((x, format, importance), run));
+            }
+            // A formula is so quick that reading `x` twice would show. Only an alarm makes it look for the cause.
+            let ([safe, _], is_risky) = (limits::magnitude_limits(format), AtomicBool::new(false));
+            let result =
+                run(&QuantizeGguf { format, x, importance, watch: Watch::Magnitudes(safe, &is_risky) })?;
+            if is_risky.load(Relaxed) {
+                let spec = blocks_of(x.describe(), format)?;
+                let again = |job: &dyn Job| self.run_into_tensor(job, Storage::onnx(DType::U8), spec.shape());
+                with_default_float_env(|| self.with_sound_job((x, format, importance), again))?;
+            }
+            Ok(result)
         };
         let Some(importance) = importance else { return run(None) };
         check_dtype("importance", DType::F32, importance.dtype())?;
@@ -167,9 +183,13 @@ impl ScopedContext<'_> {
         })
     }
 
-    /// Has `run` do what `job` does, once it is known that every block will be finite.
-    fn with_sound_job<R>(&self, job: QuantizeGguf<'_>, run: impl FnOnce(&dyn Job) -> Result<R>) -> Result<R> {
-        let (QuantizeGguf { format, x, importance }, stats) = (job, self.stats(job.x)?);
+    /// Gives `run` the job if the values can be quantized, and refuses its result unless every block is finite.
+    fn with_sound_job<R>(
+        &self,
+        (x, format, importance): (&TensorView<'_>, GgufFormat, Option<&[u8]>),
+        run: impl FnOnce(&dyn Job) -> Result<R>,
+    ) -> Result<R> {
+        let stats = self.stats(x)?;
         if let Some(index) = stats.first_non_finite {
             return Err(Error::NotFinite { index });
         }
@@ -179,31 +199,27 @@ impl ScopedContext<'_> {
             format: format.name(),
             instead: "MXFP4 or a plain float type, whose range is wider",
         };
-        let [safe, hopeless] = limits::magnitude_limits(format, importance.is_some());
+        let [_, hopeless] = limits::magnitude_limits(format);
         if amax > hopeless {
             return Err(too_large(format!("the magnitude {amax}")));
         }
         let mut usable;
-        let job = match importance.filter(|columns| !limits::are_usable(format, columns, amax)) {
+        let importance = match importance.filter(|columns| !limits::are_usable(format, columns, amax)) {
             Some(columns) => {
                 usable = allocate::reserve(columns.len())?;
                 usable.extend_from_slice(columns);
                 limits::make_usable(format, &mut usable, amax);
-                QuantizeGguf { importance: Some(&usable), ..job }
+                Some(&usable[..])
             }
-            None => job,
+            None => importance,
         };
-        if amax <= safe {
-            return run(&job);
-        }
-        // Only its search can tell whether a block fits, and the output must stay untouched if one does not.
-        let blocks =
-            self.run_into_tensor(&job, Storage::onnx(DType::U8), blocks_of(x.describe(), format)?.shape())?;
-        match limits::first_overflow(format, blocks.as_bytes()) {
-            Some(block) => {
+        let overflow = AtomicUsize::new(usize::MAX);
+        let result = run(&QuantizeGguf { format, x, importance, watch: Watch::Blocks(&overflow) })?;
+        match overflow.into_inner() {
+            usize::MAX => Ok(result),
+            block => {
                 Err(too_large(format!("a value in the block from element {}", block * format.block_len())))
             }
-            None => run(&Map { op: Elementwise::COPY, x: &blocks.try_view()? }),
         }
     }
 }

@@ -22,8 +22,8 @@ pub static COPY_ROWS: ByTier<CopyRows> = {
     by_tier!(entry::<_>())
 };
 
-/// Copies each row of the matrices to a row of an output, and prefetches them if it is told to.
-pub type ScatterRows = fn(&Matrices<'_>, OutputRows<'_>, bool);
+/// Copies each row of the matrices to a row of an output.
+pub type ScatterRows = fn(&Matrices<'_>, OutputRows<'_>, driver::Reader);
 
 /// [`ScatterRows`] on each tier.
 pub static SCATTER_ROWS: ByTier<ScatterRows> = {

@@ -2,7 +2,7 @@
 
 use core::f32::consts::LN_2;
 
-use narrowcast_simd::driver::{enter, read_ahead};
+use narrowcast_simd::driver::{Lookahead, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::pow2;
 use narrowcast_simd::transposed::{self, lanes};
@@ -20,7 +20,8 @@ const LONGEST: usize = 64;
 /// Q8_0 and NVFP4 take nine words.
 type Block<S> = Words<S, 12>;
 
-pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reads_ahead: bool) {
+/// Returns the bits of the largest magnitude. If that is not finite, the blocks are rubbish.
+pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, lookahead: Lookahead) -> u32 {
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -29,25 +30,31 @@ pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reads_ahead:
             };
             let (x, width) =
                 (&mut [Vector::splat(isa, 0.0); LONGEST][..F::LAYOUT.len], size_of::<f32>() * F::LAYOUT.len);
+            let mut largest = Vector::splat(isa, 0);
             for blocks in src.chunks(lanes::<S>() * width) {
-                if reads_ahead {
-                    read_ahead(blocks.as_ptr().wrapping_add(2 * blocks.len()), lanes::<S>() * width);
-                }
+                lookahead.fetch(blocks.as_ptr(), lanes::<S>() * width);
                 transposed::load(isa, &transposed::rows_of::<S>(blocks, width), 0, x);
                 let mut words = Block::zeroed(isa);
-                match direct {
+                let amax = match direct {
                     Direct::PowerOfTwo => under_power_of_two(F::LAYOUT, x, &mut words),
                     Direct::E4M3 => under_e4m3(F::LAYOUT, x, &mut words),
                     _ => under_half(F::LAYOUT, direct, x, &mut words),
-                }
+                };
+                largest = largest.max(amax.signed());
                 let count = blocks.len() / width;
                 words.store(F::LAYOUT.bytes, dst.take_front(count * F::LAYOUT.bytes));
             }
+            largest
+                .fold_lanes(
+                    #[inline(always)]
+                    |a, b| a.max(b),
+                )
+                .first() as u32
         },
-    );
+    )
 }
 
-/// The largest magnitude. Those of finite floats rank as their bits do, and integers compare sooner.
+/// The largest magnitude. Magnitudes rank as their bits do, with NaNs on top, and integers compare sooner.
 #[inline(always)]
 fn magnitude<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
     let mut best = Vector::splat(x[0].isa, 0);
@@ -57,43 +64,70 @@ fn magnitude<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
     best.cast()
 }
 
-/// [`extreme`], by the cheaper maxima of the bits as signed and as unsigned numbers. The first is the largest positive
-/// value, and the second the largest negative one, where there are such.
+/// The largest positive value and the largest negative one, or zeros, as maxima of their bits. As signed numbers the
+/// positive values rank highest, and as unsigned ones the negative.
 #[inline(always)]
-fn quick_extreme<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
+fn ends<S: Isa>(x: &[Floats<S>]) -> [Ints<S>; 2] {
     let (mut positive, mut negative) =
         (Vector::splat(x[0].isa, 0), Vector::splat(x[0].isa, (-0f32).to_bits()));
     for x in x {
         (positive, negative) = (positive.max(x.signed()), negative.max(x.unsigned()));
     }
-    let (opposite, are_zeros) = (negative.signed().without_sign(), positive.eq(0));
+    [positive, negative.signed()]
+}
+
+/// [`extreme`], by the cheaper [`ends`]. The [`magnitude`] comes with it.
+#[inline(always)]
+fn quick_extreme<S: Isa>(x: &[Floats<S>]) -> [Floats<S>; 2] {
+    let [positive, negative] = ends(x);
+    let (opposite, are_zeros) = (negative.without_sign(), positive.eq(0));
     // Only a tie needs to know which came first.
-    if are_zeros.select(1, (positive ^ opposite).min(1)).eq(1).all() {
+    let found = if are_zeros.select(1, (positive ^ opposite).min(1)).eq(1).all() {
         opposite.gt(positive).select(negative.cast::<f32>(), positive.cast::<f32>())
     } else {
         extreme(x)
-    }
+    };
+    [found, positive.max(opposite).cast()]
 }
 
+/// [`range`] and the [`magnitude`]. Where a block has values on both sides of zero, its [`ends`] are its range.
 #[inline(always)]
-fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>], words: &mut Block<S>) {
+fn quick_range<S: Isa>(x: &[Floats<S>]) -> [Floats<S>; 3] {
+    let [positive, negative] = ends(x);
+    let [low, high] = match positive.min(negative.without_sign()).gt(0).all() {
+        true => [negative.cast(), positive.cast()],
+        false => range(x),
+    };
+    [low, high, positive.max(negative.without_sign()).cast()]
+}
+
+/// This and the two after it return the [`magnitude`] of each block, which they mostly need anyway.
+#[inline(always)]
+fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>], words: &mut Block<S>) -> Floats<S> {
     let ([lowest, highest], bias, zero) =
         (layout.codes.range(), layout.codes.bias(), Vector::splat(x[0].isa, 0.0));
-    let (scale, minimum) = match direct {
-        Direct::Extreme => (quick_extreme(x) / lowest as f32, zero),
-        Direct::Range => {
-            let [low, high] = range(x);
-            ((high - low) / highest as f32, low)
+    let (scale, minimum, amax) = match direct {
+        Direct::Extreme => {
+            let [extreme, amax] = quick_extreme(x);
+            (extreme / lowest as f32, zero, amax)
         }
-        _ => (magnitude(x) / highest as f32, zero),
+        Direct::Range => {
+            let [low, high, amax] = quick_range(x);
+            ((high - low) / highest as f32, low, amax)
+        }
+        _ => {
+            let amax = magnitude(x);
+            (amax / highest as f32, zero, amax)
+        }
     };
     words.write_halves(layout, scale, minimum);
     // Where the scale or its inverse has overflowed, ggml's codes are all 0.
     let is_sound = (inverse(scale) * scale).lt(2.0);
     let (factor, minimum) = (is_sound.keep(inverse(scale)), is_sound.keep(minimum));
     let offset = is_sound.keep(bias as f32 + 0.5);
-    unrolled(
-        x.len(),
+    words.write_codes(
+        &layout.codes,
+        0..x.len(),
         #[inline(always)]
         |index| {
             let steps = if direct == Direct::Range { x[index] - minimum } else { x[index] } * factor;
@@ -104,38 +138,44 @@ fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>], words: &
                 steps + offset
             };
             let code = Ints::new(sum.isa, sum.isa.f32_to_i32(sum.reg));
-            words.write(
-                &layout.codes,
-                index,
-                if direct == Direct::Extreme { code.min(highest + bias) } else { code },
-            );
+            match direct {
+                Direct::Extreme => code.min(highest + bias),
+                Direct::Magnitude => code & 0xFF,
+                _ => code,
+            }
         },
     );
+    amax
 }
 
 #[inline(always)]
-fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) {
+fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) -> Floats<S> {
     let amax = magnitude(x);
     // The top binade of E2M1 starts at 2^2. Where the byte would be negative, ggml's wraps round.
     let byte = amax.gt(0.0).keep((floor_of_log2(amax) + (127 - 2)) & 0xFF);
     words.set(0, byte);
     write_e2m1(layout, (x, 0), power_of_two(byte), words);
+    amax
 }
 
 #[inline(always)]
-fn under_e4m3<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) {
+fn under_e4m3<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) -> Floats<S> {
+    let mut largest = Vector::splat(x[0].isa, 0);
     unrolled(
         layout.subs(),
         #[inline(always)]
         |sub| {
             let first = sub * layout.sub_len;
             let x = &x[first..first + layout.sub_len];
-            let byte = to_e4m3(magnitude(x) / 6.0);
+            let amax = magnitude(x);
+            let byte = to_e4m3(amax / 6.0);
+            largest = largest.max(amax.signed());
             words.set(8 * sub, byte);
             // Under a scale of 0 every code is as near as the first. The largest scale gives that code too.
             write_e2m1(layout, (x, first), byte.eq(0).select(f32::MAX, half_of_e4m3(byte)), words);
         },
     );
+    largest.cast()
 }
 
 /// ggml's rounding to E4M3. Ties go up, a subnormal never rounds to a normal, and all the top binade becomes 448.
@@ -161,16 +201,18 @@ fn write_e2m1<S: Isa>(
         // A value that overflows is never the nearest, and halving it only afterwards makes its midpoint infinite.
         *midpoint = scale * f32::from(pair[0]) * 0.5 + scale * f32::from(pair[1]) * 0.5;
     }
-    unrolled(
-        x.len(),
+    words.write_codes(
+        &layout.codes,
+        first..first + x.len(),
         #[inline(always)]
         |index| {
-            let (magnitude, mut code) = (x[index].without_sign().signed(), Vector::splat(scale.isa, 0));
+            let x = x[index - first].signed();
+            let (magnitude, mut code) = (x.without_sign(), Vector::splat(scale.isa, 0));
             for midpoint in midpoints {
                 code = code.increment_where(magnitude.gt(midpoint.signed()));
             }
             // The sign moves to bit 3, unless the code is zero.
-            words.write(&layout.codes, first + index, code | code.gt(0).keep((x[index].signed() >> 28) & 8));
+            code | code.gt(0).keep((x >> 28) & 8)
         },
     );
 }

@@ -11,6 +11,7 @@
 #![forbid(unsafe_code)]
 
 mod arithmetic;
+mod codes;
 mod compile;
 mod direct;
 mod non_linear;
@@ -18,6 +19,7 @@ mod searched;
 mod searches;
 mod sharing;
 mod squares;
+mod to_bf16;
 mod unpack;
 mod values;
 mod words;
@@ -25,7 +27,7 @@ mod words;
 use narrowcast_simd::codecs::Step;
 use narrowcast_simd::codecs::integer::Resize;
 use narrowcast_simd::codecs::wide_float::{F32ToBf16, F32ToF16};
-use narrowcast_simd::driver::Traffic;
+use narrowcast_simd::driver::{Lookahead, Reader, Traffic};
 use narrowcast_simd::isa::{Isa, Tier};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe, Searched};
@@ -55,7 +57,8 @@ macro_rules! by_format {
     };
 }
 
-/// Fills `dst` with the blocks of `src`, which holds finite f32.
+/// Fills `dst` with the blocks of `src`, which holds f32. A search needs them finite. A formula takes any, and returns
+/// the bits of the largest magnitude.
 pub fn quantize(
     tier: Tier,
     format: GgufFormat,
@@ -63,8 +66,8 @@ pub fn quantize(
     importance: Option<Importance<'_>>,
     dst: Output<'_>,
     traffic: &Traffic<'_>,
-) {
-    type DirectKernel = fn(&[u8], Output<'_>, bool);
+) -> Option<u32> {
+    type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
     type SearchedKernel = fn(&Layout, Searched, &[u8], Option<Importance<'_>>, Output<'_>);
     const fn direct<S: Isa, F: Format>() -> DirectKernel {
         direct::quantize::<S::Parent, F>
@@ -75,7 +78,8 @@ pub fn quantize(
     match Recipe::of(format, importance.is_some()) {
         Recipe::Direct(_) => {
             let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);
-            kernels.get(tier)(src, dst, traffic.reads_ahead());
+            // The hardware cannot follow loads that take 16 bytes of each block in turn, so this is always prefetched.
+            Some(kernels.get(tier)(src, dst, traffic.lookahead(4096, false)))
         }
         Recipe::Searched(recipe) => {
             static_by_tier!(SearchedKernel, searched::<_>()).get(tier)(
@@ -85,6 +89,7 @@ pub fn quantize(
                 importance,
                 dst,
             );
+            None
         }
     }
 }
@@ -99,7 +104,7 @@ pub fn add_squares(tier: Tier, src: &[u8], sums: &mut [f32]) {
 }
 
 /// Takes apart blocks of at most [`Unpacked::LEN`] elements. It returns whether all their scales and minima are finite.
-pub type UnpackKernel = fn(&[u8], &mut Unpacked, bool) -> bool;
+pub type UnpackKernel = fn(&[u8], &mut Unpacked, Reader) -> bool;
 
 /// Fills the output with as many values as it holds, from parts that are finite and have sub-blocks of the given length.
 pub type ValuesKernel = for<'o> fn(&Unpacked, usize, (Output<'o>, DType), &Traffic<'o>);
@@ -119,4 +124,18 @@ pub fn dequantize(tier: Tier, format: GgufFormat, to: DType) -> (UnpackKernel, V
         _ => static_by_tier!(ValuesKernel, values::<_, F32ToBf16<false>>()),
     };
     (*unpack.get(tier), *values.get(tier))
+}
+
+/// Dequantizes as many blocks as it can to bf16, and moves both arguments past them.
+pub type OnePassKernel = for<'o> fn(&mut &[u8], &mut Output<'o>, &Traffic<'o>);
+
+/// The kernel that dequantizes `format` to `to` in one pass, if there is one.
+pub fn dequantize_in_one_pass(tier: Tier, format: GgufFormat, to: DType) -> Option<OnePassKernel> {
+    const fn entry<S: Isa, F: Format>() -> Option<OnePassKernel> {
+        if S::IS_BASELINE { None } else { Some(to_bf16::dequantize::<S::Parent, F>) }
+    }
+    if to != DType::BF16 || Layout::of(format).multipliers.is_some() {
+        return None;
+    }
+    *by_format!(format, Option<OnePassKernel>, entry, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL MXFP4 NVFP4).get(tier)
 }

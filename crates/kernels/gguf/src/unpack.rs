@@ -1,19 +1,18 @@
 //! The first half of dequantizing, which is compiled for each format: from blocks to plain lists of their parts.
-//!
-//! Each 16 bytes of a register take the same 16 codes of another block, so one shift serves them all.
 
 use core::mem::MaybeUninit;
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::wide_float::F16ToF32;
 use narrowcast_simd::codecs::{Attributes, Step};
-use narrowcast_simd::driver::{enter, read_ahead};
+use narrowcast_simd::driver::{Reader, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::vector::Vector;
-use narrowcast_types::gguf::{Field, GgufFormat, Layout, Meaning, Scale};
+use narrowcast_types::gguf::{GgufFormat, Layout, Scale};
 
 use crate::Format;
 use crate::arithmetic::{half_of_e4m3, negated, power_of_two, to_float};
+use crate::codes::{numbers, sixteen_codes};
 use crate::compile::unrolled;
 
 /// The most sub-blocks that are unpacked at a time.
@@ -35,19 +34,21 @@ pub struct Unpacked {
 impl Unpacked {
     /// The most elements. Few are enough, and while they are unpacked the stores of those before go on to memory.
     pub const LEN: usize = 2048;
-    /// Room for them.
-    pub const EMPTY: Self =
-        Self { codes: [0; _], factors: [[0.0; _]; _], stored: [[0; _]; _], multipliers: [[0; _]; _] };
 }
 
-pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reads_ahead: bool) -> bool {
+impl Default for Unpacked {
+    #[inline]
+    fn default() -> Self {
+        Self { codes: [0; _], factors: [[0.0; _]; _], stored: [[0; _]; _], multipliers: [[0; _]; _] }
+    }
+}
+
+pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reader: Reader) -> bool {
     enter(
         #[inline(always)]
         move |isa: S| {
             let (layout, pieces) = (F::LAYOUT, S::BYTES / 16);
-            if reads_ahead {
-                read_ahead(src.as_ptr().wrapping_add(src.len()), src.len());
-            }
+            reader.fetch(src.as_ptr().wrapping_add(src.len()), src.len());
             let mut padded = MaybeUninit::uninit();
             for (blocks, codes) in
                 src.chunks(pieces * layout.bytes).zip(parts.codes.chunks_exact_mut(pieces * layout.len))
@@ -62,7 +63,7 @@ pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reads_ahead: 
                     layout.len / 16,
                     #[inline(always)]
                     |index| {
-                        let numbers = sixteen_codes(isa, layout, blocks, 16 * index);
+                        let numbers = numbers(layout, sixteen_codes(isa, layout, blocks, 16 * index));
                         for (piece, numbers) in numbers.bytes().chunks_exact(16).enumerate() {
                             codes[piece * layout.len + 16 * index..][..16].copy_from_slice(numbers);
                         }
@@ -84,41 +85,6 @@ fn with_zeros(blocks: &[u8]) -> [u8; PIECES * GgufFormat::Q6_K.block_bytes()] {
     let mut padded = [0; _];
     padded[..blocks.len()].copy_from_slice(blocks);
     padded
-}
-
-/// The numbers that the codes from `start` on stand for, in each of the `blocks`.
-#[inline(always)]
-fn sixteen_codes<S: Isa>(isa: S, layout: &Layout, blocks: &[u8], start: usize) -> Vector<S, u8> {
-    let mut bits = Vector::splat(isa, 0u8);
-    for field @ &Field { low_bit, span, .. } in layout.codes.fields {
-        // Where 16 codes fill only 8 bytes, a load takes those of 32, and so never reaches past the block.
-        let position = field.position(if span == 8 { start / 32 * 32 } else { start });
-        let (offset, shift) = (position / 8, position as u32 % 8);
-        let bytes = Vector::<S, u8>::new(isa, isa.load_16s(&blocks[offset..], layout.bytes));
-        bits = bits
-            | if span == 1 {
-                // The codes have a bit each in two bytes. Each lane takes its byte, and tests its own bit of that.
-                let spread = Vector::<S, u8>::new(
-                    isa,
-                    isa.splat_16(&[0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1]),
-                )
-                .lookup_in(bytes.reg);
-                let own = Vector::splat(isa, 0x8040_2010_0804_0201u64).cast::<u8>();
-                (spread & own).eq(own).keep(1u8 << low_bit)
-            } else if span == 8 {
-                Vector::new(isa, isa.zip_mixed((bytes & 15).reg, (bytes >> 4).reg, 8)[start / 16 % 2])
-            } else {
-                // Bytes shift in pairs, and the mask drops what crossed over.
-                let pairs = bytes.cast::<u16>();
-                let moved =
-                    if shift > low_bit { pairs >> (shift - low_bit) } else { pairs << (low_bit - shift) };
-                moved.cast::<u8>() & ((u8::MAX >> (8 - field.bits)) << low_bit)
-            };
-    }
-    match layout.codes.meaning {
-        Meaning::Table(values) => bits.lookup(bytemuck::cast_ref(values)),
-        _ => bits - layout.codes.bias() as u8,
-    }
 }
 
 /// Copies the bits of a block's scale and minimum, and their multipliers, to its sub-blocks from `first` on.

@@ -1,4 +1,6 @@
-//! The bytes of a block in each lane, as 32-bit words. No field reaches from one word into the next.
+//! The bytes of a block in each lane, as 32-bit words. No item's field reaches from one word into the next.
+
+use core::ops::Range;
 
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::transposed;
@@ -7,6 +9,7 @@ use narrowcast_types::gguf::{Field, Items, Layout, Meaning, Scale};
 use narrowcast_types::{DType, FloatFormat, Output};
 
 use crate::arithmetic::{Floats, Ints};
+use crate::compile::unrolled;
 
 /// `N` is a multiple of four.
 pub struct Words<S: Isa, const N: usize>([Ints<S>; N]);
@@ -36,6 +39,36 @@ impl<S: Isa, const N: usize> Words<S, N> {
                 self.write_field(items, field, index - field.first, bits);
             }
         }
+    }
+
+    /// Sets `codes` that are known to fit their bits. Four at a time are joined as the bytes of a word, and only that
+    /// is cut into fields. Those hold all the items, and either a bit or a byte of one follows that of another.
+    #[inline(always)]
+    pub fn write_codes(&mut self, items: &Items, codes: Range<usize>, code: impl Fn(usize) -> Ints<S>) {
+        unrolled(
+            codes.len() / 4,
+            #[inline(always)]
+            |index| {
+                let first = codes.start + 4 * index;
+                let four = (code(first) | (code(first + 1) << 8))
+                    | ((code(first + 2) << 16) | (code(first + 3) << 24));
+                for field in items.fields {
+                    let (mask, position) =
+                        (u32::from_le_bytes([u8::MAX >> (8 - field.bits); 4]), field.position(first));
+                    let bits =
+                        if field.bits == items.bits { four } else { (four >> field.low_bit) & mask as i32 };
+                    if field.span == 1 {
+                        // The product gathers the low bits of the four bytes at its top.
+                        self.set(position, (bits.unsigned().wrapping_mul(0x1020_4080) >> 28).signed());
+                    } else {
+                        self.set(position, bits);
+                        if position % 32 >= 8 {
+                            self.set(position.next_multiple_of(32), bits >> (32 - position as u32 % 32));
+                        }
+                    }
+                }
+            },
+        );
     }
 
     /// Sets every item from its number.

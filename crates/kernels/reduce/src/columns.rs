@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{Prefetcher, STREAMS, TURN, Traffic, Windows, enter};
+use narrowcast_simd::driver::{Lookahead, STREAMS, TURN, Traffic, Windows, enter};
 use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -71,7 +71,7 @@ pub fn max_columns<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, prefetch) = (O::new(constants), traffic.reads_ahead());
+    let (order, has_streams) = (O::new(constants), traffic.reader().streams() == STREAMS);
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -79,13 +79,13 @@ pub fn max_columns<S: Isa, O: Order>(
             let room = Tile::<S, O>::WIDTH;
             let is_tall =
                 traffic.weigh(count * width) >= TALL && count >= 2 * STREAMS && count * width >= PAGE;
-            let spreads = prefetch && stride == width as isize && width <= room && is_tall;
+            let spreads = has_streams && stride == width as isize && width <= room && is_tall;
             let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { TURN } else { 0 });
             let band = if spreads {
                 // An odd distance keeps the parts out of each other's cache sets.
                 Band::Spread((count / joined / STREAMS - 1) | 1)
             } else {
-                Band::Adjacent(neighbours(joined * stride as usize, prefetch))
+                Band::Adjacent(neighbours(joined * stride as usize, traffic.is_far()))
             };
             // The next lines follow at once, or are a band down; or with only one band, in the next tile or matrix.
             let ahead = match band {
@@ -99,7 +99,7 @@ pub fn max_columns<S: Isa, O: Order>(
                 && stride == width as isize
                 && width < PAGE.min(room)
                 && (matrices.count() == 1 || matrices.stride() == (count * width) as isize);
-            let prefetcher = traffic.prefetcher(ahead, is_dense);
+            let lookahead = traffic.lookahead(ahead, is_dense);
             let mut tile = Tile::<S, O>([0; _], PhantomData);
             for index in 0..matrices.count() {
                 let matrix = matrices.matrix(index);
@@ -108,7 +108,7 @@ pub fn max_columns<S: Isa, O: Order>(
                     let column = column.min(width.saturating_sub(S::BYTES));
                     let len = room.min(width - column);
                     let rows = matrix.columns(column..column + len);
-                    fold_rows(isa, order, &rows, (joined, band), &mut tile, prefetcher);
+                    fold_rows(isa, order, &rows, (joined, band), &mut tile, lookahead);
                     let start = index * width + column;
                     for done in (0..len).step_by(S::BYTES) {
                         let keys = order.finish(tile.get(isa, done));
@@ -157,7 +157,7 @@ fn fold_rows<S: Isa, O: Order>(
     rows: &Rows<'_>,
     (joined, band): (usize, Band),
     tile: &mut Tile<S, O>,
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) {
     let mut width = joined * rows.width;
     // The last part is the longest, and the others run on into their successors for as long as it lasts.
@@ -172,7 +172,7 @@ fn fold_rows<S: Isa, O: Order>(
             Band::Adjacent(count) => (count.min(left), 1, count.min(left)),
             Band::Spread(gap) => (STREAMS, gap, 1),
         };
-        fold_band(isa, order, &rows.every(first, gap * joined, count, joined), tile, done > 0, prefetcher);
+        fold_band(isa, order, &rows.every(first, gap * joined, count, joined), tile, done > 0, lookahead);
         done = first + advance * joined;
     }
     while width > rows.width {
@@ -190,12 +190,12 @@ fn fold_band<S: Isa, O: Order>(
     band: &Rows<'_>,
     tile: &mut Tile<S, O>,
     merge: bool,
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) {
     let whole_strips = band.width - band.width % (STRIP * S::BYTES);
     for column in (0..whole_strips).step_by(STRIP * S::BYTES) {
         for (index, best) in
-            fold_strip::<S, O, STRIP>(isa, order, band, column, prefetcher).into_iter().enumerate()
+            fold_strip::<S, O, STRIP>(isa, order, band, column, lookahead).into_iter().enumerate()
         {
             tile.put(column + index * S::BYTES, best, merge);
         }
@@ -203,7 +203,7 @@ fn fold_band<S: Isa, O: Order>(
     for column in (whole_strips..band.width).step_by(S::BYTES) {
         // The last register overlaps the one before it, if there is one.
         let column = column.min(band.width.saturating_sub(S::BYTES));
-        let [best] = fold_strip::<S, O, 1>(isa, order, band, column, prefetcher);
+        let [best] = fold_strip::<S, O, 1>(isa, order, band, column, lookahead);
         tile.put(column, best, merge);
     }
 }
@@ -214,7 +214,7 @@ fn fold_strip<S: Isa, O: Order, const REGISTERS: usize>(
     order: O,
     band: &Rows<'_>,
     column: usize,
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) -> [Accumulators<S, O::Key>; REGISTERS] {
     let (len, step) = (REGISTERS * S::BYTES, band.stride as usize);
     let strips = Windows::from_start_of(&band.columns(column..band.width), band.count, step, len);
@@ -225,9 +225,7 @@ fn fold_strip<S: Isa, O: Order, const REGISTERS: usize>(
     strips.for_each(
         #[inline(always)]
         |row, strip| {
-            if let Some(prefetcher) = prefetcher {
-                prefetcher.fetch(band.address(0).wrapping_add(first_hint + row * hint_step), strip.len());
-            }
+            lookahead.fetch(band.address(0).wrapping_add(first_hint + row * hint_step), strip.len());
             for (index, best) in best.iter_mut().enumerate() {
                 *best = O::merge(*best, load(isa, order, strip, index * S::BYTES));
             }

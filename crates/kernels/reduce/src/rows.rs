@@ -4,14 +4,14 @@
 //! brought into registers of keys, a power of two of bytes to a row, and then neighbouring registers
 //! are folded together until each row has one lane. Every step is full, and costs three instructions.
 
-use narrowcast_simd::driver::{Prefetcher, Traffic, Windows, enter};
+use narrowcast_simd::driver::{Lookahead, TURN, Traffic, Windows, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES, span};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::{Vector, for_each_piece};
 use narrowcast_types::{Rows, Sink};
 
 use crate::order::{Constants, Order};
-use crate::run::{first_keys, fold_run, merge_four};
+use crate::run::{first_keys, fold_fours, fold_run, merge_four};
 use crate::short_rows;
 use crate::sink::deliver;
 
@@ -24,11 +24,11 @@ pub fn max_rows<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, prefetcher) = (O::new(constants), traffic.prefetcher(0, rows.is_dense()));
+    let (order, lookahead) = (O::new(constants), traffic.lookahead(0, rows.is_dense()));
     enter(
         #[inline(always)]
         move |isa: S| {
-            if short_rows::try_max(isa, order, rows, sink, prefetcher) {
+            if short_rows::try_max(isa, order, rows, sink, lookahead) {
                 return;
             }
             let pitch = pitch::<S, O::Key>(rows);
@@ -38,7 +38,7 @@ pub fn max_rows<S: Isa, O: Order>(
             for first in (0..rows.count).step_by(BATCH * per_register) {
                 let batch = rows.window(first, BATCH * per_register);
                 let mut live = batch.count.div_ceil(per_register).min(BATCH);
-                load_keys(order, &batch, pitch, spread, &mut keys[..live], prefetcher);
+                load_keys(order, &batch, pitch, spread, &mut keys[..live], lookahead);
                 for_each_piece::<S, O::Key>(
                     #[inline(always)]
                     |piece| {
@@ -108,7 +108,7 @@ fn load_keys<S: Isa, O: Order>(
     pitch: usize,
     spread: Vector<S, u8>,
     keys: &mut [Vector<S, O::Key>],
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) {
     let (isa, width, stride) = (spread.isa, rows.width, rows.stride as usize);
     let len = if takes_halves::<S>(rows) { stride + width } else { S::BYTES };
@@ -117,12 +117,28 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetcher,
+            Some(lookahead),
             #[inline(always)]
             |window| {
                 let [front, back] =
                     [isa.load_16s(window, stride), isa.load_16s(&window[width - 16..], stride)];
                 O::max(order.key(Vector::new(isa, front)), order.key(Vector::new(isa, back)))
+            },
+        );
+    } else if width > TURN {
+        fill(
+            keys,
+            Windows::of_rows(rows),
+            None,
+            #[inline(always)]
+            |row| {
+                fold_run(
+                    isa,
+                    order,
+                    row,
+                    #[inline(always)]
+                    |bytes| lookahead.fetch(bytes.as_ptr(), bytes.len()),
+                )
             },
         );
     } else if width > 4 * S::BYTES {
@@ -131,13 +147,13 @@ fn load_keys<S: Isa, O: Order>(
             Windows::of_rows(rows),
             None,
             #[inline(always)]
-            |row| fold_run(isa, order, row, prefetcher),
+            |row| fold_fours(isa, order, row, lookahead),
         );
     } else if width > 2 * S::BYTES {
         fill(
             keys,
             Windows::of_rows(rows),
-            prefetcher,
+            Some(lookahead),
             #[inline(always)]
             |row| order.finish(merge_four(isa, order, row)),
         );
@@ -145,7 +161,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             Windows::of_rows(rows),
-            prefetcher,
+            Some(lookahead),
             #[inline(always)]
             |row| {
                 O::max(
@@ -158,7 +174,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetcher,
+            Some(lookahead),
             #[inline(always)]
             |window| order.key(Vector::load(isa, window, 0)),
         );
@@ -166,7 +182,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetcher,
+            Some(lookahead),
             #[inline(always)]
             |window| first_keys(order, Vector::load(isa, window, 0), width),
         );
@@ -176,7 +192,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            prefetcher,
+            Some(lookahead),
             #[inline(always)]
             |window| {
                 let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
@@ -186,13 +202,16 @@ fn load_keys<S: Isa, O: Order>(
     }
 }
 
+/// There is no `lookahead` if `load` fetches for itself.
 #[inline(always)]
-fn fill<V>(keys: &mut [V], windows: Windows<'_>, prefetcher: Option<Prefetcher>, load: impl Fn(&[u8]) -> V) {
+fn fill<V>(keys: &mut [V], windows: Windows<'_>, lookahead: Option<Lookahead>, load: impl Fn(&[u8]) -> V) {
+    // Of windows that lie far apart, it would fetch mostly the gaps.
+    let step = if windows.step() <= Lookahead::LONGEST_STEP { windows.step() } else { 0 };
     windows.for_each(
         #[inline(always)]
         |index, window| {
-            if let Some(prefetcher) = prefetcher {
-                prefetcher.fetch(window.as_ptr(), window.len());
+            if let Some(lookahead) = lookahead {
+                lookahead.follow(window.as_ptr(), step);
             }
             keys[index] = load(window);
         },

@@ -1,6 +1,6 @@
 //! The maximum of one contiguous run.
 
-use narrowcast_simd::driver::{Prefetcher, TURN, Traffic, by_turns, enter};
+use narrowcast_simd::driver::{Lookahead, TURN, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -11,17 +11,23 @@ use crate::order::{Accumulators, Constants, Order};
 const GROUP: usize = 8;
 
 pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-    let (order, prefetch, takes_turns) = (O::new(constants), traffic.reads_ahead(), traffic.takes_turns());
+    let (order, reader) = (O::new(constants), traffic.reader());
     enter(
         #[inline(always)]
         move |isa: S| {
             let keys = if run.len() >= S::BYTES {
                 let mut keys = Vector::splat(isa, O::Key::MIN);
-                for piece in by_turns(run.len(), TURN, takes_turns) {
+                for piece in reader.pieces(run.len(), TURN) {
                     // A short rest borrows from the piece before it.
                     let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
-                    keys =
-                        O::max(keys, fold_run(isa, order, piece, prefetch.then_some(Prefetcher::IN_ORDER)));
+                    let found = fold_run(
+                        isa,
+                        order,
+                        piece,
+                        #[inline(always)]
+                        |bytes| reader.fetch(bytes.as_ptr(), bytes.len()),
+                    );
+                    keys = O::max(keys, found);
                 }
                 keys
             } else {
@@ -44,20 +50,13 @@ pub fn first_keys<S: Isa, O: Order>(order: O, codes: Vector<S, O::Key>, len: usi
     inside.select(order.key(codes).cast::<u8>(), lowest.cast::<u8>()).cast()
 }
 
-/// Keys whose maximum is that of `run`, which fills at least one register.
+/// Keys whose maximum is that of `run`, which fills at least one register. It tells `fetch` what it reads.
 #[inline(always)]
-pub fn fold_run<S: Isa, O: Order>(
-    isa: S,
-    order: O,
-    run: &[u8],
-    prefetcher: Option<Prefetcher>,
-) -> Vector<S, O::Key> {
+pub fn fold_run<S: Isa, O: Order>(isa: S, order: O, run: &[u8], fetch: impl Fn(&[u8])) -> Vector<S, O::Key> {
     // Memory is touched in order, or the hardware would lose the stream.
     let mut best = load(isa, order, run, 0);
     let mut rest = &run[S::BYTES..];
-    if let Some(prefetcher) = prefetcher {
-        prefetcher.fetch(run.as_ptr(), S::BYTES);
-    }
+    fetch(&run[..S::BYTES]);
     if run.len() >= TURN {
         // The first load lets all the others start on a boundary, if the elements themselves do.
         let gap = run.as_ptr().addr().wrapping_neg() % S::BYTES;
@@ -65,24 +64,34 @@ pub fn fold_run<S: Isa, O: Order>(
     }
     let mut groups = rest.chunks_exact(GROUP * S::BYTES);
     for group in &mut groups {
-        if let Some(prefetcher) = prefetcher {
-            prefetcher.fetch(group.as_ptr(), group.len());
-        }
+        fetch(group);
         let (front, back) = group.split_at(GROUP / 2 * S::BYTES);
         best = O::merge(best, O::merge(merge_four(isa, order, front), merge_four(isa, order, back)));
     }
     for single in groups.remainder().chunks_exact(S::BYTES) {
-        if let Some(prefetcher) = prefetcher {
-            prefetcher.fetch(single.as_ptr(), S::BYTES);
-        }
+        fetch(single);
         best = O::merge(best, load(isa, order, single, 0));
     }
     // The last register covers whatever the loops left over.
     let last = &run[run.len() - S::BYTES..];
-    if let Some(prefetcher) = prefetcher {
-        prefetcher.fetch(last.as_ptr(), S::BYTES);
-    }
+    fetch(last);
     order.finish(O::merge(best, load(isa, order, last, 0)))
+}
+
+/// Like [`fold_run`], for a few registers more than four. Taking some twice costs less than counting them.
+#[inline(always)]
+pub fn fold_fours<S: Isa, O: Order>(isa: S, order: O, run: &[u8], lookahead: Lookahead) -> Vector<S, O::Key> {
+    let (first, mut rest) = run.split_at(4 * S::BYTES);
+    let mut best = merge_four(isa, order, first);
+    lookahead.fetch(first.as_ptr(), first.len());
+    while let Some((four, after @ [_, ..])) = rest.split_at_checked(4 * S::BYTES) {
+        lookahead.fetch(four.as_ptr(), four.len());
+        (best, rest) = (O::merge(best, merge_four(isa, order, four)), after);
+    }
+    let last = &run[run.len() - 4 * S::BYTES..];
+    lookahead.fetch(last.as_ptr(), last.len());
+    best = O::merge(best, merge_four(isa, order, last));
+    order.finish(best)
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 //!
 //! Each column of a register's worth of rows is loaded into a register of its own, so no lane is folded.
 
-use narrowcast_simd::driver::{Prefetcher, Windows};
+use narrowcast_simd::driver::{Lookahead, Windows};
 use narrowcast_simd::every_nth::EveryNth;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
@@ -19,12 +19,12 @@ pub fn try_max<S: Isa, O: Order>(
     order: O,
     rows: &Rows<'_>,
     sink: &mut Sink<'_>,
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) -> bool {
     match EveryNth::<S, O::Key>::step_for(rows.stride).filter(|_| rows.is_dense()) {
-        Some(2) => max::<S, O, 2>(isa, order, rows, sink, prefetcher),
-        Some(3) => max::<S, O, 3>(isa, order, rows, sink, prefetcher),
-        Some(4) => max::<S, O, 4>(isa, order, rows, sink, prefetcher),
+        Some(2) => max::<S, O, 2>(isa, order, rows, sink, lookahead),
+        Some(3) => max::<S, O, 3>(isa, order, rows, sink, lookahead),
+        Some(4) => max::<S, O, 4>(isa, order, rows, sink, lookahead),
         _ => return false,
     }
     true
@@ -36,15 +36,13 @@ fn max<S: Isa, O: Order, const COLUMNS: usize>(
     order: O,
     rows: &Rows<'_>,
     sink: &mut Sink<'_>,
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) {
     let (len, results) = (COLUMNS * S::BYTES, rows.count * O::Key::BYTES);
     Windows::from_start_of(rows, results.div_ceil(S::BYTES), len, len).for_each(
         #[inline(always)]
         |index, window| {
-            if let Some(prefetcher) = prefetcher {
-                prefetcher.fetch(window.as_ptr(), len);
-            }
+            lookahead.follow(window.as_ptr(), len);
             let columns = isa.load_channels::<O::Key, COLUMNS>(window);
             let mut keys = order.key(Vector::new(isa, columns[0]));
             for &column in &columns[1..] {

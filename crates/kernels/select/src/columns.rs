@@ -57,7 +57,7 @@ impl ColumnSearch {
     /// index of the last row.
     #[inline]
     pub fn run(&self, tier: Tier, rows: &Rows<'_>, indices: &mut [u8], traffic: &Traffic<'_>) {
-        self.kernels.get(tier)(self, rows, indices, traffic.reads_ahead());
+        self.kernels.get(tier)(self, rows, indices, traffic.is_far());
     }
 }
 
@@ -94,7 +94,7 @@ fn search<S: Isa, T: Integer, K: Keys>(
     &search: &ColumnSearch,
     rows: &Rows<'_>,
     indices: &mut [u8],
-    reads_ahead: bool,
+    is_far: bool,
 ) {
     #[repr(align(64))]
     struct Tile([u8; ColumnSearch::WIDTHS[1]]);
@@ -116,7 +116,7 @@ fn search<S: Isa, T: Integer, K: Keys>(
                 let next: [_; BAND] =
                     core::array::from_fn(|step| rows.address(row_at(next + step)).wrapping_add(beside));
                 for line in (0..width).step_by(LINE).map(|line| line.min(width - LINE)) {
-                    if reads_ahead {
+                    if is_far {
                         next.iter().for_each(|row| prefetch(row.wrapping_add(line)));
                     }
                     for offset in (0..LINE / S::BYTES).map(|part| line + part * S::BYTES) {

@@ -1,7 +1,7 @@
 //! Finds where each row has a given value. Both zeros are equal here, and so are all NaNs.
 
 use narrowcast_simd::block::Block;
-use narrowcast_simd::driver::{Prefetcher, Windows, enter};
+use narrowcast_simd::driver::{Windows, enter};
 use narrowcast_simd::isa::{ByTier, Isa, Tier};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::{Mask, Vector};
@@ -10,9 +10,9 @@ use narrowcast_types::{DType, Kind, Rows, Specials};
 use crate::codes::{CodeTest, Codes, code_bits};
 
 /// A row of at most this many blocks is searched whole. Stopping early would cost more, in a mispredicted branch.
-const UNCONDITIONAL: usize = 4;
+const SHORT: usize = 4;
 
-type Kernel = fn(&EqualSearch, &Rows<'_>, &[u8], &mut [u64], Option<Prefetcher>);
+type Kernel = fn(&EqualSearch, &Rows<'_>, &[u8], &mut [u64]);
 
 /// The search for one type, from one end.
 #[derive(Clone, Copy, Debug)]
@@ -54,15 +54,8 @@ impl EqualSearch {
 
     /// For each row, the index of its element of `values`, which it holds. The rows lie end to end.
     #[inline]
-    pub fn run(
-        &self,
-        tier: Tier,
-        rows: &Rows<'_>,
-        values: &[u8],
-        found: &mut [u64],
-        prefetcher: Option<Prefetcher>,
-    ) {
-        self.kernels.get(tier)(self, rows, values, found, prefetcher);
+    pub fn run(&self, tier: Tier, rows: &Rows<'_>, values: &[u8], found: &mut [u64]) {
+        self.kernels.get(tier)(self, rows, values, found);
     }
 
     /// The bits that count, and the codes that then equal `value`.
@@ -119,80 +112,112 @@ fn find<S: Isa, T: Lane, D: Direction>(
     rows: &Rows<'_>,
     values: &[u8],
     found: &mut [u64],
-    prefetcher: Option<Prefetcher>,
 ) {
-    let (len, width) = (rows.width / T::BYTES, rows.width);
-    let (values, found) = (&values[..rows.count * T::BYTES], &mut found[..rows.count]);
-    let windows = Windows::from_start_of(rows, rows.count, width, len.max(S::BYTES) * T::BYTES);
-    let &EqualSearch { magnitude_bits, last_unique, .. } = search;
     enter(
         #[inline(always)]
-        move |isa: S| {
-            windows.for_each(
-                #[inline(always)]
-                |index, row| {
-                    if let Some(prefetcher) = prefetcher {
-                        prefetcher.fetch(row.as_ptr(), width);
-                    }
-                    let mut value = [0; 8];
-                    value[..T::BYTES].copy_from_slice(&values[index * T::BYTES..][..T::BYTES]);
-                    let value = u64::from_le_bytes(value);
-                    // Zero wraps round to the top, so that one comparison tests both ends of the range.
-                    let place = if (value & magnitude_bits).wrapping_sub(1) < last_unique {
-                        locate::<S, T, D>(
-                            isa,
-                            (row, len),
-                            #[inline(always)]
-                            |codes| codes.eq(T::from_bits(value)),
-                        )
-                    } else {
-                        let (keep, codes) = search.equals(value);
-                        let test = CodeTest::new(isa, codes);
-                        locate::<S, T, D>(
-                            isa,
-                            (row, len),
-                            #[inline(always)]
-                            |codes| test.holds(codes & T::from_bits(keep)),
-                        )
-                    };
-                    // Another thread may be writing to a Python array. The index must lie in the row all the same.
-                    found[index] = place.min(len - 1) as u64;
-                },
-            );
+        move |isa: S| match (rows.width / T::BYTES).div_ceil(S::BYTES) {
+            1 => in_rows::<S, T, D, 1>(isa, search, rows, values, found),
+            2 => in_rows::<S, T, D, 2>(isa, search, rows, values, found),
+            3 => in_rows::<S, T, D, 3>(isa, search, rows, values, found),
+            _ => in_rows::<S, T, D, SHORT>(isa, search, rows, values, found),
         },
     );
 }
 
-/// The nearest of the first `len` elements of `row` that passes `test`. The row is padded to a block if it is shorter.
+/// For rows of so many `BLOCKS`, or of more if that is [`SHORT`].
 #[inline(always)]
-fn locate<S: Isa, T: Lane, D: Direction>(
+fn in_rows<S: Isa, T: Lane, D: Direction, const BLOCKS: usize>(
+    isa: S,
+    search: &EqualSearch,
+    rows: &Rows<'_>,
+    values: &[u8],
+    found: &mut [u64],
+) {
+    let (len, &EqualSearch { magnitude_bits, last_unique, .. }) = (rows.width / T::BYTES, search);
+    // A row that is shorter than a block is padded.
+    let padded = if BLOCKS == 1 { S::BYTES } else { len.max((BLOCKS - 1) * S::BYTES + 1) };
+    let mut results = values.chunks_exact(T::BYTES).zip(found);
+    Windows::from_start_of(rows, rows.count, rows.width, padded * T::BYTES).for_each(
+        #[inline(always)]
+        |_, row| {
+            let Some((bytes, found)) = results.next() else { return };
+            let mut value = [0; 8];
+            value[..T::BYTES].copy_from_slice(bytes);
+            let value = u64::from_le_bytes(value);
+            // Zero wraps round to the top, so that one comparison tests both ends of the range.
+            let place = if (value & magnitude_bits).wrapping_sub(1) < last_unique {
+                locate::<S, T, D, BLOCKS>(
+                    isa,
+                    (row, len),
+                    #[inline(always)]
+                    |codes| codes.eq(T::from_bits(value)),
+                )
+            } else {
+                locate_any::<S, T, D>(search, (row, len), value)
+            };
+            // Another thread may be writing to a Python array. The index must lie in the row all the same.
+            *found = place.min(len - 1) as u64;
+        },
+    );
+}
+
+/// Like [`locate`], for a value that has several codes. One copy of it serves every length.
+#[inline(never)]
+fn locate_any<S: Isa, T: Lane, D: Direction>(search: &EqualSearch, row: (&[u8], usize), value: u64) -> usize {
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            let (keep, codes) = search.equals(value);
+            let test = CodeTest::new(isa, codes);
+            locate::<S, T, D, SHORT>(
+                isa,
+                row,
+                #[inline(always)]
+                |codes| test.holds(codes & T::from_bits(keep)),
+            )
+        },
+    )
+}
+
+/// The nearest of the first `len` elements of `row` that passes `test`. The row has at least a block, and unless
+/// `BLOCKS` is [`SHORT`] it has no more than those.
+#[inline(always)]
+fn locate<S: Isa, T: Lane, D: Direction, const BLOCKS: usize>(
     isa: S,
     (row, len): (&[u8], usize),
     test: impl Fn(Vector<S, T>) -> Mask<S, T::Unsigned> + Copy,
 ) -> usize {
     // The last block overlaps the one before it.
-    let last = row.len() / T::BYTES - S::BYTES;
-    let block_at = |passed: usize| (D::start(passed, last), &row[D::start(passed, last) * T::BYTES..]);
-    if len <= S::BYTES {
-        return D::nearest(Block::load(isa, row).test(test).to_bits() & (u64::MAX >> (64 - len)));
-    }
-    let mut passed = 0;
-    while last - passed > (UNCONDITIONAL - 1) * S::BYTES {
-        let (start, block) = block_at(passed);
-        match Block::load(isa, block).test(test).to_bits() {
-            0 => passed += S::BYTES,
-            bits => return start + D::nearest(bits),
+    let (last, mut passed) = (row.len() / T::BYTES - S::BYTES, 0);
+    while BLOCKS == SHORT && passed + (SHORT - 1) * S::BYTES < last {
+        let start = D::start(passed, last - (SHORT - 1) * S::BYTES);
+        if has_any(isa, &row[start * T::BYTES..][..SHORT * S::BYTES * T::BYTES], test) {
+            break;
         }
+        passed += SHORT * S::BYTES;
     }
+    let inside =
+        if BLOCKS == 1 || BLOCKS == SHORT { u64::MAX >> 64usize.saturating_sub(len) } else { u64::MAX };
     // The rest is visited from its far end, and each match replaces the one before.
-    let (mut farthest, mut place) = (last, 0);
-    loop {
-        let (start, block) = block_at(farthest);
-        let bits = Block::load(isa, block).test(test).to_bits();
+    let mut place = 0;
+    for block in (0..BLOCKS).rev() {
+        let start = D::start((passed + block * S::BYTES).min(last), last);
+        let bits = Block::load(isa, &row[start * T::BYTES..]).test(test).to_bits() & inside;
         place = core::hint::select_unpredictable(bits == 0, place, start + D::nearest(bits));
-        if farthest <= passed {
-            return place;
-        }
-        farthest = farthest.saturating_sub(S::BYTES);
     }
+    place
+}
+
+/// Whether any element of `bytes`, which are whole registers, passes `test`.
+#[inline(always)]
+fn has_any<S: Isa, T: Lane>(
+    isa: S,
+    bytes: &[u8],
+    test: impl Fn(Vector<S, T>) -> Mask<S, T::Unsigned>,
+) -> bool {
+    let mut marks = Vector::splat(isa, T::from_bits(0));
+    for bytes in bytes.chunks_exact(S::BYTES) {
+        marks = marks | test(Vector::load(isa, bytes, 0)).keep(T::from_bits(u64::MAX));
+    }
+    !marks.cast::<u8>().eq(0).all()
 }

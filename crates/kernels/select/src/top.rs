@@ -5,7 +5,7 @@
 //! such round each time that the part read doubles. Unlike with a heap, rising input still costs a constant per element.
 
 use narrowcast_simd::block::Block;
-use narrowcast_simd::driver::{Prefetcher, Traffic, enter};
+use narrowcast_simd::driver::{Lookahead, Traffic, enter};
 use narrowcast_simd::isa::{ByTier, Isa, MAX_BYTES, Tier};
 use narrowcast_simd::lane::Lane;
 use narrowcast_types::{DType, Storage};
@@ -18,7 +18,7 @@ const SMALLEST_ROUND: usize = 4;
 
 /// Lists the indices of codes in the two ranges, from an index on. It stops once it has less room than a block may
 /// need, and returns the index that it came to and the number that it listed. The run is a block or longer.
-type Kernel = fn(&[u8], usize, (u64, [Codes; 2]), &mut [u128], Option<Prefetcher>) -> (usize, usize);
+type Kernel = fn(&[u8], usize, (u64, [Codes; 2]), &mut [u128], Lookahead) -> (usize, usize);
 
 /// The search for the largest or the smallest values of one type.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +54,7 @@ impl TopSearch {
             let (_, &mut kth, _) = entries[..listed.end].select_nth_unstable(k - 1);
             let Some(above) = self.ranks.above(!(kth >> 64) as u64).filter(|_| done < len) else { break };
             let (wanted, found) = ((self.ranks.code_bits, above), &mut entries[k..]);
-            let (end, count) = self.kernels.get(tier)(run, done, wanted, found, traffic.prefetcher(0, true));
+            let (end, count) = self.kernels.get(tier)(run, done, wanted, found, traffic.lookahead(0, true));
             (done, listed) = (end, k..k + count);
         }
         entries[..k].sort_unstable();
@@ -80,7 +80,7 @@ fn gather<S: Isa, T: Lane>(
     mut done: usize,
     (keep, [low, high]): (u64, [Codes; 2]),
     found: &mut [u128],
-    prefetcher: Option<Prefetcher>,
+    lookahead: Lookahead,
 ) -> (usize, usize) {
     let (len, enough) = (run.len() / T::BYTES, found.len() - MAX_BYTES);
     enter(
@@ -90,9 +90,7 @@ fn gather<S: Isa, T: Lane>(
             while done < len {
                 // The last block overlaps the one before, whose bits are shifted out.
                 let start = done.min(len - S::BYTES);
-                if let Some(prefetcher) = prefetcher {
-                    prefetcher.fetch(run.as_ptr().wrapping_add(start * T::BYTES), T::BYTES * S::BYTES);
-                }
+                lookahead.fetch(run.as_ptr().wrapping_add(start * T::BYTES), T::BYTES * S::BYTES);
                 let wanted = Block::<S, T>::load(isa, &run[start * T::BYTES..]).test(
                     #[inline(always)]
                     |codes| {

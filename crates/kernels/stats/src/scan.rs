@@ -4,7 +4,7 @@
 //! read again, from the first-level cache, to count.
 
 use narrowcast_simd::codecs::width::Width;
-use narrowcast_simd::driver::{Blocks, TURN, Traffic, enter, indices_by_turns, read_ahead};
+use narrowcast_simd::driver::{Blocks, TURN, Traffic, enter};
 use narrowcast_simd::isa::{Isa, LINE};
 use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::vector::Vector;
@@ -21,8 +21,7 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
     count: usize,
     traffic: &Traffic<'_>,
 ) -> Findings {
-    let (limits, prefetch, takes_turns) =
-        (&Limits::of(from.dtype()), traffic.reads_ahead(), traffic.takes_turns());
+    let (limits, reader) = (&Limits::of(from.dtype()), traffic.reader());
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -35,13 +34,11 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
             let stretches = blocks.whole() / per_stretch;
             let (mut finite, mut any_finite) = (Extremes::none(isa), false);
             // What is left over counts as one more stretch, so that the inspector's long code is compiled only once.
-            for stretch in indices_by_turns(stretches, takes_turns).chain([stretches]) {
+            for stretch in reader.order(stretches).chain([stretches]) {
                 let (first, is_whole) = (stretch * per_stretch, stretch < stretches);
                 let mut extremes = Extremes::none(isa);
                 if is_whole && in_pairs {
-                    if prefetch {
-                        read_ahead(src.as_ptr().wrapping_add(stretch * TURN), TURN);
-                    }
+                    reader.fetch(src.as_ptr().wrapping_add(stretch * TURN), TURN);
                     for pairs in src[stretch * TURN..][..TURN].chunks_exact(S::BYTES) {
                         let pairs = Vector::<S, u16>::load(isa, pairs, 0);
                         extremes = extremes.with(pairs.cast()).with((pairs << 4).cast());
@@ -49,9 +46,9 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
                 } else if is_whole {
                     let stretch = blocks.window(first, per_stretch);
                     for index in 0..per_stretch {
-                        // Prefetches among the loads read a tenth faster on Zen 5 than a burst before them.
-                        if prefetch && (index * W::Lane::BYTES * S::BYTES).is_multiple_of(LINE) {
-                            stretch.read_ahead(index);
+                        // Prefetches among the loads read a tenth faster than a burst before them.
+                        if (index * W::Lane::BYTES * S::BYTES).is_multiple_of(LINE) {
+                            stretch.fetch(reader, index);
                         }
                         let codes = stretch.get(index).map(
                             #[inline(always)]

@@ -154,3 +154,31 @@ fn bad_input_is_named_and_nothing_is_written() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+/// The formulas find these in the pass that quantizes, and the reference in a pass of its own.
+#[test]
+fn every_backend_refuses_the_same_values_wherever_they_lie() {
+    use GgufFormat::*;
+    const LEN: usize = 37 * 64;
+    for format in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4, NVFP4] {
+        for value in [f32::NAN, f32::INFINITY, f32::MAX, 1e9, 70_000.0, 2689.0] {
+            for (index, value) in
+                (0..LEN).step_by(67).chain([LEN - 1]).zip([value, -value].into_iter().cycle())
+            {
+                let mut x = [0.5f32; LEN];
+                x[index] = value;
+                let on = |context: Context| {
+                    context
+                        .quantize_gguf(&x[..].into(), format, None)
+                        .map(|blocks| blocks.as_bytes().to_vec())
+                };
+                let expected = on(Backend::SCALAR.into());
+                assert!(value.is_finite() || expected == Err(Error::NotFinite { index }));
+                assert!(
+                    contexts_of_any_size().all(|context| on(context) == expected),
+                    "{format}: {value} at {index}"
+                );
+            }
+        }
+    }
+}

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use narrowcast::{
-    Backend, CastOptions, Context, DType, Executor, ReduceOptions, Result, RoundMode, Tensor, TensorView,
-    TensorViewMut,
+    Backend, CastOptions, Context, DType, Executor, Policy, ReduceOptions, Result, RoundMode, Tensor,
+    TensorView, TensorViewMut,
 };
 use narrowcast_types::Extremum;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -29,15 +29,19 @@ pub fn simd_contexts() -> impl Iterator<Item = Context> {
     contexts().filter(|context| context.backend() != Backend::SCALAR)
 }
 
-/// A context that prefetches, streams and cuts its work into pieces for tensors of 16 bytes and up.
+/// A context that prefetches, streams and cuts its work into pieces for tensors of 16 bytes and up. It reads by turns,
+/// which is the policy with the most to get wrong.
 pub fn as_if_large(context: Context) -> Context {
-    context.with_size_multiplier(1 << 20)
+    context.with_size_multiplier(1 << 20).with_policy(Policy::Turns)
 }
 
-/// `contexts`, and then each SIMD backend as if its tensors were large, with and without threads.
+/// `contexts`, and then each SIMD backend as if its tensors were large, with and without threads. Those with
+/// threads share the other policies among them.
 pub fn contexts_of_any_size() -> impl Iterator<Item = Context> {
-    let threaded = simd_contexts().map(|context| context.with_executor(Arc::new(InTurn)));
-    contexts().chain(simd_contexts().chain(threaded).map(as_if_large))
+    let threaded = simd_contexts()
+        .zip([Policy::Plain, Policy::Ahead].into_iter().cycle())
+        .map(|(context, policy)| as_if_large(context).with_policy(policy).with_executor(Arc::new(InTurn)));
+    contexts().chain(simd_contexts().map(as_if_large)).chain(threaded)
 }
 
 /// Claims three threads, and runs their jobs one after another.

@@ -16,12 +16,17 @@ use crate::support::*;
 struct Spawn {
     threads: usize,
     idle: bool,
+    awake: bool,
     loops: AtomicUsize,
 }
 
 impl Executor for Spawn {
     fn threads(&self) -> usize {
         self.threads
+    }
+
+    fn wake(&self) -> bool {
+        self.awake
     }
 
     fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
@@ -182,6 +187,35 @@ fn small_inputs_stay_on_the_calling_thread() {
     let context = Context::from(Backend::best()).with_executor(executor.clone());
     assert_eq!(context.reduce_max_slice(&vec![3.0f32; 1 << 17]), Ok(3.0));
     assert_eq!(executor.loops.load(Relaxed), 0);
+}
+
+#[test]
+fn short_calls_use_threads_that_are_awake() {
+    let executor = Arc::new(Spawn { threads: 8, awake: true, ..Spawn::default() });
+    let context = Context::from(Backend::best()).with_executor(executor.clone());
+    for (count, loops) in [(1 << 16, 0), (1 << 17, 1)] {
+        let values: Vec<u32> = (1..=count).collect();
+        assert_eq!(context.reduce_max_slice(&values), Ok(count));
+        assert_eq!(executor.loops.load(Relaxed), loops);
+    }
+}
+
+#[test]
+#[cfg(feature = "rayon")]
+fn the_awake_pool_serves_several_callers_through_sleeping_and_waking() {
+    let context = &Context::from(Backend::best()).with_awake_threads(3).unwrap();
+    std::thread::scope(|scope| {
+        for caller in 0..2 {
+            scope.spawn(move || {
+                let (x, mut y) = (Vec::from_iter(caller..caller + (1 << 17)), vec![0u32; 1 << 17]);
+                for call in 0..60 {
+                    y.fill(0);
+                    assert!(context.cast_slice(&x, &mut y).unwrap() == x);
+                    std::thread::sleep(std::time::Duration::from_millis(if call % 20 == 0 { 5 } else { 0 }));
+                }
+            });
+        }
+    });
 }
 
 #[test]

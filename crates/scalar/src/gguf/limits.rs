@@ -11,9 +11,9 @@ const FAINT: f32 = f32::from_bits((127 - 80) << 23);
 /// Below 2^104, an importance times the square of a value leaves room for the codes and the sums.
 const LOUD: f32 = f32::from_bits((127 + 104) << 23);
 
-/// Up to the first of these magnitudes every block fits `format`, and above the second none does. Between them, only
-/// [`first_overflow`] can tell.
-pub fn magnitude_limits(format: GgufFormat, has_importance: bool) -> [f32; 2] {
+/// Up to the first of these magnitudes a formula fits every block to `format`, and above the second nothing does.
+/// Otherwise only [`first_overflow`] can tell, since a search may fit a scale of a hundred times the values.
+pub fn magnitude_limits(format: GgufFormat) -> [f32; 2] {
     let layout = Layout::of(format);
     match layout.scale {
         Scale::PowerOfTwo => return [f32::MAX; 2],
@@ -26,9 +26,7 @@ pub fn magnitude_limits(format: GgufFormat, has_importance: bool) -> [f32; 2] {
         _ => items.range()[1].max(-items.range()[0]) as f32,
     };
     let largest = LARGEST_HALF * reach(&layout.codes) * layout.multipliers.as_ref().map_or(1.0, reach);
-    // A fitted scale or minimum can exceed the values themselves.
-    let slack = if let Recipe::Direct(_) = Recipe::of(format, has_importance) { 1.0 } else { 64.0 };
-    [LARGEST_HALF / slack, 2.0 * largest]
+    [LARGEST_HALF, 2.0 * largest]
 }
 
 /// The first of `blocks` whose scale or minimum is not finite.

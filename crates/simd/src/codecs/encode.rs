@@ -5,10 +5,11 @@ use core::marker::PhantomData;
 use narrowcast_types::{DType, Specials};
 
 use super::formats::Format;
+use super::planes::Planes;
 use super::{Attributes, Step, encode_fp4};
 use crate::block::Block;
 use crate::isa::Isa;
-use crate::vector::Vector;
+use crate::vector::{Mask, Vector};
 
 pub struct Encode<From, To>(PhantomData<(From, To)>);
 
@@ -36,7 +37,11 @@ impl<From: Format, To: Format> Encode<From, To> {
         x.mix_pairs(
             #[inline(always)]
             |a, b| {
-                if const { matches!((From::DTYPE, To::DTYPE), (DType::BF16, DType::F4E2M1)) && S::FAST_SHUFFLES } {
+                if const { matches!(From::DTYPE, DType::BF16) && S::ROUNDS_BYTES } {
+                    Self::codes_of_planes(Planes::new(a.halves_mixed(b)), saturate, nan)
+                } else if const {
+                    matches!((From::DTYPE, To::DTYPE), (DType::BF16, DType::F4E2M1)) && S::FAST_SHUFFLES
+                } {
                     encode_fp4::codes(a, b, nan)
                 } else {
                     Self::codes([a, b], [Vector::splat(a.isa, Self::ONE); 2], saturate, nan)
@@ -67,16 +72,33 @@ impl<From: Format, To: Format> Encode<From, To> {
         saturate: bool,
         nan: Option<u8>,
     ) -> Vector<S, u8> {
-        let (to, infinity) = (To::FLOAT, From::FLOAT.exponent() as u16);
-        let sign = a.narrow_mixed::<i8>(b).lt(0).keep(to.sign() as u8);
+        let (sign, infinity) = (a.narrow_mixed::<i8>(b), From::FLOAT.exponent() as u16);
         let (a, b) = (a.without_sign(), b.without_sign());
+        let magnitude = Self::rounded(a, divisors[0]).narrow_mixed::<u8>(Self::rounded(b, divisors[1]));
+        let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
+        Self::finish((magnitude, sign, is_number), saturate, nan)
+    }
 
+    /// Where bytes can be rounded, nothing needs 16 bits.
+    #[inline(always)]
+    fn codes_of_planes<S: Isa>(x: Planes<S>, saturate: bool, nan: Option<u8>) -> Vector<S, u8> {
+        let lowest_normal = Vector::splat(x.signs.isa, Self::LOWEST_NORMAL as u8);
+        let magnitude = x.magnitudes(lowest_normal, To::FLOAT.mantissa_bits);
+        let is_number = x.exponents.eq(0xFF).keep(x.significands).lt(0x81);
+        Self::finish((magnitude, x.signs.signed(), is_number), saturate, nan)
+    }
+
+    /// Sees to overflow, signs and NaNs.
+    #[inline(always)]
+    fn finish<S: Isa>(
+        (magnitude, sign, is_number): (Vector<S, u8>, Vector<S, i8>, Mask<S, u8>),
+        saturate: bool,
+        nan: Option<u8>,
+    ) -> Vector<S, u8> {
+        let to = To::FLOAT;
         // In every format that can overflow, the code after the largest finite one is what overflow gives.
         let limit = to.max_finite() as u8 + u8::from(!saturate && to.specials != Specials::AllFinite);
-        let number =
-            Self::rounded(a, divisors[0]).narrow_mixed::<u8>(Self::rounded(b, divisors[1])).min(limit);
-
-        let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
+        let (number, sign) = (magnitude.min(limit), sign.lt(0).keep(to.sign() as u8));
         match nan {
             Some(nan) => is_number.select(Self::with_sign(number, sign), nan),
             None => Self::with_sign(is_number.select(number, to.nan() as u8), sign),

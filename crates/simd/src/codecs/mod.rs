@@ -7,6 +7,7 @@ pub mod formats;
 pub mod integer;
 pub mod numeric;
 pub mod packing;
+pub mod planes;
 pub mod power_of_two;
 pub mod to_bool;
 pub mod wide_float;

@@ -64,16 +64,20 @@ impl<const PAYLOADS: bool> Step for F32ToBf16<PAYLOADS> {
 
     #[inline(always)]
     fn apply<S: Isa>(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
+        // One NaN makes the sum a NaN, so most blocks need no more care for them than that.
+        let floats = x.cast::<f32>();
+        let sum = (floats.get(0) + floats.get(1)) + (floats.get(2) + floats.get(3));
+        if !PAYLOADS || sum.eq(sum).all() {
+            return x.join_halves(
+                #[inline(always)]
+                |dropped, kept| kept.rounded(dropped),
+            );
+        }
         x.join_halves(
             #[inline(always)]
             |dropped, kept| {
-                // An odd `kept` lifts a tie over the half, and lifts nothing else over it.
-                let rounded = kept.increment_where((dropped | (kept & 1)).gt(0x8000));
-                if !PAYLOADS {
-                    return rounded;
-                }
                 let is_nan = (kept.without_sign() | dropped.signum()).signed().gt(0x7F80);
-                is_nan.select(kept | 0x0040, rounded)
+                is_nan.select(kept | 0x0040, kept.rounded(dropped))
             },
         )
     }

@@ -2,8 +2,8 @@
 
 use narrowcast_types::Storage;
 
+use super::Reader;
 use super::packing::{Packing, load_tail};
-use super::read_ahead;
 use crate::block::Block;
 use crate::codecs::width::Width;
 use crate::isa::Isa;
@@ -54,11 +54,11 @@ impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {
         self.side.decode(unsafe { self.side.load(self.isa, self.bytes.as_ptr().add(index * self.step())) })
     }
 
-    /// Prefetches for a loop that has come to the block `index`, as [`read_ahead`] does.
+    /// Tells `reader` that a loop has come to the block `index`.
     #[inline(always)]
-    pub fn read_ahead(&self, index: usize) {
+    pub fn fetch(&self, reader: Reader, index: usize) {
         // Packed or not, bytes take one line, which keeps the number of prefetches a constant.
-        read_ahead(self.bytes.as_ptr().wrapping_add(index * self.step()), T::BYTES * S::BYTES);
+        reader.fetch(self.bytes.as_ptr().wrapping_add(index * self.step()), T::BYTES * S::BYTES);
     }
 
     /// The elements after the whole blocks, if there are any, and their number.

@@ -2,7 +2,7 @@
 
 use narrowcast_types::Output;
 
-use super::{Traffic, enter, read_ahead, store};
+use super::{Traffic, enter, store};
 use crate::isa::{Isa, LINE};
 use crate::lane::Lane;
 
@@ -38,7 +38,7 @@ fn into_channels<'o, S: Isa, T: Lane, const N: usize>(
     let len = src.len() / N;
     assert!(len >= LINE && outs.iter().all(|out| out.len() == len));
     // Taking the bytes out of the list keeps the caller from touching them before the fence.
-    let (outs, prefetch) = (outs.map(|out| out.take_front(len).as_mut_ptr()), traffic.reads_ahead());
+    let (outs, reader) = (outs.map(|out| out.take_front(len).as_mut_ptr()), traffic.reader());
     let gap = outs[0].align_offset(LINE) / T::BYTES * T::BYTES;
     let stream = traffic.streams() && outs.iter().all(|out| (out.addr() + gap).is_multiple_of(LINE));
     enter(
@@ -51,9 +51,7 @@ fn into_channels<'o, S: Isa, T: Lane, const N: usize>(
             {
                 let lines = src[N * start..][..N * bytes].chunks_exact(N * LINE);
                 for (line, offset) in lines.zip((start..).step_by(LINE)) {
-                    if prefetch {
-                        read_ahead(line.as_ptr(), N * LINE);
-                    }
+                    reader.fetch(line.as_ptr(), N * LINE);
                     // SAFETY: `src` has a line for each output at `offset`, so each output has room for one.
                     // They stream only from the start of a line, and `traffic` fences.
                     unsafe { write_lines::<S, T, N>(isa, line, outs, offset, stream) }

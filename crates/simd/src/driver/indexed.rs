@@ -9,10 +9,11 @@ use narrowcast_types::{Output, Run};
 
 use super::packing::Packing;
 use super::tail::{LARGEST_BLOCK, Padded};
-use super::{Groups, Prefetcher, Shared, Traffic};
+use super::traffic::Store;
+use super::{Groups, Lookahead, Shared, Traffic};
 use crate::block::Block;
 use crate::codecs::width::Width;
-use crate::isa::{Isa, LINE};
+use crate::isa::Isa;
 use crate::lane::Lane;
 use crate::vector::Vector;
 
@@ -24,16 +25,8 @@ pub struct IndexedRun<'a, S, From, To> {
     src: &'a [u8],
     dst: Output<'a>,
     count: usize,
-    prefetcher: Prefetcher,
+    lookahead: Lookahead,
     store: Store,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Store {
-    Cached,
-    Streamed,
-    /// Groups fix where a run starts, so it cannot be brought to a line; but allocators align to 16.
-    StreamedIn16s,
 }
 
 /// Reads and writes whole blocks, one after another.
@@ -41,7 +34,7 @@ struct Cursor<S, From, To> {
     isa: S,
     input: (Packing<From>, *const u8),
     output: (Packing<To>, *mut u8),
-    prefetcher: Prefetcher,
+    lookahead: Lookahead,
     store: Store,
 }
 
@@ -54,19 +47,13 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
     pub fn new<'o: 'a>(isa: S, run: Run<'a, 'o>, traffic: &'a Traffic<'o>) -> Self {
         // The last block is padded into a buffer of this size.
         const { assert!(In::BYTES * S::BYTES <= LARGEST_BLOCK && Out::BYTES * S::BYTES <= LARGEST_BLOCK) };
-        let Run { src, from, mut dst, to, count } = run;
+        let Run { src, from, dst, to, count } = run;
         let (input, output) =
             (Packing::holding(from, count, src.len()), Packing::holding(to, count, dst.len()));
-        let store = match dst.as_mut_ptr().addr() {
-            address if !traffic.streams() || !address.is_multiple_of(16) => Store::Cached,
-            address if address.is_multiple_of(LINE) => Store::Streamed,
-            _ => Store::StreamedIn16s,
-        };
-        // Asking for the lines that are being read costs less than a branch. Only f32 leaves these loops waiting for
-        // memory; for narrower inputs, the arithmetic of fetching by turns costs more than it saves.
-        let by_turns = traffic.prefetcher(traffic.lead(), true).filter(|_| In::BYTES == 4);
-        let prefetcher = by_turns.unwrap_or(Prefetcher::in_order(traffic.lead()));
-        Self { isa, input, output, src, dst, count, prefetcher, store }
+        let store = traffic.store_at(dst.as_ptr());
+        // Only f32 leaves these loops waiting for memory; for narrower inputs, rotating costs more than it saves.
+        let lookahead = traffic.lookahead(traffic.lead(), In::BYTES == 4);
+        Self { isa, input, output, src, dst, count, lookahead, store }
     }
 
     /// Gives `kernel` each block, and what its groups share. Those have 16 elements or more.
@@ -145,13 +132,13 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
     /// Calls `work` on the elements in whole blocks, and then on the rest. It must write every block of its cursor.
     #[inline(always)]
     fn in_stretches(mut self, work: impl Fn(Cursor<S, From, To>, Range<usize>)) {
-        let Self { isa, input, output, count, prefetcher, mut store, .. } = self;
+        let Self { isa, input, output, count, lookahead, mut store, .. } = self;
         let (whole, mut padded) = (count - count % S::BYTES, Padded::new());
         let (mut src, mut dst, mut elements) = (self.src.as_ptr(), self.dst.as_mut_ptr(), 0..whole);
         loop {
             if !elements.is_empty() {
                 work(
-                    Cursor { isa, input: (input, src), output: (output, dst), prefetcher, store },
+                    Cursor { isa, input: (input, src), output: (output, dst), lookahead, store },
                     elements.clone(),
                 );
             }
@@ -176,7 +163,7 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
     unsafe fn read(&mut self) -> Block<S, In> {
         let (side, src) = self.input;
         // Packed or not, bytes take one line, which keeps the number of prefetches a constant.
-        self.prefetcher.fetch(src, In::BYTES * S::BYTES);
+        self.lookahead.fetch_regardless(src, In::BYTES * S::BYTES);
         self.input.1 = src.wrapping_add(side.bytes(S::BYTES));
         // SAFETY: as the caller promises.
         side.decode(unsafe { side.load(self.isa, src) })

@@ -2,7 +2,7 @@
 
 use narrowcast_types::Output;
 
-use super::{Traffic, enter, read_ahead};
+use super::{Traffic, enter};
 use crate::isa::{Isa, LINE, stream_in_16s, zip_channels};
 use crate::lane::Lane;
 
@@ -30,7 +30,7 @@ fn from_channels<'o, S: Isa, T: Lane, const N: usize>(
     mut dst: Output<'o>,
     traffic: &Traffic<'o>,
 ) {
-    let (len, to, prefetch) = (channels[0].len(), dst.as_mut_ptr(), traffic.reads_ahead());
+    let (len, to, reader) = (channels[0].len(), dst.as_mut_ptr(), traffic.reader());
     assert!(len >= LINE && dst.len() == N * len && channels.iter().all(|channel| channel.len() == len));
     let stream = traffic.streams() && to.addr().is_multiple_of(16);
     enter(
@@ -42,9 +42,7 @@ fn from_channels<'o, S: Isa, T: Lane, const N: usize>(
                 while offset <= len - S::BYTES {
                     let mut regs = [isa.splat(0u8); N];
                     for (reg, channel) in regs.iter_mut().zip(channels) {
-                        if prefetch {
-                            read_ahead(channel.as_ptr().wrapping_add(offset), S::BYTES);
-                        }
+                        reader.fetch(channel.as_ptr().wrapping_add(offset), S::BYTES);
                         // SAFETY: every channel has a register at `offset`.
                         *reg = unsafe { channel.as_ptr().add(offset).cast::<S::Reg>().read_unaligned() };
                     }

@@ -6,7 +6,7 @@ use core::slice;
 use narrowcast_types::{Output, Storage};
 
 use super::packing::{Packing, load_tail, store_tail};
-use super::{TURN, by_turns, read_ahead};
+use super::{Reader, TURN};
 use crate::by_tier;
 use crate::codecs::width::{InputOf, OutputOf};
 use crate::codecs::{Attributes, Step};
@@ -20,8 +20,7 @@ pub struct Mode {
     /// Whether sub-byte codes share bytes on that side. Other elements ignore these two.
     pub packed_in: bool,
     pub packed_out: bool,
-    /// See `Traffic::takes_turns`.
-    pub takes_turns: bool,
+    pub reader: Reader,
     pub stream: bool,
 }
 
@@ -148,12 +147,11 @@ unsafe fn run_blocks<S: Isa, K: Step>(
     let (read, written) = (input.bytes(S::BYTES), output.bytes(S::BYTES));
     // A turn must not leave a streamed line half written.
     let turn = (TURN / read).next_multiple_of((LINE >> written.trailing_zeros()).max(1));
-    for range in by_turns(blocks, turn, mode.takes_turns) {
+    for range in mode.reader.pieces(blocks, turn) {
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
-        if mode.takes_turns {
-            read_ahead(src, range.len() * read);
-        }
+        // Only the last range is shorter than a turn, and a constant length needs no loop.
+        mode.reader.fetch(src, turn * read);
         let mut left = range.len();
         // SAFETY: the turns partition the blocks. A streamed one is a multiple of its own length past the first.
         unsafe {

@@ -1,34 +1,38 @@
 //! The loops that move bytes. Each checks its bounds once and then works through pointers.
 
+mod appender;
 mod blocks;
 mod copy;
 mod deinterleave;
 mod groups;
 mod indexed;
 mod interleave;
+mod lookahead;
 mod map;
 mod packing;
 mod pipeline;
-mod prefetcher;
+mod policy;
+mod reader;
 mod scratch;
 mod tail;
 mod traffic;
-mod turns;
 mod volume;
 mod windows;
 
+pub use appender::Appender;
 pub use blocks::Blocks;
 pub use copy::{copy_rows, move_rows_apart};
 pub use deinterleave::{are_channels, deinterleave};
 pub use groups::{Groups, Shared};
 pub use indexed::IndexedRun;
 pub use interleave::interleave;
+pub use lookahead::Lookahead;
 pub use map::MapKernel;
 pub use pipeline::{Pipeline, Route};
-pub use prefetcher::{Prefetcher, read_ahead};
+pub use policy::Policy;
+pub use reader::{Reader, STREAMS, TURN};
 pub use scratch::Scratch;
 pub use traffic::Traffic;
-pub use turns::{STREAMS, TURN, by_turns, indices_by_turns};
 pub use volume::Volume;
 pub use windows::Windows;
 

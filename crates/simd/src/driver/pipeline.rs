@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use narrowcast_types::{Run, Storage};
 
 use super::map::{Loop, MapKernel, Mode, fits};
-use super::{Traffic, indices_by_turns};
+use super::{Reader, Traffic};
 use crate::codecs::Attributes;
 use crate::isa::{LINE, Tier};
 
@@ -58,7 +58,7 @@ impl Route {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
-            takes_turns: traffic.takes_turns(),
+            reader: traffic.reader(),
             stream: traffic.streams(),
         };
         let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());
@@ -133,13 +133,13 @@ impl Loops {
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
-        for index in indices_by_turns(count.div_ceil(TILE), mode.takes_turns) {
+        for index in mode.reader.order(count.div_ceil(TILE)) {
             let (done, len) = (index * TILE, TILE.min(count - index * TILE));
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.
             unsafe {
                 self.first.call(src.add(from.bytes(done)), tile, len, Mode { stream: false, ..mode });
-                second.call(tile, dst.add(to.bytes(done)), len, Mode { takes_turns: false, ..mode });
+                second.call(tile, dst.add(to.bytes(done)), len, Mode { reader: Reader::PLAIN, ..mode });
             }
         }
     }

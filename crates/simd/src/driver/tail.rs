@@ -7,6 +7,7 @@ use core::slice;
 
 use narrowcast_types::Output;
 
+use super::Reader;
 use super::map::{Loop, Mode};
 use crate::isa::{MAX_BYTES, copy_in_line};
 
@@ -75,7 +76,8 @@ impl Loop {
         let stride = |bits: u8, packed| usize::from(if packed { bits } else { bits.max(8) });
         let (in_bits, out_bits) =
             (stride(self.in_bits, mode.packed_in), stride(self.out_bits, mode.packed_out));
-        let (block, cached) = (usize::from(self.granule), Mode { takes_turns: false, stream: false, ..mode });
+        let (block, cached) =
+            (usize::from(self.granule), Mode { reader: Reader::PLAIN, stream: false, ..mode });
         let (whole, left) = (count & !(block - 1), count & (block - 1));
         // SAFETY: each call takes whole blocks, of the caller's elements or of the two buffers, which have room for
         // a block of any type. Blocks start on a byte. The copies are of the remaining elements.

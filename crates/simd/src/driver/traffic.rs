@@ -3,25 +3,34 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::Volume;
-use super::prefetcher::{AHEAD, Prefetcher};
-use crate::isa;
+use super::{Lookahead, Policy, Reader, Volume};
+use crate::isa::{self, LINE};
 
-/// Past a core's own caches, asking for lines early hides their latency.
-const PREFETCH_FROM: usize = 2 << 20;
+/// Past a core's own caches, the latency of a line begins to matter.
+const FAR_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
 /// Streaming stores then save reading each output line before it is written.
 const STREAM_FROM: usize = 16 << 20;
 
-/// Whether one thread's part of an operation prefetches, and whether it writes with streaming stores.
+/// How a loop writes whole registers, from a start that it cannot choose.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Store {
+    Cached,
+    Streamed,
+    /// The start is not that of a line, but allocators align to 16.
+    StreamedIn16s,
+}
+
+/// How one thread's part of an operation reads, and whether it writes with streaming stores.
 ///
 /// Nothing may touch a streamed byte before a fence. So only [`Traffic::scope`] makes a value that streams, and
 /// kernels take their output as an `Output<'o>`, which keeps it borrowed until that scope has fenced.
 #[derive(Debug)]
 pub struct Traffic<'o> {
-    prefetch: bool,
-    /// Whether the input is expected to come from memory, and not from the last cache.
+    /// It is `Plain` unless the input `is_far`.
+    policy: Policy,
     is_far: bool,
+    is_in_memory: bool,
     stream: bool,
     multiplier: usize,
     /// See `prefetch_next_stripe`.
@@ -36,15 +45,17 @@ impl<'o> Traffic<'o> {
     /// For data that is in cache, and stays there.
     #[inline(always)]
     pub fn cached() -> Self {
-        Self::reading(Volume { bytes: 0, multiplier: 1 })
+        Self::reading(Volume { bytes: 0, multiplier: 1, policy: Policy::Plain })
     }
 
     /// For a step whose output is small, or is read again at once.
     #[inline(always)]
     pub fn reading(volume: Volume) -> Self {
+        let is_far = volume.weight() >= FAR_FROM;
         Self {
-            prefetch: volume.weight() >= PREFETCH_FROM,
-            is_far: volume.weight() >= STREAM_FROM,
+            policy: if is_far { volume.policy } else { Policy::Plain },
+            is_far,
+            is_in_memory: volume.weight() >= STREAM_FROM,
             stream: false,
             multiplier: volume.multiplier,
             lead: Cell::new(0),
@@ -73,10 +84,11 @@ impl<'o> Traffic<'o> {
     /// The same, with ordinary stores.
     #[inline]
     pub fn with_cached_output<'any>(&self) -> Traffic<'any> {
-        let Self { prefetch, is_far, multiplier, .. } = *self;
+        let Self { policy, is_far, is_in_memory, multiplier, .. } = *self;
         Traffic {
-            prefetch,
+            policy,
             is_far,
+            is_in_memory,
             multiplier,
             lead: self.lead.clone(),
             share: self.share.clone(),
@@ -86,32 +98,37 @@ impl<'o> Traffic<'o> {
 
     /// Whether the input is expected to come from beyond the core's own caches.
     #[inline(always)]
-    pub fn reads_ahead(&self) -> bool {
-        self.prefetch
+    pub fn is_far(&self) -> bool {
+        self.is_far
     }
 
-    /// Whether one long run is best read [`by_turns`](super::by_turns), with prefetches, and not left to the hardware.
-    #[inline]
-    pub fn takes_turns(&self) -> bool {
-        self.prefetch && !isa::prefers_one_stream()
-    }
-
-    /// How to prefetch, if at all, for a loop that reads in order and whose next lines are at least `distance` away.
-    /// It `is_dense` if it skips no bytes.
+    /// Whether it is expected to come from beyond the last cache too.
     #[inline(always)]
-    pub fn prefetcher(&self, distance: usize, is_dense: bool) -> Option<Prefetcher> {
-        let distance = distance.max(AHEAD);
-        match self.prefetch {
-            false => None,
-            true if is_dense && self.is_far && self.takes_turns() => Some(Prefetcher::by_turns(distance)),
-            true => Some(Prefetcher::in_order(distance)),
+    pub fn is_in_memory(&self) -> bool {
+        self.is_in_memory
+    }
+
+    /// For a loop that takes its order from the reader, or reads too little at a time for the order to matter.
+    #[inline(always)]
+    pub fn reader(&self) -> Reader {
+        Reader::new(self.policy.distance(), self.policy == Policy::Turns)
+    }
+
+    /// For a loop with an order of its own, which `is_dense` if it skips no bytes. With a `lead`, the lines that it
+    /// needs next lie that far on. No hardware can know that, so they are prefetched under any policy.
+    #[inline(always)]
+    pub fn lookahead(&self, lead: usize, is_dense: bool) -> Lookahead {
+        let distance = if self.is_far { lead.max(self.policy.distance()) } else { 0 };
+        match self.policy {
+            Policy::Turns if is_dense && self.is_in_memory => Lookahead::by_turns(distance),
+            _ => Lookahead::in_order(distance),
         }
     }
 
     /// [`Volume::weight`] of some part of the operation.
     #[inline(always)]
     pub fn weigh(&self, bytes: usize) -> usize {
-        Volume { bytes, multiplier: self.multiplier }.weight()
+        bytes.saturating_mul(self.multiplier)
     }
 
     /// For a scaled kernel that reads a stripe of `bytes` for the second time. Memory would lie idle, so it
@@ -135,10 +152,19 @@ impl<'o> Traffic<'o> {
         self.stream
     }
 
+    #[inline(always)]
+    pub(super) fn store_at(&self, start: *const u8) -> Store {
+        match start.addr() {
+            address if !self.stream || !address.is_multiple_of(16) => Store::Cached,
+            address if address.is_multiple_of(LINE) => Store::Streamed,
+            _ => Store::StreamedIn16s,
+        }
+    }
+
     /// How far ahead a scaled kernel prefetches.
     #[inline(always)]
     pub(super) fn lead(&self) -> usize {
-        if self.prefetch { self.lead.get() + AHEAD } else { 0 }
+        self.lead.get() + self.policy.distance()
     }
 
     #[inline(always)]

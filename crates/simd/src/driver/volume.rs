@@ -1,5 +1,7 @@
 //! The size of an operation, by which it chooses its threads and how to treat the caches.
 
+use super::Policy;
+
 /// How many bytes an operation reads and writes in all.
 #[derive(Clone, Copy, Debug)]
 pub struct Volume {
@@ -7,6 +9,8 @@ pub struct Volume {
     /// Every threshold is compared with this many times the true size. It is 1, except in tests, which so reach
     /// the paths for large tensors with small ones.
     pub multiplier: usize,
+    /// How it reads them, if they are many.
+    pub policy: Policy,
 }
 
 impl Volume {

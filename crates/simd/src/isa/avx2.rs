@@ -224,6 +224,11 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn saturating_sub_u8(self, a: __m256i, b: __m256i) -> __m256i {
+        self.avx2._mm256_subs_epu8(a, b)
+    }
+
+    #[inline(always)]
     fn saturating_sub_u16(self, a: __m256i, b: __m256i) -> __m256i {
         self.avx2._mm256_subs_epu16(a, b)
     }
@@ -528,6 +533,22 @@ impl Isa for Avx2 {
             F32 => self.round_f32_to_i32(a),
             _ => portable::round_low_bits(Vector::<Self, F>::new(self, a)).reg,
         }
+    }
+
+    #[inline(always)]
+    unsafe fn load_among_gaps(self, from: *const u8) -> Option<__m256i> {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        unsafe fn load(from: *const u8) -> __m256i {
+            let a;
+            // SAFETY: as the caller promises.
+            unsafe {
+                asm!("vmovdqu {}, [{}]", out(ymm_reg) a, in(reg) from, options(readonly, nostack, preserves_flags))
+            };
+            a
+        }
+        // SAFETY: `self` proves the instruction, and the caller promises the bytes.
+        Some(unsafe { load(from) })
     }
 
     #[inline(always)]

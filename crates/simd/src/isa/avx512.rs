@@ -89,6 +89,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     type Mask = u64;
     const MASKED_MEMORY: bool = true;
     const NARROWEST_PERMUTED_LANE: usize = if VBMI { 1 } else { 2 };
+    const ROUNDS_BYTES: bool = VBMI;
 
     #[inline(always)]
     fn detect() -> Option<Self> {
@@ -273,6 +274,11 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn saturating_sub_u8(self, a: __m512i, b: __m512i) -> __m512i {
+        self.bw._mm512_subs_epu8(a, b)
+    }
+
+    #[inline(always)]
     fn saturating_sub_u16(self, a: __m512i, b: __m512i) -> __m512i {
         self.bw._mm512_subs_epu16(a, b)
     }
@@ -296,6 +302,13 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     #[inline(always)]
     fn pow2_16(self, base: u32, count: __m512i) -> __m512i {
         self.bw._mm512_sllv_epi16(self.opaque(self.splat(1u16 << base)), count)
+    }
+
+    /// An odd number lifts a tie over the half, and lifts nothing else over it. That is one instruction fewer here.
+    #[inline(always)]
+    fn round_16(self, whole: __m512i, fraction: __m512i) -> __m512i {
+        let lifted = self.or(fraction, self.and(whole, self.splat(1u16)));
+        self.step_where::<u16>(self.gt::<u16>(lifted, self.splat(0x8000u16)), whole, 1)
     }
 
     #[inline(always)]
@@ -603,6 +616,22 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     fn store_short(self, a: __m512i, mut out: Output<'_>) {
         // SAFETY: `self` proves the instruction, which touches only the bytes that the mask names.
         unsafe { _mm512_mask_storeu_epi8(out.as_mut_ptr().cast(), first_bits(out.len()), a) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_among_gaps(self, from: *const u8) -> Option<__m512i> {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        unsafe fn load(from: *const u8) -> __m512i {
+            let a;
+            // SAFETY: as the caller promises.
+            unsafe {
+                asm!("vmovdqu64 {}, [{}]", out(zmm_reg) a, in(reg) from, options(readonly, nostack, preserves_flags))
+            };
+            a
+        }
+        // SAFETY: `self` proves the instruction, and the caller promises the bytes.
+        Some(unsafe { load(from) })
     }
 
     #[inline(always)]

@@ -166,6 +166,11 @@ impl Isa for Baseline {
     }
 
     #[inline(always)]
+    fn saturating_sub_u8(self, a: u8x16, b: u8x16) -> u8x16 {
+        a.saturating_sub(b)
+    }
+
+    #[inline(always)]
     fn saturating_sub_u16(self, a: u8x16, b: u8x16) -> u8x16 {
         typed!(u16x8, |a, b| a.saturating_sub(b))
     }
@@ -264,7 +269,7 @@ impl Isa for Baseline {
     /// Lane by lane on SSE2, which has no byte shuffle.
     #[inline(always)]
     fn shuffle_within_16(self, a: u8x16, indices: u8x16) -> u8x16 {
-        a.shuffle(indices)
+        a.shuffle_zeroing(indices)
     }
 
     #[inline(always)]

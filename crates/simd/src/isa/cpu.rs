@@ -3,11 +3,12 @@
 #[cfg(target_arch = "x86_64")]
 pub use self::x86::*;
 
-/// Whether the CPU reads one forward stream faster than several. Zen 4 does, by about a quarter; Zen 3 and 5 do not.
+/// Whether the CPU reads four streams faster than one. Zen 3 does, and Zen 4 and Zen 5 read them slower. Intel's
+/// gain much from prefetching, but `cargo bench --bench memory` has yet to compare the policies on one.
 #[inline]
-pub fn prefers_one_stream() -> bool {
+pub fn gains_by_turns() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return holds(ZEN_4);
+    return holds(ZEN_3 | INTEL);
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -35,7 +36,7 @@ mod x86 {
     pub const ZMM: u8 = 2;
     pub const AVX_VNNI: u8 = 4;
     pub(super) const INTEL: u8 = 8;
-    pub(super) const ZEN_4: u8 = 16;
+    pub(super) const ZEN_3: u8 = 16;
     const ASKED: u8 = 128;
 
     /// With `std`, pulp's detection covers this. Without, it asks only the CPU.
@@ -66,8 +67,8 @@ mod x86 {
             (ZMM, saved & 0xE6 == 0xE6),
             (AVX_VNNI, extended.is_some_and(|extended| extended.has_avx_vnni())),
             (INTEL, cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel")),
-            // Zen 3 has the same family, but no AVX-512.
-            (ZEN_4, has_avx512 && basic.is_some_and(|basic| basic.family_id() == 0x19)),
+            // Zen 4 has the same family, and AVX-512.
+            (ZEN_3, !has_avx512 && basic.is_some_and(|basic| basic.family_id() == 0x19)),
         ];
         let known = facts.into_iter().filter(|fact| fact.1).fold(ASKED, |known, fact| known | fact.0);
         KNOWN.store(known, Relaxed);

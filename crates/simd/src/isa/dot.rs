@@ -57,6 +57,7 @@ impl<S: Isa> Dot for Plain<S> {
 }
 
 /// Declares the token for an `$instruction` that needs the target's `$features`, and that is there if `$is_found`.
+#[cfg(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")))]
 macro_rules! extension {
     ($token:ident($isa:ty), $name:literal, $run:ident, $features:literal, $is_found:expr, $instruction:path) => {
         #[derive(Clone, Copy)]

@@ -8,11 +8,11 @@ mod baseline;
 mod cpu;
 mod dot;
 mod float_env;
-mod gaps;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 mod neon;
 mod portable;
 mod prefetch;
+mod significands;
 mod streaming;
 mod tier;
 #[cfg(target_arch = "x86_64")]
@@ -24,14 +24,13 @@ use narrowcast_types::Output;
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
-pub use cpu::{prefers_memcpy, prefers_one_stream};
+pub use cpu::{gains_by_turns, prefers_memcpy};
 pub use dot::*;
 pub use float_env::{float_env_is_default, with_default_float_env};
-pub use gaps::copy_with_gaps;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
 pub use portable::{copy_in_line, unzip_all, zip_channels};
-pub use prefetch::{LINE, prefetch};
+pub use prefetch::{LINE, prefetch, prefetch_lines};
 pub use streaming::{finish_streaming, stream_in_16s};
 pub use tier::{ALL_TIER_NAMES, ByTier, Tier};
 
@@ -76,6 +75,8 @@ pub trait Isa: Copy + Sealed + 'static {
     const MASKED_MEMORY: bool = false;
     /// Bytes in the narrowest lane that one shuffle can move anywhere in the register. At most 4.
     const NARROWEST_PERMUTED_LANE: usize = 1;
+    /// Whether `round_significands` takes only a few instructions.
+    const ROUNDS_BYTES: bool = false;
 
     fn detect() -> Option<Self>;
 
@@ -133,6 +134,7 @@ pub trait Isa: Copy + Sealed + 'static {
     /// Logical shifts of lanes wider than a byte, by less than their width.
     fn shl<T: AtLeast16>(self, a: Self::Reg, count: u32) -> Self::Reg;
     fn shr<T: AtLeast16>(self, a: Self::Reg, count: u32) -> Self::Reg;
+    fn saturating_sub_u8(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn saturating_sub_u16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     /// The low 16 bits of each product.
     fn mul_16(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
@@ -151,6 +153,19 @@ pub trait Isa: Copy + Sealed + 'static {
     #[inline(always)]
     fn pow2_16(self, base: u32, count: Self::Reg) -> Self::Reg {
         portable::pow2_by_lookup(base, Vector::new(self, count)).reg
+    }
+
+    /// Rounds numbers that have `whole` 16 bits and a `fraction` of 16 more, to nearest even. It wraps.
+    #[inline(always)]
+    fn round_16(self, whole: Self::Reg, fraction: Self::Reg) -> Self::Reg {
+        portable::round_16(Vector::new(self, whole), Vector::new(self, fraction)).reg
+    }
+
+    /// Rounds bytes whose top bit is set to nearest even, and keeps `mantissa_bits - gap` bits after that one.
+    /// `mantissa_bits` is 1, 2 or 3, and each byte has a gap of its own, of at most 240.
+    #[inline(always)]
+    fn round_significands(self, a: Self::Reg, mantissa_bits: u32, gaps: Self::Reg) -> Self::Reg {
+        significands::round_by_lookup(Vector::new(self, a), mantissa_bits, Vector::new(self, gaps)).reg
     }
 
     // Masks. Float comparisons are false for NaN.
@@ -190,6 +205,14 @@ pub trait Isa: Copy + Sealed + 'static {
 
     /// A mask of bytes as one bit each, the first lowest.
     fn mask_bits(self, mask: Self::Mask) -> u64;
+
+    /// Whether every `T` lane is true.
+    #[inline(always)]
+    fn all<T: Lane>(self, mask: Self::Mask) -> bool {
+        // How many bits a lane has in a mask is the instruction set's business.
+        let zero = self.splat(0u64);
+        self.mask_bits(mask) == self.mask_bits(self.eq::<T>(zero, zero))
+    }
 
     // Moving lanes.
 
@@ -249,7 +272,7 @@ pub trait Isa: Copy + Sealed + 'static {
 
     /// `bytes` in every 16 bytes of a register.
     fn splat_16(self, bytes: &[u8; 16]) -> Self::Reg;
-    /// Picks from the same 16 bytes of `a`. An index of 16 or more picks an unspecified byte.
+    /// Picks from the same 16 bytes of `a`. An index from 128 gives 0, and any other from 16 an unspecified byte.
     fn shuffle_within_16(self, a: Self::Reg, indices: Self::Reg) -> Self::Reg;
 
     /// `table[index % 128]` for each byte, where that takes a single instruction.
@@ -365,6 +388,18 @@ pub trait Isa: Copy + Sealed + 'static {
         let mut reg = Self::Reg::zeroed();
         portable::copy_short(bytes, Output::new(bytemuck::bytes_of_mut(&mut reg)));
         reg
+    }
+
+    /// A register of a strided tensor, whose gaps another thread may be writing. Those bytes get any value.
+    ///
+    /// A plain load of them would be a data race. Assembly has no such rule: to the compiler it reads the bytes
+    /// that are ours, and makes up the rest. The baseline has no assembly, and so gives nothing.
+    ///
+    /// # Safety
+    /// A register's worth of bytes at `from` is mapped for reading.
+    #[inline(always)]
+    unsafe fn load_among_gaps(self, _from: *const u8) -> Option<Self::Reg> {
+        None
     }
 
     /// Fills `out`, which is shorter than a register, with the first bytes of `a`.

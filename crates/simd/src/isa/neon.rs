@@ -1,6 +1,7 @@
 //! 128-bit vectors on 64-bit Arm, with nothing later than ARMv8.0, so that a Cortex-A53 runs it.
 
 use core::arch::aarch64::*;
+use core::arch::asm;
 use core::mem::transmute;
 
 use bytemuck::cast;
@@ -35,6 +36,7 @@ impl Isa for Neon {
     const NAME: &str = "neon";
     type Parent = Self;
     const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::Native;
+    const ROUNDS_BYTES: bool = true;
 
     type Reg = uint8x16_t;
     type Mask = uint8x16_t;
@@ -161,6 +163,11 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn saturating_sub_u8(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        neon!(vqsubq_u8(a, b))
+    }
+
+    #[inline(always)]
     fn saturating_sub_u16(self, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
         neon!(vqsubq_u16(a, b))
     }
@@ -183,6 +190,16 @@ impl Isa for Neon {
     #[inline(always)]
     fn pow2_16(self, base: u32, count: uint8x16_t) -> uint8x16_t {
         neon!(vshlq_u16(self.splat(1u16 << base), count))
+    }
+
+    /// A negative count shifts right, and one that wraps round shifts everything out to the left. The rounding shift
+    /// takes ties up, so 1 is first taken off where the last kept bit is even.
+    #[inline(always)]
+    fn round_significands(self, a: uint8x16_t, mantissa_bits: u32, gaps: uint8x16_t) -> uint8x16_t {
+        let counts = self.sub::<i8>(self.splat(mantissa_bits as i8 - 7), gaps);
+        let kept: uint8x16_t = neon!(vshlq_u8(a, counts));
+        let is_even: uint8x16_t = neon!(vbicq_u8(self.splat(1u8), kept));
+        neon!(vrshlq_u8(self.sub::<u8>(a, is_even), counts))
     }
 
     #[inline(always)]
@@ -215,6 +232,11 @@ impl Isa for Neon {
             bits = neon!(vpaddq_u8(bits, bits));
         }
         cast::<_, [u16; 8]>(bits)[0].into()
+    }
+
+    #[inline(always)]
+    fn all<T: Lane>(self, mask: uint8x16_t) -> bool {
+        TOKEN.vminvq_u32(cast(mask)) == u32::MAX
     }
 
     #[inline(always)]
@@ -365,6 +387,16 @@ impl Isa for Neon {
     fn float_to_int<F: Float, I: Integer>(self, a: uint8x16_t) -> uint8x16_t {
         neon!((F::TYPE, I::SIGNED), (a), (F32, true) => vcvtq_s32_f32, (F32, false) => vcvtq_u32_f32,
             (_, true) => vcvtq_s64_f64, (_, false) => vcvtq_u64_f64)
+    }
+
+    #[inline(always)]
+    unsafe fn load_among_gaps(self, from: *const u8) -> Option<uint8x16_t> {
+        let a;
+        // SAFETY: as the caller promises.
+        unsafe {
+            asm!("ldr {:q}, [{}]", out(vreg) a, in(reg) from, options(readonly, nostack, preserves_flags))
+        };
+        Some(a)
     }
 }
 

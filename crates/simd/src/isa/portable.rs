@@ -38,6 +38,12 @@ pub fn pow2_by_lookup<S: Isa>(base: u32, count: Vector<S, u16>) -> Vector<S, u16
     count.cast::<u8>().lookup(&[0, 2, 4, 8, 16, 32, 64, 128, 0, 0, 0, 0, 0, 0, 0, 0]).cast::<u16>() << base
 }
 
+/// Taking 1 off the fraction of an even number puts a tie below the half, and moves nothing else across it.
+#[inline(always)]
+pub fn round_16<S: Isa>(whole: Vector<S, u16>, fraction: Vector<S, u16>) -> Vector<S, u16> {
+    whole + (fraction.saturating_sub((whole & 1) ^ 1) >> 15)
+}
+
 #[inline(always)]
 pub fn with_signs<S: Isa, T: Lane>(magnitudes: Vector<S, T>, signs: Vector<S, T>) -> Vector<S, T> {
     let zero = Vector::splat(signs.isa, T::from_bits(0));

@@ -21,3 +21,11 @@ pub fn prefetch(address: *const u8) {
     }
     let _ = address;
 }
+
+/// [`prefetch`] of as many lines as `len` bytes fill.
+#[inline(always)]
+pub fn prefetch_lines(address: *const u8, len: usize) {
+    for line in 0..len.div_ceil(LINE) {
+        prefetch(address.wrapping_add(line * LINE));
+    }
+}

@@ -15,6 +15,7 @@ on_each_isa! {
     shifts<u16, i16, u32, i32, f32, u64, i64, f64>;
     with_signs<i8, i16, i32, i64>;
     pow2_16;
+    rounding;
     join_fields<u16, u32>;
 }
 
@@ -63,11 +64,32 @@ fn products<S: Isa>(isa: S) {
     lanewise(isa, any::<f64>, |[a, b]| isa.mul_f64(a, b), |[a, b]| a * b);
     lanewise(isa, any::<f32>, |[a, b]| isa.div_f32(a, b), |[a, b]| a / b);
     lanewise(isa, any::<f32>, |[a]| isa.sqrt_f32(a), |[a]| a.sqrt());
+    lanewise(isa, any::<u8>, |[a, b]| isa.saturating_sub_u8(a, b), |[a, b]| a.saturating_sub(b));
     lanewise(isa, any::<u16>, |[a, b]| isa.saturating_sub_u16(a, b), |[a, b]| a.saturating_sub(b));
     lanewise(isa, any::<u16>, |[a, b]| isa.mul_16(a, b), |[a, b]| a.wrapping_mul(b));
     lanewise(isa, any::<u32>, |[a, b]| isa.mul_32(a, b), |[a, b]| a.wrapping_mul(b));
     let rounded = |[a, b]: [u16; 2]| wrap::<u16>((int(a) * int(b) + (1 << 14)) >> 15);
     lanewise(isa, |lane: u16| lane % (1 << 15), |[a, b]| isa.mul_round_16(a, b), rounded);
+}
+
+fn rounding<S: Isa>(isa: S) {
+    let plain = |[whole, fraction]: [u16; 2]| {
+        wrap::<u16>((f64::from(whole) + f64::from(fraction) / 65536.0).round_ties_even() as i128)
+    };
+    lanewise(isa, any, |[whole, fraction]| isa.round_16(whole, fraction), plain);
+
+    let significands: Vec<u8> = (0x80..=0xFF).collect();
+    for (bits, gap) in (1..=3).flat_map(|bits| (0..=240u8).map(move |gap| (bits, gap))) {
+        let step = 2f64.powi(7 - bits as i32 + i32::from(gap));
+        for some in significands.chunks(S::BYTES) {
+            let rounded =
+                isa.round_significands(register::<S, u8>(some.iter().copied()), bits, isa.splat(gap));
+            assert_lanes::<S, u8>(
+                &[rounded],
+                some.iter().map(|&x| (f64::from(x) / step).round_ties_even() as u8),
+            );
+        }
+    }
 }
 
 fn fused_multiply_add<S: Isa>(isa: S) {

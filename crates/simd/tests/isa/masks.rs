@@ -13,6 +13,7 @@ on_each_isa! {
     join_masks<u16, u32, u64>;
     join_masks_twice;
     mask_bits;
+    all<u8, u16, u32, u64>;
 }
 
 fn order<T: Lane>(a: T, b: T) -> Option<Ordering> {
@@ -70,5 +71,13 @@ fn mask_bits<S: Isa>(isa: S) {
         let expected =
             above_100::<S, u8, u64>(&[a]).enumerate().map(|(index, bit)| bit << index).sum::<u64>();
         assert_eq!(isa.mask_bits(isa.gt::<u8>(a, isa.splat(100u8))), expected, "{}", S::NAME);
+    }
+}
+
+fn all<S: Isa, T: Lane>(isa: S) {
+    let lanes = S::BYTES / T::BYTES;
+    for odd_one in 0..=lanes {
+        let a = register::<S, T>((0..lanes).map(|lane| wrap((lane == odd_one).into())));
+        assert_eq!(isa.all::<T>(isa.eq::<T>(a, isa.splat(0u8))), odd_one == lanes, "{}", S::NAME);
     }
 }

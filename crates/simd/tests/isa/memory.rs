@@ -10,6 +10,7 @@ on_each_isa! {
     short_loads_and_stores;
     pieces_of_16;
     load_channels<u8, u16, u32, u64>;
+    load_among_gaps;
     stream;
 }
 
@@ -46,6 +47,16 @@ fn load_channels<S: Isa, T: Lane>(isa: S) {
     of::<S, T, 2>(isa);
     of::<S, T, 3>(isa);
     of::<S, T, 4>(isa);
+}
+
+#[expect(unsafe_code, reason = "the method is unsafe")]
+fn load_among_gaps<S: Isa>(isa: S) {
+    let bytes = &counting()[3..][..S::BYTES];
+    // SAFETY: the slice holds a register.
+    match unsafe { isa.load_among_gaps(bytes.as_ptr()) } {
+        Some(loaded) => assert_lanes::<S, u8>(&[loaded], bytes.iter().copied()),
+        None => assert_eq!(S::NAME, "baseline"),
+    }
 }
 
 #[expect(unsafe_code, reason = "the method is unsafe")]

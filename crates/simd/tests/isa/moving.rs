@@ -104,6 +104,8 @@ fn lookups<S: Isa>(isa: S) {
         let within =
             places.iter().enumerate().map(|(at, &place)| values[at / 16 * 16 + usize::from(place) % 16]);
         assert_lanes::<S, u8>(&[isa.shuffle_within_16(a, isa.and(indices, isa.splat(15u8)))], within);
+        let zeros = isa.shuffle_within_16(a, isa.or(indices, isa.splat(0x80u8)));
+        assert_lanes::<S, u8>(&[zeros], vec![0; S::BYTES]);
         if let Some(found) = isa.lookup_128(&table, indices) {
             assert_lanes::<S, u8>(&[found], places.iter().map(|&place| table[usize::from(place) % 128]));
         }

@@ -123,6 +123,12 @@ impl<'a> Rows<'a> {
     pub fn surroundings(&self) -> Option<(&'a [u8], usize)> {
         match self.input.whole() {
             Some(bytes) => Some((bytes, self.start)),
+            None if self.count > 1 && self.stride == -(self.width as isize) => {
+                let last = self.count - 1;
+                // SAFETY: every row can be read, and backwards they lie end to end.
+                let run = unsafe { slice::from_raw_parts(self.address(last), self.count * self.width) };
+                Some((run, last * self.width))
+            }
             None => self.as_run().map(|run| (run, 0)),
         }
     }

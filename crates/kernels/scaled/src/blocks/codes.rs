@@ -11,6 +11,7 @@
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::formats::Format;
+use narrowcast_simd::codecs::planes::Planes;
 use narrowcast_simd::codecs::width::{CodesOf, InputOf};
 use narrowcast_simd::codecs::{Attributes, Step};
 use narrowcast_simd::driver::{Groups, IndexedRun, Scratch, Shared, Traffic, enter};
@@ -52,6 +53,11 @@ impl Method for FloatsByExponent {
     const BY_EXPONENT: bool = true;
 }
 
+/// Whether a kernel works in [`Planes`] of bytes. That takes bf16, and a scale that changes only the exponent.
+pub const fn is_in_planes<S: Isa, T: Lane, M: Method>() -> bool {
+    S::ROUNDS_BYTES && T::BYTES == 2 && M::BY_EXPONENT
+}
+
 /// `W` turns the values into bf16 or f32, in unsigned lanes `T`. It serves every format that is as wide as `F`.
 pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
     run: &mut Run<'_, 'o>,
@@ -78,9 +84,12 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
                 #[inline(always)]
                 |x, shared| {
                     let x = W::apply(x, Attributes::default()).cast::<T>();
-                    match M::IS_FLOAT {
-                        true => floats::<S, T, M, F>(x, shared, format.mantissa_bits, largest),
-                        false => integers::<S, T, M, F>(x, shared),
+                    if const { is_in_planes::<S, T, M>() } {
+                        floats_in_planes::<S, M, F>(x.cast(), shared, format.mantissa_bits, largest)
+                    } else if const { M::IS_FLOAT } {
+                        floats::<S, T, M, F>(x, shared, format.mantissa_bits, largest)
+                    } else {
+                        integers::<S, T, M, F>(x, shared)
                     }
                 },
             );
@@ -97,7 +106,7 @@ struct Operands<S: Isa> {
     /// The value whose quotient is the smallest normal one, rounded down to bf16.
     ///
     /// That is at most 1 part in 128 too low. A value in the gap is lowered once too often, but it is so close to a
-    /// power of two that it rounds to it in either binade.
+    /// power of two that it rounds to it in either binade. In planes, only its exponent is kept.
     normal: Vector<S, u32>,
 }
 
@@ -127,7 +136,8 @@ fn prepare<'s, S: Isa, T: Lane, M: Method>(
                     in_each_lane::<S, T>(Vector::splat(isa, 1f32.to_bits().wrapping_sub(step)) - scales)
                 }
             };
-            Some([divisor, in_each_lane::<S, T>(scales + normal)])
+            let normal = in_each_lane::<S, T>(scales + normal);
+            Some([divisor, if is_in_planes::<S, T, M>() { normal >> 7 } else { normal }])
         },
     );
     let are_powers = !M::BY_EXPONENT || (all_bits & SINGLE.mantissa() as u32).eq(0).all();
@@ -242,5 +252,26 @@ fn floats<S: Isa, T: Lane, M: Method, F: Format>(
         signs,
         #[inline(always)]
         |code, sign| code.min(largest) | ((sign & 0x80) >> (8 - F::BITS)),
+    )
+}
+
+#[inline(always)]
+fn floats_in_planes<S: Isa, M: Method, F: Format>(
+    x: Block<S, u16>,
+    shared: Shared<'_, u32, 2>,
+    mantissa_bits: u32,
+    largest: Vector<S, u8>,
+) -> Block<S, u8> {
+    x.mix_pairs(
+        #[inline(always)]
+        |a, b| {
+            let [of_a, of_b] = u16::array(
+                #[inline(always)]
+                |index| Operands::of::<u16, M>(a.isa, shared, index).normal.cast::<u16>(),
+            );
+            let x = Planes::new(a.halves_mixed(b));
+            let magnitudes = x.magnitudes(of_a.narrow_mixed(of_b), mantissa_bits);
+            magnitudes.min(largest) | ((x.signs & 0x80) >> (8 - F::BITS))
+        },
     )
 }

@@ -8,6 +8,7 @@ mod codes;
 mod errors;
 mod maxima;
 pub(crate) mod scales;
+mod thresholds;
 mod values;
 
 use narrowcast_simd::codecs::Step;
@@ -27,6 +28,7 @@ use self::codes::{FloatsByDivision, FloatsByExponent, IntegersByDivision, Method
 pub use self::errors::ErrorsKernel;
 pub use self::maxima::MaximaKernel;
 pub use self::scales::{Rule, ScalesKernel};
+pub use self::thresholds::{Thresholds, ThresholdsKernel};
 pub use self::values::widen_scales;
 use crate::ScaledKernel;
 use crate::steps::Unchanged;
@@ -68,7 +70,11 @@ pub fn errors(tier: Tier, group: usize) -> Option<ErrorsKernel> {
 /// powers of two if `by_exponent` asks for that and there is such a kernel, and otherwise for any scales.
 pub fn codes(tier: Tier, [from, to]: [DType; 2], group: usize, by_exponent: bool) -> Option<CodesKernel> {
     const fn entry<S: Isa, W: Step, T: Lane, M: Method, F: Format>() -> Option<CodesKernel> {
-        if S::IS_BASELINE { None } else { Some(codes::encode::<S::Parent, W, T, M, F>) }
+        match (S::IS_BASELINE, codes::is_in_planes::<S, T, M>()) {
+            (true, _) => None,
+            (_, true) => Some(codes::encode::<S, W, T, M, F>),
+            _ => Some(codes::encode::<S::Parent, W, T, M, F>),
+        }
     }
     macro_rules! from_any {
         ($method:ty, $codes:ident) => {
@@ -99,6 +105,23 @@ pub fn codes(tier: Tier, [from, to]: [DType; 2], group: usize, by_exponent: bool
         F4E2M1 => from_any!(FloatsByDivision, F4E2M1),
         I8 => from_any!(IntegersByDivision, I8),
         I4 => from_any!(IntegersByDivision, I4),
+        _ => return None,
+    };
+    *kernels.get(tier)
+}
+
+/// The kernel that encodes groups of `group` by [`Thresholds`], if there is one for these values, codes and scales.
+pub fn codes_by_thresholds(tier: Tier, types: [DType; 3], group: usize) -> Option<ThresholdsKernel> {
+    const fn entry<S: Isa, G: Method>() -> Option<ThresholdsKernel> {
+        if S::IS_BASELINE { None } else { Some(thresholds::encode::<S::Parent, G>) }
+    }
+    let kernels = match (types, group) {
+        ([DType::BF16, F4E2M1, F8E4M3Fn], 16) => {
+            static_by_tier!(Option<ThresholdsKernel>, entry::<_, FloatsByDivision>())
+        }
+        ([DType::BF16, F4E2M1, DType::F8E8M0], 32) => {
+            static_by_tier!(Option<ThresholdsKernel>, entry::<_, FloatsByExponent>())
+        }
         _ => return None,
     };
     *kernels.get(tier)

@@ -2,7 +2,7 @@
 
 use narrowcast_types::{Matrices, Output, OutputRows, Spacing};
 
-use crate::driver::{enter, read_ahead};
+use crate::driver::{Reader, enter};
 use crate::isa::{Isa, LINE, prefers_memcpy};
 
 /// Rows this wide repay the cost of calling `memcpy`, on a CPU that [`prefers_memcpy`].
@@ -10,16 +10,16 @@ const MEMCPY_ROW: usize = 2048;
 
 /// Fills `dst`, which is exactly as long as the rows of all the matrices together.
 #[inline]
-pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, prefetch: bool) {
+pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, reader: Reader) {
     assert!(matrices.byte_len() == Some(dst.len()));
     if !dst.is_empty() {
-        move_rows_apart::<S>(matrices, OutputRows::dense(dst, matrices.rows().width), prefetch);
+        move_rows_apart::<S>(matrices, OutputRows::dense(dst, matrices.rows().width), reader);
     }
 }
 
 /// Copies each row of the matrices to a row of `dst`. Those are as many and as wide, and not empty.
 #[inline(never)]
-pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, prefetch: bool) {
+pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, reader: Reader) {
     enter(
         #[inline(always)]
         move |isa: S| match matrices.rows().width {
@@ -34,7 +34,7 @@ pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, pre
             33..=64 => move_rows::<32, 2>(matrices, dst),
             65..=128 => move_rows::<64, 2>(matrices, dst),
             MEMCPY_ROW.. if prefers_memcpy() => memcpy_rows(matrices, dst),
-            _ => move_wide_rows(isa, matrices, dst, prefetch),
+            _ => move_wide_rows(isa, matrices, dst, reader),
         },
     );
 }
@@ -75,7 +75,7 @@ fn memcpy_rows(matrices: &Matrices<'_>, mut dst: OutputRows<'_>) {
 
 /// Copies rows of two lines or more, with vector moves.
 #[inline(always)]
-fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: OutputRows<'_>, prefetch: bool) {
+fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: OutputRows<'_>, reader: Reader) {
     let Spacing { count, width, .. } = matrices.rows();
     for matrix in 0..matrices.count() {
         for row in 0..count {
@@ -84,19 +84,26 @@ fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: OutputRows<'
             // The two ends overlap the aligned lines between them.
             let gap = LINE - dst.as_mut_ptr().addr() % LINE;
             dst.write(0, &src[..LINE]);
-            for (index, line) in src[gap..].as_chunks::<LINE>().0.iter().enumerate() {
-                if prefetch {
-                    read_ahead(line.as_ptr(), LINE);
-                }
-                // SAFETY: `dst` is as long as `src`. Hiding the bytes keeps the loop from becoming a `memcpy`.
-                unsafe {
-                    for part in (0..LINE).step_by(S::BYTES) {
-                        let reg = isa.opaque(bytemuck::pod_read_unaligned(&line[part..part + S::BYTES]));
-                        dst.as_mut_ptr().add(gap + index * LINE + part).cast::<S::Reg>().write_unaligned(reg);
-                    }
-                }
+            // In fours, or counting would show.
+            let (fours, rest) = src[gap..].as_chunks::<{ 4 * LINE }>();
+            for (index, lines) in fours.iter().enumerate() {
+                move_lines(isa, lines, dst.slice(gap + index * 4 * LINE..width), reader);
+            }
+            for (index, line) in rest.as_chunks::<LINE>().0.iter().enumerate() {
+                move_lines(isa, line, dst.slice(width - rest.len() + index * LINE..width), reader);
             }
             dst.write(width - LINE, &src[width - LINE..]);
         }
+    }
+}
+
+/// Copies whole lines to the start of `dst`.
+#[inline(always)]
+fn move_lines<S: Isa>(isa: S, lines: &[u8], mut dst: Output<'_>, reader: Reader) {
+    reader.fetch(lines.as_ptr(), lines.len());
+    let mut dst = dst.take_front(lines.len());
+    for (index, bytes) in lines.chunks_exact(S::BYTES).enumerate() {
+        // Hiding the bytes keeps the loop from becoming a `memcpy`.
+        dst.write(index * S::BYTES, bytemuck::bytes_of(&isa.opaque(bytemuck::pod_read_unaligned(bytes))));
     }
 }

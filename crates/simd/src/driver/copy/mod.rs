@@ -1,5 +1,6 @@
 //! Copies rows end to end: the kernel behind Split, and behind reading any strided tensor.
 
+mod among_gaps;
 mod gather;
 mod pick;
 mod stream;
@@ -7,16 +8,14 @@ mod transpose;
 
 use narrowcast_types::{Matrices, Output, Rows};
 
+use self::among_gaps::pick_among_gaps;
 use self::gather::gather;
 pub use self::gather::move_rows_apart;
 use self::pick::Pick;
 use self::stream::{STREAMED_ROW, stream_rows};
 use self::transpose::try_transpose;
-use super::Traffic;
-use crate::isa::{Isa, LINE, copy_with_gaps};
-
-/// Bytes that pass through the first-level cache at a time.
-const TILE: usize = 4096;
+use super::{Reader, Traffic};
+use crate::isa::{Isa, LINE};
 
 /// Fills `dst`, which is exactly as long as the rows of all the matrices together.
 pub fn copy_rows<'o, S: Isa>(matrices: &Matrices<'_>, mut dst: Output<'o>, traffic: &Traffic<'o>) {
@@ -31,12 +30,12 @@ pub fn copy_rows<'o, S: Isa>(matrices: &Matrices<'_>, mut dst: Output<'o>, traff
     let matrix_len = matrices.rows().count * matrices.rows().width;
     let pick = pick::find::<S>(matrices.rows()).filter(|_| matrix_len >= 2 * LINE);
     if pick.is_none() && (!traffic.streams() || matrix_len < STREAMED_ROW) {
-        return gather::<S::Parent>(&matrices, dst, traffic.reads_ahead());
+        return gather::<S::Parent>(&matrices, dst, traffic.reader());
     }
     for index in 0..matrices.count() {
         let (rows, dst) = (matrices.matrix(index), dst.take_front(matrix_len));
         match pick {
-            Some(pick) if rows.surroundings().is_none() => pick_among_gaps::<S::Parent>(pick, &rows, dst),
+            Some(_) if rows.surroundings().is_none() => pick_among_gaps::<S>(&rows, dst, traffic.reader()),
             Some(pick) => pick_rows::<S::Parent>(pick, &rows, dst, traffic),
             None => stream_rows::<S::Parent>(&rows, dst, traffic),
         }
@@ -54,30 +53,7 @@ fn pick_rows<'o, S: Isa>(pick: Pick, rows: &Rows<'_>, mut dst: Output<'o>, traff
         return pick(&rest, dst.slice(last..last + LINE), &traffic.with_cached_output());
     }
     let (head, lines) = (gap / rows.width, (dst.len() - gap) / LINE * LINE / rows.width);
-    gather::<S>(&rows.window(0, head).into(), dst.take_front(gap), false);
+    gather::<S>(&rows.window(0, head).into(), dst.take_front(gap), Reader::PLAIN);
     pick(&rows.window(head, lines), dst.take_front(lines * rows.width), traffic);
-    gather::<S>(&rows.window(head + lines, LINE).into(), dst, false);
-}
-
-/// Picking loads whole registers, gaps and all. Where the gaps are not ours, it works on a snapshot of them.
-#[inline(never)]
-fn pick_among_gaps<S: Isa>(pick: Pick, rows: &Rows<'_>, mut dst: Output<'_>) {
-    // The spare bytes let the last register of a full tile be loaded in place.
-    #[repr(align(64))]
-    struct Tile([u8; TILE + 2 * LINE]);
-    let (Tile(tile), step) = (&mut Tile([0; _]), rows.stride.unsigned_abs());
-    let per_tile = TILE / step / LINE * LINE;
-    for first in (0..rows.count).step_by(per_tile) {
-        let rows = rows.window(first, per_tile);
-        let (dst, reach) = (dst.take_front(rows.count * rows.width), (rows.count - 1) * step);
-        let (lowest, start) = if rows.stride < 0 { (rows.count - 1, reach) } else { (0, 0) };
-        if dst.len() >= LINE
-            // SAFETY: the bytes from the lowest row to the end of the highest lie in one buffer, which is mapped.
-            && unsafe { copy_with_gaps(rows.address(lowest), &mut tile[..reach + rows.width]) }
-        {
-            pick_rows::<S>(pick, &Rows::new(tile, start, *rows), dst, &Traffic::cached());
-        } else {
-            gather::<S>(&rows.into(), dst, false);
-        }
-    }
+    gather::<S>(&rows.window(head + lines, LINE).into(), dst, Reader::PLAIN);
 }

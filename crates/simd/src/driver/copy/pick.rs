@@ -2,7 +2,7 @@
 
 use narrowcast_types::{Output, Rows, Spacing};
 
-use crate::driver::{Traffic, Windows, enter, read_ahead, store};
+use crate::driver::{Traffic, Windows, enter, store};
 use crate::every_nth::{EveryNth, reversed};
 use crate::isa::{Isa, LINE, prefetch};
 use crate::lane::Lane;
@@ -66,15 +66,15 @@ fn with_step<'o, S: Isa, T: Lane>(
     traffic: &Traffic<'o>,
 ) {
     let (every, len, to) = (EveryNth::<S, T>::new(isa, step), step * S::BYTES, dst.as_mut_ptr());
-    let (reads_ahead, stream, share) = (traffic.reads_ahead(), traffic.streams(), traffic.share());
+    let (reader, stream) = (traffic.reader(), traffic.streams());
+    let share = traffic.share().filter(|_| traffic.is_far());
     assert!(!stream || to.addr().is_multiple_of(LINE));
     Windows::from_start_of(rows, dst.len() / S::BYTES, len, len).for_each(
         #[inline(always)]
         |index, window| {
             match share {
-                _ if !reads_ahead => {}
                 Some(share) => prefetch(share.wrapping_add(index * S::BYTES)),
-                None => read_ahead(window.as_ptr(), len),
+                None => reader.fetch(window.as_ptr(), len),
             }
             let picked = every.pick(window).reg;
             // SAFETY: `dst` has a register's room for each window. If it streams it starts a line, and

@@ -4,11 +4,12 @@ use core::mem::MaybeUninit;
 
 use narrowcast_types::{Output, Rows};
 
-use super::TILE;
 use super::gather::gather;
-use crate::driver::{Traffic, enter, read_ahead};
+use crate::driver::{Reader, Traffic, enter};
 use crate::isa::{Isa, LINE};
 
+/// Bytes that pass through the first-level cache at a time.
+const TILE: usize = 4096;
 /// Rows this wide are streamed one by one. Narrower ones would leave too many lines half written, so they
 /// are first gathered into a tile.
 pub const STREAMED_ROW: usize = 1024;
@@ -16,8 +17,9 @@ pub const STREAMED_ROW: usize = 1024;
 /// Fills `dst`, which is exactly as long as the rows together. It panics unless the traffic streams.
 pub fn stream_rows<'o, S: Isa>(rows: &Rows<'_>, mut dst: Output<'o>, traffic: &Traffic<'o>) {
     if rows.width >= STREAMED_ROW {
-        return (0..rows.count)
-            .for_each(|index| stream::<S>(rows.row(index), dst.take_front(rows.width), traffic, true));
+        return (0..rows.count).for_each(|index| {
+            stream::<S>(rows.row(index), dst.take_front(rows.width), traffic, traffic.reader())
+        });
     }
     #[repr(align(64))]
     struct Tile([MaybeUninit<u8>; TILE]);
@@ -25,15 +27,15 @@ pub fn stream_rows<'o, S: Isa>(rows: &Rows<'_>, mut dst: Output<'o>, traffic: &T
     for first in (0..rows.count).step_by(TILE / rows.width) {
         let rows = rows.window(first, TILE / rows.width);
         let tile = &mut tile.0[..rows.count * rows.width];
-        gather::<S>(&rows.into(), Output::uninit(tile), true);
+        gather::<S>(&rows.into(), Output::uninit(tile), traffic.reader());
         // SAFETY: `gather` fills its output.
-        stream::<S>(unsafe { tile.assume_init_ref() }, dst.take_front(tile.len()), traffic, false);
+        stream::<S>(unsafe { tile.assume_init_ref() }, dst.take_front(tile.len()), traffic, Reader::PLAIN);
     }
 }
 
 /// Copies `src` to the equally long `dst`, streaming its whole lines.
 #[inline(never)]
-fn stream<'o, S: Isa>(src: &[u8], mut dst: Output<'o>, traffic: &Traffic<'o>, prefetch: bool) {
+fn stream<'o, S: Isa>(src: &[u8], mut dst: Output<'o>, traffic: &Traffic<'o>, reader: Reader) {
     assert!(traffic.streams());
     enter(
         #[inline(always)]
@@ -44,9 +46,7 @@ fn stream<'o, S: Isa>(src: &[u8], mut dst: Output<'o>, traffic: &Traffic<'o>, pr
                 dst.take_front(head.len()).write(0, head);
             }
             for line in lines {
-                if prefetch {
-                    read_ahead(line.as_ptr(), LINE);
-                }
+                reader.fetch(line.as_ptr(), LINE);
                 let to = dst.take_front(LINE).as_mut_ptr();
                 for (index, bytes) in line.chunks_exact(S::BYTES).enumerate() {
                     // SAFETY: `to` starts a line of `dst`, and this register lies within that line. It stays

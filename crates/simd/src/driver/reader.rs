@@ -1,0 +1,76 @@
+//! A policy at work in one loop: the order in which it reads, and the lines that it asks for early.
+
+use core::ops::Range;
+
+use crate::isa::prefetch_lines;
+
+/// Where the hardware keeps only so many lines of one stream in flight, a core that follows four reads faster.
+pub const STREAMS: usize = 4;
+/// Bytes read from one stream before turning to the next.
+pub const TURN: usize = 512;
+
+/// A loop takes its order from this, and tells it what it is about to read. [`Traffic`](super::Traffic) makes them.
+#[derive(Clone, Copy, Debug)]
+pub struct Reader {
+    /// How far ahead it prefetches, or 0 if it does not.
+    distance: usize,
+    by_turns: bool,
+}
+
+impl Reader {
+    /// It reads in order and prefetches nothing, as is best for what is in the cache.
+    pub const PLAIN: Self = Self::new(0, false);
+
+    #[inline(always)]
+    pub(super) const fn new(distance: usize, by_turns: bool) -> Self {
+        Self { distance, by_turns }
+    }
+
+    /// For a loop that is about to read `len` bytes at `address`.
+    #[inline(always)]
+    pub fn fetch(self, address: *const u8, len: usize) {
+        if self.distance != 0 {
+            prefetch_lines(address.wrapping_add(self.distance), len);
+        }
+    }
+
+    /// How many parts of a run are best read side by side: 1 or [`STREAMS`].
+    #[inline(always)]
+    pub fn streams(self) -> usize {
+        if self.by_turns { STREAMS } else { 1 }
+    }
+
+    /// Cuts `0..len` into ranges, in the order in which to read them. All are `piece` long but the last, which may be
+    /// empty. For a plain reader that is the only one.
+    #[inline(always)]
+    pub fn pieces(self, len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+        let count = if self.distance == 0 { 0 } else { len / piece };
+        let turns = self.turns(count);
+        (0..count + 1).map(move |index| {
+            let start = place(index, turns) * piece;
+            start..if index == count { len } else { start + piece }
+        })
+    }
+
+    /// The indices of `count` pieces, in the order in which to read them.
+    #[inline(always)]
+    pub fn order(self, count: usize) -> impl Iterator<Item = usize> {
+        let turns = self.turns(count);
+        (0..count).map(move |index| place(index, turns))
+    }
+
+    /// The pieces in each stream. An odd number keeps the streams out of each other's cache sets.
+    #[inline(always)]
+    fn turns(self, pieces: usize) -> usize {
+        if self.by_turns { ((pieces / STREAMS + 1) & !1).saturating_sub(1) } else { 0 }
+    }
+}
+
+/// Where the piece lies that is read `index`-th. Those that the streams leave over follow in order.
+#[inline(always)]
+fn place(index: usize, turns: usize) -> usize {
+    // In order, the quarters would look like a stride, and the hardware would fetch a fifth and a sixth for nothing.
+    // Swapping the two low bits gives 0, 2, 1, 3.
+    let quarter = (index & 1) << 1 | (index & 2) >> 1;
+    if index < STREAMS * turns { index / STREAMS + quarter * turns } else { index }
+}
