@@ -2,35 +2,16 @@
 
 use std::cell::LazyCell;
 use std::hint::black_box;
+use std::time::Instant;
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use narrowcast::{Backend, CastOptions, Context, DType, Result, TensorSpec, TensorView, TensorViewMut};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use crate::buffer::Buffer;
 use crate::peers::Peer;
 use crate::roofline;
-
-/// Touched bytes that start a cache line.
-struct Buffer {
-    bytes: Vec<u8>,
-    len: usize,
-}
-
-impl Buffer {
-    fn new(len: usize) -> Self {
-        Self { bytes: vec![0x55; len + 64], len }
-    }
-
-    fn get(&self) -> &[u8] {
-        &self.bytes[self.bytes.as_ptr().align_offset(64)..][..self.len]
-    }
-
-    fn get_mut(&mut self) -> &mut [u8] {
-        let start = self.bytes.as_ptr().align_offset(64);
-        &mut self.bytes[start..][..self.len]
-    }
-}
 
 pub struct Case {
     name: String,
@@ -136,8 +117,16 @@ impl Case {
         group.bench_function("roofline", |bencher| {
             let (dst, move_bytes) = ready.get_or_insert_with(|| {
                 let mut dst = new_output();
-                let move_bytes = roofline::fastest(src.get(), dst.get_mut());
-                (dst, move_bytes)
+                let loops = roofline::loops(src.get().len(), dst.get().len());
+                let fastest = loops.into_iter().min_by_key(|move_bytes| {
+                    let time = |_| {
+                        let start = Instant::now();
+                        move_bytes(black_box(src.get()), dst.get_mut());
+                        start.elapsed()
+                    };
+                    (0..7).map(time).min()
+                });
+                (dst, fastest.unwrap())
             });
             bencher.iter(|| move_bytes(black_box(src.get()), dst.get_mut()));
         });

@@ -2,12 +2,14 @@
 //! Rust program would use otherwise. Names are `size/family/case/contender`, so that
 //! `cargo bench -- cache/cast_float8` picks one family at one size.
 
+mod buffer;
 mod case;
 mod gguf;
 mod inference;
 mod peers;
 mod quantization;
 mod roofline;
+mod short_calls;
 mod small_calls;
 
 use std::time::Duration;
@@ -53,6 +55,7 @@ fn main() {
         gguf::bench(&mut criterion, size, count);
     }
     small_calls::bench(&mut criterion);
+    short_calls::bench(&mut criterion);
     criterion.final_summary();
 }
 

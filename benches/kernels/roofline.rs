@@ -1,24 +1,30 @@
 //! The roofline, which no kernel can beat: it reads a case's input and writes its output at full vector width, computing nothing.
 
 use std::hint::black_box;
-use std::time::Instant;
 
 use pulp::{Arch, Simd, WithSimd};
 
 const LINE: usize = 64;
+/// The bytes that are prefetched ahead, over all streams.
 const AHEAD: usize = 4096;
+/// The lines that are moved in one stream before the next has its turn.
+const TURN: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Mode {
     prefetch: bool,
+    /// Whether the stores bypass the cache.
     stream: bool,
+    /// How many parts of the buffers it works on by turns.
+    parts: usize,
 }
 
-type Loop = fn(&[u8], &mut [u8], Mode) -> u64;
+type Loop = fn(&[u8], &mut [u8], Mode) -> usize;
 
 /// A loop for each count of lines read and written in a step, with the share of them that it writes.
 const LOOPS: &[(f32, Loop)] = &[
     step::<8, 0>(),
+    step::<32, 1>(),
     step::<8, 1>(),
     step::<16, 3>(),
     step::<4, 1>(),
@@ -36,22 +42,20 @@ const fn step<const READ: usize, const WRITTEN: usize>() -> (f32, Loop) {
     (WRITTEN as f32 / (READ + WRITTEN) as f32, run)
 }
 
-/// The loop nearest to these buffers' sizes, with whichever of prefetching and streaming stores, both or
-/// neither, is fastest on them.
+/// The loop nearest to buffers of these sizes, in each way that may be the fastest: plain, with prefetching, and with
+/// prefetching in four parts by turns. Each comes with and without streaming stores, if it writes.
 ///
-/// Both buffers start a cache line. What the steps leave over at their ends is left out, in the roofline's favour.
-pub fn fastest(src: &[u8], dst: &mut [u8]) -> impl Fn(&[u8], &mut [u8]) -> u64 + use<> {
-    let written = dst.len() as f32 / (src.len() + dst.len()) as f32;
-    let &(_, run) =
-        LOOPS.iter().min_by(|a, b| (a.0 - written).abs().total_cmp(&(b.0 - written).abs())).unwrap();
-    let modes = [false, true].map(|prefetch| [false, true].map(|stream| Mode { prefetch, stream }));
-    let mut time = |mode| {
-        let start = Instant::now();
-        black_box(run(src, dst, mode));
-        start.elapsed()
-    };
-    let mode = modes.into_iter().flatten().min_by_key(|&mode| (0..7).map(|_| time(mode)).min()).unwrap();
-    move |src, dst| run(src, dst, mode)
+/// Both buffers start a cache line. A loop stops near the end of either, and returns how many bytes it has moved.
+pub fn loops(read: usize, written: usize) -> Vec<impl Fn(&[u8], &mut [u8]) -> usize + Copy> {
+    let share = written as f32 / (read + written) as f32;
+    let &(nearest, run) =
+        LOOPS.iter().min_by(|a, b| (a.0 - share).abs().total_cmp(&(b.0 - share).abs())).unwrap();
+    [(false, 1), (true, 1), (true, 4)]
+        .into_iter()
+        .flat_map(|(prefetch, parts)| [false, true].map(|stream| Mode { prefetch, stream, parts }))
+        .filter(|mode| nearest > 0.0 || !mode.stream)
+        .map(|mode| move |src: &[u8], dst: &mut [u8]| run(src, dst, mode))
+        .collect()
 }
 
 struct Steps<'a, const READ: usize, const WRITTEN: usize> {
@@ -61,31 +65,42 @@ struct Steps<'a, const READ: usize, const WRITTEN: usize> {
 }
 
 impl<const READ: usize, const WRITTEN: usize> WithSimd for Steps<'_, READ, WRITTEN> {
-    type Output = u64;
+    type Output = usize;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> u64 {
+    fn with_simd<S: Simd>(self, simd: S) -> usize {
         let per_line = LINE / size_of::<S::u64s>();
         let (src, _) = S::as_simd_u64s(bytemuck::cast_slice(&self.src[..self.src.len() & !7]));
         let whole = self.dst.len() & !7;
-        let (mut dst, _) = S::as_mut_simd_u64s(bytemuck::cast_slice_mut(&mut self.dst[..whole]));
+        let (dst, _) = S::as_mut_simd_u64s(bytemuck::cast_slice_mut(&mut self.dst[..whole]));
+        let (Mode { prefetch, stream, parts }, steps) = (self.mode, TURN.div_ceil(READ));
+        let (read, written) = (steps * READ * per_line, steps * WRITTEN * per_line);
+        // An odd number of turns keeps the parts out of each other's cache sets.
+        let turns =
+            ((src.len() / read).min(dst.len().checked_div(written).unwrap_or(usize::MAX)) / parts - 1) | 1;
         let mut seen = simd.splat_u64s(0);
-        for step in src.chunks_exact(READ * per_line) {
-            let mut sum = step[0];
-            for (index, vector) in step.iter().enumerate() {
-                if self.mode.prefetch && index % per_line == 0 {
-                    hints::prefetch(std::ptr::from_ref(vector).wrapping_byte_add(AHEAD));
+        for turn in 0..turns {
+            // In order, the parts would look like a stride, and the hardware would fetch beyond them.
+            for place in [0, 2, 1, 3][..parts].iter().map(|part| part * turns + turn) {
+                let mut dst = &mut dst[place * written..][..written];
+                for step in src[place * read..][..read].chunks_exact(READ * per_line) {
+                    let mut sum = step[0];
+                    for (index, vector) in step.iter().enumerate() {
+                        if prefetch && index % per_line == 0 {
+                            hints::prefetch(std::ptr::from_ref(vector).wrapping_byte_add(AHEAD / parts));
+                        }
+                        sum = simd.or_u64s(sum, *vector);
+                    }
+                    for result in dst.split_off_mut(..WRITTEN * per_line).unwrap() {
+                        if stream { hints::stream(result, sum) } else { *result = sum }
+                    }
+                    seen = simd.or_u64s(seen, sum);
                 }
-                sum = simd.or_u64s(sum, *vector);
             }
-            let Some(results) = dst.split_off_mut(..WRITTEN * per_line) else { break };
-            for result in results {
-                if self.mode.stream { hints::stream(result, sum) } else { *result = sum }
-            }
-            seen = simd.or_u64s(seen, sum);
         }
         hints::fence();
-        bytemuck::cast_slice::<_, u64>(&[seen]).iter().fold(0, |all, lane| all | lane)
+        black_box(seen);
+        parts * turns * steps * (READ + WRITTEN) * LINE
     }
 }
 

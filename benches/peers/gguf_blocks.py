@@ -1,6 +1,6 @@
 """The race's rows for GGUF's block formats, and their contenders.
 
-ggml takes and gives only f32, so the rows for bf16 have no peer. Its build for this CPU fuses multiplications with
+ggml takes and gives only f32, so quantizing bf16 has no peer. Its build for this CPU fuses multiplications with
 additions, which changes its bytes, so its results are not compared.
 """
 
@@ -10,6 +10,7 @@ from functools import partial
 from math import prod
 
 import numpy as np
+import rust_peers
 from cases import Case, Lacks, Run, empty, nbytes
 
 import narrowcast as nc
@@ -87,6 +88,14 @@ def run_ggml(case: Case, x: np.ndarray, threads: int, native: bool) -> Run:
     ), None if native else lambda: [out]
 
 
+def anamnesis(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
+    if case.op != "dequantize":
+        raise Lacks(case.op)
+    out = empty(*case.outputs[0])
+    return rust_peers.anamnesis(case, [x, x, out], 1.0, threads, build), lambda: [out]
+
+
 PEERS = {"ggml": partial(run_ggml, native=False)}
+PEERS |= {name: partial(anamnesis, build=build) for name, build in rust_peers.ANAMNESIS.items()}
 if "GGML_SOURCE" in os.environ:
     PEERS["ggml native"] = partial(run_ggml, native=True)

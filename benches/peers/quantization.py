@@ -13,6 +13,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import rust_peers
 from cases import SHORT, SUB_BYTE, Case, Lacks, Run, aligned, empty, nbytes, packed
 from runners import by_reference, compile_into, onnx_run, torch_view
 
@@ -212,6 +213,14 @@ def torchao(case: ScaledCase, x: np.ndarray, threads: int, form: str = "compiled
     return partial(torch.compile(function, dynamic=False) if form == "compiled" else function, *arguments), None
 
 
+def anamnesis(case: ScaledCase, x: np.ndarray, threads: int, build: str) -> Run:
+    """It always allocates its output."""
+    if case.op != "dequantize":
+        raise Lacks(case.op)
+    q = nc.quantize(x, **case.args)
+    return rust_peers.anamnesis(case, [*_arrays(q), aligned(0)], q.tensor_scale or 1.0, threads, build), None
+
+
 PEERS = {
     "onnxruntime": onnxruntime,
     "torch": torch,
@@ -220,3 +229,4 @@ PEERS = {
     "ao into": partial(torchao, form="into"),
     "ao eager": partial(torchao, form="uncompiled"),
 }
+PEERS |= {name: partial(anamnesis, build=build) for name, build in rust_peers.ANAMNESIS.items()}

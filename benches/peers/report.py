@@ -36,7 +36,7 @@ def case_figures(runs: Runs, group: str) -> dict[str, float]:
 
 def print_table(sizes: dict[str, Runs], quantization: Runs) -> None:
     """A row for each group of the race, and one for each case of quantization."""
-    columns = {"ours": ".1f", "avx2": ".1f", "peer": ".1f", "roofline": ".1f", "ours/peer": ".2f"}
+    columns = {"ours": ".1f", "avx2": ".1f", "peer": ".1f", "ours/peer": ".2f"}
 
     def row(name: str, size: str, cases: list[list[dict[str, float]]]) -> None:
         cells = (
@@ -55,7 +55,8 @@ def print_table(sizes: dict[str, Runs], quantization: Runs) -> None:
         for case in cases:
             row(f"{group} {case}", "4096 x 4096", [[run[group][case]] for run in quantization])
     for group in quantization[0] if quantization else ():
-        print(f"{group}: {group_figure(quantization, group, 'ours/roofline'):.2f} of the roofline")
+        if all("ours/peer" in case for case in quantization[0][group].values()):
+            print(f"{group}: {group_figure(quantization, group, 'ours/peer'):.2f} times the best peer")
     for size, runs in sizes.items():
         rows = [(value, f"{group} {case}") for group in runs[0] for case, value in case_figures(runs, group).items()]
         print(f"behind, {size}: " + "; ".join(f"{name} {value:.2f}" for value, name in sorted(rows) if value < 1))

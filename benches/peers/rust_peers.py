@@ -7,6 +7,7 @@ same call, where the other peers are compared with its Python API.
 import ctypes
 import os
 import subprocess
+from collections.abc import Callable
 from functools import cache
 from math import prod
 from pathlib import Path
@@ -58,3 +59,31 @@ def rust(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     call = (ctypes.c_size_t * 5)(peer, src.ctypes.data, src.size, dst.ctypes.data, dst.size)
     run = library(build).run_peer
     return lambda _keep=(src, dst): run(call), lambda: np.split(dst, len(case.outputs))
+
+
+class _Dequantize(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("buffers_and_shape", ctypes.c_size_t * 8),
+        ("tensor_scale", ctypes.c_float),
+        ("to_f32", ctypes.c_bool),
+    )
+
+
+def anamnesis(
+    case: Case, buffers: list[np.ndarray], tensor_scale: float, threads: int, build: str
+) -> Callable[[], bool]:
+    """Dequantizes the codes and the scales among `buffers`. GGUF's formats go into the third."""
+    if threads > 1:
+        raise Lacks("threads within a tensor")
+    words = [word for buffer in buffers for word in (buffer.ctypes.data, buffer.nbytes)]
+    call = _Dequantize(case.name.encode(), (*words, *case.shape), tensor_scale, case.dst == "float32")
+    run = library(build).dequantize
+    run.restype = ctypes.c_bool
+    if not run(ctypes.byref(call)):
+        raise Lacks(case.name)
+    return lambda _keep=buffers: run(ctypes.byref(call))
+
+
+# The names under which it races, for each build.
+ANAMNESIS = {"anamnesis": "rust", "an. native": "rust native"}

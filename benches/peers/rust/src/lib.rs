@@ -8,6 +8,7 @@ extern crate narrowcast_types as narrowcast;
 #[path = "../../../kernels/peers.rs"]
 mod peers;
 
+mod dequantize;
 #[cfg(feature = "ours")]
 mod narrowcast_itself;
 

@@ -1,0 +1,115 @@
+//! Each family of kernels from memory, under each policy for reading it, as a share of the roofline.
+//!
+//! All contenders run by turns on the same buffers, of 512 MiB together, and their medians are compared. An argument
+//! picks the cases whose `policy/family/case` contains it.
+
+#[path = "../kernels/buffer.rs"]
+mod buffer;
+mod case;
+mod cases;
+#[path = "../kernels/roofline.rs"]
+mod roofline;
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use narrowcast::{Backend, Context, Policy};
+
+use self::buffer::Buffer;
+use self::case::{Case, len};
+
+/// It writes to the buffer, and returns how many bytes it has moved.
+type Contender<'a> = Box<dyn Fn(&mut [u8]) -> usize + 'a>;
+
+const BYTES: usize = 512 << 20;
+const ROUNDS: usize = 5;
+
+fn main() {
+    let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    // `--test` only shows that each case runs.
+    let (bytes, rounds) =
+        if flags.iter().any(|flag| flag == "--test") { (4 << 20, 1) } else { (BYTES, ROUNDS) };
+    let mut cases: Vec<_> = cases::all().collect();
+    cases.retain(|case| {
+        let name = format!("policy/{}/{}", case.family, case.name);
+        filters.is_empty() || filters.iter().any(|filter| name.contains(filter))
+    });
+    if cases.is_empty() {
+        return;
+    }
+
+    let best = Backend::best();
+    let backends: Vec<_> =
+        [best].into_iter().chain("avx2".parse().ok().filter(|&avx2| avx2 != best)).collect();
+    let contexts: Vec<_> = backends
+        .iter()
+        .flat_map(|&backend| Policy::ALL.map(|policy| Context::from(backend).with_policy(policy)))
+        .collect();
+    println!("This CPU gets the policy {:?}. Each column is a share of the roofline.", Policy::of_this_cpu());
+    print_row("", "roofline", backends.iter().map(|backend| format!("{backend:>21}")));
+    print_row("", "GB/s", backends.iter().flat_map(|_| Policy::ALL).map(|policy| format!("{policy:?}")));
+
+    // They are reused, since touching so many new pages takes longer than the timing.
+    let room = |side: usize| cases.iter().map(|case| len(&case.tensors_of(bytes)[side])).max().unwrap();
+    let buffers = &mut [Buffer::new(room(0)), Buffer::new(room(1))];
+    for family in cases.chunk_by(|a, b| a.family == b.family) {
+        let mut products = vec![1.0; contexts.len()];
+        for case in family {
+            let (roofline, speeds) = race(case, &contexts, buffers, (bytes, rounds));
+            let shares = speeds.iter().map(|speed| speed / roofline);
+            products.iter_mut().zip(shares.clone()).for_each(|(product, share)| *product *= share);
+            print_row(
+                &case.name,
+                &format!("{:.1}", roofline / 1e9),
+                shares.map(|share| format!("{share:.2}")),
+            );
+        }
+        let means = products.iter().map(|product| format!("{:.2}", product.powf(1.0 / family.len() as f64)));
+        print_row(&format!("{}, geometric mean", family[0].family), "", means);
+        println!();
+    }
+}
+
+/// The bytes that are moved in a second by the fastest of the roofline's loops, and by each context.
+fn race(
+    case: &Case,
+    contexts: &[Context],
+    [src, dst]: &mut [Buffer; 2],
+    (bytes, rounds): (usize, usize),
+) -> (f64, Vec<f64>) {
+    let tensors = &case.tensors_of(bytes);
+    case.fill(&tensors[0], src.get_mut());
+    let (src, dst) = (&src.get()[..len(&tensors[0])], &mut dst.get_mut()[..len(&tensors[1])]);
+    let (read, written) = (src.len(), dst.len());
+    // Each pass of the roofline has loops of its own.
+    let passes = &[written, 0][..1 + usize::from(case.reads_twice)];
+    let total = passes.len() * read + written;
+    let loops: Vec<_> = passes.iter().map(|&written| roofline::loops(read, written)).collect();
+    let mut contenders: Vec<Contender<'_>> = vec![];
+    for &move_bytes in loops.iter().flatten() {
+        contenders.push(Box::new(move |dst| move_bytes(black_box(src), dst)));
+    }
+    for context in contexts {
+        contenders.push(Box::new(move |dst| {
+            case.run(context, tensors, black_box(src), dst);
+            total
+        }));
+    }
+    let mut speeds = vec![vec![]; contenders.len()];
+    for _ in 0..rounds {
+        for (contender, speeds) in contenders.iter().zip(&mut speeds) {
+            let start = Instant::now();
+            speeds.push(contender(dst) as f64 / start.elapsed().as_secs_f64());
+        }
+    }
+    let mut medians =
+        speeds.iter_mut().map(|speeds| *speeds.select_nth_unstable_by(rounds / 2, f64::total_cmp).1);
+    let seconds = passes.iter().zip(&loops).map(|(written, loops)| {
+        (read + written) as f64 / medians.by_ref().take(loops.len()).fold(0.0, f64::max)
+    });
+    (total as f64 / seconds.sum::<f64>(), medians.collect())
+}
+
+fn print_row(name: &str, roofline: &str, cells: impl Iterator<Item = String>) {
+    println!("{name:44}{roofline:>9}{}", cells.map(|cell| format!("{cell:>7}")).collect::<String>());
+}
