@@ -1,10 +1,12 @@
-"""Counts the instructions per element in the hot NEON loops, and fails on calls or per-lane code in them.
+"""Estimates the cycles per element in the hot NEON loops with llvm-mca, and fails on calls or per-lane code in them.
 
 The binary must be built with `-Csymbol-mangling-version=v0`, which keeps generic arguments in names.
 """
 
 import re
+import subprocess
 import sys
+from collections import deque
 from collections.abc import Iterator
 
 import disassembly
@@ -25,6 +27,7 @@ KERNELS = {
     "max of f32": ("max_all<Neon, NativeFloat<f32>>", 32),
     "max of bf16": ("max_all<Neon, SignMagnitude<i16>>", 16),
 }
+CORES, TRIPS = ["neoverse-v2", "apple-m1"], 500
 LOADED_BYTES = {r"ldu?r\tq": 16, r"ldp\tq": 32, r"ldu?r\td": 8, r"ldp\td": 16, r"ld2\t": 32, r"ld4\t": 64}
 BRANCH = re.compile(r"(?:b|b\.\w+|cbn?z|tbn?z)\t(?:.*, )?([0-9a-f]+) <")
 CALL_OR_LANE = re.compile(r"^blr?\t|^(mov|umov|smov|ins|ld1|st1)\t.*\[\d+\]")
@@ -37,14 +40,31 @@ def functions(binary: str) -> Iterator[tuple[str, dict[int, str]]]:
 
 
 def loops(code: dict[int, str]) -> Iterator[list[str]]:
-    """The stretches that end in a branch back to their start, and have at most the two that ask whether to
-    prefetch and to stream. Others with more are jumps between the pieces of a tail."""
-    for end, text in code.items():
-        branch = BRANCH.match(text)
-        if branch and (start := int(branch[1], 16)) in code and start <= end:
-            loop = [code[at] for at in range(start, end + 4, 4)]
-            if sum(bool(BRANCH.match(line)) for line in loop) <= 3:
-                yield loop
+    """The shortest way round each loop. It passes by prefetching, streaming and the care for rare values."""
+
+    def successors(at: int) -> Iterator[int]:
+        if not code[at].startswith(("b\t", "ret")):
+            yield at + 4
+        if branch := BRANCH.match(code[at]):
+            yield int(branch[1], 16)
+
+    for start in {target for at in code for target in successors(at) if target <= at and target in code}:
+        paths, seen = deque([[start]]), {start}
+        while paths and start not in successors(paths[0][-1]):
+            path = paths.popleft()
+            for at in set(successors(path[-1])) & code.keys() - seen:
+                seen.add(at)
+                paths.append([*path, at])
+        if paths:
+            yield [code[at] for at in paths[0]]
+
+
+def cycles(loop: list[str], core: str) -> float:
+    """For one trip, with the data in the first-level cache and every branch predicted."""
+    source = "\n".join(["top:", *(re.sub(r"[0-9a-f]+ <.*", "top", text) for text in loop)])
+    command = ["llvm-mca", "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={TRIPS}"]
+    report = subprocess.run(command, input=source, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return int(re.findall(r"Total Cycles: +(\d+)", report)[0]) / TRIPS
 
 
 def loaded(loop: list[str]) -> int:
@@ -55,6 +75,7 @@ def loaded(loop: list[str]) -> int:
 
 def main(binary: str) -> list[str]:
     found, faults = list(functions(binary)), []
+    print(f"{'for an element':16}{'instructions':>14}" + "".join(f"{core:>14}" for core in CORES))
     for label, (part, bits) in KERNELS.items():
         candidates = [loop for name, code in found if part in name for loop in loops(code) if loaded(loop)]
         # A kernel has a loop for each way to store and prefetch. The cheapest is the one for data in cache.
@@ -62,7 +83,8 @@ def main(binary: str) -> list[str]:
         if loop is None:
             faults.append(f"{label}: no loop found")
             continue
-        print(f"{label:16} {len(loop) * bits / 8 / loaded(loop):.2f} instructions per element")
+        figures = [len(loop), *(cycles(loop, core) for core in CORES)]
+        print(f"{label:16}" + "".join(f"{figure * bits / 8 / loaded(loop):14.2f}" for figure in figures))
         faults += [f"{label}: {text}" for text in loop if CALL_OR_LANE.search(text)]
     return faults
 
