@@ -153,7 +153,7 @@ fn in_rows<S: Isa, T: Lane, D: Direction, const BLOCKS: usize>(
                     |codes| codes.eq(T::from_bits(value)),
                 )
             } else {
-                locate_any::<S, T, D>(search, (row, len), value)
+                find_any_code::<S, T, D>(search, (row, len), value)
             };
             // Another thread may be writing to a Python array. The index must lie in the row all the same.
             *found = place.min(len - 1) as u64;
@@ -163,7 +163,11 @@ fn in_rows<S: Isa, T: Lane, D: Direction, const BLOCKS: usize>(
 
 /// Like [`locate`], for a value that has several codes. One copy of it serves every length.
 #[inline(never)]
-fn locate_any<S: Isa, T: Lane, D: Direction>(search: &EqualSearch, row: (&[u8], usize), value: u64) -> usize {
+fn find_any_code<S: Isa, T: Lane, D: Direction>(
+    search: &EqualSearch,
+    row: (&[u8], usize),
+    value: u64,
+) -> usize {
     enter(
         #[inline(always)]
         move |isa: S| {
