@@ -112,16 +112,15 @@ pub fn codes(tier: Tier, [from, to]: [DType; 2], group: usize, by_exponent: bool
 
 /// The kernel that encodes groups of `group` by [`Thresholds`], if there is one for these values, codes and scales.
 pub fn codes_by_thresholds(tier: Tier, types: [DType; 3], group: usize) -> Option<ThresholdsKernel> {
-    const fn entry<S: Isa, G: Method>() -> Option<ThresholdsKernel> {
-        if S::IS_BASELINE { None } else { Some(thresholds::encode::<S::Parent, G>) }
+    const fn of_16<S: Isa>() -> Option<ThresholdsKernel> {
+        if S::IS_BASELINE { None } else { Some(thresholds::encode::<S::Parent, 16>) }
+    }
+    const fn of_32<S: Isa>() -> Option<ThresholdsKernel> {
+        if S::IS_BASELINE { None } else { Some(thresholds::encode::<S::Parent, 32>) }
     }
     let kernels = match (types, group) {
-        ([DType::BF16, F4E2M1, F8E4M3Fn], 16) => {
-            static_by_tier!(Option<ThresholdsKernel>, entry::<_, FloatsByDivision>())
-        }
-        ([DType::BF16, F4E2M1, DType::F8E8M0], 32) => {
-            static_by_tier!(Option<ThresholdsKernel>, entry::<_, FloatsByExponent>())
-        }
+        ([DType::BF16, F4E2M1, F8E4M3Fn], 16) => static_by_tier!(Option<ThresholdsKernel>, of_16::<_>()),
+        ([DType::BF16, F4E2M1, DType::F8E8M0], 32) => static_by_tier!(Option<ThresholdsKernel>, of_32::<_>()),
         _ => return None,
     };
     *kernels.get(tier)

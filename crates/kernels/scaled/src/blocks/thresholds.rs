@@ -15,7 +15,6 @@ use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{DType, Run};
 
-use super::codes::Method;
 use super::widen_scales;
 use crate::is_moderate;
 
@@ -88,8 +87,8 @@ fn table(scale: f32) -> Table {
     table
 }
 
-/// For groups of `G::GRAIN`.
-pub fn encode<'o, S: Isa, G: Method>(
+/// For groups of `GROUP` elements.
+pub fn encode<'o, S: Isa, const GROUP: usize>(
     run: &mut Run<'_, 'o>,
     (scales, keys): (&[f32], &[u8]),
     thresholds: &mut Thresholds,
@@ -108,7 +107,7 @@ pub fn encode<'o, S: Isa, G: Method>(
             }
             let tables = &thresholds.tables;
             IndexedRun::<S, Bits<u16, 16>, Bits<u8, 4>>::new(isa, run.take(), traffic).map_groups(
-                Groups::new([keys], G::GRAIN),
+                Groups::new([keys], GROUP),
                 #[inline(always)]
                 |x: Block<S, u16>, keys| {
                     let table = u16::array(
@@ -116,13 +115,11 @@ pub fn encode<'o, S: Isa, G: Method>(
                         |half| {
                             isa.join_16s(
                                 #[inline(always)]
-                                |piece| {
-                                    &tables[usize::from(keys.of(0, 16 * piece / G::GRAIN * G::GRAIN))][half]
-                                },
+                                |piece| &tables[usize::from(keys.of(0, 16 * piece / GROUP * GROUP))][half],
                             )
                         },
                     );
-                    if const { S::BYTES <= G::GRAIN } {
+                    if const { S::BYTES <= GROUP } {
                         return x.mix_pairs(
                             #[inline(always)]
                             |a, b| codes(Planes::new(a.halves_mixed(b)), table),
