@@ -6,7 +6,10 @@ use libfuzzer_sys::fuzz_target;
 use narrowcast::{BlockShape, ConcatOptions, DType, QuantizeOptions, Scheme, TensorView};
 use narrowcast_fuzz::{Input, Number, codes_of, numbers, on_every_backend};
 
-fuzz_target!(|case: (u8, Option<(u8, i8)>, [u8; 3], Vec<Number>, Input)| {
+/// The length and the axis of groups that replace those of the scheme.
+type Groups = Option<(u8, i8)>;
+
+fuzz_target!(|case: (u8, Groups, [u8; 3], Vec<Number>, Input)| {
     let (scheme, groups, [rows, across, cut], ids, input) = case;
     let named = Scheme::named().cycle().nth(scheme.into()).unwrap();
     let scheme = groups

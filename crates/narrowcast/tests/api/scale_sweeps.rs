@@ -42,7 +42,9 @@ fn check(values: &[f32], from: DType, scheme: Scheme, options: QuantizeOptions) 
     let x = cast(&values.into(), from);
     let values: Vec<f32> = cast(&x.view(), F32).to_vec().unwrap();
     let mut scales = Vec::new();
-    for context in backends() {
+    // A long run of bf16 to E2M1 has a kernel of its own.
+    let as_long = backends().map(as_if_large).filter(|_| (from, scheme.element) == (BF16, F4E2M1));
+    for context in backends().chain(as_long) {
         let q = context.quantize(&x.view(), scheme, options).unwrap();
         scales = cast(&q.scales.view(), F32).to_vec().unwrap();
         let applied: Vec<f32> = scales.iter().map(|scale| scale * q.tensor_scale.unwrap_or(1.0)).collect();
