@@ -2,9 +2,11 @@
 //!
 //! In functions as large as these kernels, LLVM neither unrolls loops nor takes tests out of them.
 
-/// Calls `step` with each index below `count`, which is at most 32.
+/// Calls `step` with each index below `count`, which is at most `MOST`. So many copies of it are made.
 #[inline(always)]
-pub fn unrolled(count: usize, mut step: impl FnMut(usize)) {
+pub fn unrolled<const MOST: usize>(count: usize, mut step: impl FnMut(usize)) {
+    const { assert!(MOST <= 16) };
+    assert!(count <= MOST);
     // Without optimisation, each copy would take stack of its own.
     if cfg!(debug_assertions) {
         for index in 0..count {
@@ -14,12 +16,12 @@ pub fn unrolled(count: usize, mut step: impl FnMut(usize)) {
     }
     macro_rules! each {
         ($($index:literal)*) => {$(
-            if $index < count {
+            if const { $index < MOST } && $index < count {
                 step($index);
             }
         )*};
     }
-    each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+    each!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }
 
 /// Calls `work` with `flag`.

@@ -161,7 +161,7 @@ fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Bloc
 #[inline(always)]
 fn under_e4m3<S: Isa>(layout: &Layout, x: &[Floats<S>], words: &mut Block<S>) -> Floats<S> {
     let mut largest = Vector::splat(x[0].isa, 0);
-    unrolled(
+    unrolled::<4>(
         layout.subs(),
         #[inline(always)]
         |sub| {

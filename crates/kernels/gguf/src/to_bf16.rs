@@ -41,7 +41,7 @@ pub fn dequantize<'o, S: Isa, F: Format>(src: &mut &[u8], dst: &mut Output<'o>, 
                 rest = &rest[blocks.len()..];
                 next = first_blocks(isa, layout, rest);
                 let values = &mut [factors[0].reg; REGISTERS][..layout.len / 8];
-                unrolled(
+                unrolled::<4>(
                     layout.len / 16,
                     #[inline(always)]
                     |index| {
@@ -175,7 +175,7 @@ fn pick<S: Isa>(bytes: Vector<S, u8>, indices: [[u8; 4]; 4]) -> Vector<S, u8> {
 #[inline(always)]
 fn put_in_order<S: Isa>(isa: S, regs: &mut [S::Reg]) {
     let half = regs.len() / 2;
-    unrolled(
+    unrolled::<3>(
         regs.len().ilog2() as usize,
         #[inline(always)]
         |_| {

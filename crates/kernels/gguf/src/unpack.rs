@@ -59,7 +59,7 @@ pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reader: Reade
                 } else {
                     padded.write(with_zeros(blocks))
                 }[..pieces * layout.bytes];
-                unrolled(
+                unrolled::<16>(
                     layout.len / 16,
                     #[inline(always)]
                     |index| {
@@ -104,7 +104,7 @@ fn gather_factors(layout: &Layout, block: &[u8], first: usize, parts: &mut Unpac
     let Some(items) = &layout.multipliers else { return };
     // The multipliers are put together four at a time, as the bytes of a word.
     let mut words = [0u32; 8];
-    unrolled(
+    unrolled::<6>(
         items.fields.len(),
         #[inline(always)]
         |place| {

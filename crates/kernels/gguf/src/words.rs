@@ -45,7 +45,7 @@ impl<S: Isa, const N: usize> Words<S, N> {
     /// is cut into fields. Those hold all the items, and either a bit or a byte of one follows that of another.
     #[inline(always)]
     pub fn write_codes(&mut self, items: &Items, codes: Range<usize>, code: impl Fn(usize) -> Ints<S>) {
-        unrolled(
+        unrolled::<8>(
             codes.len() / 4,
             #[inline(always)]
             |index| {
