@@ -70,8 +70,11 @@ class Server:
             options = [*options, "--servers-only"]
             printed = quantize()
         if not out.exists():
-            is_empty = "no weight could be quantized" in printed
-            quantize(*(["--transformers-only"] if is_empty else ["--allow", "unloadable"]), status=0)
+            if "no weight could be quantized" in printed:
+                # Every layer is held back, which `check_misread` tests.
+                assert "--transformers-only" in printed
+                return None
+            quantize("--allow", "unloadable", status=0)
             if self.name in printed.partition("error:")[2]:
                 return self.check_failure(out, scheme)
         self.compare(out, scheme, self.plain_weights(out))

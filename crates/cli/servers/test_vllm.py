@@ -36,6 +36,7 @@ CLASSES = {
 MISREAD = [
     *(("bloom", scheme, "") for scheme in ("fp8-tensor", "fp8-block", "int4-group", "nvfp4")),
     ("falcon", "fp8-block", ""),
+    ("smollm2", "fp8-block", ""),
     ("llama4", "fp8-block", ""),
     ("llama", "fp8-row", "--ignore k_proj"),
     ("llama", "fp8-row", "--include embed_tokens"),
