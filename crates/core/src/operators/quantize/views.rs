@@ -33,7 +33,7 @@ impl QuantizedView<'_> {
     ///
     /// # Errors
     ///
-    /// If the parts do not fit together, or as for [`TensorView::slice_axis`]. The range must start where a block
+    /// If the parts do not fit together, or as for [`TensorView::slice_axis`](crate::TensorView::slice_axis). The range must start where a block
     /// does, or else lie within one block. In a GGUF format it must be whole blocks.
     pub fn slice_axis(&self, axis: i64, range: Range<usize>) -> Result<Self> {
         let (blocking, rank) = (self.blocking()?, self.codes.shape().len());
