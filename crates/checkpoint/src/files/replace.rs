@@ -30,7 +30,11 @@ pub fn old_file(path: &Path) -> io::Result<Option<Metadata>> {
         Ok(old) if old.is_file() => Ok(Some(old)),
         Ok(old) if old.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder")),
         Ok(_) => Err(io::Error::other("it is not a regular file")),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        // Windows reports this too where a file stands in the place of a folder.
+        Err(error) if error.kind() == ErrorKind::NotFound => match path.ancestors().any(Path::is_file) {
+            true => Err(ErrorKind::NotADirectory.into()),
+            false => Ok(None),
+        },
         Err(error) => Err(error),
     }
 }

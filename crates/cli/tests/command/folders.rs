@@ -15,7 +15,8 @@ fn further_weights_are_scanned_and_cast() {
         // The name is also that of one of the model's own tensors.
         place.save(&path, &parts([("model.embed_tokens.weight", floats(&[3], &[1.0, f32::NAN, 1e6]))]));
         let report = place.scan("in", 1);
-        assert_eq!((&report["problems"][0]["file"], &report["summary"]["files"]), (&json!(name), &json!(3)));
+        let native = json!(name.replace('/', std::path::MAIN_SEPARATOR_STR));
+        assert_eq!((&report["problems"][0]["file"], &report["summary"]["files"]), (&native, &json!(3)));
         place.says("scan in", 1, &[&format!("problem: {name}: model.embed_tokens.weight: 1 NaN")]);
 
         place.says(

@@ -183,8 +183,9 @@ impl Place {
     #[track_caller]
     pub fn says(&self, arguments: &str, status: i32, phrases: &[&str]) {
         let printed = self.run(arguments, status);
+        let with_slashes = printed.replace(std::path::MAIN_SEPARATOR, "/");
         assert!(
-            phrases.iter().all(|phrase| printed.contains(phrase)),
+            phrases.iter().all(|phrase| printed.contains(phrase) || with_slashes.contains(phrase)),
             "{arguments} should say {phrases:?}: {printed}"
         );
     }
