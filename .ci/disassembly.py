@@ -12,6 +12,7 @@ from pathlib import Path
 
 # The function that each tier's kernels are inlined into, and a register that they must use.
 TIERS = {"run_avx2": "ymm", "run_avx512": "zmm", "run_avx512vbmi": "zmm"}
+TIERS |= {"run_avxvnni": "ymm", "run_avx512vnni": "zmm"}
 # Fewer kernels than this in a tier means that the names above no longer match.
 FEWEST_KERNELS = 20
 # Anything of these kinds that exists as a function of its own was not inlined.

@@ -7,10 +7,12 @@ mod case;
 mod gguf;
 mod inference;
 mod peers;
+mod product;
 mod quantization;
 mod roofline;
 mod short_calls;
 mod small_calls;
+mod weights;
 
 use std::time::Duration;
 
@@ -54,6 +56,7 @@ fn main() {
         quantization::bench(&mut criterion, size, count);
         gguf::bench(&mut criterion, size, count);
     }
+    product::bench(&mut criterion);
     small_calls::bench(&mut criterion);
     short_calls::bench(&mut criterion);
     criterion.final_summary();

@@ -10,9 +10,7 @@ use narrowcast::{
 };
 
 use crate::case::Case;
-
-pub const SCHEMES: [&str; 9] =
-    ["fp8-tensor", "fp8-row", "fp8-block", "int8-row", "int4-group", "mxfp8", "mxfp6", "mxfp4", "nvfp4"];
+use crate::weights::SCHEMES;
 
 pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
     let (shape, scale) = (&[count / 4096, 4096], TensorView::new(&[0.3f32], &[]).unwrap());

@@ -3,7 +3,9 @@
 use std::hint::black_box;
 
 use criterion::Criterion;
-use narrowcast::{Context, F8E4M3Fn};
+use narrowcast::{Activations, Context, F8E4M3Fn, LinearOptions};
+
+use crate::weights::{Weights, values};
 
 pub fn bench(criterion: &mut Criterion) {
     let serial = Context::without_environment();
@@ -21,5 +23,18 @@ pub fn bench(criterion: &mut Criterion) {
                 bencher.iter(|| context.cast_slice(black_box(&x), &mut y).map(drop))
             });
         }
+    }
+
+    // The matrices take turns, so that none stays in a core's own caches.
+    let (x, options) = (values(960), LinearOptions::new().activations(Activations::Int8));
+    let matrices = std::cell::LazyCell::new(|| vec![Weights::new("gguf:q4_0", [1024, 960]).prepare(); 128]);
+    let (mut group, mut turn) = (criterion.benchmark_group("short_calls/linear of 1024 by 960"), 0);
+    for (name, context) in &contexts {
+        group.bench_function(*name, |bencher| {
+            bencher.iter(|| {
+                turn = (turn + 1) % matrices.len();
+                context.linear(&x[..].into(), &matrices[turn], None, options).unwrap()
+            })
+        });
     }
 }

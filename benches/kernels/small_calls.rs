@@ -5,7 +5,7 @@ use std::hint::black_box;
 use criterion::Criterion;
 use narrowcast::{DType, F8E4M3Fn, QuantizeOptions, ScaleRule, Scheme, bf16, f16};
 
-use crate::quantization::SCHEMES;
+use crate::weights::SCHEMES;
 
 pub fn bench(criterion: &mut Criterion) {
     slices(criterion);

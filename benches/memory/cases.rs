@@ -4,10 +4,9 @@ use narrowcast::DType::*;
 use narrowcast::*;
 
 use crate::case::{Case, Tensors};
+use crate::weights::SCHEMES;
 
 const ROW: usize = 4096;
-const SCHEMES: [&str; 9] =
-    ["fp8-tensor", "fp8-row", "fp8-block", "int8-row", "int4-group", "mxfp8", "mxfp6", "mxfp4", "nvfp4"];
 
 /// Matrices with so many rows, each of a type and a length.
 fn matrices<const N: usize>(

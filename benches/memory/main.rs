@@ -1,14 +1,17 @@
 //! Each family of kernels from memory, under each policy for reading it, as a share of the roofline.
 //!
 //! All contenders run by turns on the same buffers, of 512 MiB together, and their medians are compared. An argument
-//! picks the cases whose `policy/family/case` contains it.
+//! picks the cases whose `policy/family/case` or `linear/format` contains it.
 
 #[path = "../kernels/buffer.rs"]
 mod buffer;
 mod case;
 mod cases;
+mod products;
 #[path = "../kernels/roofline.rs"]
 mod roofline;
+#[path = "../kernels/weights.rs"]
+mod weights;
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -29,18 +32,19 @@ fn main() {
     // `--test` only shows that each case runs.
     let (bytes, rounds) =
         if flags.iter().any(|flag| flag == "--test") { (4 << 20, 1) } else { (BYTES, ROUNDS) };
-    let mut cases: Vec<_> = cases::all().collect();
-    cases.retain(|case| {
-        let name = format!("policy/{}/{}", case.family, case.name);
-        filters.is_empty() || filters.iter().any(|filter| name.contains(filter))
-    });
-    if cases.is_empty() {
-        return;
-    }
-
+    let is_wanted = |name: &str| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
     let best = Backend::best();
     let backends: Vec<_> =
         [best].into_iter().chain("avx2".parse().ok().filter(|&avx2| avx2 != best)).collect();
+    let cases: Vec<_> =
+        cases::all().filter(|case| is_wanted(&format!("policy/{}/{}", case.family, case.name))).collect();
+    if !cases.is_empty() {
+        report(&backends, &cases, (bytes, rounds));
+    }
+    products::report(&backends, is_wanted, (bytes, rounds));
+}
+
+fn report(backends: &[Backend], cases: &[Case], (bytes, rounds): (usize, usize)) {
     let contexts: Vec<_> = backends
         .iter()
         .flat_map(|&backend| Policy::ALL.map(|policy| Context::from(backend).with_policy(policy)))
@@ -95,6 +99,15 @@ fn race(
             total
         }));
     }
+    let mut medians = median_speeds(&contenders, dst, rounds).into_iter();
+    let seconds = passes.iter().zip(&loops).map(|(written, loops)| {
+        (read + written) as f64 / medians.by_ref().take(loops.len()).fold(0.0, f64::max)
+    });
+    (total as f64 / seconds.sum::<f64>(), medians.collect())
+}
+
+/// Runs the contenders by turns. Their speeds are in bytes a second.
+fn median_speeds(contenders: &[Contender<'_>], dst: &mut [u8], rounds: usize) -> Vec<f64> {
     let mut speeds = vec![vec![]; contenders.len()];
     for _ in 0..rounds {
         for (contender, speeds) in contenders.iter().zip(&mut speeds) {
@@ -102,12 +115,7 @@ fn race(
             speeds.push(contender(dst) as f64 / start.elapsed().as_secs_f64());
         }
     }
-    let mut medians =
-        speeds.iter_mut().map(|speeds| *speeds.select_nth_unstable_by(rounds / 2, f64::total_cmp).1);
-    let seconds = passes.iter().zip(&loops).map(|(written, loops)| {
-        (read + written) as f64 / medians.by_ref().take(loops.len()).fold(0.0, f64::max)
-    });
-    (total as f64 / seconds.sum::<f64>(), medians.collect())
+    speeds.iter_mut().map(|speeds| *speeds.select_nth_unstable_by(rounds / 2, f64::total_cmp).1).collect()
 }
 
 fn print_row(name: &str, roofline: &str, cells: impl Iterator<Item = String>) {

@@ -18,6 +18,8 @@ pub use crate::operators::gguf::infer::*;
 pub use crate::operators::linear::infer::*;
 #[cfg(feature = "predicates")]
 pub use crate::operators::predicates::infer::*;
+#[cfg(feature = "product")]
+pub use crate::operators::product::infer::*;
 #[cfg(feature = "quantize")]
 pub use crate::operators::quantize::infer::*;
 #[cfg(feature = "reduce")]

@@ -15,6 +15,7 @@
 //! | `stochastic` | stochastic rounding in casts, and with `quantize` in block quantization; it turns on `cast` |
 //! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, block quantization, `gather`, and the difference between two tensors; it turns on `cast`, `reduce` and `stats` |
 //! | `gguf` | GGUF's block formats, which with `quantize` are schemes too; it turns on `cast` and `stats` |
+//! | `product` | `prepare` and `linear`, the product with weights that stay packed; it turns on `quantize` |
 //!
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
 
@@ -25,7 +26,7 @@
     not(all(
         feature = "gguf",
         feature = "predicates",
-        feature = "quantize",
+        feature = "product",
         feature = "select",
         feature = "split",
         feature = "stochastic"
@@ -58,9 +59,9 @@ pub use half::{bf16, f16};
 pub use narrowcast_dispatch::Policy;
 pub use narrowcast_types::gguf::GgufFormat;
 pub use narrowcast_types::{
-    ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Difference, Error,
-    IsInfOptions, Mismatch, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode,
-    ScaleRule, Scheme, SplitOptions, Stats, TopKOptions,
+    Activations, ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions,
+    Difference, Error, IsInfOptions, LinearOptions, Mismatch, QuantizeLinearOptions, QuantizeOptions,
+    RandomBits, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats, TopKOptions,
 };
 
 #[cfg(feature = "std")]
@@ -80,6 +81,9 @@ pub use self::operators::linear::*;
 #[cfg(feature = "predicates")]
 #[doc(hidden)]
 pub use self::operators::predicates::*;
+#[cfg(feature = "product")]
+#[doc(hidden)]
+pub use self::operators::product::*;
 #[cfg(feature = "quantize")]
 #[doc(hidden)]
 pub use self::operators::quantize::*;

@@ -99,19 +99,19 @@ impl GroupQuantizer {
 
     /// Quantizes `run`, and fills `stored`, which has room for exactly its scales.
     #[inline(always)]
-    pub fn run<'o>(&self, mut run: Run<'_, 'o>, mut stored: Output<'_>, traffic: &Traffic<'o>) {
+    pub fn run<'o>(&self, run: Run<'_, 'o>, mut stored: Output<'_>, traffic: &Traffic<'o>) {
         let Some(stages) = &self.stages else { return scalar::quantize_groups(run, stored, self.grouping) };
         if let Some(kernel) = stages.by_thresholds.filter(|_| traffic.weigh(run.count) >= LONG_RUN) {
             return self.run_by_thresholds((stages, kernel), run, stored, traffic);
         }
-        let (batches, mut scratch) = (self.batches, Scratch::new());
-        while run.count > 0 {
-            let batch = run.take_front(batches.len.min(run.count));
-            let scales = (stages.maxima)(batch.src, self.grouping.group, &mut scratch);
-            (stages.scales)(scales, &stages.rule, stored.take_front(batches.scale_bytes.min(stored.len())));
-            traffic.prefetch_next_stripe(batch.src.len());
+        self.for_each_batch(stages, run, traffic, |batch, scales| {
+            (stages.scales)(
+                scales,
+                &stages.rule,
+                stored.take_front(self.batches.scale_bytes.min(stored.len())),
+            );
             self.encode(stages, batch, scales, traffic);
-        }
+        });
         assert!(stored.is_empty());
     }
 
@@ -120,26 +120,41 @@ impl GroupQuantizer {
     fn run_by_thresholds<'o>(
         &self,
         (stages, kernel): (&Stages, ThresholdsKernel),
-        mut run: Run<'_, 'o>,
+        run: Run<'_, 'o>,
         mut stored: Output<'_>,
         traffic: &Traffic<'o>,
     ) {
-        let (Grouping { scheme, tensor_scale, group }, mut scratch) = (self.grouping, Scratch::new());
+        let Grouping { scheme, tensor_scale, group } = self.grouping;
         let (mut thresholds, mut keys) =
             (Thresholds::new(scheme.scale_dtype, tensor_scale), [0; Scratch::LEN]);
-        while run.count > 0 {
-            let mut batch = run.take_front(self.batches.len.min(run.count));
-            let (scales, keys) =
-                ((stages.maxima)(batch.src, group, &mut scratch), &mut keys[..batch.count.div_ceil(group)]);
+        self.for_each_batch(stages, run, traffic, |mut batch, scales| {
+            let keys = &mut keys[..batch.count.div_ceil(group)];
             (stages.scales)(scales, &stages.rule, Output::new(keys));
             stored.take_front(keys.len()).write(0, keys);
-            traffic.prefetch_next_stripe(batch.src.len());
             // Under the moderate scales that it takes, no code can overflow bf16.
             if !kernel(&mut batch, (&scales[..keys.len()], keys), &mut thresholds, traffic) {
                 self.encode(stages, batch, scales, traffic);
             }
-        }
+        });
         assert!(stored.is_empty());
+    }
+
+    /// Gives `work` each batch, with the largest magnitudes of its groups.
+    #[inline(always)]
+    fn for_each_batch<'i, 'o>(
+        &self,
+        stages: &Stages,
+        mut run: Run<'i, 'o>,
+        traffic: &Traffic<'o>,
+        mut work: impl FnMut(Run<'i, 'o>, &mut [f32]),
+    ) {
+        let mut scratch = Scratch::new();
+        while run.count > 0 {
+            let batch = run.take_front(self.batches.len.min(run.count));
+            let maxima = (stages.maxima)(batch.src, self.grouping.group, &mut scratch);
+            traffic.prefetch_next_stripe(batch.src.len());
+            work(batch, maxima);
+        }
     }
 
     /// The codes of a batch, under any scales.

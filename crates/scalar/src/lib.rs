@@ -17,6 +17,7 @@ mod groups;
 mod kernels;
 mod order;
 mod overflow;
+pub mod product;
 mod quantize;
 mod scale_rules;
 mod select;
@@ -33,7 +34,7 @@ pub use kernels::{
 };
 pub use order::identity;
 pub use overflow::{largest_finite_code, safe_scale, within};
-pub use quantize::{dequantize, dynamic_factors, quantize};
+pub use quantize::{PLAIN_NAN, dequantize, dynamic_factors, quantize, to_f32};
 pub use scale_rules::{block_scales, held_magnitudes, overflows_scale, tensor_scale};
 pub use select::{arg_extreme, sort_indices};
 pub use stochastic::{random_keys, round_stochastically};

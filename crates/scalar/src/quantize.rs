@@ -8,7 +8,7 @@ use crate::codes::{read_code, write_codes};
 /// CPUs disagree on the sign and the payload of the NaNs that they compute, so all count as this one.
 pub const PLAIN_NAN: f32 = f32::from_bits(0x7FC0_0000);
 
-/// This and its inverse each hold a whole cast, so their many callers share one copy.
+/// The value of a code. This and its inverse each hold a whole cast, so their many callers share one copy.
 #[inline(never)]
 pub fn to_f32(code: u64, from: DType) -> f32 {
     f32::from_bits(cast_code(code, from, DType::F32, CastOptions::new()) as u32)
@@ -52,17 +52,18 @@ pub fn code_of(x: f32, scale: f32, zero: Option<f32>, to: DType, encoding: Encod
 fn integer_code(quotient: f32, zero: i64, to: DType) -> u64 {
     let codes = 1i64 << to.bits();
     let min = if Kind::of(to) == Kind::Signed { -codes / 2 } else { 0 };
-    let value = if quotient.is_nan() {
-        min
-    } else {
-        // Anything past 2^20 clamps alike. The fraction of the rest is exact, as is the truncation.
-        let quotient = quotient.clamp(-1e6, 1e6);
-        let (whole, fraction) = (quotient as i64, (quotient - quotient as i64 as f32).abs());
-        let goes_out = fraction > 0.5 || (fraction == 0.5 && whole % 2 != 0);
-        let rounded = whole + i64::from(goes_out) * if quotient < 0.0 { -1 } else { 1 };
-        (rounded + zero).clamp(min, min + codes - 1)
-    };
+    let value =
+        if quotient.is_nan() { min } else { (nearest_integer(quotient) + zero).clamp(min, min + codes - 1) };
     (value & (codes - 1)) as u64
+}
+
+/// Rounds ties to even. It stops at a million, which is past the range of every code.
+pub fn nearest_integer(x: f32) -> i64 {
+    // The fraction of such a number is exact, as is the truncation.
+    let x = x.clamp(-1e6, 1e6);
+    let (whole, fraction) = (x as i64, (x - x as i64 as f32).abs());
+    let goes_out = fraction > 0.5 || (fraction == 0.5 && whole % 2 != 0);
+    whole + i64::from(goes_out) * if x < 0.0 { -1 } else { 1 }
 }
 
 /// DynamicQuantizeLinear's scale and zero point, for values from `min` to `max`.

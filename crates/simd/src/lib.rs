@@ -10,6 +10,7 @@
 //! | `isa` | the vector trait, all intrinsics, and the list of instruction sets |
 //! | `vector`, `block` | typed registers with operators, and groups of them with equal lane counts |
 //! | `codecs` | what a cast does to a block |
+//! | `compile` | has the compiler unroll a loop, or copy it for each value of a flag |
 //! | `every_nth` | picks every n-th element, by shuffles |
 //! | `driver` | the loops that move bytes: alignment, tails, prefetching, streaming |
 //!
@@ -35,6 +36,7 @@ macro_rules! byte_table {
 
 pub mod block;
 pub mod codecs;
+pub mod compile;
 #[expect(unsafe_code, reason = "the loops check bounds once, not once a register")]
 pub mod driver;
 pub mod every_nth;

@@ -193,6 +193,20 @@ pub enum Error {
         /// What can.
         instead: &'static str,
     },
+    /// An input of a product does not fit the weights.
+    ProductShapeMismatch {
+        /// `x` or `bias`.
+        argument: &'static str,
+        /// Its shape.
+        shape: Vec<usize>,
+        /// The rows and the columns of the weights.
+        weights: [usize; 2],
+    },
+    /// int8 activations were asked for, and the weights cannot be multiplied as integers.
+    NoIntegerCodes {
+        /// The scheme of the weights, or their type.
+        format: String,
+    },
     /// ArgMax or ArgMin was asked to search an axis of length 0.
     EmptyAxis {
         /// The axis, counted from the front.
@@ -397,6 +411,18 @@ impl fmt::Display for Error {
             Self::PartQuantizedOtherwise { index, reason } => {
                 write!(f, "part {index} {reason}; dequantize the parts to join them")
             }
+            Self::ProductShapeMismatch { argument, shape, weights: weights @ [rows, columns] } => {
+                write!(f, "`{argument}` has shape {shape:?}, but weights of shape {weights:?} need ")?;
+                match *argument {
+                    "x" => write!(f, "a last axis of {columns}"),
+                    _ => write!(f, "the shape [{rows}]"),
+                }
+            }
+            Self::NoIntegerCodes { format } => write!(
+                f,
+                "weights of {format} take only float activations; int8 needs codes of FP4, GGUF or an integer of at \
+                 most 8 bits, with a scale for each row or each multiple of 16 columns"
+            ),
             Self::EmptyAxis { axis, shape } => {
                 write!(f, "axis {axis} of shape {shape:?} is empty, so it has no index to give")
             }

@@ -22,6 +22,7 @@ pub mod gguf;
 mod options;
 mod output;
 mod per_type;
+pub mod product;
 mod ranking;
 mod run;
 mod scaling;
@@ -35,14 +36,15 @@ pub use error::{Error, Mismatch};
 pub use format::{FloatFormat, Kind, Specials};
 pub use geometry::{Input, Matrices, OutputRows, Rows, Spacing};
 pub use options::{
-    ArgOptions, CastOptions, ConcatOptions, DequantizeLinearOptions, IsInfOptions, QuantizeLinearOptions,
-    QuantizeOptions, RandomBits, ReduceOptions, RoundMode, SplitOptions, TopKOptions,
+    Activations, ArgOptions, CastOptions, ConcatOptions, DequantizeLinearOptions, IsInfOptions,
+    LinearOptions, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode,
+    SplitOptions, TopKOptions,
 };
 pub use output::{Output, Sink};
 pub use per_type::PerType;
 pub use ranking::{Extremum, Ranking};
 pub use run::Run;
-pub use scaling::{Encoding, Factors, Grouping, VALUE_TYPES, value_type_index};
+pub use scaling::{Encoding, Factors, Grouping, TensorScale, VALUE_TYPES, value_type_index};
 pub use scheme::{BlockShape, ScaleRule, Scheme};
 pub use stats::Stats;
 pub use storage::Storage;

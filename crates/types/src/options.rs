@@ -231,3 +231,44 @@ impl FromStr for RoundMode {
         }
     }
 }
+
+options! {
+    /// The options of `linear`.
+    #[derive(Eq, Hash)]
+    LinearOptions {
+        /// What is done to `x` before it is multiplied. Default: float.
+        activations: Activations = Activations::Float,
+    }
+}
+
+/// What a product does to its activations, the values of `x`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Activations {
+    /// They stay as they are.
+    #[default]
+    Float,
+    /// Each 32 neighbours in a row are rounded to integers from -127 to 127 under one scale, which is much faster.
+    Int8,
+}
+
+impl Activations {
+    /// `float` or `int8`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Float => "float",
+            Self::Int8 => "int8",
+        }
+    }
+}
+
+/// Reads [`Activations::name`].
+impl FromStr for Activations {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        [Self::Float, Self::Int8].into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
+            Error::InvalidSetting { name: "activations", value: name.into(), expected: "float or int8" }
+        })
+    }
+}

@@ -74,3 +74,23 @@ pub const fn value_type_index(dtype: DType) -> Option<usize> {
         _ => None,
     }
 }
+
+/// What the two-level rule does to all scales. Dividing gives other bits than multiplying by the reciprocal.
+#[derive(Clone, Copy, Debug)]
+pub enum TensorScale {
+    /// It multiplies them by this.
+    Times(f32),
+    /// It divides them by this.
+    Over(f32),
+}
+
+impl TensorScale {
+    /// One scale, after that.
+    #[inline]
+    pub fn apply(self, scale: f32) -> f32 {
+        match self {
+            Self::Times(factor) => scale * factor,
+            Self::Over(divisor) => scale / divisor,
+        }
+    }
+}

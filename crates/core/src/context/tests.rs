@@ -60,6 +60,18 @@ fn checked_mode_reports_the_other_operators() {
     let (ramp, format) = (TensorView::from(&ramp[..]), GgufFormat::Q4_0);
     let found = mismatch(checked("QuantizeGguf").quantize_gguf(&ramp, format, Some(&ramp)));
     assert_eq!((found.0, found.1, found.2), ("QuantizeGguf", f32_, DType::U8));
+    let w = prepare(
+        &quantize(&ramp.as_strided(&[1, 32], &[32, 1], 0).unwrap(), format.into(), QuantizeOptions::new())
+            .unwrap()
+            .view(),
+    );
+    let found = mismatch(checked("Linear").linear(
+        &ramp,
+        &w.unwrap(),
+        None,
+        LinearOptions::new().activations(Activations::Int8),
+    ));
+    assert_eq!((found.0, found.1, found.2), ("Linear", f32_, f32_));
     let by_column = SplitOptions::new().axis(1);
     let found = mismatch(checked("copy").split_to_sequence_owned(&x, Split::Ones, by_column));
     assert_eq!(found, ("SplitToSequence", f32_, f32_, 0, 0x3F80_0000, 0));
@@ -104,6 +116,7 @@ fn the_self_test_catches_each_fault() {
         ("row spreads", "QuantizeGguf"),
         ("tensor scale", "Quantize"),
         ("DynamicQuantizeLinear", "DynamicQuantizeLinear"),
+        ("Linear", "Linear"),
         ("copy", "SplitToSequence"),
     ] {
         let (found, .., expected, actual) =

@@ -140,7 +140,7 @@ fn share(
 
 /// [`Elementwise::apply`], compiled once for all the loops here.
 #[inline(never)]
-fn apply<'o>(backend: Backend, op: &Elementwise, run: Run<'_, 'o>, traffic: &Traffic<'o>) {
+pub(super) fn apply<'o>(backend: Backend, op: &Elementwise, run: Run<'_, 'o>, traffic: &Traffic<'o>) {
     op.apply(backend, run, traffic);
 }
 

@@ -17,6 +17,8 @@ pub mod gather;
 pub mod gguf;
 mod map;
 mod parallel;
+#[cfg(feature = "product")]
+pub mod product;
 #[cfg(feature = "quantize")]
 pub mod quantized;
 #[cfg(feature = "reduce")]

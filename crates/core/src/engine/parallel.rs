@@ -57,6 +57,22 @@ impl Workers<'_> {
         self.pieces
     }
 
+    /// How many threads may work at once.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// Cuts `0..count` into ranges that get shorter. The first are long, so there are few, and the last let a slow
+    /// thread finish with the others.
+    pub fn shrinking(self, count: usize) -> impl Iterator<Item = Range<usize>> {
+        let (mut start, shortest) = (0, count.div_ceil(8 * self.threads));
+        core::iter::from_fn(move || {
+            let len = ((count - start) / (2 * self.threads)).max(shortest).min(count - start);
+            start += len;
+            (len > 0).then(|| start - len..start)
+        })
+    }
+
     /// Elements in a piece of `count`. The multiple makes pieces whole cache lines, even of 1-bit codes.
     pub fn stretch_len(self, count: usize) -> usize {
         count.div_ceil(self.pieces()).max(1).next_multiple_of(512)
@@ -83,7 +99,7 @@ impl Workers<'_> {
 
     /// Each job takes one of `states`, of which there is at least one, and then pieces until none is left.
     #[cfg(feature = "std")]
-    fn share_among<S: Iterator + Send, I: Iterator + Send>(
+    pub fn share_among<S: Iterator + Send, I: Iterator + Send>(
         self,
         states: S,
         pieces: I,
@@ -101,7 +117,7 @@ impl Workers<'_> {
     }
 
     #[cfg(not(feature = "std"))]
-    fn share_among<S: Iterator, I: Iterator>(self, _: S, _: I, _: impl Fn(&mut S::Item, I::Item)) {
+    pub fn share_among<S: Iterator, I: Iterator>(self, _: S, _: I, _: impl Fn(&mut S::Item, I::Item)) {
         match *self.pool {}
     }
 

@@ -9,6 +9,8 @@ pub mod gguf;
 pub mod linear;
 #[cfg(feature = "predicates")]
 pub mod predicates;
+#[cfg(feature = "product")]
+pub mod product;
 #[cfg(feature = "quantize")]
 pub mod quantize;
 #[cfg(feature = "reduce")]

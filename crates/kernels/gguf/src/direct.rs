@@ -2,6 +2,7 @@
 
 use core::f32::consts::LN_2;
 
+use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::{Lookahead, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::pow2;
@@ -12,7 +13,6 @@ use narrowcast_types::gguf::{Direct, Layout, Meaning, Recipe};
 
 use crate::Format;
 use crate::arithmetic::{Floats, Ints, extreme, half_of_e4m3, inverse, power_of_two, range, to_float};
-use crate::compile::unrolled;
 use crate::words::Words;
 
 /// The most elements in a block.

@@ -12,7 +12,6 @@
 
 mod arithmetic;
 mod codes;
-mod compile;
 mod direct;
 mod non_linear;
 mod searched;
@@ -34,6 +33,10 @@ use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe, Searched};
 use narrowcast_types::{DType, Output};
 
 pub use self::unpack::Unpacked;
+
+/// The hardware cannot follow loads that take 16 bytes of each block in turn. So under any policy they are prefetched
+/// this far ahead, which is past all the blocks that one turn reads.
+const LEAD: usize = 4096;
 
 /// A format as a type, so that a kernel which is compiled for it folds its layout into constants.
 trait Format {
@@ -78,8 +81,7 @@ pub fn quantize(
     match Recipe::of(format, importance.is_some()) {
         Recipe::Direct(_) => {
             let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);
-            // The hardware cannot follow loads that take 16 bytes of each block in turn, so this is always prefetched.
-            Some(kernels.get(tier)(src, dst, traffic.lookahead(4096, false)))
+            Some(kernels.get(tier)(src, dst, traffic.lookahead(LEAD, false)))
         }
         Recipe::Searched(recipe) => {
             static_by_tier!(SearchedKernel, searched::<_>()).get(tier)(

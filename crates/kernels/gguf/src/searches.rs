@@ -3,6 +3,7 @@
 //! Each fills `codes` with numbers, which for a signed format may be negative. A lane whose values are all negligible
 //! computes nonsense beside the others, and is put right at the end.
 
+use narrowcast_simd::compile::specialised;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::vector::{Mask, Vector};
 use narrowcast_types::gguf::{NON_LINEAR, Searched, Steps};
@@ -11,7 +12,6 @@ use crate::arithmetic::{
     Floats, Ints, extreme, is_tame, largest, nearest, nearest_within, negated, over, range, rounded_within,
     to_float,
 };
-use crate::compile::specialised;
 use crate::non_linear;
 
 /// Some values, and as many weights.

@@ -3,6 +3,7 @@
 //! So few bytes are written for each code that memory would lie idle while a batch was unpacked. Here each 16 bytes of
 //! a register work on a block of their own, from its bytes to its values. Every product is exact in f32.
 
+use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::{Appender, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::{Lane, pow2};
@@ -13,7 +14,6 @@ use narrowcast_types::gguf::{Layout, Meaning, Scale};
 use crate::Format;
 use crate::arithmetic::{Floats, half_of_e4m3, power_of_two, to_float};
 use crate::codes::{numbers, sixteen_codes};
-use crate::compile::unrolled;
 
 /// A shuffle gives zero for this index.
 const NONE: u8 = 0x80;

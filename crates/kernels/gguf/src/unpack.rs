@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::wide_float::F16ToF32;
 use narrowcast_simd::codecs::{Attributes, Step};
+use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::{Reader, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::vector::Vector;
@@ -13,7 +14,6 @@ use narrowcast_types::gguf::{GgufFormat, Layout, Scale};
 use crate::Format;
 use crate::arithmetic::{half_of_e4m3, negated, power_of_two, to_float};
 use crate::codes::{numbers, sixteen_codes};
-use crate::compile::unrolled;
 
 /// The most sub-blocks that are unpacked at a time.
 const SUBS: usize = Unpacked::LEN / 16;

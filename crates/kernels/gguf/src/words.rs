@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::transposed;
 use narrowcast_simd::vector::Vector;
@@ -9,7 +10,6 @@ use narrowcast_types::gguf::{Field, Items, Layout, Meaning, Scale};
 use narrowcast_types::{DType, FloatFormat, Output};
 
 use crate::arithmetic::{Floats, Ints};
-use crate::compile::unrolled;
 
 /// `N` is a multiple of four.
 pub struct Words<S: Isa, const N: usize>([Ints<S>; N]);

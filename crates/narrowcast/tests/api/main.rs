@@ -19,6 +19,7 @@ mod linear;
 mod maxima;
 mod onnx_node;
 mod plans;
+mod product;
 mod quantize;
 mod random_layout;
 mod scale_search;

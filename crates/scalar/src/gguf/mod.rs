@@ -11,6 +11,8 @@ use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe, Scale};
 use narrowcast_types::{DType, Output, Storage};
 
 use self::arithmetic::floats;
+pub(crate) use self::arithmetic::power_of_two;
+pub(crate) use self::direct::half_of_e4m3;
 use crate::codes::write_codes;
 use crate::quantize::from_f32;
 

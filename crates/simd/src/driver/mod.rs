@@ -36,7 +36,7 @@ pub use traffic::Traffic;
 pub use volume::Volume;
 pub use windows::Windows;
 
-use crate::isa::Isa;
+use crate::isa::{Dot, Isa};
 
 /// Runs `kernel` compiled for `S`. It panics on a CPU that lacks the instruction set.
 #[inline(always)]
@@ -45,6 +45,16 @@ pub fn enter<S: Isa, R>(kernel: impl FnOnce(S) -> R) -> R {
     isa.vectorize(
         #[inline(always)]
         move || kernel(isa),
+    )
+}
+
+/// Like [`enter`], with an instruction for dot products.
+#[inline(always)]
+pub fn enter_dot<D: Dot, R>(kernel: impl FnOnce(D) -> R) -> R {
+    let dot = D::detect().expect("a kernel was called on a CPU that cannot run it");
+    dot.vectorize(
+        #[inline(always)]
+        move || kernel(dot),
     )
 }
 

@@ -24,7 +24,7 @@ impl Policy {
 
     /// How many bytes ahead it prefetches. Bandwidth times latency is 2 to 4 KiB for one core, which its streams share.
     #[inline(always)]
-    pub(super) fn distance(self) -> usize {
+    pub(super) const fn distance(self) -> usize {
         match self {
             Self::Plain => 0,
             Self::Ahead => 4096,

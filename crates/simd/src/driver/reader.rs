@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use super::Policy;
 use crate::isa::prefetch_lines;
 
 /// Where the hardware keeps only so many lines of one stream in flight, a core that follows four reads faster.
@@ -20,6 +21,8 @@ pub struct Reader {
 impl Reader {
     /// It reads in order and prefetches nothing, as is best for what is in the cache.
     pub const PLAIN: Self = Self::new(0, false);
+    /// That of [`Policy::Ahead`].
+    pub const AHEAD: Self = Self::new(Policy::Ahead.distance(), false);
 
     #[inline(always)]
     pub(super) const fn new(distance: usize, by_turns: bool) -> Self {

@@ -55,6 +55,7 @@ impl Avx2 {
 impl Isa for Avx2 {
     const NAME: &str = "avx2";
     type Parent = Self;
+    const SUMS_IN_PAIRS: bool = true;
     const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::F32AsIntegers;
 
     type Reg = __m256i;
@@ -99,6 +100,19 @@ impl Isa for Avx2 {
         }
         // SAFETY: `self` proves that the CPU has these registers.
         unsafe { hide(a) }
+    }
+
+    #[inline(always)]
+    fn in_turn(self, a: __m256i) -> __m256i {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn pin(mut a: __m256i) -> __m256i {
+            // SAFETY: there is no instruction.
+            unsafe { asm!("/* {} */", inout(ymm_reg) a, options(nomem, nostack, preserves_flags)) };
+            a
+        }
+        // SAFETY: `self` proves that the CPU has these registers.
+        unsafe { pin(a) }
     }
 
     #[inline(always)]
@@ -150,11 +164,24 @@ impl Isa for Avx2 {
         cast(self.fma._mm256_fmadd_ps(cast(a), cast(b), cast(c)))
     }
 
-    /// Two products of such bytes cannot saturate 16 bits.
+    /// The instruction takes one side as unsigned, so its signs move to the other. Two such products fit 16 bits.
     #[inline(always)]
-    fn dot_bytes(self, sums: __m256i, small: __m256i, signed: __m256i) -> __m256i {
-        let pairs = self.avx2._mm256_maddubs_epi16(small, signed);
-        self.add::<i32>(sums, self.avx2._mm256_madd_epi16(pairs, self.splat(1i16)))
+    fn dot_bytes(self, sums: __m256i, a: __m256i, b: __m256i) -> __m256i {
+        let signed = self.avx2._mm256_sign_epi8(b, a);
+        self.add::<i32>(
+            sums,
+            self.dot_total(self.avx2._mm256_maddubs_epi16(self.avx2._mm256_abs_epi8(a), signed)),
+        )
+    }
+
+    #[inline(always)]
+    fn dot_small(self, sums: __m256i, small: __m256i, signed: __m256i) -> __m256i {
+        self.add::<i16>(sums, self.avx2._mm256_maddubs_epi16(small, signed))
+    }
+
+    #[inline(always)]
+    fn dot_total(self, sums: __m256i) -> __m256i {
+        self.avx2._mm256_madd_epi16(sums, self.splat(1i16))
     }
 
     #[inline(always)]

@@ -82,6 +82,7 @@ impl<const VBMI: bool> Avx512<VBMI> {
 impl<const VBMI: bool> Isa for Avx512<VBMI> {
     const NAME: &str = if VBMI { "avx512vbmi" } else { "avx512" };
     type Parent = Avx512;
+    const SUMS_IN_PAIRS: bool = true;
     const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::Native;
 
     type Reg = __m512i;
@@ -134,6 +135,19 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     }
 
     #[inline(always)]
+    fn in_turn(self, a: __m512i) -> __m512i {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn pin(mut a: __m512i) -> __m512i {
+            // SAFETY: there is no instruction.
+            unsafe { asm!("/* {} */", inout(zmm_reg) a, options(nomem, nostack, preserves_flags)) };
+            a
+        }
+        // SAFETY: `self` proves that the CPU has these registers.
+        unsafe { pin(a) }
+    }
+
+    #[inline(always)]
     fn and(self, a: __m512i, b: __m512i) -> __m512i {
         self.f._mm512_and_si512(a, b)
     }
@@ -182,11 +196,24 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         cast(self.f._mm512_fmadd_ps(cast(a), cast(b), cast(c)))
     }
 
-    /// Two products of such bytes cannot saturate 16 bits.
+    /// The instruction takes one side as unsigned, so its signs move to the other. Two such products fit 16 bits.
     #[inline(always)]
-    fn dot_bytes(self, sums: __m512i, small: __m512i, signed: __m512i) -> __m512i {
-        let pairs = self.bw._mm512_maddubs_epi16(small, signed);
-        self.add::<i32>(sums, self.bw._mm512_madd_epi16(pairs, self.splat(1i16)))
+    fn dot_bytes(self, sums: __m512i, a: __m512i, b: __m512i) -> __m512i {
+        let signed = self.bw._mm512_mask_sub_epi8(b, self.bw._mm512_movepi8_mask(a), self.splat(0u8), b);
+        self.add::<i32>(
+            sums,
+            self.dot_total(self.bw._mm512_maddubs_epi16(self.bw._mm512_abs_epi8(a), signed)),
+        )
+    }
+
+    #[inline(always)]
+    fn dot_small(self, sums: __m512i, small: __m512i, signed: __m512i) -> __m512i {
+        self.add::<i16>(sums, self.bw._mm512_maddubs_epi16(small, signed))
+    }
+
+    #[inline(always)]
+    fn dot_total(self, sums: __m512i) -> __m512i {
+        self.bw._mm512_madd_epi16(sums, self.splat(1i16))
     }
 
     #[inline(always)]

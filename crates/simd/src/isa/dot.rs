@@ -10,6 +10,10 @@ use crate::sealed::Sealed;
 pub trait Dot: Copy + Sealed + 'static {
     type Isa: Isa;
     const NAME: &str;
+    /// Whether a running sum is two i16 that wrap, for the first two products and for the last two. Otherwise it is an i32.
+    const SUMS_IN_PAIRS: bool = false;
+    /// 128 for an instruction that takes one side as unsigned, and otherwise 0.
+    const BIAS: u8 = 0;
 
     fn detect() -> Option<Self>;
     fn isa(self) -> Self::Isa;
@@ -17,10 +21,24 @@ pub trait Dot: Copy + Sealed + 'static {
     /// Like [`Isa::vectorize`], with this trait's instructions too.
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R;
 
-    /// Adds to each i32 the four products of its bytes in `small`, which are from 0 to 127, and in `signed`.
+    /// Adds to each running sum the four products of its bytes in `small`, which are from 0 to 63, and in `signed`.
     ///
-    /// x86 takes one side as unsigned and Arm as signed, and in that range the two agree.
+    /// x86 takes one side as unsigned and Arm as signed, and in that range the two agree. [`BIAS`](Self::BIAS) will do too.
     fn dot(self, sums: Reg<Self>, small: Reg<Self>, signed: Reg<Self>) -> Reg<Self>;
+
+    /// Running sums as i32.
+    #[inline(always)]
+    fn total(self, sums: Reg<Self>) -> Reg<Self> {
+        sums
+    }
+
+    /// Adds to each i32 the four products of its signed bytes in `a`, plus [`BIAS`](Self::BIAS), and in `b`, which are
+    /// above -128.
+    #[inline(always)]
+    fn dot_signed(self, sums: Reg<Self>, a: Reg<Self>, b: Reg<Self>) -> Reg<Self> {
+        let isa = self.isa();
+        self.dot(sums, isa.xor(a, isa.splat(Self::BIAS)), b)
+    }
 }
 
 type Reg<D> = <<D as Dot>::Isa as Isa>::Reg;
@@ -34,6 +52,7 @@ impl<S> Sealed for Plain<S> {}
 impl<S: Isa> Dot for Plain<S> {
     type Isa = S;
     const NAME: &str = S::NAME;
+    const SUMS_IN_PAIRS: bool = S::SUMS_IN_PAIRS;
 
     #[inline(always)]
     fn detect() -> Option<Self> {
@@ -52,7 +71,17 @@ impl<S: Isa> Dot for Plain<S> {
 
     #[inline(always)]
     fn dot(self, sums: S::Reg, small: S::Reg, signed: S::Reg) -> S::Reg {
-        self.0.dot_bytes(sums, small, signed)
+        self.0.dot_small(sums, small, signed)
+    }
+
+    #[inline(always)]
+    fn total(self, sums: S::Reg) -> S::Reg {
+        self.0.dot_total(sums)
+    }
+
+    #[inline(always)]
+    fn dot_signed(self, sums: S::Reg, a: S::Reg, b: S::Reg) -> S::Reg {
+        self.0.dot_bytes(sums, a, b)
     }
 }
 
@@ -76,6 +105,7 @@ macro_rules! extension {
         impl Dot for $token {
             type Isa = $isa;
             const NAME: &str = $name;
+            const BIAS: u8 = if cfg!(target_arch = "x86_64") { 128 } else { 0 };
 
             #[inline(always)]
             fn detect() -> Option<Self> {
@@ -185,6 +215,15 @@ macro_rules! by_dot {
             $function::<$crate::isa::Avx512Vnni $(, $type)*>($($argument),*),
         ])
     };
+}
+
+/// Like [`static_by_tier!`](crate::static_by_tier), for [`by_dot!`].
+#[macro_export]
+macro_rules! static_by_dot {
+    ($entry:ty, $($call:tt)*) => {{
+        static KERNELS: $crate::isa::ByDot<$entry> = $crate::by_dot!($($call)*);
+        &KERNELS
+    }};
 }
 
 const COUNT: usize = if cfg!(target_arch = "x86_64") {

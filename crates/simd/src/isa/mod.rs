@@ -77,6 +77,8 @@ pub trait Isa: Copy + Sealed + 'static {
     const NARROWEST_PERMUTED_LANE: usize = 1;
     /// Whether `round_significands` takes only a few instructions.
     const ROUNDS_BYTES: bool = false;
+    /// [`Dot::SUMS_IN_PAIRS`], for `dot_small`.
+    const SUMS_IN_PAIRS: bool = false;
 
     fn detect() -> Option<Self>;
 
@@ -100,6 +102,13 @@ pub trait Isa: Copy + Sealed + 'static {
         a
     }
 
+    /// `a`, computed before the next register that is passed here. LLVM otherwise takes the sums of a long unrolled loop
+    /// one after another, and spills all that they share.
+    #[inline(always)]
+    fn in_turn(self, a: Self::Reg) -> Self::Reg {
+        a
+    }
+
     fn and(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn or(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
     fn xor(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;
@@ -114,10 +123,22 @@ pub trait Isa: Copy + Sealed + 'static {
         portable::mul_add_f32(self, [a, b, c])
     }
 
-    /// [`Dot::dot`], without any instruction that only some CPUs of this instruction set have.
+    /// [`Dot::dot_signed`], without any instruction that only some CPUs of this instruction set have.
     #[inline(always)]
-    fn dot_bytes(self, sums: Self::Reg, small: Self::Reg, signed: Self::Reg) -> Self::Reg {
-        portable::dot_bytes(Vector::new(self, sums), Vector::new(self, small), Vector::new(self, signed)).reg
+    fn dot_bytes(self, sums: Self::Reg, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        portable::dot_bytes(Vector::new(self, sums), Vector::new(self, a), Vector::new(self, b)).reg
+    }
+
+    /// [`Dot::dot`], likewise.
+    #[inline(always)]
+    fn dot_small(self, sums: Self::Reg, small: Self::Reg, signed: Self::Reg) -> Self::Reg {
+        self.dot_bytes(sums, small, signed)
+    }
+
+    /// [`Dot::total`], likewise.
+    #[inline(always)]
+    fn dot_total(self, sums: Self::Reg) -> Self::Reg {
+        sums
     }
 
     fn div_f32(self, a: Self::Reg, b: Self::Reg) -> Self::Reg;

@@ -106,9 +106,9 @@ impl Isa for Neon {
 
     /// Two products of such bytes fit 16 bits.
     #[inline(always)]
-    fn dot_bytes(self, sums: uint8x16_t, small: uint8x16_t, signed: uint8x16_t) -> uint8x16_t {
-        let low: uint8x16_t = neon!(vmull_s8(low_half(small), low_half(signed)));
-        let high: uint8x16_t = neon!(vmull_high_s8(small, signed));
+    fn dot_bytes(self, sums: uint8x16_t, a: uint8x16_t, b: uint8x16_t) -> uint8x16_t {
+        let low: uint8x16_t = neon!(vmull_s8(low_half(a), low_half(b)));
+        let high: uint8x16_t = neon!(vmull_high_s8(a, b));
         let pairs: uint8x16_t = neon!(vpaddq_s16(low, high));
         neon!(vpadalq_s16(sums, pairs))
     }

@@ -87,14 +87,17 @@ pub fn mul_add_f32<S: Isa>(isa: S, [a, b, c]: [S::Reg; 3]) -> S::Reg {
 
 /// The even bytes and the odd ones are multiplied apart, in 16-bit lanes, which can hold two such products.
 #[inline(always)]
-pub fn dot_bytes<S: Isa>(
-    sums: Vector<S, u32>,
-    small: Vector<S, u16>,
-    signed: Vector<S, u16>,
-) -> Vector<S, u32> {
-    // Flipping a sign bit and subtracting it again extends the sign.
-    let (even, odd) = (((signed & 0xFF) ^ 0x80) - 0x80, ((signed >> 8) ^ 0x80) - 0x80);
-    let pairs = (((small & 0xFF).wrapping_mul(even) + (small >> 8).wrapping_mul(odd)) ^ 0x8000).cast::<u32>();
+pub fn dot_bytes<S: Isa>(sums: Vector<S, u32>, a: Vector<S, u16>, b: Vector<S, u16>) -> Vector<S, u32> {
+    /// Flipping a sign bit and subtracting it again extends the sign.
+    #[inline(always)]
+    fn extended<S: Isa>(low_bytes: Vector<S, u16>) -> Vector<S, u16> {
+        (low_bytes ^ 0x80) - 0x80
+    }
+    let (even, odd) = (
+        extended(a & 0xFF).wrapping_mul(extended(b & 0xFF)),
+        extended(a >> 8).wrapping_mul(extended(b >> 8)),
+    );
+    let pairs = ((even + odd) ^ 0x8000).cast::<u32>();
     sums + (pairs & 0xFFFF) + (pairs >> 16) - 2 * 0x8000
 }
 

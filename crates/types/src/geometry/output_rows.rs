@@ -15,6 +15,9 @@ pub struct OutputRows<'a> {
     borrow: PhantomData<Output<'a>>,
 }
 
+// SAFETY: it stands for a unique borrow of its rows, as `Output` does.
+unsafe impl Send for OutputRows<'_> {}
+
 impl Deref for OutputRows<'_> {
     type Target = Spacing;
 
@@ -47,6 +50,16 @@ impl<'a> OutputRows<'a> {
         let spacing = Spacing { width: range.len(), ..self.spacing };
         // SAFETY: they are part of these rows, which stay borrowed.
         unsafe { OutputRows::from_raw(self.first.wrapping_add(range.start), spacing) }
+    }
+
+    /// Cuts off the first `len` bytes of each row and returns them. The rows must not overlap.
+    #[inline]
+    pub fn take_columns(&mut self, len: usize) -> Self {
+        assert!(len <= self.width && self.width <= self.stride.unsigned_abs());
+        let front =
+            Self { first: self.first, spacing: Spacing { width: len, ..self.spacing }, borrow: PhantomData };
+        (self.first, self.spacing.width) = (self.first.wrapping_add(len), self.width - len);
+        front
     }
 
     /// Where the first row starts. Write only initialised bytes through it.

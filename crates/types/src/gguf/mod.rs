@@ -9,7 +9,7 @@ mod recipe;
 use core::fmt;
 use core::str::FromStr;
 
-pub use self::layout::{Field, Items, Layout, Meaning, NON_LINEAR, Scale};
+pub use self::layout::{DOUBLED_E2M1, Field, Items, Layout, Meaning, NON_LINEAR, Scale};
 pub use self::recipe::{Direct, Recipe, Search, Searched, Sharing, Spread, Steps, Weights};
 use crate::Error;
 

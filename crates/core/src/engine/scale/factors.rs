@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use narrowcast_dispatch::{Backend, Traffic, any_reaches, conversion};
-use narrowcast_types::{Factors, Output, Run, Storage};
+use narrowcast_types::{Factors, Output, Run, Storage, TensorScale};
 
 use super::grid::{Grid, Place};
 use crate::engine::map::map_range;
@@ -24,13 +24,6 @@ pub struct Stored<'a> {
     pub precision: DType,
     /// With one, the scales are codes of a byte.
     pub tensor_scale: Option<TensorScale>,
-}
-
-/// What the two-level rule does to all scales. Dividing gives other bits than multiplying by the reciprocal.
-#[derive(Clone, Copy)]
-pub enum TensorScale {
-    Times(f32),
-    Over(f32),
 }
 
 /// Scales, and then zero points.

@@ -14,8 +14,8 @@ use narrowcast_dispatch::{Backend, LookupTables, Traffic, conversion};
 use narrowcast_types::{Encoding, Factors, Output, RandomBits, Run, Storage};
 
 pub use self::blocks::BlockQuantize;
+pub use self::factors::Stored;
 use self::factors::{Decoded, Expanded, HELD};
-pub use self::factors::{Stored, TensorScale};
 pub use self::grid::Grid;
 use self::grid::Place;
 use self::lookup::Lookup;
@@ -26,6 +26,7 @@ use super::parallel::stretches;
 use super::window::Window;
 use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut, allocate};
+pub use narrowcast_types::TensorScale;
 
 /// Runs this long are worth a kernel call each. For shorter ones, every element gets its own factors.
 const DIRECT_RUN: usize = 96;

@@ -34,6 +34,13 @@ impl ScopedContext<'_> {
 
 #[inline]
 pub(super) fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<(Dequantize<'a>, Blocking)> {
+    let (blocking, tensor_scale) = check_parts(q, to)?;
+    Ok((Dequantize { blocks: blocking.blocks, codes: &q.codes, scales: &q.scales, tensor_scale }, blocking))
+}
+
+/// Checks that the parts of `q` fit together, and can be dequantized to the type `to`.
+#[inline]
+pub(crate) fn check_parts(q: &QuantizedView<'_>, to: DType) -> Result<(Blocking, Option<TensorScale>)> {
     let &QuantizedView { scheme, ref codes, ref scales, tensor_scale, global_scale } = q;
     let blocking = Blocking::of_parts(codes.describe(), scales.describe(), scheme, to)?;
     if global_scale.is_some() && (tensor_scale.is_some() || !scheme.has_tensor_scale()) {
@@ -44,8 +51,7 @@ pub(super) fn dequantize_job<'a>(q: &'a QuantizedView<'a>, to: DType) -> Result<
         ));
     }
     check_tensor_scale(scheme, tensor_scale.or(global_scale))?;
-    let tensor_scale = tensor_scale.map(TensorScale::Times).or(global_scale.map(TensorScale::Over));
-    Ok((Dequantize { blocks: blocking.blocks, codes, scales, tensor_scale }, blocking))
+    Ok((blocking, tensor_scale.map(TensorScale::Times).or(global_scale.map(TensorScale::Over))))
 }
 
 pub(crate) mod infer {

@@ -60,7 +60,7 @@ impl ScopedContext<'_> {
         let (table, blocking) = dequantize_job(q, to)?;
         let mut shape = Axes::from_slice(blocking.value_shape(q.codes.shape()));
         let result = gathered(&shape, ids.describe(), to)?;
-        let rows = self.with_bytes(ids, |bytes| resolve(bytes, ids, shape[0]))?;
+        let rows = self.with_bytes(ids, |bytes| resolve_rows(bytes, ids, shape[0]))?;
         shape[0] = 1;
         let row = Blocking::new("Gather", to, &shape, q.scheme)?;
         let job = Gather {
@@ -74,7 +74,8 @@ impl ScopedContext<'_> {
     }
 }
 
-fn gathered(table: &[usize], (dtype, ids): Described<'_>, to: DType) -> Result<TensorSpec> {
+/// The rows of a `table` of this shape that `ids` name.
+pub(crate) fn gathered(table: &[usize], (dtype, ids): Described<'_>, to: DType) -> Result<TensorSpec> {
     require(
         matches!(Kind::of(dtype), Kind::Signed | Kind::Unsigned),
         "Gather",
@@ -92,7 +93,7 @@ fn gathered(table: &[usize], (dtype, ids): Described<'_>, to: DType) -> Result<T
 }
 
 /// The row that each of `ids` names, among `len`.
-fn resolve(bytes: &[u8], ids: &TensorView<'_>, len: usize) -> Result<Vec<usize>> {
+pub(crate) fn resolve_rows(bytes: &[u8], ids: &TensorView<'_>, len: usize) -> Result<Vec<usize>> {
     // Shifting a signed code up to the top and back extends its sign.
     let spare = if Kind::of(ids.dtype()) == Kind::Signed { 128 - ids.dtype().bits() } else { 0 };
     allocate::collect((0..ids.len()).map(|place| {

@@ -32,6 +32,12 @@ use narrowcast_types::Storage;
 use self::blocking::Blocking;
 #[cfg(feature = "split")]
 pub use self::concat::*;
+#[cfg(feature = "product")]
+pub(crate) use self::{
+    blocking::block_len,
+    dequantize::check_parts,
+    gather::{gathered, resolve_rows},
+};
 pub use self::{dequantize::*, gather::*, plan::*, round_trip::*, scales::*, slices::*};
 use crate::engine::quantized::{Blocks, Quantize};
 use crate::engine::scale::{BlockQuantize, Scaling};

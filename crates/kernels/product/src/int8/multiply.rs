@@ -1,0 +1,151 @@
+//! Multiplies a span of integer weights by rounded activations.
+
+use narrowcast_simd::compile::unrolled;
+use narrowcast_simd::driver::{Reader, enter_dot};
+use narrowcast_simd::isa::{Dot, Isa};
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::product::{BLOCK, LINE, SPAN};
+
+use super::round::RoundedSpan;
+use super::shapes::Shape;
+use crate::factors::Factors;
+use crate::lanes::{ACROSS, Lanes, each, load, registers, store};
+use crate::planes::{LINES, Planes};
+
+/// The blocks of a span, the table of their codes, and their factors.
+type Weights<'a> = (&'a [u8], &'a [u8; 16], &'a Factors);
+
+/// Adds to the sums of each row of activations.
+pub type Kernel = fn(Weights<'_>, &[RoundedSpan], &mut [Lanes], Reader);
+
+/// The rows of `x` are a multiple of `ROWS`.
+pub fn multiply<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
+    (blocks, table, factors): Weights<'_>,
+    x: &[RoundedSpan],
+    sums: &mut [Lanes],
+    mut reader: Reader,
+) {
+    enter_dot(
+        #[inline(always)]
+        move |dot: D| {
+            let table = dot.isa().splat_16(table);
+            for (x, sums) in x.as_chunks::<ROWS>().0.iter().zip(sums.as_chunks_mut::<ROWS>().0) {
+                for (index, block) in (0..SPAN / BLOCK).zip(blocks.chunks_exact(P::BITS * LINE)) {
+                    reader.fetch(block.as_ptr(), block.len());
+                    for first in (0..registers::<D::Isa>() / ACROSS).map(|pair| pair * ACROSS) {
+                        unrolled::<2>(
+                            BLOCK / H::GROUP,
+                            #[inline(always)]
+                            |part| {
+                                let place = Place { block: index, part, first };
+                                let products = sum_group::<D, P, H, ROWS>(dot, (block, table), x, place);
+                                add_group::<D::Isa, H, ROWS>(products, factors, x, place, sums);
+                            },
+                        );
+                    }
+                }
+                reader = Reader::PLAIN;
+            }
+        },
+    );
+}
+
+/// A group, as a part of a block of the span, and the first of the registers across it.
+#[derive(Clone, Copy)]
+struct Place {
+    block: usize,
+    part: usize,
+    first: usize,
+}
+
+impl Place {
+    /// The group's index in the span.
+    #[inline(always)]
+    fn group<H: Shape>(self) -> usize {
+        self.block * (BLOCK / H::GROUP) + self.part
+    }
+}
+
+type Products<S, const ROWS: usize> = [[Vector<S, i32>; ACROSS]; ROWS];
+
+/// The exact sums of one group's products.
+#[inline(always)]
+fn sum_group<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
+    dot: D,
+    (block, table): (&[u8], <D::Isa as Isa>::Reg),
+    x: &[RoundedSpan; ROWS],
+    place: Place,
+) -> Products<D::Isa, ROWS> {
+    let (isa, lines) = (dot.isa(), H::GROUP / 4);
+    let mut totals = [[Vector::splat(isa, 0); ACROSS]; ROWS];
+    let mut running = [[isa.splat(0u32); ACROSS]; ROWS];
+    if !H::HAS_MINIMA && (!H::IS_WIDE || D::BIAS != 0) {
+        each::<ROWS>(
+            #[inline(always)]
+            |row, across| running[row][across] = isa.splat(x[row].sums[place.group::<H>()]),
+        );
+    }
+    unrolled::<LINES>(
+        lines,
+        #[inline(always)]
+        |step| {
+            let (line, offset) = (place.part * lines + step, place.first * D::Isa::BYTES);
+            let weights = [
+                P::bytes(isa, block, (line, offset), table).reg,
+                P::bytes(isa, block, (line, offset + D::Isa::BYTES), table).reg,
+            ];
+            each::<ROWS>(
+                #[inline(always)]
+                |row, across| {
+                    let (sums, quad) =
+                        (running[row][across], isa.splat(x[row].quads[place.block * LINES + line]));
+                    let sums = match H::IS_WIDE {
+                        true => dot.dot_signed(sums, weights[across], quad),
+                        false => dot.dot(sums, weights[across], quad),
+                    };
+                    let sums = isa.in_turn(sums);
+                    running[row][across] = sums;
+                    if (step + 1) % H::RUN == 0 {
+                        let total = if H::IS_WIDE { sums } else { dot.total(sums) };
+                        totals[row][across] = totals[row][across] + Vector::new(isa, total);
+                        running[row][across] = isa.splat(0u32);
+                    }
+                },
+            );
+        },
+    );
+    totals
+}
+
+/// Scales those sums, and adds them to the outputs.
+#[inline(always)]
+fn add_group<S: Isa, H: Shape, const ROWS: usize>(
+    products: Products<S, ROWS>,
+    factors: &Factors,
+    x: &[RoundedSpan; ROWS],
+    place: Place,
+    sums: &mut [Lanes; ROWS],
+) {
+    let (isa, group) = (products[0][0].isa, factors.group_of(place.group::<H>() * H::GROUP));
+    let (scales, minima) = (&factors.scales[group], &factors.minima[group]);
+    let scales = [load(isa, scales, place.first), load(isa, scales, place.first + 1)];
+    let minima = [load(isa, minima, place.first), load(isa, minima, place.first + 1)];
+    unrolled::<ROWS>(
+        ROWS,
+        #[inline(always)]
+        |row| {
+            let (step, total) = (x[row].steps[place.block], f32::from_bits(x[row].sums[place.group::<H>()]));
+            unrolled::<ACROSS>(
+                ACROSS,
+                #[inline(always)]
+                |across| {
+                    let scaled = Vector::<S, f32>::new(isa, isa.i32_to_f32(products[row][across].reg))
+                        * scales[across];
+                    let term = if H::HAS_MINIMA { minima[across].mul_add(total, scaled) } else { scaled };
+                    let register = place.first + across;
+                    store(term.mul_add(step, load(isa, &sums[row], register)), &mut sums[row], register);
+                },
+            );
+        },
+    );
+}
