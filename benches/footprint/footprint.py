@@ -31,7 +31,7 @@ PROGRAMS = {
     "stats": (1_350_000, "cast stats"),
     "stochastic": (650_000, "cast stochastic"),
     "gguf": (1_200_000, "cast gguf stats"),
-    "product": (500_000, "cast product"),
+    "product": (950_000, "cast product"),
     "quantize": (2_150_000, "cast gguf reduce scaled split stats"),
 }
 BUDGETS = {program: budget for program, (budget, _) in PROGRAMS.items()}

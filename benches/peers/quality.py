@@ -22,15 +22,30 @@ MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "EleutherAI/pythia-160m"]
 EIGHT_BITS = ["int8-row", "fp8-tensor", "fp8-row", "fp8-block", "mxfp8"]
 FOUR_BITS = ["nvfp4", "nvfp4 --scale-rule plain", "int4-group", "int4-group --scale-rule plain", "mxfp4"]
 WINDOW = 512
+States = tuple[list[torch.Tensor], torch.nn.Module]
 
 
 def run(*arguments: object) -> str:
     return subprocess.run([COMMAND, *map(str, arguments)], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def last_states(folder: Path, windows: torch.Tensor) -> tuple[list[torch.Tensor], torch.nn.Module]:
+def download(name: str) -> Path:
+    return Path(snapshot_download(name, allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
+
+
+def windows_of(folder: Path, tokens: int) -> torch.Tensor:
+    """Enough of the text to predict so many tokens. The first of each window is not predicted."""
+    text = AutoTokenizer.from_pretrained(folder)("\n".join(topics.values()), return_tensors="pt").input_ids[0]
+    count = math.ceil(tokens / (WINDOW - 1))
+    return text[: count * WINDOW].view(count, WINDOW)
+
+
+def load(folder: Path) -> torch.nn.Module:
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+
+def last_states(model: torch.nn.Module, windows: torch.Tensor) -> States:
     """What the head takes for each window, and the head. The logits themselves would fill the memory."""
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     states = [model.base_model(window[None], use_cache=False).last_hidden_state[0, :-1] for window in windows]
     return states, model.get_output_embeddings()
 
@@ -47,19 +62,8 @@ def quantize(folder: Path, way: str, values: Path) -> list[str]:
     return [f"{bits:.2f}", f"{report['summary']['relative_error']:.2%}"]
 
 
-def measure(name: str, tokens: int) -> dict[str, list[str]]:
-    """The cells of each row."""
-    folder = Path(snapshot_download(name, allow_patterns=["*.json", "merges.txt", "model.safetensors"]))
-    text = AutoTokenizer.from_pretrained(folder)("\n".join(topics.values()), return_tensors="pt").input_ids[0]
-    # The first token of a window is not predicted.
-    count = math.ceil(tokens / (WINDOW - 1))
-    windows = text[: count * WINDOW].view(count, WINDOW)
-    rows, runs = {"unquantized": ["16", ""]}, [last_states(folder, windows)]
-    for way in EIGHT_BITS + FOUR_BITS:
-        with tempfile.TemporaryDirectory() as work:
-            rows[f"`{way}`"] = quantize(folder, way, Path(work, "values"))
-            runs.append(last_states(Path(work, "values"), windows))
-
+def losses_and_divergences(runs: list[States], windows: torch.Tensor) -> torch.Tensor:
+    """For each run, the mean of its loss and of its divergence from the first."""
     sums = torch.zeros(len(runs), 2, dtype=torch.float64)
     for index, window in enumerate(windows):
         for number, (states, head) in enumerate(runs):
@@ -68,7 +72,19 @@ def measure(name: str, tokens: int) -> dict[str, list[str]]:
                 expected_logs, expected = logs, logs.exp()
             sums[number, 0] -= logs.gather(1, window[1:, None]).mean()
             sums[number, 1] += (expected * (expected_logs - logs)).sum(-1).mean()
-    for cells, (loss, divergence) in zip(rows.values(), sums / count, strict=True):
+    return sums / len(windows)
+
+
+def measure(name: str, tokens: int) -> dict[str, list[str]]:
+    """The cells of each row."""
+    folder = download(name)
+    windows = windows_of(folder, tokens)
+    rows, runs = {"unquantized": ["16", ""]}, [last_states(load(folder), windows)]
+    for way in EIGHT_BITS + FOUR_BITS:
+        with tempfile.TemporaryDirectory() as work:
+            rows[f"`{way}`"] = quantize(folder, way, Path(work, "values"))
+            runs.append(last_states(load(Path(work, "values")), windows))
+    for cells, (loss, divergence) in zip(rows.values(), losses_and_divergences(runs, windows), strict=True):
         cells += [f"{loss.exp():.2f}", f"{divergence:.4f}"]
     return rows
 

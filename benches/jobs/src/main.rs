@@ -1,7 +1,9 @@
 //! Times whole jobs in candle and ndarray, alone and with narrowcast. `run` prepares the models and builds this.
 
 mod class_map;
+mod generation;
 mod loading;
+mod products;
 mod sampling;
 
 use std::hint::black_box;
@@ -33,9 +35,16 @@ fn race<T>(job: &str, turns: usize, ways: &[Way<'_, T>]) -> Result<Vec<T>> {
 
 fn main() -> Result<()> {
     let models = PathBuf::from(std::env::args().nth(1).context("give the folder of the models")?);
-    println!("threads: {}", candle_core::utils::barrier_pool().n_workers() + 1);
-    loading::quantize_at_load(&models.join("plain"))?;
-    ["nvfp4", "fp8-row"].iter().try_for_each(|scheme| loading::generate(&models, scheme))?;
-    class_map::run()?;
-    sampling::run()
+    let threads = candle_core::utils::barrier_pool().n_workers() + 1;
+    let jobs: [Way<'_, ()>; _] = [
+        ("generation", &|| generation::run(&models, threads)),
+        ("products", &products::run),
+        ("loading", &|| loading::quantize_at_load(&models.join("plain"))),
+        ("class-map", &class_map::run),
+        ("sampling", &sampling::run),
+    ];
+    println!("threads: {threads}");
+    // A second argument picks one of them.
+    let wanted = std::env::args().nth(2);
+    jobs.iter().filter(|job| wanted.as_ref().is_none_or(|name| name == job.0)).try_for_each(|job| job.1())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use candle_core::{DType, Device, Error, Result, Shape, Tensor};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
-use narrowcast_checkpoint::OpenOptions;
+use narrowcast_checkpoint::{OpenOptions, Stored};
 
 use crate::storage::dtype_of;
 use crate::{context, into_candle};
@@ -31,6 +31,34 @@ impl Checkpoint {
     /// The names of its plain tensors, in alphabetical order. Scales and other parts of a weight are not among them.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.names()
+    }
+
+    /// Whether it is among the [`names`](Self::names).
+    pub fn contains(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+
+    /// The values of a tensor.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such tensor, or its file has changed.
+    pub fn tensor(&self, name: &str, dtype: DType) -> Result<Tensor> {
+        self.get_unchecked(name, dtype, &Device::Cpu)
+    }
+
+    /// A matrix for a [`Linear`](crate::Linear) or an [`Embedding`](crate::Embedding). It stays as small as it is stored.
+    ///
+    /// # Errors
+    ///
+    /// As for [`tensor`](Self::tensor), or if it is not a matrix of weights.
+    #[cfg(feature = "product")]
+    pub fn prepare(&self, name: &str) -> Result<narrowcast::Prepared> {
+        let prepared = match self.0.get(name).map_err(Error::msg)? {
+            Stored::Plain(w) => context()?.prepare_plain(&w.view()),
+            Stored::Quantized(q) => context()?.prepare(&q.view()),
+        };
+        prepared.map_err(|error| Error::msg(format!("cannot prepare `{name}`: {error}")))
     }
 
     /// What a model of candle's takes its weights from. They are made on the CPU, and then moved to `device`.

@@ -2,13 +2,15 @@
 #![forbid(unsafe_code)]
 // The methods of the families share their imports and helpers.
 #![cfg_attr(
-    not(all(feature = "gguf", feature = "predicates", feature = "select")),
+    not(all(feature = "gguf", feature = "predicates", feature = "product", feature = "select")),
     allow(dead_code, unused_imports)
 )]
 #![warn(clippy::missing_errors_doc)]
 
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
+#[cfg(feature = "product")]
+mod layers;
 mod operators;
 #[cfg(feature = "gguf")]
 mod qtensor;
@@ -21,7 +23,11 @@ pub extern crate narrowcast_core as narrowcast;
 
 #[cfg(feature = "checkpoint")]
 pub use self::checkpoint::Checkpoint;
+#[cfg(feature = "product")]
+pub use self::layers::{Embedding, Linear};
 pub use self::operators::TensorExt;
+#[cfg(all(feature = "gguf", feature = "product"))]
+pub use self::qtensor::prepare_qtensor;
 #[cfg(feature = "gguf")]
 pub use self::qtensor::to_qtensor;
 #[cfg(feature = "quantize")]

@@ -15,30 +15,63 @@ use crate::context;
 /// If a finite value would overflow `F16` or `BF16`.
 pub fn to_qtensor(x: &TensorView<'_>, dtype: GgmlDType, importance: Option<&[f32]>) -> Result<QTensor> {
     let (context, importance) = (context()?, importance.map(TensorView::from));
-    let quantize = |format| context.quantize_gguf(x, format, importance.as_ref());
     let cast = |to| context.cast(x, to, CastOptions::new());
-    let blocks = match dtype {
-        GgmlDType::F32 => cast(DType::F32),
-        GgmlDType::F16 => cast(DType::F16).and_then(|half| kept_finite(&context, x, half)),
-        GgmlDType::BF16 => cast(DType::BF16).and_then(|half| kept_finite(&context, x, half)),
-        GgmlDType::Q4_0 => quantize(GgufFormat::Q4_0),
-        GgmlDType::Q4_1 => quantize(GgufFormat::Q4_1),
-        GgmlDType::Q5_0 => quantize(GgufFormat::Q5_0),
-        GgmlDType::Q5_1 => quantize(GgufFormat::Q5_1),
-        GgmlDType::Q8_0 => quantize(GgufFormat::Q8_0),
-        GgmlDType::Q2K => quantize(GgufFormat::Q2_K),
-        GgmlDType::Q3K => quantize(GgufFormat::Q3_K),
-        GgmlDType::Q4K => quantize(GgufFormat::Q4_K),
-        GgmlDType::Q5K => quantize(GgufFormat::Q5_K),
-        GgmlDType::Q6K => quantize(GgufFormat::Q6_K),
-        GgmlDType::Q8_1 | GgmlDType::Q8K => {
-            bail!("narrowcast does not write {dtype:?}, which is a format for activations")
-        }
+    let blocks = match form_of(dtype)? {
+        Form::Plain(DType::F32) => cast(DType::F32),
+        Form::Plain(to) => cast(to).and_then(|half| kept_finite(&context, x, half)),
+        Form::Blocks(format) => context.quantize_gguf(x, format, importance.as_ref()),
     };
     QTensor::new(
         QStorage::from_data(blocks.map_err(Error::wrap)?.as_bytes().into(), &Device::Cpu, dtype)?,
         x.shape(),
     )
+}
+
+/// A matrix for a [`Linear`](crate::Linear) or an [`Embedding`](crate::Embedding).
+///
+/// # Errors
+///
+/// If it does not have two axes, or its type is `Q8_1` or `Q8K`.
+#[cfg(feature = "product")]
+pub fn prepare_qtensor(w: &QTensor) -> Result<narrowcast::Prepared> {
+    let (context, bytes, (rows, columns)) = (context()?, w.data()?, w.shape().dims2()?);
+    let prepared = match form_of(w.dtype())? {
+        Form::Plain(dtype) => {
+            TensorView::from_bytes(dtype, &bytes, &[rows, columns]).and_then(|w| context.prepare_plain(&w))
+        }
+        Form::Blocks(format) => {
+            TensorView::new(&bytes, &[rows, columns / format.block_len() * format.block_bytes()])
+                .and_then(|blocks| context.prepare(&narrowcast::QuantizedView::from_gguf(format, blocks)))
+        }
+    };
+    prepared.map_err(Error::wrap)
+}
+
+/// What a `QTensor` holds.
+enum Form {
+    Plain(DType),
+    Blocks(GgufFormat),
+}
+
+fn form_of(dtype: GgmlDType) -> Result<Form> {
+    Ok(Form::Blocks(match dtype {
+        GgmlDType::F32 => return Ok(Form::Plain(DType::F32)),
+        GgmlDType::F16 => return Ok(Form::Plain(DType::F16)),
+        GgmlDType::BF16 => return Ok(Form::Plain(DType::BF16)),
+        GgmlDType::Q4_0 => GgufFormat::Q4_0,
+        GgmlDType::Q4_1 => GgufFormat::Q4_1,
+        GgmlDType::Q5_0 => GgufFormat::Q5_0,
+        GgmlDType::Q5_1 => GgufFormat::Q5_1,
+        GgmlDType::Q8_0 => GgufFormat::Q8_0,
+        GgmlDType::Q2K => GgufFormat::Q2_K,
+        GgmlDType::Q3K => GgufFormat::Q3_K,
+        GgmlDType::Q4K => GgufFormat::Q4_K,
+        GgmlDType::Q5K => GgufFormat::Q5_K,
+        GgmlDType::Q6K => GgufFormat::Q6_K,
+        GgmlDType::Q8_1 | GgmlDType::Q8K => {
+            bail!("narrowcast does not take {dtype:?}, which is a format for activations")
+        }
+    }))
 }
 
 /// Refuses `half` if it has infinities that `x` lacks.

@@ -24,6 +24,7 @@
 #define NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_quantize_linear_options), 1, 0, 0, 0, 1}
 #define NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_dequantize_linear_options), 1, 0, 0}
 #define NARROWCAST_QUANTIZE_OPTIONS_INIT {sizeof(narrowcast_quantize_options), 0, 0, 0, 0}
+#define NARROWCAST_LINEAR_OPTIONS_INIT {sizeof(narrowcast_linear_options), NARROWCAST_ACTIVATIONS_FLOAT}
 #define NARROWCAST_QUANTIZED_INIT {sizeof(narrowcast_quantized), NULL, NULL, NULL, 1, 0}
 #define NARROWCAST_SCHEME_INIT {sizeof(narrowcast_scheme), NARROWCAST_FLOAT8E4M3FN, 0, 0, 0, NARROWCAST_FLOAT, 0, 0, 0}
 
@@ -157,9 +158,21 @@ typedef enum narrowcast_gguf_format {
   NARROWCAST_GGUF_NVFP4 = 40,
 } narrowcast_gguf_format;
 
+// What a product does to the values of `x`.
+typedef enum narrowcast_activations {
+  // They stay as they are.
+  NARROWCAST_ACTIVATIONS_FLOAT = 0,
+  // Each 32 neighbours in a row are rounded to integers from -127 to 127 under one scale, which is much faster.
+  NARROWCAST_ACTIVATIONS_INT8 = 1,
+} narrowcast_activations;
+
 // How operators run: the backend, checked mode and threads. Any number of threads may run operators on
 // one context at once, but not while a setter changes it.
 typedef struct narrowcast_context narrowcast_context;
+
+// A matrix of weights, still packed, in the order in which `narrowcast_linear` reads it. It holds its own copy, works
+// with every context, and may be used by several threads at once.
+typedef struct narrowcast_prepared narrowcast_prepared;
 
 // A scheme, prepared for rows of one length and one type of value. A call on it gives the bytes that
 // `narrowcast_quantize` or `narrowcast_dequantize` gives for its rows as a matrix. It runs on the calling thread,
@@ -378,6 +391,26 @@ typedef struct narrowcast_quantized {
   // 0; or in place of that factor, what the scales are divided by: the `weight_global_scale` of compressed-tensors.
   float global_scale;
 } narrowcast_quantized;
+
+// What `narrowcast_prepared_describe` tells.
+typedef struct narrowcast_prepared_description {
+  // The rows of the weights, one for each output.
+  size_t rows;
+  // Their columns, one for each input.
+  size_t columns;
+  // The bytes that they hold.
+  size_t nbytes;
+  // A `narrowcast_activations`: int8 if they take those, and otherwise float.
+  int64_t fastest_activations;
+} narrowcast_prepared_description;
+
+// The options of `narrowcast_linear`. Start from `NARROWCAST_LINEAR_OPTIONS_INIT`.
+typedef struct narrowcast_linear_options {
+  // The size of this struct in the caller's header.
+  size_t struct_size;
+  // A `narrowcast_activations`.
+  int64_t activations;
+} narrowcast_linear_options;
 
 // The NaNs, the infinities and the finite range of a float tensor.
 typedef struct narrowcast_statistics {
@@ -719,6 +752,51 @@ enum narrowcast_status narrowcast_dequantize_rows(const struct narrowcast_quanti
                                                   size_t scales_size,
                                                   void *values,
                                                   size_t values_size);
+
+// Prepares a quantized matrix, which has a row for each output. Free the result with `narrowcast_prepared_free`.
+enum narrowcast_status narrowcast_prepare(const struct narrowcast_context *context,
+                                          const struct narrowcast_quantized *q,
+                                          struct narrowcast_prepared **prepared);
+
+// Like `narrowcast_prepare`, for a matrix of f32, f16 or bf16.
+enum narrowcast_status narrowcast_prepare_plain(const struct narrowcast_context *context,
+                                                const struct narrowcast_tensor *w,
+                                                struct narrowcast_prepared **prepared);
+
+// Frees prepared weights. Null is allowed.
+void narrowcast_prepared_free(struct narrowcast_prepared *w);
+
+// The shape and the size of prepared weights, and the activations that they take.
+enum narrowcast_status narrowcast_prepared_describe(const struct narrowcast_prepared *w,
+                                                    struct narrowcast_prepared_description *result);
+
+// `x` times the transpose of `w`, plus `bias`, which may be null. It is summed in f32, and rounded once to the type of
+// `out`. That has the shape of `x`, except that its last axis has an element for each row of `w`.
+enum narrowcast_status narrowcast_linear(const struct narrowcast_context *context,
+                                         const struct narrowcast_tensor *x,
+                                         const struct narrowcast_prepared *w,
+                                         const struct narrowcast_tensor *bias,
+                                         const struct narrowcast_linear_options *options,
+                                         const struct narrowcast_output *out);
+
+// That result, in the type of `x`.
+enum narrowcast_status narrowcast_infer_linear(const struct narrowcast_tensor *x,
+                                               const struct narrowcast_prepared *w,
+                                               const struct narrowcast_tensor *bias,
+                                               const struct narrowcast_linear_options *options,
+                                               struct narrowcast_spec *result);
+
+// Like `narrowcast_gather`, from prepared weights.
+enum narrowcast_status narrowcast_gather_prepared(const struct narrowcast_context *context,
+                                                  const struct narrowcast_prepared *w,
+                                                  const struct narrowcast_tensor *ids,
+                                                  const struct narrowcast_output *out);
+
+// Those rows in the `narrowcast_dtype` `to`.
+enum narrowcast_status narrowcast_infer_gather_prepared(const struct narrowcast_prepared *w,
+                                                        const struct narrowcast_tensor *ids,
+                                                        int32_t to,
+                                                        struct narrowcast_spec *result);
 
 // Finds a scale for each block of `x`, and the nearest code for each element. The outputs are as inference
 // gives them. `tensor_scale` gets NVFP4's factor of all the scales; for other schemes it gets 1, or may be null.

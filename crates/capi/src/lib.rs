@@ -14,6 +14,7 @@ mod operators;
 mod options;
 mod plan;
 mod pointers;
+mod product;
 mod quantize;
 mod quantized;
 mod scheme;
@@ -25,6 +26,6 @@ mod strings;
 mod tensor;
 
 pub use self::{
-    concat::*, context::*, gguf::*, infer::*, linear::*, operators::*, options::*, plan::*, quantize::*,
-    quantized::*, scheme::*, select::*, split::*, stats::*, status::*, strings::*, tensor::*,
+    concat::*, context::*, gguf::*, infer::*, linear::*, operators::*, options::*, plan::*, product::*,
+    quantize::*, quantized::*, scheme::*, select::*, split::*, stats::*, status::*, strings::*, tensor::*,
 };

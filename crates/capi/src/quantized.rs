@@ -58,7 +58,7 @@ pub(crate) fn or_no_scales<T>(scales: *const T, scheme: Scheme, none: &'static T
 
 /// A `narrowcast_quantized` whose numbers have been copied, so that they cannot alias an output.
 #[derive(Clone, Copy)]
-struct Parts {
+pub(crate) struct Parts {
     scheme: Scheme,
     tensors: [Named<narrowcast_tensor>; 2],
     tensor_scale: Option<f32>,
@@ -68,7 +68,7 @@ struct Parts {
 impl Parts {
     /// # Safety
     /// `q` is null, or points to what its type says, as do its pointers.
-    unsafe fn read(q: *const narrowcast_quantized) -> Result<Self> {
+    pub(crate) unsafe fn read(q: *const narrowcast_quantized) -> Result<Self> {
         // SAFETY: as the caller promises.
         let (q, scheme) =
             unsafe { sized("q", q).and_then(|q| Ok((q, Options::require("scheme", q.scheme)?))) }?;
@@ -97,7 +97,7 @@ impl Parts {
 
     /// # Safety
     /// Its tensors are null or what their type says, and nothing writes to them during `'a`.
-    unsafe fn borrow<'a>(&self) -> Result<QuantizedView<'a>> {
+    pub(crate) unsafe fn borrow<'a>(&self) -> Result<QuantizedView<'a>> {
         // SAFETY: as the caller promises.
         let view = |(name, x)| Result::Ok(unsafe { locate_numbers(name, pointers::one(name, x)?)?.view() }?);
         Ok(self.view(&[view(self.tensors[0])?, view(self.tensors[1])?])?)

@@ -56,6 +56,7 @@ impl From<Error> for Failure {
             | RankTooLarge { .. }
             | SizeOverflow { .. }
             | PartShapeMismatch { .. }
+            | ProductShapeMismatch { .. }
             | PartialBlock { .. }
             | EmptyAxis { .. } => NARROWCAST_BAD_SHAPE,
             NotANumber { .. } | NumberOutOfRange { .. } => NARROWCAST_BAD_STRING,

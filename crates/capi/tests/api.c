@@ -285,6 +285,49 @@ static void global_scale(const narrowcast_context *context) {
     FAILS(narrowcast_dequantize_tensor(context, &q, &OUT(values, NARROWCAST_FLOAT, 2)), NARROWCAST_BAD_ARGUMENT, "global_scale");
 }
 
+static void products(const narrowcast_context *context) {
+    const int8_t codes[] = {1, 2, 3, -1, 0, 1};
+    const float scales[] = {1, 0.5f}, values[] = {254, 3, -2}, added[] = {10, 20};
+    const narrowcast_tensor x = IN(values, NARROWCAST_FLOAT, 1, 3), bias = IN(added, NARROWCAST_FLOAT, 2);
+    narrowcast_scheme scheme = NARROWCAST_SCHEME_INIT;
+    OK(narrowcast_scheme_named("int8-row", &scheme));
+    const narrowcast_quantized q = {
+        sizeof q, &scheme, &IN(codes, NARROWCAST_INT8, 2, 3), &IN(scales, NARROWCAST_FLOAT, 2, 1), 1, 0};
+    narrowcast_prepared *w = NULL, *plain = NULL;
+    narrowcast_prepared_description description;
+    narrowcast_linear_options int8 = NARROWCAST_LINEAR_OPTIONS_INIT;
+    narrowcast_spec spec;
+    float y[3];
+
+    OK(narrowcast_prepare(context, &q, &w));
+    OK(narrowcast_prepared_describe(w, &description));
+    CHECK(description.rows == 2 && description.columns == 3 && description.nbytes > 0);
+    int8.activations = description.fastest_activations;
+    OK(narrowcast_linear(context, &x, w, &bias, NULL, &OUT(y, NARROWCAST_FLOAT, 1, 2)));
+    SAME(y, float, 264, -108);
+    // In steps of 2, the 3 becomes 4.
+    OK(narrowcast_linear(context, &x, w, NULL, &int8, &OUT(y, NARROWCAST_FLOAT, 1, 2)));
+    SAME(y, float, 256, -128);
+    OK(narrowcast_infer_linear(&x, w, &bias, NULL, &spec));
+    CHECK(spec.dtype == NARROWCAST_FLOAT && spec.rank == 2 && spec.count == 2);
+    const narrowcast_tensor last = IN(DIMS(-1), NARROWCAST_INT64, 1);
+    OK(narrowcast_gather_prepared(context, w, &last, &OUT(y, NARROWCAST_FLOAT, 1, 3)));
+    SAME(y, float, -0.5f, 0, 0.5f);
+    OK(narrowcast_infer_gather_prepared(w, &last, NARROWCAST_FLOAT16, &spec));
+    CHECK(spec.dtype == NARROWCAST_FLOAT16 && spec.count == 3);
+
+    OK(narrowcast_prepare_plain(context, &x, &plain));
+    OK(narrowcast_linear(context, &x, plain, NULL, NULL, &OUT(y, NARROWCAST_FLOAT, 1, 1)));
+    SAME(y, float, 254 * 254 + 9 + 4);
+    FAILS(narrowcast_infer_linear(&x, plain, NULL, &int8, &spec), NARROWCAST_BAD_ARGUMENT, "weights of float32");
+    FAILS(narrowcast_infer_linear(&bias, w, NULL, NULL, &spec), NARROWCAST_BAD_SHAPE, "a last axis of 3");
+    FAILS(narrowcast_infer_linear(&x, NULL, NULL, NULL, &spec), NARROWCAST_BAD_POINTER, "`w`");
+    FAILS(narrowcast_prepare(context, &q, NULL), NARROWCAST_BAD_POINTER, "`prepared`");
+    narrowcast_prepared_free(w);
+    narrowcast_prepared_free(plain);
+    narrowcast_prepared_free(NULL);
+}
+
 static void searches(const narrowcast_context *context) {
     const float values[] = {1, NAN, NAN, 4, -0.0f, 0};
     const narrowcast_tensor x = IN(values, NARROWCAST_FLOAT, 2, 3);
@@ -637,6 +680,7 @@ int main(void) {
             any_scheme(context, "mxfp4", 34);
             any_scheme(context, "gguf:q4_0", 36);
             global_scale(context);
+            products(context);
             searches(context);
             joins(context);
             strided_outputs(context);

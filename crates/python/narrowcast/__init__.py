@@ -16,6 +16,7 @@ from ._fake_quantize import fake_quantize
 from ._native import (
     MismatchError,
     Packed,
+    Prepared,
     Scheme,
     __version__,
     arg_max,
@@ -30,6 +31,7 @@ from ._native import (
     is_checked,
     is_inf,
     is_nan,
+    linear,
     num_threads,
     pack,
     quantize_linear,
@@ -45,6 +47,7 @@ from ._native import (
     top_k,
     unpack,
 )
+from ._product import prepare
 from ._quantize import dequantize, gather, quantize
 from ._quantized import GlobalScale, Quantized
 from ._stats import Stats, stats
@@ -55,6 +58,7 @@ __all__ = [
     "GlobalScale",
     "MismatchError",
     "Packed",
+    "Prepared",
     "Quantized",
     "Scheme",
     "SchemeName",
@@ -76,9 +80,11 @@ __all__ = [
     "is_checked",
     "is_inf",
     "is_nan",
+    "linear",
     "load",
     "num_threads",
     "pack",
+    "prepare",
     "quantize",
     "quantize_linear",
     "reduce_max",

@@ -38,7 +38,7 @@ def load(path: Path, name: str | Iterable[str] | None = None, *, variant: str | 
         alike = sorted(known, key=lambda one: -len(os.path.commonprefix([one, missing])))[:200]
         hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(missing, alike, 1))
         raise KeyError(f"{os.fspath(path)} has no tensor {missing!r}{hint}")
-    tensors = {one: _read(checkpoint, one) for one in names}
+    tensors = {one: read(checkpoint, one) for one in names}
     return tensors[name] if isinstance(name, str) else tensors
 
 
@@ -52,7 +52,7 @@ def save(path: Path, tensors: Mapping[str, Input | Quantized]) -> None:
     _native.save(path, [(name, x, parts_of(x) if isinstance(x, Quantized) else None) for name, x in tensors.items()])
 
 
-def _read(checkpoint: _native.Checkpoint, name: str) -> Loaded:
+def read(checkpoint: _native.Checkpoint, name: str) -> Loaded:
     parts, scheme, (tensor_scale, global_scale) = checkpoint.read(name)
     first, *rest = (_tensor(*part) for part in parts)
     if scheme is None:

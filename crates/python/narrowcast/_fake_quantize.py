@@ -41,7 +41,7 @@ def fake_quantize(
     straight through, and works under `torch.compile(fullgraph=True)`.
     """
     if is_torch(x) and out is None:
-        from .torch import call_operator
+        from .torch._fake_quantize import call_operator
 
         return call_operator(x, scheme, (block, scale_dtype, scale_rule, axis), (tensor_amax, tensor_scale, importance))
     scheme = Scheme(scheme, block=block, scale_dtype=scale_dtype, scale_rule=scale_rule, axis=axis)

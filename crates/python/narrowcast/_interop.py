@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ Array = npt.NDArray[Any]
 
 def as_input(x: Any) -> tuple[Array | Packed, bool]:
     """A view of `x`, or for lists and scalars a new array; and whether `x` is a torch tensor."""
-    if is_torch_pairs(x):
-        return as_packed(x, may_copy=True), True
     if is_torch(x):
+        if _is_ordinary(x):
+            return from_dlpack(sys.modules["torch"]._C._to_dlpack(x), x.untyped_storage()), True
+        if is_torch_pairs(x):
+            return as_packed(x, may_copy=True), True
         # A lazily negated or conjugated tensor holds other values in memory than it shows.
         return _torch_view(x.detach().resolve_conj().resolve_neg()), True
     if hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
@@ -28,12 +31,7 @@ def as_input(x: Any) -> tuple[Array | Packed, bool]:
 
 
 def typed(x: Any, dtype: str) -> Any:
-    """Python's own numbers and lists as an array of `dtype`, and anything else as it is.
-
-    Only float32 may round, and none may overflow.
-    """
-    if type(x) not in (int, float, list, tuple):
-        return x
+    """One of Python's own numbers or lists as an array of `dtype`. Only float32 may round, and none may overflow."""
     given = np.asarray(x, np.float64)
     with np.errstate(all="ignore"):
         array = given.astype(dtype)
@@ -103,13 +101,22 @@ def to_torch_pairs(packed: Packed) -> Any:
 
 def as_torch(array: Array) -> Any:
     """`array` as a torch tensor over the same memory, or as it is if torch lacks its type."""
-    torch = sys.modules["torch"]
-    # torch names int4 and its kin, but can do nothing with them.
-    if array.dtype.name[-4:] in ("int2", "int4") or not hasattr(torch, array.dtype.name):
+    types = _torch_types(array.dtype)
+    if types is None:
         return array
-    if array.dtype.name.startswith(("bfloat", "float8")):
-        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
-    return torch.from_numpy(array)
+    carrier, own = types
+    from_numpy = sys.modules["torch"].from_numpy
+    return from_numpy(array) if carrier is None else from_numpy(array.view(carrier)).view(own)
+
+
+@cache
+def _torch_types(dtype: np.dtype[Any]) -> tuple[np.dtype[Any] | None, Any] | None:
+    """The integers that carry a type which `from_numpy` refuses, and torch's own type. NumPy is slow to give a name."""
+    own = getattr(sys.modules["torch"], dtype.name, None)
+    # torch names int4 and its kin, but can do nothing with them.
+    if own is None or dtype.name[-4:] in ("int2", "int4"):
+        return None
+    return np.dtype(f"i{dtype.itemsize}") if dtype.name.startswith(("bfloat", "float8")) else None, own
 
 
 def slices(x: Any, axis: int, lengths: list[int | None]) -> list[Any]:
@@ -149,6 +156,19 @@ def copy_strings(parts: list[Array], outs: list[Array]) -> None:
     # The copies guard against outputs that overlap the input.
     for part, out in zip([part.copy() for part in parts], outs, strict=True):
         out[...] = part
+
+
+def _is_ordinary(tensor: Any) -> bool:
+    """Whether it holds a model's floats just as it shows them. Its own `__dlpack__` takes microseconds to find that."""
+    torch = sys.modules["torch"]
+    dtype = tensor.dtype
+    return (
+        (dtype is torch.float32 or dtype is torch.bfloat16 or dtype is torch.float16)
+        and type(tensor) in (torch.Tensor, torch.nn.Parameter)
+        and tensor.is_cpu
+        and tensor.layout is torch.strided
+        and not tensor.is_neg()
+    )
 
 
 def _torch_view(tensor: Any) -> Array:

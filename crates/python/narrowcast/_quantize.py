@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, TypedDict, overload
 
 from . import _native
-from ._native import Packed, Scheme
+from ._native import Packed, Prepared, Scheme
 from ._quantized import Codes, Quantized, Scales, _Range, alias, check_place, checked, parts_of
 from ._quantized import GlobalScale as GlobalScale  # Pickles of format 2 look for it here, as they do for Quantized.
 from ._types import Array, Block, DType, Input, Out, ScaleRule, SchemeName, Torch
@@ -126,16 +126,23 @@ def dequantize(q: Quantized, to: DType, *, out: Any = None) -> Any:
 
 
 @overload
-def gather(q: Quantized, ids: Input, to: DType, *, out: Out) -> Out: ...
+def gather(q: Quantized | Prepared, ids: Input, to: DType, *, out: Out) -> Out: ...
+@overload
+def gather(q: Prepared, ids: Torch, to: DType, *, out: None = ...) -> Torch: ...
+@overload
+def gather(q: Prepared, ids: Input, to: DType, *, out: None = ...) -> Array: ...
 @overload
 def gather(q: Quantized[Array | Packed, Array], ids: Input, to: DType, *, out: None = ...) -> Array: ...
 @overload
 def gather(q: Quantized[Torch | Packed, Torch], ids: Input, to: DType, *, out: None = ...) -> Torch: ...
 @overload
 def gather(q: Quantized, ids: Input, to: DType, *, out: None = ...) -> Any: ...
-def gather(q: Quantized, ids: Input, to: DType, *, out: Any = None) -> Any:
+def gather(q: Quantized | Prepared, ids: Input, to: DType, *, out: Any = None) -> Any:
     """`dequantize(q, to)[ids]`, which reads only those rows: an embedding lookup. Returns `out` if given.
 
     `ids` are integers of any shape. A negative one counts from the end, and one out of range is an `IndexError`.
+    `q` may be a `Prepared`, so that an embedding which is tied to a model's head is held once.
     """
+    if isinstance(q, Prepared):
+        return _native.gather_prepared(q, ids, to, out)
     return _native.gather(parts_of(checked(q, "q")), ids, to, out)

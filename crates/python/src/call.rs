@@ -91,7 +91,18 @@ pub fn run<'py>(
     infer: impl FnOnce(&[Described<'_>]) -> Result<TensorSpec> + Send,
     kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()> + Send,
 ) -> PyResult<Object<'py>> {
-    run_in_order(inputs, out, &describe(inputs, infer)?, None, kernel)
+    run_costing((inputs, 0), out, infer, kernel)
+}
+
+/// Like `run`, with a cost for [`execute::fill_costing`].
+#[inline]
+pub fn run_costing<'py>(
+    (inputs, cost): (&[Operand<'py>], usize),
+    out: Destination<'py>,
+    infer: impl FnOnce(&[Described<'_>]) -> Result<TensorSpec> + Send,
+    kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut TensorViewMut<'_>) -> Result<()> + Send,
+) -> PyResult<Object<'py>> {
+    run_in_order((inputs, cost), out, &describe(inputs, infer)?, None, kernel)
 }
 
 /// Like `run`, for an operator with two outputs. It also returns what `kernel` does.
@@ -127,12 +138,12 @@ pub fn map<'py>(
     let spec = describe(inputs, |xs| infer(xs[0].0, xs[0].1))?;
     let may_reorder = x.packed.is_none() && !out.wants_packed(&spec);
     let order = may_reorder.then(|| out.given().unwrap_or(x).memory_order()).flatten();
-    run_in_order(inputs, out, &spec, order.as_ref(), |context, xs, y| kernel(context, &xs[0], y))
+    run_in_order((inputs, 0), out, &spec, order.as_ref(), |context, xs, y| kernel(context, &xs[0], y))
 }
 
 #[inline]
 fn run_in_order<'py>(
-    inputs: &[Operand<'py>],
+    (inputs, cost): (&[Operand<'py>], usize),
     out: Destination<'py>,
     spec: &TensorSpec,
     order: Option<&AxisOrder>,
@@ -141,6 +152,8 @@ fn run_in_order<'py>(
     let py = inputs[0].array.py();
     let y = out.place(py, spec, order)?;
     let outputs = (slice::from_ref(&y), slice::from_ref(spec));
-    execute::fill(py, inputs, outputs, order, |context, xs, ys| kernel(context, xs, &mut ys[0]))?;
+    execute::fill_costing(py, (inputs, cost), outputs, order, |context, xs, ys| {
+        kernel(context, xs, &mut ys[0])
+    })?;
     out.into_result(y, inputs)
 }

@@ -29,8 +29,19 @@ pub struct Checkpoint(narrowcast_checkpoint::Checkpoint);
 #[pymethods]
 impl Checkpoint {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf, variant: Option<&str>, raw: bool) -> PyResult<Self> {
-        let options = OpenOptions::new().variant(variant).raw(raw).context(settings::context(false)?);
+    #[pyo3(signature = (path, variant, raw, *, only_weights = false))]
+    fn new(
+        py: Python<'_>,
+        path: PathBuf,
+        variant: Option<&str>,
+        raw: bool,
+        only_weights: bool,
+    ) -> PyResult<Self> {
+        let options = OpenOptions::new()
+            .variant(variant)
+            .raw(raw)
+            .only_weights(only_weights)
+            .context(settings::context(false)?);
         py.detach(|| options.open(path)).map(Self).map_err(cannot_read)
     }
 

@@ -33,6 +33,18 @@ pub fn fill<R: Send>(
     order: Option<&AxisOrder>,
     kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
 ) -> PyResult<R> {
+    fill_costing(py, (inputs, 0), (outputs, specs), order, kernel)
+}
+
+/// Like `fill`, for a call that costs as much as one on so many elements, if that is more than its tensors have.
+#[inline]
+pub fn fill_costing<R: Send>(
+    py: Python<'_>,
+    (inputs, cost): (&[Operand<'_>], usize),
+    (outputs, specs): (&[Operand<'_>], &[TensorSpec]),
+    order: Option<&AxisOrder>,
+    kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
+) -> PyResult<R> {
     // From locating a tensor until the kernel starts, nothing may run Python code. Making an object can, since
     // it may start a garbage collection, and so can releasing one.
     if let ([input], [output], [spec]) = (inputs, outputs, specs) {
@@ -44,11 +56,11 @@ pub fn fill<R: Send>(
             && (x.1.addr() + x.1.len() <= y.1.addr() || y.1.addr() + y.1.len() <= x.1.addr())
         {
             // SAFETY: both were found just now and lie apart, the output is writable, and the operands keep them alive.
-            return unsafe { lend_dense(py, (x, input.array.shape()), (y, spec.shape()), kernel) };
+            return unsafe { lend_dense((py, cost), (x, input.array.shape()), (y, spec.shape()), kernel) };
         }
         let (y, x) = (output.locate(order)?, input.locate(order)?);
         // SAFETY: both were located just now, the output is writable, and the operands keep them alive.
-        return unsafe { lend(py, slice::from_ref(&x), slice::from_ref(&y), kernel) };
+        return unsafe { lend((py, cost), slice::from_ref(&x), slice::from_ref(&y), kernel) };
     }
     let (mut xs, mut ys) = (PerOperand::new(), PerOperand::new());
     locate_outputs(&mut ys, outputs, specs, order)?;
@@ -62,18 +74,18 @@ pub fn fill<R: Send>(
         xs.try_push(input.locate(order)?).or_raise()?;
     }
     // SAFETY: as above.
-    unsafe { lend(py, &xs, &ys, kernel) }
+    unsafe { lend((py, cost), &xs, &ys, kernel) }
 }
 
 /// # Safety
 /// No Python code has run since the tensors were located. Their arrays outlive the call, and the outputs are writable.
 unsafe fn lend<R: Send>(
-    py: Python<'_>,
+    (py, cost): (Python<'_>, usize),
     inputs: &[RawTensor],
     outputs: &[RawTensor],
     kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
 ) -> PyResult<R> {
-    let largest = |tensors: &[RawTensor]| tensors.iter().map(RawTensor::count).fold(0, usize::max);
+    let largest = |tensors: &[RawTensor]| tensors.iter().map(RawTensor::count).fold(cost, usize::max);
     // SAFETY: as the caller promises; and `kernel` is `Send`, so it holds no Python object by which to change an
     // array. As with NumPy's own functions, other threads must leave the memory alone meanwhile.
     let operands = unsafe { Operands::new(inputs, outputs) }.or_raise()?;
@@ -89,7 +101,7 @@ unsafe fn lend<R: Send>(
 /// As for `lend`, and the two lie apart.
 #[inline(always)]
 unsafe fn lend_dense<R: Send>(
-    py: Python<'_>,
+    (py, cost): (Python<'_>, usize),
     ((from, src), src_shape): ((DType, *mut [u8]), &[usize]),
     ((to, dst), dst_shape): ((DType, *mut [u8]), &[usize]),
     kernel: impl FnOnce(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> narrowcast::Result<R> + Send,
@@ -99,7 +111,7 @@ unsafe fn lend_dense<R: Send>(
     // The views stay in their `Result`s, since each move of one is a measurable part of the call.
     let x = TensorView::from_unpacked_bytes(from, src, src_shape);
     match (&x, &mut TensorViewMut::from_unpacked_bytes(to, dst, dst_shape)) {
-        (Ok(x), Ok(y)) => with_context(py, x.len().max(dst_shape.iter().product()), |context| {
+        (Ok(x), Ok(y)) => with_context(py, x.len().max(cost).max(dst_shape.iter().product()), |context| {
             kernel(context, slice::from_ref(x), slice::from_mut(y))
         }),
         (&Err(ref error), _) | (_, &mut Err(ref error)) => Err(error.clone()).or_raise(),

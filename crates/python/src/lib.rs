@@ -25,6 +25,7 @@ mod onnx;
 mod operand;
 mod owner;
 mod packed;
+mod product;
 mod quantize;
 mod quantized;
 mod reduce;
@@ -52,6 +53,7 @@ mod native {
         linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear},
         onnx::{check_split, onnx_keywords},
         packed::Packed,
+        product::{Prepared, gather_prepared, linear, prepare, prepare_plain},
         quantize::{fake_quantize, quantize, tensor_amax_range},
         quantized::{concat_quantized, dequantize, gather},
         reduce::{reduce_max, reduce_max_abs, reduce_min, stats},

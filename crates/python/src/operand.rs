@@ -11,7 +11,7 @@ use narrowcast_foreign::{PerOperand, RawTensor};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::array::{self, AxisOrder};
 use crate::error::{OrRaise, exception};
@@ -35,7 +35,11 @@ impl<'py> Operand<'py> {
 
     /// Like `input`, but Python's own numbers and lists, which have no type, get `dtype`.
     pub fn input_or(object: &Object<'py>, dtype: DType) -> PyResult<Self> {
-        if object.is_exact_instance_of::<PyUntypedArray>() {
+        let is_untyped = object.is_exact_instance_of::<PyInt>()
+            || object.is_exact_instance_of::<PyFloat>()
+            || object.is_exact_instance_of::<PyList>()
+            || object.is_exact_instance_of::<PyTuple>();
+        if !is_untyped {
             return Self::input(object);
         }
         let name = PyString::from_bytes(object.py(), dtype.name().as_bytes())?;

@@ -33,13 +33,13 @@ impl<'py> Parts<'py> {
         Quantization { scheme, tensor_scale, global_scale }
     }
 
-    fn operands(&self) -> PyResult<[Operand<'py>; 2]> {
+    pub fn operands(&self) -> PyResult<[Operand<'py>; 2]> {
         let Self(Scheme(scheme), codes, scales, _) = self;
         Ok([Operand::input_or(codes, scheme.element)?, Operand::input_or(scales, scheme.scale_dtype)?])
     }
 }
 
-fn view<'a>(own: Quantization, xs: &[TensorView<'a>]) -> narrowcast::Result<QuantizedView<'a>> {
+pub fn view<'a>(own: Quantization, xs: &[TensorView<'a>]) -> narrowcast::Result<QuantizedView<'a>> {
     let q = QuantizedView::new(own.scheme, xs[0].try_clone()?, xs[1].try_clone()?);
     Ok(q.with_tensor_scale(own.tensor_scale).with_global_scale(own.global_scale))
 }

@@ -18,7 +18,8 @@ def test_the_dask_example():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/quantization.md", "docs/gguf.md", "docs/onnx-runtime.md"]
+    "page",
+    ["README.md", "docs/python.md", "docs/quantization.md", "docs/gguf.md", "docs/products.md", "docs/onnx-runtime.md"],
 )
 def test_the_manual(page):
     text = (ROOT / page).read_text().replace("```", "")

@@ -1,6 +1,5 @@
 //! Widens the scales of a span to f32.
 
-use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::enter;
 use narrowcast_simd::isa::{Isa, Tier};
 use narrowcast_simd::static_by_tier;
@@ -8,7 +7,7 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::product::{Format, LEAST_GROUP, LINE, Minima, PANEL, SPAN, Scales};
 use narrowcast_types::{DType, TensorScale};
 
-use crate::lanes::{AsHalves, Lanes, MOST_REGISTERS, from_bfloats, from_halves, registers, store};
+use crate::lanes::{AsHalves, Lanes, MOST_REGISTERS, each_register, from_bfloats, from_halves, store};
 
 /// The most groups in a span.
 pub const GROUPS: usize = SPAN / LEAST_GROUP;
@@ -77,7 +76,7 @@ fn reciprocal(divisor: f32) -> [f32; 2] {
     [high, (1.0 / f64::from(divisor) - f64::from(high)) as f32]
 }
 
-/// A line's worth of registers. Those past [`registers`] are not used.
+/// A line's worth of registers. Those past [`registers`](crate::lanes::registers) are not used.
 type Line<S> = [Vector<S, f32>; MOST_REGISTERS];
 
 fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, factors: &mut Factors) {
@@ -140,8 +139,7 @@ fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, factors: &mut 
 #[inline(always)]
 fn from_fn<S: Isa>(isa: S, register: impl Fn(usize) -> Vector<S, f32>) -> Line<S> {
     let mut line = [Vector::splat(isa, 0.0); _];
-    unrolled::<MOST_REGISTERS>(
-        registers::<S>(),
+    each_register::<S>(
         #[inline(always)]
         |index| line[index] = register(index),
     );
@@ -150,8 +148,7 @@ fn from_fn<S: Isa>(isa: S, register: impl Fn(usize) -> Vector<S, f32>) -> Line<S
 
 #[inline(always)]
 fn put<S: Isa>(line: Line<S>, lanes: &mut Lanes) {
-    unrolled::<MOST_REGISTERS>(
-        registers::<S>(),
+    each_register::<S>(
         #[inline(always)]
         |index| store(line[index], lanes, index),
     );

@@ -33,6 +33,16 @@ pub fn each<const ROWS: usize>(mut step: impl FnMut(usize, usize)) {
     );
 }
 
+/// Calls `step` with each register of a line. The baseline emulates too much to be worth a copy of `step` for each.
+#[inline(always)]
+pub fn each_register<S: Isa>(step: impl FnMut(usize)) {
+    if S::IS_BASELINE {
+        (0..core::hint::black_box(registers::<S>()).min(MOST_REGISTERS)).for_each(step);
+    } else {
+        unrolled::<MOST_REGISTERS>(registers::<S>(), step);
+    }
+}
+
 /// Scratch on which no register straddles two cache lines.
 #[repr(align(64))]
 pub struct Aligned<T>(pub T);

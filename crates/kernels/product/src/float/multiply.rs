@@ -9,7 +9,7 @@ use narrowcast_types::product::{LEAST_GROUP, LINE, PANEL, SPAN};
 use super::FloatSpan;
 use super::decode::{Constants, Decode, Staged};
 use crate::factors::Factors;
-use crate::lanes::{ACROSS, Aligned, Lanes, MOST_REGISTERS, each, load, registers, store};
+use crate::lanes::{ACROSS, Aligned, Lanes, MOST_REGISTERS, each, each_register, load, registers, store};
 
 /// Columns in a tile, which takes half of the first-level cache.
 pub const DEPTH: usize = 128;
@@ -42,8 +42,7 @@ impl Source<'_> {
                     4,
                     #[inline(always)]
                     |column| {
-                        unrolled::<MOST_REGISTERS>(
-                            registers::<S>(),
+                        each_register::<S>(
                             #[inline(always)]
                             |register| {
                                 let code = C::values(isa, codes, column, register, constants);

@@ -33,10 +33,11 @@ pub struct Int8Kernels {
 #[derive(Clone, Copy)]
 struct Entry {
     round: RoundKernel,
-    /// For one row at a time, from the panel.
-    one_row: Kernel,
-    /// For [`ROWS`] at a time, from bytes. The baseline has no registers to spare for that.
-    many_rows: Option<Kernel>,
+    /// For one row at a time, from the panel. The baseline saves its bytes.
+    one_row: Option<Kernel>,
+    /// For so many `rows` at a time, a power of two, from bytes.
+    many_rows: Kernel,
+    rows: usize,
     /// What the dot product adds to each weight, if they are signed bytes.
     bias: Option<u8>,
 }
@@ -73,17 +74,17 @@ impl Int8Kernels {
 
     /// Fills the outputs of `strip`. `x` has the first span of each row, then the second of each, and so on.
     pub fn multiply(&self, x: &[RoundedSpan], strip: Strip<'_>) {
-        let (Entry { one_row, many_rows, .. }, mut tile) = (self.entry, None);
-        strip.walk(x, &self.widener, |Span { len, blocks, factors, mut x, mut sums, .. }| {
-            let mut reader = AHEAD;
-            if let Some(many_rows) = many_rows.filter(|_| x.len() >= ROWS) {
-                let ((bytes, ahead), count) = (self.unpacker.run(blocks, &mut tile), x.len() / ROWS * ROWS);
-                let bytes = &bytes[..len.div_ceil(BLOCK) * BLOCK * PANEL];
-                many_rows((bytes, &self.table, factors), &x[..count], &mut sums[..count], ahead);
-                (x, sums, reader) = (&x[count..], &mut sums[count..], Reader::PLAIN);
+        let (Entry { one_row, many_rows, rows, .. }, mut tile) = (self.entry, None);
+        strip.walk(x, &self.widener, |Span { len, blocks, factors, x, sums, .. }| {
+            let count = x.len() & !(rows - 1);
+            if count > 0 {
+                let (bytes, reader) = self.unpacker.run(blocks, &mut tile);
+                let bytes = &bytes[..len.next_multiple_of(BLOCK) * PANEL];
+                many_rows((bytes, &self.table, factors), &x[..count], &mut sums[..count], reader);
             }
-            if !x.is_empty() {
-                one_row((blocks, &self.table, factors), x, sums, reader);
+            if let Some(one_row) = one_row.filter(|_| count < x.len()) {
+                let reader = if count > 0 { Reader::PLAIN } else { AHEAD };
+                one_row((blocks, &self.table, factors), &x[count..], &mut sums[count..], reader);
             }
         });
     }
@@ -91,12 +92,12 @@ impl Int8Kernels {
 
 fn entries(format: &Format, is_wide: bool) -> &'static ByDot<Entry> {
     const fn entry<D: Dot, P: Planes, H: Shape>() -> Entry {
-        Entry {
-            round: round::<D>,
-            one_row: multiply::<D, P, H, 1>,
-            many_rows: if D::Isa::IS_BASELINE { None } else { Some(multiply::<D, Bits<8>, H, ROWS>) },
-            bias: if H::IS_WIDE { Some(D::BIAS) } else { None },
+        let (round, bias) = (round::<D>, if H::IS_WIDE { Some(D::BIAS) } else { None });
+        if const { D::Isa::IS_BASELINE } {
+            return Entry { round, one_row: None, many_rows: multiply::<D, Bits<8>, H, 1>, rows: 1, bias };
         }
+        let many_rows = multiply::<D, Bits<8>, H, ROWS>;
+        Entry { round, one_row: Some(multiply::<D, P, H, 1>), many_rows, rows: ROWS, bias }
     }
     macro_rules! of {
         ($planes:ty, $shape:ty) => {

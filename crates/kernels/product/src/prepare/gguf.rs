@@ -1,11 +1,11 @@
-//! Spans from GGUF's blocks. Each piece of a block is located once, and then moved for all the rows.
+//! Spans from GGUF's blocks. Each part of a block is located once, and then moved for all the rows.
 
 use core::ops::Range;
 
 use narrowcast_types::gguf::{Field, Items, Layout, Scale};
 use narrowcast_types::product::{Format, LINE, Minima, PANEL, Scales};
 
-use super::Rows;
+use super::{Line, Rows, merge, spread};
 
 /// One block of each row.
 #[derive(Clone, Copy)]
@@ -36,20 +36,23 @@ impl Blocks<'_> {
         self.each::<2, 2>(offset, out, |lane, half| *lane = half);
     }
 
-    /// Adds to each lane of `out` the field's bits of the four items from `index` on.
-    fn add_quads(self, field: &Field, index: usize, out: &mut [u8]) {
-        const LOW_BITS: u32 = 0x0101_0101;
-        let (position, mask) = (field.position(index), LOW_BITS * ((1 << field.bits) - 1));
-        let (offset, shift) = (position / 8, position % 8);
-        let add = |lane: &mut [u8; 4], parts: u32| {
-            *lane = (u32::from_le_bytes(*lane) | (parts & mask) << field.low_bit).to_le_bytes();
-        };
-        if field.span >= 4 {
-            return self.each(offset, out, |lane, bytes| add(lane, u32::from_le_bytes(bytes) >> shift));
+    /// Adds the field's bits to codes of a byte. `words` is scratch.
+    fn add_field(self, field: &Field, codes: &mut [Line], words: &mut [Line]) {
+        let (first, mask) = (field.position(0), spread(u8::MAX >> (8 - field.bits)));
+        let start = self.start + first / 8;
+        // The lanes of a last panel's missing rows stay zero.
+        self.rows.interleave(start..start + field.count * field.bits as usize / 8, words);
+        for (quad, line) in codes.iter_mut().enumerate() {
+            let bit = field.position(4 * quad) - first;
+            let (source, shift) = (words[bit / 32], bit % 32);
+            if field.span >= 4 {
+                merge(line, source, |word| (word >> shift & mask) << field.low_bit);
+            } else {
+                // These are neighbouring bits. Four copies, seven bits apart, put each at the bottom of a byte.
+                assert!(field.bits == 1 && field.span == 1);
+                merge(line, source, |word| (((word >> shift & 15) * 0x0020_4081) & mask) << field.low_bit);
+            }
         }
-        // These are neighbouring bits of one byte. Four copies, seven bits apart, put each at the bottom of a byte.
-        assert!(field.bits == 1 && field.span == 1);
-        self.each(offset, out, |lane, [byte]| add(lane, u32::from(byte >> shift & 15) * 0x0020_4081));
     }
 
     /// Adds to each byte of `out` the number that item `index` stands for, shifted left.
@@ -70,20 +73,19 @@ impl Blocks<'_> {
 }
 
 /// Fills the header of the span that has those `columns`, and its codes as bytes. Both hold zeros before.
+/// `words` is scratch of the same size as those codes.
 pub fn fill_span(
     format: &Format,
     layout: &Layout,
     rows: Rows<'_>,
     columns: Range<usize>,
-    (header, codes): (&mut [u8], &mut [u8]),
+    (header, codes, words): (&mut [u8], &mut [u8], &mut [u8]),
 ) {
     let first = columns.start / layout.len;
     for (index, codes) in codes.chunks_exact_mut(layout.len * PANEL).enumerate() {
         let blocks = Blocks { rows, start: (first + index) * layout.bytes };
         for field in layout.codes.fields {
-            for (quad, line) in codes.chunks_exact_mut(LINE).enumerate() {
-                blocks.add_quads(field, 4 * quad, line);
-            }
+            blocks.add_field(field, codes.as_chunks_mut().0, words.as_chunks_mut().0);
         }
         move_scales(format.scales, layout, blocks, &mut header[..], index * layout.subs());
     }

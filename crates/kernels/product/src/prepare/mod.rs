@@ -3,6 +3,8 @@
 mod gguf;
 mod scaled;
 
+use core::ops::Range;
+
 use narrowcast_types::gguf::Layout;
 use narrowcast_types::product::{BLOCK, Codes, Format, LINE, Meaning, PANEL, SPAN, Tiling};
 
@@ -30,9 +32,39 @@ pub struct Rows<'a> {
     pub bytes: &'a [u8],
 }
 
+type Line = [u8; LINE];
+
+impl Rows<'_> {
+    /// Gives each line the next word of the `bytes` of every row.
+    #[inline(never)]
+    fn interleave(self, bytes: Range<usize>, lines: &mut [Line]) {
+        for (lane, row) in (0..PANEL).zip(self.bytes.chunks_exact(self.width)) {
+            let (words, rest) = row[bytes.clone()].as_chunks::<4>();
+            lines.iter_mut().zip(words).for_each(|(line, word)| line.as_chunks_mut().0[lane] = *word);
+            if !rest.is_empty() {
+                lines[words.len()][4 * lane..][..rest.len()].copy_from_slice(rest);
+            }
+        }
+    }
+}
+
+/// Adds to each word of `line` what `bits` makes of that of `source`.
+#[inline(always)]
+fn merge(line: &mut Line, source: Line, bits: impl Fn(u32) -> u32) {
+    let (words, source): ([u32; PANEL], [u32; PANEL]) = (bytemuck::cast(*line), bytemuck::cast(source));
+    for ((out, word), source) in line.as_chunks_mut().0.iter_mut().zip(words).zip(source) {
+        *out = (word | bits(source)).to_le_bytes();
+    }
+}
+
+/// A word with this in each byte.
+const fn spread(byte: u8) -> u32 {
+    u32::from_le_bytes([byte; 4])
+}
+
 /// Fills a panel, which holds zeros before.
 pub fn fill_panel(format: &Format, source: Source<'_>, rows: Rows<'_>, mut panel: &mut [u8]) {
-    let tile = &mut [0; SPAN * PANEL];
+    let [tile, words] = &mut [[0; SPAN * PANEL]; 2];
     for columns in (0..rows.columns).step_by(SPAN).map(|first| first..rows.columns.min(first + SPAN)) {
         let span =
             panel.split_off_mut(..format.span_bytes(columns.len())).expect("a panel has all its spans");
@@ -45,7 +77,7 @@ pub fn fill_panel(format: &Format, source: Source<'_>, rows: Rows<'_>, mut panel
         }
         let flip = match (source, format.codes.meaning) {
             (Source::Gguf(layout), _) => {
-                gguf::fill_span(format, layout, rows, columns, (header, codes));
+                gguf::fill_span(format, layout, rows, columns, (header, codes, words));
                 0
             }
             (Source::Elements(tiling, scales), meaning) => {
@@ -62,17 +94,13 @@ pub fn fill_panel(format: &Format, source: Source<'_>, rows: Rows<'_>, mut panel
 
 /// Fills `blocks` with the low bits of `bytes`, after it has flipped some.
 fn cut_into_planes(codes: Codes, bytes: &[u8], flip: u8, blocks: &mut [u8]) {
-    let spread = |byte: u8| u32::from_le_bytes([byte; 4]);
     for (block, bytes) in blocks.chunks_exact_mut(codes.block_bytes()).zip(bytes.chunks_exact(LINES * LINE)) {
         for width in [4, 2, 1].into_iter().filter(|width| codes.bits & width != 0) {
             let (start, mask) = (Codes::plane_start(codes.bits, width), spread((1 << width) - 1));
             for (line, bytes) in bytes.as_chunks::<LINE>().0.iter().enumerate() {
                 let (within, shift) = (line & (width - 1), line & !(width - 1));
                 let plane = &mut block.as_chunks_mut::<LINE>().0[start + within];
-                for (word, bytes) in plane.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0) {
-                    let part = (u32::from_le_bytes(*bytes) ^ spread(flip)) >> start & mask;
-                    *word = (u32::from_le_bytes(*word) | part << shift).to_le_bytes();
-                }
+                merge(plane, *bytes, |word| ((word ^ spread(flip)) >> start & mask) << shift);
             }
         }
     }

@@ -4,27 +4,28 @@ use core::ops::Range;
 
 use narrowcast_types::product::{Codes, Format, PANEL, Scales, Tiling};
 
-use super::Rows;
+use super::{Line, Rows};
 
 /// Fills `out` with some `columns` of the rows, as codes of whole bytes.
 pub fn move_codes(codes: Codes, rows: Rows<'_>, columns: Range<usize>, out: &mut [u8]) {
     let size = codes.bits.div_ceil(8);
     let bytes = columns.start * size..columns.end * size;
+    let lines = out.as_chunks_mut().0;
+    rows.interleave(bytes, lines);
+    // Words move faster than anything smaller, and whole lines can then be sorted in registers.
     match size * codes.depth() {
-        1 => interleave::<1>(rows, bytes, out),
-        2 => interleave::<2>(rows, bytes, out),
-        _ => interleave::<4>(rows, bytes, out),
+        1 => lines.iter_mut().for_each(split_words::<1>),
+        2 => lines.iter_mut().for_each(split_words::<2>),
+        _ => {}
     }
 }
 
-/// Takes `N` of the `bytes` from each row in turn.
-fn interleave<const N: usize>(rows: Rows<'_>, bytes: Range<usize>, out: &mut [u8]) {
-    let out = out.as_chunks_mut::<N>().0.as_chunks_mut::<PANEL>().0;
-    for (lane, row) in (0..PANEL).zip(rows.bytes.chunks_exact(rows.width)) {
-        let (pieces, rest) = row[bytes.clone()].as_chunks();
-        out.iter_mut().zip(pieces).for_each(|(lanes, piece)| lanes[lane] = *piece);
-        if !rest.is_empty() {
-            out[pieces.len()][lane][..rest.len()].copy_from_slice(rest);
+/// Puts the first `N` bytes of each word first, then the next `N` of each, and so on.
+fn split_words<const N: usize>(line: &mut Line) {
+    let words: [u32; PANEL] = bytemuck::cast(*line);
+    for (part, out) in line.chunks_exact_mut(N * PANEL).enumerate() {
+        for (piece, word) in out.chunks_exact_mut(N).zip(words) {
+            piece.copy_from_slice(&(word >> (8 * N * part)).to_le_bytes()[..N]);
         }
     }
 }

@@ -1,18 +1,12 @@
-"""Registers `torch.ops.narrowcast.fake_quantize` when it is imported.
-
-`narrowcast.fake_quantize` imports it when it first gets a torch tensor. Import it yourself before loading an exported
-program that holds the operator.
-"""
+"""The operator `torch.ops.narrowcast.fake_quantize`, and its derivatives."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from . import _native
-from ._native import Scheme
-
-__all__: list[str] = []
+from .. import _native
+from .._native import Scheme
 
 
 def call_operator(x: torch.Tensor, scheme: Any, changes: tuple[Any, ...], hints: tuple[Any, ...]) -> Any:
