@@ -22,6 +22,8 @@ static ggml_backend_buffer_type_t repacking(ggml_backend_dev_t cpu) {
     return ggml_backend_cpu_buffer_type();
 }
 
+static void ignore(enum ggml_log_level level, const char *text, void *data) {}
+
 void product_free(Product *product) {
     if (product->plan) ggml_backend_graph_plan_free(product->backend, product->plan);
     for (int index = 0; index < 2; index++) ggml_backend_buffer_free(product->buffers[index]);
@@ -33,6 +35,7 @@ void product_free(Product *product) {
 
 // It gives null if ggml cannot do this product in that kind of buffer.
 Product *product_new(int type, int repacks, const void *w, int rows, int columns, int copies, const float *x, int count) {
+    ggml_log_set(ignore, NULL);
     Product *product = calloc(1, sizeof *product);
     const struct ggml_init_params room = {(copies + 2) * ggml_tensor_overhead() + ggml_graph_overhead(), NULL, true};
     product->weights = ggml_init(room);

@@ -35,7 +35,8 @@ fn speeds(mut step: impl FnMut(&[u32], usize) -> Result<()>) -> Result<[f64; 2]>
 }
 
 fn candle_alone(folder: &Path) -> Result<Contender<'static>> {
-    let config = serde_json::from_slice::<LlamaConfig>(&std::fs::read(folder.join("config.json"))?)?.into_config(false);
+    let config = serde_json::from_slice::<LlamaConfig>(&std::fs::read(folder.join("config.json"))?)?
+        .into_config(false);
     let model = Llama::load(Checkpoint::open(folder)?.into_var_builder(DType::F32, &Device::Cpu), &config)?;
     let empty = Cache::new(true, DType::F32, &config, &Device::Cpu)?;
     Ok(Box::new(move || {
@@ -44,13 +45,18 @@ fn candle_alone(folder: &Path) -> Result<Contender<'static>> {
             if position == 0 {
                 cache = empty.clone();
             }
-            Ok(model.forward(&Tensor::new(ids, &Device::Cpu)?.unsqueeze(0)?, position, &mut cache).map(drop)?)
+            Ok(model
+                .forward(&Tensor::new(ids, &Device::Cpu)?.unsqueeze(0)?, position, &mut cache)
+                .map(drop)?)
         })
     }))
 }
 
 fn packed(folder: &Path, scheme: Option<&str>) -> Result<Contender<'static>> {
-    let mut model = llama::Llama::load(folder, Settings { quantize: scheme.map(str::parse).transpose()?, activations: None })?;
+    let mut model = llama::Llama::load(
+        folder,
+        Settings { quantize: scheme.map(str::parse).transpose()?, activations: None },
+    )?;
     Ok(Box::new(move || {
         speeds(|ids, position| {
             if position == 0 {
@@ -90,7 +96,8 @@ pub fn run(models: &Path, threads: usize) -> Result<()> {
     }
     println!("tokens a second, in a prompt of {PROMPT} and in decoding {NEW_TOKENS}");
     for ((name, _), found) in contenders.iter().zip(&mut found) {
-        let [prompt, decoding] = [0, 1].map(|part| found.select_nth_unstable_by(TURNS / 2, |a, b| a[part].total_cmp(&b[part])).1[part]);
+        let [prompt, decoding] = [0, 1]
+            .map(|part| found.select_nth_unstable_by(TURNS / 2, |a, b| a[part].total_cmp(&b[part])).1[part]);
         println!("  {name:44} {prompt:9.0} {decoding:6.1}");
     }
     Ok(())

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
+use candle_core::Device;
 use candle_core::quantized::{GgmlDType, QTensor};
 use candle_core::safetensors::MmapedSafetensors;
-use candle_core::Device;
 use narrowcast_candle::narrowcast::{self, TensorView};
 use narrowcast_candle::{TensorExt, to_qtensor};
 

@@ -13,16 +13,22 @@ const FROM_MEMORY: usize = 192 << 20;
 pub fn run() -> Result<()> {
     use GgmlDType::*;
     let shapes = [(4096, 4096), (14336, 4096), (4096, 14336), (1536, 576)];
-    for (dtype, (rows, columns)) in [Q4_0, Q8_0, Q4K, Q5K, Q6K].into_iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape))) {
+    for (dtype, (rows, columns)) in
+        [Q4_0, Q8_0, Q4K, Q5K, Q6K].into_iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape)))
+    {
         if columns % dtype.block_size() != 0 {
             continue;
         }
         let part = Tensor::randn(0f32, 1.0, (128, columns), &Device::Cpu)?.to_qtensor(dtype, None)?;
         let bytes = part.data()?.repeat(rows / 128);
-        let matrix = || QTensor::new(QStorage::from_data(bytes[..].into(), &Device::Cpu, dtype)?, (rows, columns));
+        let matrix =
+            || QTensor::new(QStorage::from_data(bytes[..].into(), &Device::Cpu, dtype)?, (rows, columns));
         for (count, copies) in [(1, FROM_MEMORY.div_ceil(bytes.len())), (64, 1), (512, 1)] {
-            let theirs = (0..copies).map(|_| Ok(QMatMul::from_qtensor(matrix()?)?)).collect::<Result<Vec<_>>>()?;
-            let ours = (0..copies).map(|_| Ok(Linear::from_qtensor(&matrix()?, None)?)).collect::<Result<Vec<_>>>()?;
+            let theirs =
+                (0..copies).map(|_| Ok(QMatMul::from_qtensor(matrix()?)?)).collect::<Result<Vec<_>>>()?;
+            let ours = (0..copies)
+                .map(|_| Ok(Linear::from_qtensor(&matrix()?, None)?))
+                .collect::<Result<Vec<_>>>()?;
             let x = Tensor::randn(0f32, 1.0, (count, columns), &Device::Cpu)?;
             race(
                 &format!("{count} rows times {rows} by {columns} in {dtype:?}"),

@@ -43,7 +43,7 @@ pub mod verify;
 #[cfg(feature = "quantize")]
 mod whole_tensor;
 
-pub use narrowcast_simd::driver::{Policy, Traffic, Volume, are_channels};
+pub use narrowcast_simd::driver::{Policy, Reader, Traffic, Volume, are_channels};
 pub use narrowcast_simd::isa::{LINE, float_env_is_default, with_default_float_env};
 
 pub use self::backend::Backend;

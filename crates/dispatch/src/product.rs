@@ -5,14 +5,21 @@ use alloc::vec::Vec;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use narrowcast_kernels_product::{FloatKernels, FloatSpan, Int8Kernels, RoundedSpan};
-pub use narrowcast_kernels_product::{Lanes, Strip, prepare};
+pub use narrowcast_kernels_product::{Lanes, SpanBytes, Strip, prepare};
 use narrowcast_scalar::product as scalar;
 use narrowcast_types::gguf::GgufFormat;
 use narrowcast_types::product::{Codes, Format, PANEL, SPAN, Scales, Weights};
 use narrowcast_types::{Activations, DType, Error, Storage, TensorScale};
 
-use crate::Backend;
 use crate::self_test::Trial;
+use crate::{Backend, Policy, Reader, Traffic, Volume};
+
+/// Weights are prefetched under every policy, and at any size. A model's matrices evict one another, however small each
+/// is. And a product takes so many instructions for a cache line that the CPU alone keeps too few of those in flight.
+pub fn reader_for_weights(policy: Policy) -> Reader {
+    let policy = if policy == Policy::Plain { Policy::Ahead } else { policy };
+    Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy }).reader()
+}
 
 /// The kernels for one matrix and one kind of activations.
 #[derive(Clone, Copy)]
@@ -54,10 +61,10 @@ impl Multiplier {
     }
 
     /// Puts such a span, which is padded with zeros, in that form. `out` is aligned for f32.
-    pub fn take_span(&self, x: &FloatSpan, out: &mut [u8]) {
+    pub fn take_span(&self, x: &SpanBytes, out: &mut [u8]) {
         match &self.0 {
             Kernels::Int8(kernels) => kernels.round(x, bytemuck::from_bytes_mut(out)),
-            _ => out.copy_from_slice(cast_slice(x)),
+            _ => out.copy_from_slice(x),
         }
     }
 
@@ -151,10 +158,15 @@ fn check(
             let spans = cast_slice_mut(&mut taken).chunks_exact_mut(multiplier.span_bytes());
             for (index, (span, mut x)) in spans.zip(x.iter().copied()).enumerate() {
                 x[if index < rows { SPAN } else { COLUMNS - SPAN }..].fill(0.0);
-                multiplier.take_span(&x, span);
+                multiplier.take_span(bytemuck::cast_ref(&x), span);
             }
+            let reader = reader_for_weights(Policy::Turns);
+            let scratch = &mut vec![[0.0; PANEL]; Strip::scratch_len(weights, reader)];
             let outputs = &mut vec![[0.0; PANEL]; rows];
-            multiplier.multiply(cast_slice(&taken), Strip { weights, first: 0, rows, bias: &[], outputs });
+            multiplier.multiply(
+                cast_slice(&taken),
+                Strip { weights, first: 0, rows, bias: &[], outputs, reader, scratch },
+            );
             for lanes in outputs {
                 dst.take_front(4 * weights.rows).write(0, cast_slice(&lanes[..weights.rows]));
             }

@@ -62,12 +62,15 @@ impl Workers<'_> {
         self.threads
     }
 
-    /// Cuts `0..count` into ranges that get shorter. The first are long, so there are few, and the last let a slow
+    /// Cuts `0..count` into ranges of whole units that get shorter. The first are long, so there are few, and the last let a slow
     /// thread finish with the others.
-    pub fn shrinking(self, count: usize) -> impl Iterator<Item = Range<usize>> {
+    pub fn shrinking(self, count: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
         let (mut start, shortest) = (0, count.div_ceil(8 * self.threads));
         core::iter::from_fn(move || {
-            let len = ((count - start) / (2 * self.threads)).max(shortest).min(count - start);
+            let len = ((count - start) / (2 * self.threads))
+                .max(shortest)
+                .next_multiple_of(unit)
+                .min(count - start);
             start += len;
             (len > 0).then(|| start - len..start)
         })

@@ -7,24 +7,29 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::product::{Format, LEAST_GROUP, LINE, Minima, PANEL, SPAN, Scales};
 use narrowcast_types::{DType, TensorScale};
 
-use crate::lanes::{AsHalves, Lanes, MOST_REGISTERS, each_register, from_bfloats, from_halves, store};
+use crate::lanes::{
+    Aligned, AsHalves, Lanes, MOST_REGISTERS, each_register, from_bfloats, from_halves, store,
+};
 
 /// The most groups in a span.
 pub const GROUPS: usize = SPAN / LEAST_GROUP;
 
-/// The scales and the minima of each group of a span.
-#[repr(align(64))]
-pub struct Factors {
-    pub scales: [Lanes; GROUPS],
-    pub minima: [Lanes; GROUPS],
+/// A value for each group of a span, and each row.
+pub type Groups = [Lanes; GROUPS];
+
+/// The scales and the minima of a span.
+#[derive(Clone, Copy)]
+pub struct Factors<'a> {
+    pub scales: &'a Groups,
+    pub minima: &'a Groups,
     /// A column's group is its index shifted by this.
     shift: u32,
 }
 
-impl Factors {
-    /// The minima stay 0 in a format that has none.
-    pub fn new(format: &Format) -> Self {
-        Self { scales: [[0.0; _]; _], minima: [[0.0; _]; _], shift: format.group.trailing_zeros() }
+impl Factors<'_> {
+    /// How many [`Groups`] those of a format take.
+    pub fn room(format: &Format) -> usize {
+        if format.scales.have_minima() { 2 } else { 1 }
     }
 
     /// The group of a column of the span.
@@ -41,9 +46,10 @@ pub struct Widener {
     scales: Scales,
     /// Each scale is multiplied by the sum of these two.
     factor: [f32; 2],
+    shift: u32,
 }
 
-type Kernel = fn(&Widener, &[u8], usize, &mut Factors);
+type Kernel = fn(&Widener, &[u8], usize, &mut [Groups]);
 
 impl Widener {
     /// It multiplies all scales by `unit`, a power of two.
@@ -58,14 +64,22 @@ impl Widener {
             TensorScale::Over(divisor) => reciprocal(divisor),
         };
         let kernel = *static_by_tier!(Kernel, entry::<_>()).get(tier);
-        Self { kernel, scales: format.scales, factor: [high * unit, low * unit] }
+        Self {
+            kernel,
+            scales: format.scales,
+            factor: [high * unit, low * unit],
+            shift: format.group.trailing_zeros(),
+        }
     }
 
+    /// The factors of so many groups, in their [room](Factors::room).
     #[inline(always)]
-    pub fn run(&self, header: &[u8], groups: usize, factors: &mut Factors) {
+    pub fn run<'a>(&self, header: &[u8], groups: usize, room: &'a mut [Groups]) -> Factors<'a> {
+        static ZEROS: Aligned<Groups> = Aligned([[0.0; _]; _]);
         if self.scales != Scales::None {
-            (self.kernel)(self, header, groups, factors);
+            (self.kernel)(self, header, groups, room);
         }
+        Factors { scales: &room[0], minima: room.get(1).unwrap_or(&ZEROS.0), shift: self.shift }
     }
 }
 
@@ -79,16 +93,17 @@ fn reciprocal(divisor: f32) -> [f32; 2] {
 /// A line's worth of registers. Those past [`registers`](crate::lanes::registers) are not used.
 type Line<S> = [Vector<S, f32>; MOST_REGISTERS];
 
-fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, factors: &mut Factors) {
-    let (&Widener { scales: kind, factor: [high, low], .. }, Factors { scales, minima, .. }) =
-        (widener, factors);
+fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, room: &mut [Groups]) {
+    let &Widener { scales: kind, factor: [high, low], .. } = widener;
+    let (scales, minima) = room.as_flattened_mut().split_at_mut(GROUPS);
     enter(
         #[inline(always)]
         move |isa: S| {
             // The loop over the groups is inside each arm, so that the kind is looked at once.
             macro_rules! each_group {
-                (|$own:ident, $minima:pat_param| $scales:expr) => {
-                    for (group, (scales, $minima)) in scales.iter_mut().zip(minima).take(groups).enumerate() {
+                (|$own:ident, $group:pat_param| $scales:expr) => {
+                    for (group, scales) in scales.iter_mut().take(groups).enumerate() {
+                        let $group = group;
                         let $own = &header[kind.bytes(group)..];
                         put($scales, scales);
                     }
@@ -112,8 +127,8 @@ fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, factors: &mut 
                         |index| values[index].mul_add(high, values[index] * low),
                     )
                 }),
-                Scales::WithMinima => each_group!(|own, minima| {
-                    put(halves(isa, &own[LINE / 2..]), minima);
+                Scales::WithMinima => each_group!(|own, group| {
+                    put(halves(isa, &own[LINE / 2..]), &mut minima[group]);
                     halves(isa, own)
                 }),
                 Scales::Multiplied(kind) => {
@@ -121,12 +136,12 @@ fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, factors: &mut 
                         (halves(isa, header), times(halves(isa, &header[LINE / 2..]), -1.0));
                     match kind {
                         Minima::None => each_group!(|own, _| multiplied(scale, own, 0, -1)),
-                        Minima::Bytes => each_group!(|own, minima| {
-                            put(multiplied(minimum, &own[PANEL..], 0, -1), minima);
+                        Minima::Bytes => each_group!(|own, group| {
+                            put(multiplied(minimum, &own[PANEL..], 0, -1), &mut minima[group]);
                             multiplied(scale, own, 0, -1)
                         }),
-                        Minima::Nibbles => each_group!(|own, minima| {
-                            put(multiplied(minimum, own, 4, 15), minima);
+                        Minima::Nibbles => each_group!(|own, group| {
+                            put(multiplied(minimum, own, 4, 15), &mut minima[group]);
                             multiplied(scale, own, 0, 15)
                         }),
                     }

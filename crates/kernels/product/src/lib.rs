@@ -26,4 +26,4 @@ mod spans;
 pub use self::float::{FloatKernels, FloatSpan};
 pub use self::int8::{Int8Kernels, RoundedSpan};
 pub use self::lanes::Lanes;
-pub use self::spans::Strip;
+pub use self::spans::{SpanBytes, Strip};

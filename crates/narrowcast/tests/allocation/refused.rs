@@ -199,3 +199,23 @@ fn strings() {
         });
     }
 }
+
+#[test]
+fn products() {
+    for_each_input(|context, x| {
+        let values = vec![1f32; 40 * x.shape()[x.shape().len() - 1]];
+        let matrix = TensorView::new(&values, &[40, values.len() / 40]).unwrap();
+        refuse_each(|| context.prepare_plain(&matrix));
+        for scheme in [Scheme::NVFP4, Scheme::MXFP4.axis(0)] {
+            let q = quantize(&matrix, scheme, QuantizeOptions::new()).unwrap();
+            let (q, w) = (q.view(), prepare(&q.view()).unwrap());
+            let options = LinearOptions::new().activations(w.fastest_activations());
+            refuse_each(|| context.prepare(&q));
+            refuse_each(|| context.gather_prepared(&w, &[3, 39][..].into(), DType::BF16));
+            // The reference is slow, and a few rows show all that it allocates.
+            let x = if context.is_checked() { x.slice_axis(0, 0..1).unwrap() } else { x.clone() };
+            let spec = infer::linear((x.dtype(), x.shape()), &w, None, options).unwrap();
+            refuse_each_for(DType::F16, spec.shape(), |out| context.linear_into(&x, &w, None, options, out));
+        }
+    });
+}

@@ -100,7 +100,14 @@ fn check(rng: &mut Rng, w: &Prepared, dequantize: impl Fn(DType) -> Result<Tenso
     assert_same(&product(&scalar(), 1, Float), &exact[..rows], |_| format!("{w:?} by the reference"));
     let rounded = w.takes(Int8).then(|| (Int8, product(&scalar(), 9, Int8)));
     for (activations, expected) in rounded.into_iter().chain([(Float, exact)]) {
-        for (context, count) in simd_contexts().flat_map(|context| [(context.clone(), 1), (context, 9)]) {
+        for (context, count) in simd_contexts().flat_map(|context| {
+            [
+                (context.clone().with_policy(Policy::Plain), 1),
+                (as_if_large(context.clone()), 1),
+                (as_if_large(context.clone()), 3),
+                (context, 9),
+            ]
+        }) {
             let case = |_| format!("{w:?}, {activations:?}, {count} rows, {context:?}");
             assert_same(&product(&context, count, activations), &expected[..count * rows], case);
         }
@@ -115,7 +122,7 @@ fn check_quantized(rng: &mut Rng, q: &Quantized) {
 fn every_scheme_keeps_its_values_and_gives_the_formula() {
     let rng = &mut rng(1);
     for (scheme, shape) in
-        schemes().flat_map(|scheme| [[33, 320], [67, 7], [3, 531]].map(|shape| (scheme, shape)))
+        schemes().flat_map(|scheme| [[33, 320], [163, 7], [3, 531]].map(|shape| (scheme, shape)))
     {
         let q = quantized(rng, shape, scheme);
         check_quantized(rng, &q);

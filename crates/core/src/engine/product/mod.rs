@@ -9,9 +9,9 @@ pub mod prepare;
 use core::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use narrowcast_dispatch::product::{Lanes, Multiplier, Strip};
+use narrowcast_dispatch::product::{Lanes, Multiplier, Strip, reader_for_weights};
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::{Backend, Elementwise, LINE, Traffic};
+use narrowcast_dispatch::{Backend, Elementwise, LINE, Reader, Traffic};
 use narrowcast_types::product::{PANEL, SPAN, Weights};
 use narrowcast_types::{Activations, Output, OutputRows, Run, Storage};
 
@@ -25,7 +25,7 @@ const BATCH: usize = 132;
 /// A multiple of the rows that each kernel takes at a time.
 const WHOLE_ROWS: usize = 12;
 /// The most sums of a panel and a row that one call of the kernels gives, for one row and for more.
-const STRIP: [usize; 2] = [32, 4 * BATCH];
+const STRIP: [usize; 2] = [48, 4 * BATCH];
 /// What a multiply-add costs, for `Volume::or_work`. Weights are seldom in the cache, so one row costs more than this.
 const COST: usize = 2;
 
@@ -94,12 +94,13 @@ unsafe impl Job for Linear<'_> {
         let volume = engine.volume(weights.panels.len());
         let workers =
             engine.workers(volume.or_work((weights.rows * weights.columns).saturating_mul(batch), COST));
-        let work = Work { job: self, backend: engine.backend, multiplier, to };
+        let strip = (STRIP[usize::from(batch > 1)] / batch).min(panels);
+        let reader = reader_for_weights(engine.policy);
+        let room = [strip * batch, self.bias.map_or(0, |_| strip), Strip::scratch_len(weights, reader)];
+        let work = Work { job: self, backend: engine.backend, multiplier, reader, strip, room, to };
 
         let taken_bytes = weights.columns.div_ceil(SPAN).saturating_mul(batch * multiplier.span_bytes());
-        let strip = (STRIP[usize::from(batch > 1)] / batch).min(panels);
-        // Each panel has sums for each row, and its bias.
-        let strip_bytes = strip * (batch + 1) * size_of::<Lanes>();
+        let strip_bytes = room.iter().sum::<usize>() * size_of::<Lanes>();
         let strips_bytes = strip_bytes * workers.map_or(1, |workers| workers.threads());
         allocate::with_scratch(taken_bytes.saturating_add(strips_bytes + LINE), |scratch| {
             let aligned = scratch.as_ptr().align_offset(LINE);
@@ -117,16 +118,18 @@ unsafe impl Job for Linear<'_> {
                 let width = to.bytes(weights.rows);
                 let mut out = OutputRows::dense(out.take_front(rows.len() * width), width);
                 let Some(workers) = workers else {
-                    work.multiply(taken, (0..panels, out), (strips, strip));
+                    work.multiply(taken, (0..panels, out), strips);
                     continue;
                 };
-                let pieces = workers.shrinking(panels).map(|panels| {
-                    let len = to.bytes(panels.len() * PANEL).min(out.width);
-                    (panels, out.take_columns(len))
-                });
+                let pieces = workers
+                    .shrinking(panels, if rows.len() == 1 { reader.streams() } else { 1 })
+                    .map(|panels| {
+                        let len = to.bytes(panels.len() * PANEL).min(out.width);
+                        (panels, out.take_columns(len))
+                    });
                 let taken = &*taken;
                 workers.share_among(strips.chunks_exact_mut(strip_bytes), pieces, |scratch, piece| {
-                    work.multiply(taken, piece, (scratch, strip));
+                    work.multiply(taken, piece, scratch);
                 });
             }
             Ok(())
@@ -139,29 +142,36 @@ struct Work<'a> {
     job: &'a Linear<'a>,
     backend: Backend,
     multiplier: Multiplier,
+    reader: Reader,
+    /// The most panels for one call of the kernels, and the scratch for their outputs, their bias and their factors.
+    strip: usize,
+    room: [usize; 3],
     to: Storage,
 }
 
 impl Work<'_> {
     /// Fills `out` with one span of some rows of `x`.
     fn take(&self, rows: Range<usize>, (span, out): (usize, &mut [u8])) {
-        let (columns, values) = (self.job.weights.columns, &mut [0.0; SPAN]);
+        let (Linear { x, weights: Weights { columns, .. }, .. }, values) = (self.job, &mut None);
+        let len = SPAN.min(columns - span * SPAN);
         for (row, out) in rows.zip(out.chunks_exact_mut(self.multiplier.span_bytes())) {
             let start = row * columns + span * SPAN;
-            self.job.x.widen(self.backend, start..start + SPAN.min(columns - span * SPAN), values);
-            self.multiplier.take_span(values, out);
+            let bytes = if x.dtype == DType::F32 && len == SPAN {
+                &x.bytes[SINGLE.bytes(start)..]
+            } else {
+                let values = values.get_or_insert([0.0; SPAN]);
+                x.widen(self.backend, start..start + len, values);
+                cast_slice(values)
+            };
+            self.multiplier.take_span(bytes.first_chunk().expect("it has a span"), out);
         }
     }
 
-    /// Fills `out` with the outputs of some panels, `strip` of them at a time.
-    fn multiply(
-        &self,
-        x: &[u8],
-        (panels, mut out): (Range<usize>, OutputRows<'_>),
-        (scratch, strip): (&mut [u8], usize),
-    ) {
-        let (Linear { weights, bias, .. }, rows) = (self.job, out.count);
-        let (all_bias, all_outputs) = cast_slice_mut::<_, Lanes>(scratch).split_at_mut(strip);
+    /// Fills `out` with the outputs of some panels.
+    fn multiply(&self, x: &[u8], (panels, mut out): (Range<usize>, OutputRows<'_>), scratch: &mut [u8]) {
+        let (&Self { job: Linear { weights, bias, .. }, reader, strip, room, .. }, rows) = (self, out.count);
+        let (all_outputs, rest) = cast_slice_mut::<_, Lanes>(scratch).split_at_mut(room[0]);
+        let (all_bias, scratch) = rest.split_at_mut(room[1]);
         for first in panels.clone().step_by(strip) {
             let count = strip.min(panels.end - first);
             let columns = first * PANEL..weights.rows.min((first + count) * PANEL);
@@ -170,7 +180,7 @@ impl Work<'_> {
                 all_bias
             });
             let outputs = &mut all_outputs[..count * rows];
-            self.multiplier.multiply(x, Strip { weights, first, rows, bias, outputs });
+            self.multiplier.multiply(x, Strip { weights, first, rows, bias, outputs, reader, scratch });
             // One row's outputs lie end to end. Those of more lie panel by panel.
             let run = if rows == 1 { count } else { 1 };
             for (outputs, start) in outputs.chunks(run * rows).zip(columns.clone().step_by(run * PANEL)) {

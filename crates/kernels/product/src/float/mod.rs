@@ -4,14 +4,15 @@ mod decode;
 mod irregular;
 mod multiply;
 
+use narrowcast_simd::driver::Reader;
 use narrowcast_simd::isa::{ByTier, Isa, Tier};
 use narrowcast_simd::lane::pow2;
 use narrowcast_simd::static_by_tier;
-use narrowcast_types::product::{BLOCK, Codes, Meaning, PANEL, SPAN, Weights};
+use narrowcast_types::product::{BLOCK, Codes, Meaning, SPAN, Weights};
 use narrowcast_types::{DType, FloatFormat};
 
 use self::decode::*;
-use self::multiply::{DEPTH, OneRowKernel, Source, Tile, TileKernel, ToTileKernel, one_row, tile, to_tile};
+use self::multiply::{DEPTH, Decoding, OneRowKernel, Tile, TileKernel, ToTileKernel, one_row, tile, to_tile};
 use crate::factors::Widener;
 use crate::lanes::{Aligned, AsHalves};
 use crate::planes::Unpacker;
@@ -67,38 +68,55 @@ impl FloatKernels {
     }
 
     /// Fills the outputs of `strip`. `x` has the first span of each row, then the second of each, and so on.
-    pub fn multiply(&self, x: &[FloatSpan], strip: Strip<'_>) {
-        let weights = strip.weights;
-        let (mut bytes, mut tile) = (None, None::<Tile>);
-        let column_bytes = weights.format.codes.bits.div_ceil(8) * PANEL;
-        strip.walk(x, &self.widener, |Span { corner: (row, column), len, blocks, factors, x, sums }| {
-            let (codes, reader) = self.unpacker.run(blocks, &mut bytes);
-            let source = |first: usize, len: usize| Source {
-                codes: &codes[first * column_bytes..][..len.next_multiple_of(BLOCK) * column_bytes],
-                first,
-                factors,
-                constants: self.constants,
-                reader,
-            };
+    pub fn multiply(&self, x: &[FloatSpan], mut strip: Strip<'_>) {
+        let (weights, constants, (mut bytes, mut tile)) =
+            (strip.weights, self.constants, (None, None::<Tile>));
+        let one_row = self.entry.and_then(|entry| entry.one_row).filter(|_| strip.rows == 1);
+        let is_direct = one_row.is_some() && weights.format.codes.bits >= 8;
+        strip.reader = if is_direct { strip.reader } else { Reader::AHEAD };
+        let direct = Decoding { constants, reader: strip.reader };
+        strip.walk(x, &self.widener, |spans, len, x| {
             // The padding of a last block must not be multiplied: under an infinite scale it would give NaN.
-            let one_row = self.entry.and_then(|entry| entry.one_row).filter(|_| len.is_multiple_of(BLOCK));
-            if let (Some(one_row), [x]) = (one_row, x) {
-                return one_row(&source(0, len), x, &mut sums[0]);
+            let one_row = one_row.filter(|_| len.is_multiple_of(BLOCK));
+            if let Some(one_row) = one_row.filter(|_| is_direct) {
+                return one_row(spans, direct, &x[0][..len]);
             }
-            let tile = tile.get_or_insert_with(Aligned::zeroed);
-            for (first, len) in (0..len).step_by(DEPTH).map(|first| (first, DEPTH.min(len - first))) {
-                match self.entry {
-                    Some(entry) => (entry.to_tile)(&source(first, len), tile),
-                    None => irregular::decode(
+            for span in spans {
+                let (blocks, reader) = self.unpacker.run(span.blocks, &mut bytes);
+                let (span, decoding) =
+                    (Span { blocks, sums: span.sums, ..*span }, Decoding { constants, reader });
+                match one_row {
+                    Some(one_row) => one_row(&mut [span], decoding, &x[0][..len]),
+                    None => self.through_tile(
                         weights,
-                        (row, column + first),
-                        source(first, len).codes,
-                        &mut tile.0[..len],
+                        (span, len),
+                        decoding,
+                        x,
+                        tile.get_or_insert_with(Aligned::zeroed),
                     ),
                 }
-                (self.tile)(&tile.0[..len], first, x, sums);
             }
         });
+    }
+
+    /// For a span of so many columns, whose codes are whole bytes.
+    fn through_tile(
+        &self,
+        weights: &Weights<'_>,
+        (span, len): (Span<'_>, usize),
+        decoding: Decoding,
+        x: &[FloatSpan],
+        Aligned(tile): &mut Tile,
+    ) {
+        for (first, len) in (0..len).step_by(DEPTH).map(|first| (first, DEPTH.min(len - first))) {
+            match self.entry {
+                Some(entry) => {
+                    (entry.to_tile)(&span, decoding, first, &mut tile[..len.next_multiple_of(BLOCK)])
+                }
+                None => irregular::decode(weights, &span, first, &mut tile[..len]),
+            }
+            (self.tile)(&tile[..len], first, x, span.sums);
+        }
     }
 }
 

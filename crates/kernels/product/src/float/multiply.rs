@@ -10,52 +10,52 @@ use super::FloatSpan;
 use super::decode::{Constants, Decode, Staged};
 use crate::factors::Factors;
 use crate::lanes::{ACROSS, Aligned, Lanes, MOST_REGISTERS, each, each_register, load, registers, store};
+use crate::spans::Span;
 
 /// Columns in a tile, which takes half of the first-level cache.
 pub const DEPTH: usize = 128;
 
 pub type Tile = Aligned<[Lanes; DEPTH]>;
 
-/// Whole blocks of a span, as codes of whole bytes.
-pub struct Source<'a> {
-    pub codes: &'a [u8],
-    /// Their first column in the span.
-    pub first: usize,
-    pub factors: &'a Factors,
+/// What a kernel needs beside its spans, whose blocks are codes of whole bytes.
+#[derive(Clone, Copy)]
+pub struct Decoding {
     pub constants: Constants,
     pub reader: Reader,
 }
 
-impl Source<'_> {
-    /// Gives `take` each register of weights, with its column from the first and its place in that, column by column.
+impl Decoding {
+    /// Gives `take` each register of the weights in [`LEAST_GROUP`] columns from `start` on, column by column, with its
+    /// column among those and its place in that.
     #[inline(always)]
-    fn decode<S: Isa, C: Decode>(&self, isa: S, mut take: impl FnMut(usize, usize, Vector<S, f32>)) {
-        let Self { codes, first, factors, constants, reader } = *self;
-        let staged = &mut Staged::zeroed();
-        let groups = codes.chunks_exact(LEAST_GROUP * PANEL * C::BYTES);
-        for (start, codes) in (0..SPAN / LEAST_GROUP).map(|index| index * LEAST_GROUP).zip(groups) {
-            let group = factors.group_of(first + start);
-            reader.fetch(codes.as_ptr(), codes.len());
-            let codes = C::stage(isa, codes, staged, constants);
-            for (line, codes) in codes.chunks_exact(LINE * C::STAGED_BYTES).enumerate() {
-                unrolled::<4>(
-                    4,
-                    #[inline(always)]
-                    |column| {
-                        each_register::<S>(
-                            #[inline(always)]
-                            |register| {
-                                let code = C::values(isa, codes, column, register, constants);
-                                take(
-                                    start + 4 * line + column,
-                                    register,
-                                    scaled::<S, C>(code, factors, group, register),
-                                );
-                            },
-                        );
-                    },
-                );
-            }
+    fn run<S: Isa, C: Decode>(
+        self,
+        isa: S,
+        (span, start): (&Span<'_>, usize),
+        staged: &mut Staged,
+        mut take: impl FnMut(usize, usize, Vector<S, f32>),
+    ) {
+        let (Self { constants, reader }, factors) = (self, &span.factors);
+        let (codes, group) = (
+            &span.blocks[start * PANEL * C::BYTES..][..LEAST_GROUP * PANEL * C::BYTES],
+            factors.group_of(start),
+        );
+        reader.fetch(codes.as_ptr(), codes.len());
+        let lines = C::stage(isa, codes, staged, constants).chunks_exact(LINE * C::STAGED_BYTES);
+        for (line, codes) in (0..LEAST_GROUP / 4).zip(lines) {
+            unrolled::<4>(
+                4,
+                #[inline(always)]
+                |column| {
+                    each_register::<S>(
+                        #[inline(always)]
+                        |register| {
+                            let code = C::values(isa, codes, column, register, constants);
+                            take(4 * line + column, register, scaled::<S, C>(code, factors, group, register));
+                        },
+                    );
+                },
+            );
         }
     }
 }
@@ -63,7 +63,7 @@ impl Source<'_> {
 #[inline(always)]
 fn scaled<S: Isa, C: Decode>(
     code: Vector<S, f32>,
-    factors: &Factors,
+    factors: &Factors<'_>,
     group: usize,
     register: usize,
 ) -> Vector<S, f32> {
@@ -78,39 +78,57 @@ fn scaled<S: Isa, C: Decode>(
     }
 }
 
-pub type OneRowKernel = fn(&Source<'_>, &FloatSpan, &mut Lanes);
+/// Adds to the sums of one row of activations, which has whole blocks. The spans take turns, a few columns at a time.
+pub type OneRowKernel = fn(&mut [Span<'_>], Decoding, &[f32]);
 
-pub fn one_row<S: Isa, C: Decode>(source: &Source<'_>, x: &FloatSpan, sums: &mut Lanes) {
+pub fn one_row<S: Isa, C: Decode>(spans: &mut [Span<'_>], decoding: Decoding, x: &[f32]) {
     enter(
         #[inline(always)]
         move |isa: S| {
-            let mut running = [Vector::splat(isa, 0.0); MOST_REGISTERS];
-            for (register, running) in running[..registers::<S>()].iter_mut().enumerate() {
-                *running = load(isa, sums, register);
-            }
-            source.decode::<S, C>(
-                isa,
-                #[inline(always)]
-                |column, register, weights| running[register] = weights.mul_add(x[column], running[register]),
-            );
-            for (register, &running) in running[..registers::<S>()].iter().enumerate() {
-                store(running, sums, register);
+            let (staged, mut running) = (&mut Staged::zeroed(), [Vector::splat(isa, 0.0); MOST_REGISTERS]);
+            for (index, x) in x.as_chunks::<LEAST_GROUP>().0.iter().enumerate() {
+                for span in &mut *spans {
+                    each_register::<S>(
+                        #[inline(always)]
+                        |register| running[register] = load(isa, &span.sums[0], register),
+                    );
+                    decoding.run::<S, C>(
+                        isa,
+                        (span, index * LEAST_GROUP),
+                        staged,
+                        #[inline(always)]
+                        |column, register, weights| {
+                            running[register] = weights.mul_add(x[column], running[register])
+                        },
+                    );
+                    let sums = &mut span.sums[0];
+                    each_register::<S>(
+                        #[inline(always)]
+                        |register| store(running[register], sums, register),
+                    );
+                }
             }
         },
     );
 }
 
-pub type ToTileKernel = fn(&Source<'_>, &mut Tile);
+/// Fills some columns of a tile with those of a span from the given one on. Both are multiples of [`LEAST_GROUP`].
+pub type ToTileKernel = fn(&Span<'_>, Decoding, usize, &mut [Lanes]);
 
-pub fn to_tile<S: Isa, C: Decode>(source: &Source<'_>, tile: &mut Tile) {
+pub fn to_tile<S: Isa, C: Decode>(span: &Span<'_>, decoding: Decoding, first: usize, tile: &mut [Lanes]) {
     enter(
         #[inline(always)]
         move |isa: S| {
-            source.decode::<S, C>(
-                isa,
-                #[inline(always)]
-                |column, register, weights| store(weights, &mut tile.0[column % DEPTH], register),
-            );
+            let staged = &mut Staged::zeroed();
+            for (index, columns) in tile.as_chunks_mut::<LEAST_GROUP>().0.iter_mut().enumerate() {
+                decoding.run::<S, C>(
+                    isa,
+                    (span, first + index * LEAST_GROUP),
+                    staged,
+                    #[inline(always)]
+                    |column, register, weights| store(weights, &mut columns[column], register),
+                );
+            }
         },
     );
 }

@@ -7,7 +7,7 @@ mod shapes;
 use narrowcast_simd::driver::Reader;
 use narrowcast_simd::isa::{ByDot, Dot, Isa, Tier};
 use narrowcast_simd::static_by_dot;
-use narrowcast_types::product::{BLOCK, Format, Meaning, PANEL, SPAN};
+use narrowcast_types::product::{BLOCK, Format, Meaning};
 
 use self::multiply::{Kernel, multiply};
 pub use self::round::RoundedSpan;
@@ -15,7 +15,7 @@ use self::round::{RoundKernel, Sums, round};
 use self::shapes::*;
 use crate::factors::Widener;
 use crate::planes::{Bits, Lookup, Planes, Unpacker};
-use crate::spans::{AHEAD, Span, Strip};
+use crate::spans::{Span, SpanBytes, Strip};
 
 /// Rows of activations that share each load of weights. Their sums take half of AVX2's registers.
 const ROWS: usize = 4;
@@ -68,23 +68,31 @@ impl Int8Kernels {
     }
 
     /// Rounds a span of activations.
-    pub fn round(&self, x: &[f32; SPAN], rounded: &mut RoundedSpan) {
+    pub fn round(&self, x: &SpanBytes, rounded: &mut RoundedSpan) {
         (self.entry.round)(x, self.sums, rounded);
     }
 
     /// Fills the outputs of `strip`. `x` has the first span of each row, then the second of each, and so on.
-    pub fn multiply(&self, x: &[RoundedSpan], strip: Strip<'_>) {
+    pub fn multiply(&self, x: &[RoundedSpan], mut strip: Strip<'_>) {
         let (Entry { one_row, many_rows, rows, .. }, mut tile) = (self.entry, None);
-        strip.walk(x, &self.widener, |Span { len, blocks, factors, x, sums, .. }| {
-            let count = x.len() & !(rows - 1);
-            if count > 0 {
-                let (bytes, reader) = self.unpacker.run(blocks, &mut tile);
-                let bytes = &bytes[..len.next_multiple_of(BLOCK) * PANEL];
-                many_rows((bytes, &self.table, factors), &x[..count], &mut sums[..count], reader);
+        // So many rows go through a tile, one panel at a time.
+        let count = strip.rows & !(rows - 1);
+        strip.reader = if count > 0 { Reader::AHEAD } else { strip.reader };
+        let reader = if count > 0 { Reader::PLAIN } else { strip.reader };
+        strip.walk(x, &self.widener, |spans, len, x| {
+            if let (1.., [span]) = (count, &mut *spans) {
+                let (bytes, reader) = self.unpacker.run(span.blocks, &mut tile);
+                let sums = span.sums.split_off_mut(..count).expect("each row has its sums");
+                many_rows(
+                    &mut [Span { blocks: bytes, sums, ..*span }],
+                    len,
+                    &self.table,
+                    &x[..count],
+                    reader,
+                );
             }
             if let Some(one_row) = one_row.filter(|_| count < x.len()) {
-                let reader = if count > 0 { Reader::PLAIN } else { AHEAD };
-                one_row((blocks, &self.table, factors), &x[count..], &mut sums[count..], reader);
+                one_row(spans, len, &self.table, &x[count..], reader);
             }
         });
     }

@@ -11,36 +11,35 @@ use super::shapes::Shape;
 use crate::factors::Factors;
 use crate::lanes::{ACROSS, Lanes, each, load, registers, store};
 use crate::planes::{LINES, Planes};
+use crate::spans::Span;
 
-/// The blocks of a span, the table of their codes, and their factors.
-type Weights<'a> = (&'a [u8], &'a [u8; 16], &'a Factors);
-
-/// Adds to the sums of each row of activations.
-pub type Kernel = fn(Weights<'_>, &[RoundedSpan], &mut [Lanes], Reader);
+/// Adds to the sums of each row of activations, for spans of so many columns whose codes have this table. The spans take
+/// turns, a block at a time.
+pub type Kernel = fn(&mut [Span<'_>], usize, &[u8; 16], &[RoundedSpan], Reader);
 
 /// The rows of `x` are a multiple of `ROWS`.
 pub fn multiply<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
-    (blocks, table, factors): Weights<'_>,
+    spans: &mut [Span<'_>],
+    len: usize,
+    table: &[u8; 16],
     x: &[RoundedSpan],
-    sums: &mut [Lanes],
     mut reader: Reader,
 ) {
     enter_dot(
         #[inline(always)]
         move |dot: D| {
-            let table = dot.isa().splat_16(table);
-            for (x, sums) in x.as_chunks::<ROWS>().0.iter().zip(sums.as_chunks_mut::<ROWS>().0) {
-                for (index, block) in (0..SPAN / BLOCK).zip(blocks.chunks_exact(P::BITS * LINE)) {
-                    reader.fetch(block.as_ptr(), block.len());
-                    for first in (0..registers::<D::Isa>() / ACROSS).map(|pair| pair * ACROSS) {
-                        unrolled::<2>(
-                            BLOCK / H::GROUP,
-                            #[inline(always)]
-                            |part| {
-                                let place = Place { block: index, part, first };
-                                let products = sum_group::<D, P, H, ROWS>(dot, (block, table), x, place);
-                                add_group::<D::Isa, H, ROWS>(products, factors, x, place, sums);
-                            },
+            let (table, blocks) = (dot.isa().splat_16(table), len.div_ceil(BLOCK).min(SPAN / BLOCK));
+            for (rows, x) in x.as_chunks::<ROWS>().0.iter().enumerate() {
+                for index in 0..blocks {
+                    for Span { blocks, factors, sums, .. } in &mut *spans {
+                        let block = &blocks[index * P::BITS * LINE..][..P::BITS * LINE];
+                        reader.fetch(block.as_ptr(), block.len());
+                        multiply_block::<D, P, H, ROWS>(
+                            dot,
+                            (block, table, factors),
+                            index,
+                            x,
+                            &mut sums.as_chunks_mut().0[rows],
                         );
                     }
                 }
@@ -48,6 +47,27 @@ pub fn multiply<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
             }
         },
     );
+}
+
+#[inline(always)]
+fn multiply_block<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
+    dot: D,
+    (codes, table, factors): (&[u8], <D::Isa as Isa>::Reg, &Factors<'_>),
+    block: usize,
+    x: &[RoundedSpan; ROWS],
+    sums: &mut [Lanes; ROWS],
+) {
+    for first in (0..registers::<D::Isa>() / ACROSS).map(|pair| pair * ACROSS) {
+        unrolled::<2>(
+            BLOCK / H::GROUP,
+            #[inline(always)]
+            |part| {
+                let place = Place { block, part, first };
+                let products = sum_group::<D, P, H, ROWS>(dot, (codes, table), x, place);
+                add_group::<D::Isa, H, ROWS>(products, factors, x, place, sums);
+            },
+        );
+    }
 }
 
 /// A group, as a part of a block of the span, and the first of the registers across it.
@@ -121,7 +141,7 @@ fn sum_group<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
 #[inline(always)]
 fn add_group<S: Isa, H: Shape, const ROWS: usize>(
     products: Products<S, ROWS>,
-    factors: &Factors,
+    factors: &Factors<'_>,
     x: &[RoundedSpan; ROWS],
     place: Place,
     sums: &mut [Lanes; ROWS],

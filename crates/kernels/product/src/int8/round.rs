@@ -8,6 +8,7 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::product::{BLOCK, SPAN};
 
 use crate::factors::GROUPS;
+use crate::spans::SpanBytes;
 
 const BLOCKS: usize = SPAN / BLOCK;
 
@@ -32,16 +33,16 @@ pub struct Sums {
     pub offset: Option<u8>,
 }
 
-pub type RoundKernel = fn(&[f32; SPAN], Sums, &mut RoundedSpan);
+pub type RoundKernel = fn(&SpanBytes, Sums, &mut RoundedSpan);
 
 /// Room for a register from each block.
 type Lanes = [u8; BLOCKS * MAX_BYTES];
 
-pub fn round<D: Dot>(x: &[f32; SPAN], Sums { group, offset }: Sums, rounded: &mut RoundedSpan) {
+pub fn round<D: Dot>(x: &SpanBytes, Sums { group, offset }: Sums, rounded: &mut RoundedSpan) {
     enter_dot(
         #[inline(always)]
         move |dot: D| {
-            let (isa, x, lanes) = (dot.isa(), bytemuck::bytes_of(x), &mut [0; _]);
+            let (isa, x, lanes) = (dot.isa(), &x[..], &mut [0; _]);
             rounded.steps = steps(isa, x, lanes);
             let (codes, width) = (bytemuck::bytes_of_mut(&mut rounded.quads), D::Isa::BYTES);
             for first in (0..SPAN).step_by(width) {
