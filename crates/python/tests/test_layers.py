@@ -40,6 +40,14 @@ def test_gradients_reach_the_input_and_the_bias(compiles):
     torch.testing.assert_close(layer.bias.grad, gradient.sum((0, 1)))
 
 
+def test_a_backward_pass_outlives_its_layer():
+    (layer, weight), x = make(), torch.randn(3, 64, requires_grad=True)
+    y = layer(x)
+    del layer
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, weight.sum(0).expand(3, 64))
+
+
 def test_no_transform_loses_its_derivative():
     layer, weight = make(activations="float")
     layer.requires_grad_(False)

@@ -5,7 +5,7 @@ A graph can hold only tensors and numbers, so the weights travel as a *handle*: 
 
 import secrets
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import torch
 
@@ -20,8 +20,10 @@ _by_number: WeakValueDictionary[int, Prepared] = WeakValueDictionary()
 def handle_for(w: Prepared) -> torch.Tensor:
     """The number is random, so that a graph from another process finds no weights, and never the wrong ones."""
     number = secrets.randbits(63)
-    _by_number[number] = w
-    return torch.tensor(number, device="cpu")
+    _by_number[number], handle = w, torch.tensor(number, device="cpu")
+    # This holds the weights as long as the handle lives, which in a backward pass may be longer than their layer.
+    finalize(handle, id, w)
+    return handle
 
 
 def _find(handle: torch.Tensor) -> Prepared:
