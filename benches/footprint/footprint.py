@@ -31,12 +31,13 @@ PROGRAMS = {
     "stats": (1_350_000, "cast stats"),
     "stochastic": (650_000, "cast stochastic"),
     "gguf": (1_200_000, "cast gguf stats"),
+    "pack": (500_000, "pack"),
     "product": (950_000, "cast product"),
     "quantize": (2_150_000, "cast gguf reduce scaled split stats"),
 }
 BUDGETS = {program: budget for program, (budget, _) in PROGRAMS.items()}
 # The programs that the last release can build too.
-PORTABLE = [program for program in PROGRAMS if program not in ("product", "quantize")]
+PORTABLE = [program for program in PROGRAMS if program not in ("pack", "product", "quantize")]
 MANIFEST = """
 [package]
 name = "footprint"

@@ -14,7 +14,7 @@ pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
         let bytes = [values[0], values[1] / format.block_len() * format.block_bytes()];
         let name = |family| format!("{size}/{family}/{format}");
         // A search is as fast from memory as from the cache.
-        if size == "cache" || format.name().ends_with(['0', '1', '4']) {
+        if format.can_quantize() && (size == "cache" || format.name().ends_with(['0', '1', '3', '4'])) {
             Case::new(name("quantize_gguf"), BF16, &values, U8, &[&bytes]).bench(
                 criterion,
                 None,
@@ -24,7 +24,7 @@ pub fn bench(criterion: &mut Criterion, size: &str, count: usize) {
         // Random bytes would hold scales that are NaN, so the blocks of one row of a wave take their place.
         let blocks = LazyCell::new(|| {
             let row: Vec<f32> = (0..values[1]).map(|index| (index as f32).sin()).collect();
-            narrowcast::quantize_gguf(&row[..].into(), format, None).unwrap().as_bytes().repeat(values[0])
+            crate::weights::blocks(&row, format).repeat(values[0])
         });
         Case::new(name("dequantize_gguf"), U8, &bytes, F32, &[&values]).bench(
             criterion,

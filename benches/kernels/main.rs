@@ -6,6 +6,7 @@ mod buffer;
 mod case;
 mod gguf;
 mod inference;
+mod packing;
 mod peers;
 mod product;
 mod quantization;
@@ -55,6 +56,7 @@ fn main() {
         inference::bench(&mut criterion, size, count);
         quantization::bench(&mut criterion, size, count);
         gguf::bench(&mut criterion, size, count);
+        packing::bench(&mut criterion, size, count);
     }
     product::bench(&mut criterion);
     small_calls::bench(&mut criterion);

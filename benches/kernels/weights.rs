@@ -67,3 +67,17 @@ impl Weights {
         .unwrap()
     }
 }
+
+/// `values` in a GGUF format. For one that can only be read, these are as many random blocks of modest values.
+pub fn blocks(values: &[f32], format: GgufFormat) -> Vec<u8> {
+    if format.can_quantize() {
+        return quantize_gguf(&values.into(), format, None).unwrap().into_bytes();
+    }
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(7);
+    let is_modest = |block: &Vec<u8>| {
+        let values = dequantize_gguf(&block[..].into(), format, DType::F32).unwrap();
+        values.as_slice::<f32>().unwrap().iter().all(|value| value.abs() < 1e4)
+    };
+    let random = std::iter::repeat_with(|| Vec::from_iter((0..format.block_bytes()).map(|_| rng.random())));
+    random.filter(is_modest).take(values.len() / format.block_len()).flatten().collect()
+}

@@ -7,6 +7,7 @@ use rand::{RngExt, SeedableRng};
 /// The inputs, which lie end to end in one buffer, and the outputs, which do so in another.
 pub type Tensors = [Vec<TensorSpec>; 2];
 type Operator = dyn Fn(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> Result<()>;
+type Encode = dyn Fn(&[f32]) -> Vec<u8>;
 
 pub struct Case {
     pub family: &'static str,
@@ -14,8 +15,8 @@ pub struct Case {
     /// The tensors for a number of rows.
     pub tensors: Box<dyn Fn(usize) -> Tensors>,
     pub operator: Box<Operator>,
-    /// The input is blocks of this format, and not any bytes.
-    pub format: Option<GgufFormat>,
+    /// Makes the input's bytes from values, where a cast would not do.
+    pub encode: Option<Box<Encode>>,
     /// A scale for the whole tensor takes a read of its own.
     pub reads_twice: bool,
 }
@@ -32,7 +33,11 @@ impl Case {
         operator: impl Fn(&Context, &[TensorView<'_>], &mut [TensorViewMut<'_>]) -> Result<()> + 'static,
     ) -> Self {
         let (tensors, operator) = (Box::new(tensors), Box::new(operator));
-        Self { family, name, tensors, operator, format: None, reads_twice: false }
+        Self { family, name, tensors, operator, encode: None, reads_twice: false }
+    }
+
+    pub fn encoded_by(self, encode: impl Fn(&[f32]) -> Vec<u8> + 'static) -> Self {
+        Self { encode: Some(Box::new(encode)), ..self }
     }
 
     /// The smallest tensors that together take `bytes` or more, in whole tiles of any scheme.
@@ -53,13 +58,12 @@ impl Case {
                 _ => rng.random_range(0.5..8.0),
             };
             let values: Vec<f32> = (0..1 << 20).map(|_| value()).collect();
-            let stretch = match self.format {
-                Some(format) => quantize_gguf(&values[..].into(), format, None),
-                None => cast(&values[..].into(), spec.dtype(), CastOptions::new()),
-            }
-            .unwrap();
-            for part in src.split_off_mut(..spec.byte_len()).unwrap().chunks_mut(stretch.as_bytes().len()) {
-                part.copy_from_slice(&stretch.as_bytes()[..part.len()]);
+            let stretch = match &self.encode {
+                Some(encode) => encode(&values),
+                None => cast(&values[..].into(), spec.dtype(), CastOptions::new()).unwrap().into_bytes(),
+            };
+            for part in src.split_off_mut(..spec.byte_len()).unwrap().chunks_mut(stretch.len()) {
+                part.copy_from_slice(&stretch[..part.len()]);
             }
         }
     }

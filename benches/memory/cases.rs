@@ -4,7 +4,7 @@ use narrowcast::DType::*;
 use narrowcast::*;
 
 use crate::case::{Case, Tensors};
-use crate::weights::SCHEMES;
+use crate::weights::{self, SCHEMES};
 
 const ROW: usize = 4096;
 
@@ -20,7 +20,7 @@ fn matrices<const N: usize>(
 }
 
 pub fn all() -> impl Iterator<Item = Case> {
-    reductions().chain(casts()).chain(searches()).chain(schemes()).chain(gguf())
+    reductions().chain(casts()).chain(searches()).chain(schemes()).chain(gguf()).chain(packing())
 }
 
 fn reductions() -> impl Iterator<Item = Case> {
@@ -106,12 +106,50 @@ fn gguf() -> impl Iterator<Item = Case> {
             on.quantize_gguf_into(&x[0], format, None, &mut outs[0])
         })
     });
-    quantize.chain(formats.map(move |format| {
-        let tensors = matrices(blocks(format), [(BF16, ROW)]);
-        let case =
-            Case::new("dequantize_gguf", format!("{format} to bfloat16"), tensors, move |on, x, outs| {
-                on.dequantize_gguf_into(&x[0], format, &mut outs[0])
-            });
-        Case { format: Some(format), ..case }
+    let dequantize = move |family, format, to| {
+        let tensors = matrices(blocks(format), [(to, ROW)]);
+        Case::new(family, format!("{format} to {to}"), tensors, move |on, x, outs| {
+            on.dequantize_gguf_into(&x[0], format, &mut outs[0])
+        })
+        .encoded_by(move |values| weights::blocks(values, format))
+    };
+    quantize
+        .chain(formats.map(move |format| dequantize("dequantize_gguf", format, BF16)))
+        .chain(GgufFormat::all().map(move |format| dequantize("DequantizePacked", format, F32)))
+}
+
+fn packing() -> impl Iterator<Item = Case> {
+    let new = PackOptions::new();
+    let rows = (1..=8).map(move |bits| (format!("{bits} bits"), new.bits(Some(bits)), 1 << bits));
+    let columns = [3, 4].map(|bits| {
+        (format!("{bits} bits, columns of words"), new.bits(Some(bits)).axis(0).output_type(U32), 1 << bits)
+    });
+    let trits = ("five trits".into(), new.radix(Some(3)).group_size(Some(5)), 3);
+    let forms = rows.chain(columns).chain([trits]);
+    let tensors = |options, rows| -> Tensors {
+        [TensorSpec::new(U8, &[rows, ROW]), infer::pack_codes(U8, &[rows, ROW], options)]
+            .map(|spec| vec![spec.unwrap()])
+    };
+    let below = |limit: u32| {
+        move |values: &[f32]| Vec::from_iter(values.iter().map(|x| (x.to_bits() / 256 % limit) as u8))
+    };
+    let pack = forms.clone().map(move |(name, options, limit)| {
+        Case::new(
+            "Pack",
+            name,
+            move |rows| tensors(options, rows),
+            move |on, x, outs| on.pack_codes_into(&x[0], options, &mut outs[0]),
+        )
+        .encoded_by(below(limit))
+    });
+    pack.chain(forms.map(move |(name, options, _)| {
+        let tensors = move |rows| {
+            let [codes, words] = tensors(options, rows);
+            [words, codes]
+        };
+        Case::new("Unpack", name, tensors, move |on, x, outs| {
+            on.unpack_codes_into(&x[0], options, &mut outs[0])
+        })
+        .encoded_by(below(3u32.pow(5)))
     }))
 }

@@ -1,7 +1,7 @@
 """ggml's own quantizers, through ctypes.
 
-`LLAMA_CPP` names the folder that llama.cpp is installed in. ggml builds its quantizers for any x86-64, so for a second
-build that uses all of this CPU, `GGML_SOURCE` may name the folder `ggml` of llama.cpp's source.
+`GGML_BUILD` names the folder with the libraries that CMake built. It builds the quantizers for any x86-64, so a second
+build that uses all of this CPU is made from `GGML_SOURCE`, which is the folder `ggml` of llama.cpp's source.
 """
 
 import ctypes
@@ -14,12 +14,13 @@ from typing import Any
 
 import gguf
 import numpy as np
-from gguf.quants import quant_shape_from_byte_shape, quant_shape_to_byte_shape
+
+import narrowcast as nc
 
 
 @cache
 def library(native: bool) -> ctypes.CDLL:
-    installed = ctypes.CDLL(Path(os.environ["LLAMA_CPP"], "lib/libggml-base.so"), ctypes.RTLD_GLOBAL)
+    installed = ctypes.CDLL(Path(os.environ["GGML_BUILD"], "libggml-base.so"), ctypes.RTLD_GLOBAL)
     if not native:
         return installed
     source = Path(os.environ["GGML_SOURCE"])
@@ -43,6 +44,13 @@ def _function(prefix: str, name: str, native: bool) -> Any:
     return library(native)[prefix + name.lower().replace("_k", "_K")]
 
 
+@cache
+def _prepare(name: str) -> None:
+    """Builds the tables that the search of a codebook needs. Only then does ggml's number for a type matter."""
+    if name.startswith("IQ"):
+        library(False).ggml_quantize_init(int(gguf.GGMLQuantizationType[name]))
+
+
 def _address(array: np.ndarray | None) -> ctypes.c_void_p:
     assert array is None or array.flags.c_contiguous
     return ctypes.c_void_p(None if array is None else array.ctypes.data)
@@ -52,18 +60,23 @@ def quantize(
     x: np.ndarray, name: str, importance: np.ndarray | None = None, out: np.ndarray | None = None, native: bool = False
 ) -> np.ndarray:
     """`x` is a matrix of float32."""
-    kind = gguf.GGMLQuantizationType[name]
-    out = np.empty(quant_shape_to_byte_shape(x.shape, kind), np.uint8) if out is None else out
-    rest = *map(ctypes.c_int64, x.shape), _address(importance)
-    if native:
-        _function("quantize_", name, native)(_address(x), _address(out), *rest)
+    block = nc.gguf.FORMATS[name]
+    out = np.empty((len(x), x.shape[1] // block.elements * block.bytes), np.uint8) if out is None else out
+    # These are for activations, and have no quantizer for whole matrices.
+    if name in ("Q8_1", "Q8_K"):
+        _function("quantize_row_", f"{name}_ref", native)(_address(x), _address(out), ctypes.c_int64(x.size))
     else:
-        library(native).ggml_quantize_chunk(int(kind), _address(x), _address(out), ctypes.c_int64(0), *rest)
+        _prepare(name)
+        rest = *map(ctypes.c_int64, x.shape), _address(importance)
+        _function("quantize_", name, native)(_address(x), _address(out), *rest)
     return out
 
 
 def dequantize(data: np.ndarray, name: str, out: np.ndarray | None = None, native: bool = False) -> np.ndarray:
-    kind = gguf.GGMLQuantizationType[name]
-    out = np.empty(quant_shape_from_byte_shape(data.shape, kind), np.float32) if out is None else out
+    block = nc.gguf.FORMATS[name]
+    out = np.empty((len(data), data.shape[1] // block.bytes * block.elements), np.float32) if out is None else out
+    # ggml never reads Q8_1 but in a product. Without its sum, it is Q8_0.
+    if name == "Q8_1":
+        data, name = np.ascontiguousarray(np.delete(data.reshape(-1, block.bytes), [2, 3], 1)), "Q8_0"
     _function("dequantize_row_", name, native)(_address(data), _address(out), ctypes.c_int64(out.size))
     return out

@@ -4,7 +4,6 @@ ggml takes and gives only f32, so quantizing bf16 has no peer. Its build for thi
 additions, which changes its bytes, so its results are not compared.
 """
 
-import os
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -18,6 +17,15 @@ import narrowcast as nc
 ROW = 4096
 # The searches are limited by arithmetic, and ggml would take minutes over more elements than this.
 SEARCHED_ELEMENTS = 1 << 19
+READ_ONLY = [name for name in nc.gguf.FORMATS if name[:3] in ("IQ1", "IQ2", "IQ3")]
+
+
+def blocks(rows: np.ndarray, name: str) -> np.ndarray:
+    """A format that can only be read gets random blocks of finite values."""
+    if name not in READ_ONLY:
+        return nc.gguf.quantize(rows, name)
+    data = np.random.default_rng(7).integers(0, 256, (rows.size // 256, nc.gguf.FORMATS[name].bytes), np.uint8)
+    return data[np.isfinite(nc.gguf.dequantize(data, name)).all(1)]
 
 
 @dataclass
@@ -40,9 +48,7 @@ class GgufCase(Case):
     def input(self) -> np.ndarray:
         rows = np.random.default_rng(7).standard_normal((251, ROW), np.float32) / 50
         x = empty(self.shape if self.op == "quantize" else self.byte_shape, self.src)
-        x[...] = np.resize(
-            rows.astype(self.src) if self.op == "quantize" else nc.gguf.quantize(rows, self.name), x.shape
-        )
+        x[...] = np.resize(rows.astype(self.src) if self.op == "quantize" else blocks(rows, self.name), x.shape)
         return x
 
     def expected(self, x: np.ndarray) -> list[np.ndarray]:
@@ -55,8 +61,8 @@ class GgufCase(Case):
 
 def all_cases(count: int) -> list[Case]:
     large, small = (count // ROW, ROW), (min(count, SEARCHED_ELEMENTS) // ROW, ROW)
-    searched = [name for name in nc.gguf.FORMATS if name.endswith("_K") or name.startswith("IQ")]
-    direct = [name for name in nc.gguf.FORMATS if name not in searched]
+    searched = [name for name in nc.gguf.FORMATS if name.endswith("_K") and name != "Q8_K" or name[:3] == "IQ4"]
+    direct = [name for name in nc.gguf.FORMATS if name not in searched + READ_ONLY]
     weighed = {"importance": np.random.default_rng(8).lognormal(0, 1, ROW).astype(np.float32)}
     return [
         *(GgufCase("search", name, "quantize", "float32", "uint8", small) for name in searched),
@@ -82,6 +88,8 @@ def run_ggml(case: Case, x: np.ndarray, threads: int, native: bool) -> Run:
 
     if "bfloat16" in (case.src, case.dst):
         raise Lacks("bfloat16")
+    if (case.op, case.name) == ("dequantize", "Q8_1"):
+        raise Lacks(case.name)
     out = empty(*case.outputs[0])
     return partial(
         getattr(ggml, case.op), x, case.name, **case.args, out=out, native=native
@@ -95,7 +103,5 @@ def anamnesis(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     return rust_peers.anamnesis(case, [x, x, out], 1.0, threads, build), lambda: [out]
 
 
-PEERS = {"ggml": partial(run_ggml, native=False)}
+PEERS = {"ggml": partial(run_ggml, native=False), "ggml native": partial(run_ggml, native=True)}
 PEERS |= {name: partial(anamnesis, build=build) for name, build in rust_peers.ANAMNESIS.items()}
-if "GGML_SOURCE" in os.environ:
-    PEERS["ggml native"] = partial(run_ggml, native=True)

@@ -153,7 +153,12 @@ def onnx_runtime(case: Case) -> Iterator[tuple[str, Run]]:
         "products",
         [make.make_tensor_value_info("x", onnx.TensorProto.FLOAT, case.x.shape)],
         [make.make_tensor_value_info(y, onnx.TensorProto.FLOAT, None) for *_, y in names],
-        [onnx.numpy_helper.from_array(*part) for w, s, _ in names for part in [(codes, w), (case.whole(scales), s)]],
+        # ONNX Runtime holds equal weights once, which would then come from the cache. The last copy is not rolled.
+        [
+            onnx.numpy_helper.from_array(np.roll(part, case.copies - 1 - copy), name)
+            for copy, (w, s, _) in enumerate(names)
+            for part, name in [(codes, w), (case.whole(scales), s)]
+        ],
     )
     model = make.make_model(
         graph, opset_imports=[make.make_opsetid("", 21), make.make_opsetid("com.microsoft", 1)], ir_version=10

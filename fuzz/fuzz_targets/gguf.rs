@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use narrowcast::{CastOptions, DType, GgufFormat, TensorView, infer};
-use narrowcast_fuzz::{Input, Type, on_every_backend, spec_of};
+use narrowcast_fuzz::{Input, Type, codes_of, on_every_backend, spec_of};
 
 fuzz_target!(|case: (u8, Option<[u8; 2]>, Type, Option<Vec<u16>>, Input)| {
     let (format, blocks, to, columns, input) = case;
@@ -14,6 +14,13 @@ fuzz_target!(|case: (u8, Option<[u8; 2]>, Type, Option<Vec<u16>>, Input)| {
     let shape = blocks.map(|[rows, across]| [usize::from(rows % 6), usize::from(across % 5) * unit]);
     input.with_view_shaped(shape.as_ref().map(|shape| &shape[..]), |x| {
         let values = on_every_backend(|context| context.dequantize_gguf(x, format, to.get()));
+        if let Ok(values) = &values {
+            let bytes = codes_of(x);
+            let packed = on_every_backend(|on| {
+                on.dequantize_packed(&bytes[..].into(), format, values.shape(), to.get())
+            });
+            assert_eq!(packed.unwrap().as_bytes(), values.as_bytes());
+        }
         assert_eq!(
             values.map(|y| spec_of(&y)),
             infer::dequantize_gguf(x.dtype(), x.shape(), format, to.get())

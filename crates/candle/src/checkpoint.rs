@@ -5,12 +5,12 @@ use std::path::Path;
 use candle_core::{DType, Device, Error, Result, Shape, Tensor};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
-use narrowcast_checkpoint::{OpenOptions, Stored};
+use narrowcast_checkpoint::{Metadata, OpenOptions, Stored};
 
 use crate::storage::dtype_of;
 use crate::{context, into_candle};
 
-/// A safetensors model, seen as plain tensors. Its weights may be in any layout that `narrowcast dequantize` reads,
+/// A safetensors model or a GGUF file, seen as plain tensors. Its weights may be in any layout that `narrowcast dequantize` reads,
 /// and come out with the bits that it gives them. Llama 4's experts are not stacked, but stay a tensor each.
 #[derive(Debug)]
 pub struct Checkpoint(narrowcast_checkpoint::Checkpoint);
@@ -31,6 +31,11 @@ impl Checkpoint {
     /// The names of its plain tensors, in alphabetical order. Scales and other parts of a weight are not among them.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.names()
+    }
+
+    /// What its headers hold beside the tensors. That of a GGUF file describes the model and its tokenizer.
+    pub fn metadata(&self) -> Metadata {
+        self.0.metadata()
     }
 
     /// Whether it is among the [`names`](Self::names).

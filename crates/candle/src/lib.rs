@@ -34,3 +34,5 @@ pub use self::qtensor::to_qtensor;
 pub use self::quantized::{dequantize, gather};
 pub use self::storage::{into_candle, with_view};
 pub use self::threads::context;
+#[cfg(feature = "checkpoint")]
+pub use narrowcast_checkpoint::{Metadata, Value};

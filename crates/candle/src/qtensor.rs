@@ -1,7 +1,7 @@
 //! candle's quantized tensors, made by the GGUF kernels.
 
 use candle_core::quantized::{GgmlDType, QStorage, QTensor};
-use candle_core::{Device, Error, Result, bail};
+use candle_core::{Device, Error, Result};
 use narrowcast::{CastOptions, DType, GgufFormat, ScopedContext, Tensor, TensorView};
 
 use crate::context;
@@ -11,12 +11,11 @@ use crate::context;
 ///
 /// # Errors
 ///
-/// As for [`narrowcast::quantize_gguf`], or if `dtype` is `Q8_1` or `Q8K`, which are formats for activations.
-/// If a finite value would overflow `F16` or `BF16`.
+/// As for [`narrowcast::quantize_gguf`], or if a finite value would overflow `F16` or `BF16`.
 pub fn to_qtensor(x: &TensorView<'_>, dtype: GgmlDType, importance: Option<&[f32]>) -> Result<QTensor> {
     let (context, importance) = (context()?, importance.map(TensorView::from));
     let cast = |to| context.cast(x, to, CastOptions::new());
-    let blocks = match form_of(dtype)? {
+    let blocks = match form_of(dtype) {
         Form::Plain(DType::F32) => cast(DType::F32),
         Form::Plain(to) => cast(to).and_then(|half| kept_finite(&context, x, half)),
         Form::Blocks(format) => context.quantize_gguf(x, format, importance.as_ref()),
@@ -31,11 +30,11 @@ pub fn to_qtensor(x: &TensorView<'_>, dtype: GgmlDType, importance: Option<&[f32
 ///
 /// # Errors
 ///
-/// If it does not have two axes, or its type is `Q8_1` or `Q8K`.
+/// If it does not have two axes.
 #[cfg(feature = "product")]
 pub fn prepare_qtensor(w: &QTensor) -> Result<narrowcast::Prepared> {
     let (context, bytes, (rows, columns)) = (context()?, w.data()?, w.shape().dims2()?);
-    let prepared = match form_of(w.dtype())? {
+    let prepared = match form_of(w.dtype()) {
         Form::Plain(dtype) => {
             TensorView::from_bytes(dtype, &bytes, &[rows, columns]).and_then(|w| context.prepare_plain(&w))
         }
@@ -53,11 +52,11 @@ enum Form {
     Blocks(GgufFormat),
 }
 
-fn form_of(dtype: GgmlDType) -> Result<Form> {
-    Ok(Form::Blocks(match dtype {
-        GgmlDType::F32 => return Ok(Form::Plain(DType::F32)),
-        GgmlDType::F16 => return Ok(Form::Plain(DType::F16)),
-        GgmlDType::BF16 => return Ok(Form::Plain(DType::BF16)),
+fn form_of(dtype: GgmlDType) -> Form {
+    Form::Blocks(match dtype {
+        GgmlDType::F32 => return Form::Plain(DType::F32),
+        GgmlDType::F16 => return Form::Plain(DType::F16),
+        GgmlDType::BF16 => return Form::Plain(DType::BF16),
         GgmlDType::Q4_0 => GgufFormat::Q4_0,
         GgmlDType::Q4_1 => GgufFormat::Q4_1,
         GgmlDType::Q5_0 => GgufFormat::Q5_0,
@@ -68,10 +67,9 @@ fn form_of(dtype: GgmlDType) -> Result<Form> {
         GgmlDType::Q4K => GgufFormat::Q4_K,
         GgmlDType::Q5K => GgufFormat::Q5_K,
         GgmlDType::Q6K => GgufFormat::Q6_K,
-        GgmlDType::Q8_1 | GgmlDType::Q8K => {
-            bail!("narrowcast does not take {dtype:?}, which is a format for activations")
-        }
-    }))
+        GgmlDType::Q8_1 => GgufFormat::Q8_1,
+        GgmlDType::Q8K => GgufFormat::Q8_K,
+    })
 }
 
 /// Refuses `half` if it has infinities that `x` lacks.

@@ -173,7 +173,6 @@ fn errors_name_their_cause() -> Result<()> {
         (x.top_k(3, 0).unwrap_err(), "3"),
         (x.cast(U8)?.is_inf().unwrap_err(), "uint8"),
         (x.to_qtensor(GgmlDType::Q4K, None).unwrap_err(), "multiple of 256"),
-        (x.to_qtensor(GgmlDType::Q8K, None).unwrap_err(), "Q8K"),
         (
             into_candle(x.quantize(Scheme::INT8_ROW, QuantizeOptions::new())?.codes).unwrap_err(),
             "no type int8",

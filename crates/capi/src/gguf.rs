@@ -25,6 +25,20 @@ pub enum narrowcast_gguf_format {
     NARROWCAST_GGUF_IQ4_XS = 23,
     NARROWCAST_GGUF_MXFP4 = 39,
     NARROWCAST_GGUF_NVFP4 = 40,
+    NARROWCAST_GGUF_Q8_1 = 9,
+    NARROWCAST_GGUF_Q8_K = 15,
+    NARROWCAST_GGUF_Q1_0 = 41,
+    NARROWCAST_GGUF_Q2_0 = 42,
+    NARROWCAST_GGUF_TQ1_0 = 34,
+    NARROWCAST_GGUF_TQ2_0 = 35,
+    NARROWCAST_GGUF_IQ1_S = 19,
+    NARROWCAST_GGUF_IQ1_M = 29,
+    NARROWCAST_GGUF_IQ2_XXS = 16,
+    NARROWCAST_GGUF_IQ2_XS = 17,
+    NARROWCAST_GGUF_IQ2_S = 22,
+    NARROWCAST_GGUF_IQ3_XXS = 18,
+    NARROWCAST_GGUF_IQ3_S = 21,
+    NARROWCAST_GGUF_F8_E4M3 = 43,
 }
 
 /// Quantizes each row of `x` to a `narrowcast_gguf_format`, with the bytes that ggml gives. `out` is as inference gives

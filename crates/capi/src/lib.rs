@@ -12,6 +12,7 @@ mod infer;
 mod linear;
 mod operators;
 mod options;
+mod packing;
 mod plan;
 mod pointers;
 mod product;
@@ -26,6 +27,7 @@ mod strings;
 mod tensor;
 
 pub use self::{
-    concat::*, context::*, gguf::*, infer::*, linear::*, operators::*, options::*, plan::*, product::*,
-    quantize::*, quantized::*, scheme::*, select::*, split::*, stats::*, status::*, strings::*, tensor::*,
+    concat::*, context::*, gguf::*, infer::*, linear::*, operators::*, options::*, packing::*, plan::*,
+    product::*, quantize::*, quantized::*, scheme::*, select::*, split::*, stats::*, status::*, strings::*,
+    tensor::*,
 };

@@ -48,6 +48,7 @@ impl From<Error> for Failure {
             | UnsupportedDType { .. }
             | ArgumentDTypeMismatch { .. }
             | PartDTypeMismatch { .. }
+            | WidthMismatch { .. }
             | IndexTypeTooNarrow { .. } => NARROWCAST_BAD_DTYPE,
             ShapeMismatch { .. } | LengthMismatch { .. } | InvalidLayout { .. } | OutOfBounds { .. } => {
                 NARROWCAST_BAD_SHAPE

@@ -285,6 +285,38 @@ static void global_scale(const narrowcast_context *context) {
     FAILS(narrowcast_dequantize_tensor(context, &q, &OUT(values, NARROWCAST_FLOAT, 2)), NARROWCAST_BAD_ARGUMENT, "global_scale");
 }
 
+static void packed_codes(const narrowcast_context *context) {
+    const uint8_t codes[] = {1, 2, 3}, block[18] = {0x00, 0x38, 0x09};
+    const narrowcast_tensor x = IN(codes, NARROWCAST_UINT8, 3);
+    narrowcast_pack_options options = NARROWCAST_PACK_OPTIONS_INIT;
+    narrowcast_spec spec;
+    uint32_t word[1];
+    uint8_t back[3];
+    double values[32];
+
+    CHECK(narrowcast_infer_pack_codes(&x, &options, NARROWCAST_UINT8, &spec) == NARROWCAST_BAD_ARGUMENT);
+    options.bits = 5;
+    OK(narrowcast_infer_pack_codes(&x, &options, NARROWCAST_UINT8, &spec));
+    CHECK(spec.bytes == 2);
+    OK(narrowcast_pack_codes(context, &x, &options, &OUT(word, NARROWCAST_UINT32, 1)));
+    SAME(word, uint32_t, 3137);
+    OK(narrowcast_infer_unpack_codes(&IN(word, NARROWCAST_UINT32, 1), 6, &options, &spec));
+    CHECK(spec.dtype == NARROWCAST_UINT8 && spec.count == 6);
+    OK(narrowcast_unpack_codes(context, &IN(word, NARROWCAST_UINT32, 1), &options, &OUT(back, NARROWCAST_UINT8, 3)));
+    SAME(back, uint8_t, 1, 2, 3);
+    options.bits = 1;
+    CHECK(narrowcast_pack_codes(context, &x, &options, &OUT(word, NARROWCAST_UINT32, 1)) == NARROWCAST_BAD_ARGUMENT);
+    CHECK(strstr(narrowcast_last_error(), "code 1 is 2"));
+
+    const float one[] = {1};
+    OK(narrowcast_bit_cast(context, &IN(one, NARROWCAST_FLOAT, 1), &OUT(word, NARROWCAST_UINT32, 1)));
+    SAME(word, uint32_t, 0x3F800000);
+    CHECK(narrowcast_infer_bit_cast(&x, NARROWCAST_FLOAT, &spec) == NARROWCAST_BAD_DTYPE);
+    OK(narrowcast_dequantize_packed(
+        context, &IN(block, NARROWCAST_UINT8, 18), NARROWCAST_GGUF_Q4_0, &OUT(values, NARROWCAST_DOUBLE, 1, 32)));
+    CHECK(values[0] == 0.5 && values[31] == -4);
+}
+
 static void products(const narrowcast_context *context) {
     const int8_t codes[] = {1, 2, 3, -1, 0, 1};
     const float scales[] = {1, 0.5f}, values[] = {254, 3, -2}, added[] = {10, 20};
@@ -681,6 +713,7 @@ int main(void) {
             any_scheme(context, "gguf:q4_0", 36);
             global_scale(context);
             products(context);
+            packed_codes(context);
             searches(context);
             joins(context);
             strided_outputs(context);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, anyhow};
 use narrowcast::{Context, DType, Quantized, Tensor};
 
+use crate::container::gguf::Notes;
 use crate::files::model::Model;
 use crate::files::models::Models;
 use crate::layouts::finder::plain_name;
@@ -16,7 +17,8 @@ use crate::layouts::stated::is_as_saved;
 use crate::values::Values;
 use crate::{Error, ErrorKind, Metadata, metadata};
 
-/// A model whose headers have been read: a folder, a diffusers pipeline, or one file.
+/// A model whose headers have been read: a folder, a diffusers pipeline, one safetensors file, or a GGUF file with any
+/// other parts of it.
 pub struct Checkpoint {
     opened: Opened,
     context: Context,
@@ -82,7 +84,8 @@ impl OpenOptions {
     fn try_open(&self, path: &Path) -> anyhow::Result<Checkpoint> {
         // Nothing beside a saved file has a say in what it holds.
         let alone = (self.variant.is_none() && path.is_file()).then(|| Model::of_file(path)).transpose()?;
-        let models = match alone.filter(|model| self.is_raw || is_as_saved(model)) {
+        let models = match alone.filter(|model| self.is_raw || model.notes().is_some() || is_as_saved(model))
+        {
             Some(model) => Models::of(model),
             None => Models::open(path, self.variant.as_deref())?,
         };
@@ -116,9 +119,12 @@ impl Checkpoint {
     }
 
     /// What the headers of its files hold beside their tensors. Of files that differ, the last counts.
+    /// That of a GGUF file is decoded on each call, and includes its tokenizer.
     pub fn metadata(&self) -> Metadata {
         let shards = self.opened.borrow_owner().models.iter().flat_map(|model| &model.shards);
-        shards.flat_map(|shard| shard.metadata.clone()).collect()
+        shards
+            .flat_map(|shard| shard.notes.as_ref().map_or_else(|| shard.metadata.clone(), Notes::to_metadata))
+            .collect()
     }
 
     /// Its `config.json`. That is empty if it has none, or is a pipeline.

@@ -24,6 +24,11 @@ impl Value {
     pub fn as_str(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
+
+    /// The integer, if it is one of 0 or more.
+    pub fn as_u64(&self) -> Option<u64> {
+        if let Self::Integer(number) = *self { number.try_into().ok() } else { None }
+    }
 }
 
 impl From<String> for Value {

@@ -37,7 +37,8 @@ impl<'a> Values<'a> {
             .or(config::dtype(model).filter(|&dtype| is_wide_float(dtype)))
             .or(of_scales.next())
             .map_or(DType::BF16, |dtype| if dtype == DType::F64 { DType::F32 } else { dtype });
-        let dtype = to.unwrap_or(own_type);
+        // A GGUF file does not say in which type its weights were, and f32 holds them all exactly.
+        let dtype = to.unwrap_or(if model.notes().is_some() { DType::F32 } else { own_type });
         all.extend(found.weights.into_values().flatten().map(|weight| Self::quantized(weight, dtype)));
         all.sort_by(|a, b| a.spec().name.cmp(&b.spec().name));
         Ok(all)

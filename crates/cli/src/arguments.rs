@@ -2,16 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use narrowcast::DType;
+use narrowcast::{DType, GgufFormat};
+use narrowcast_checkpoint::container::gguf;
+use narrowcast_checkpoint::files::format::Format;
 use narrowcast_checkpoint::files::models::Models;
 use narrowcast_checkpoint::layouts::pattern::Pattern;
+use regex_lite::{Regex, RegexBuilder};
+
+use crate::commands::quantize_gguf::{CODEBOOK_RECIPES, RECIPES, Recipe};
 
 const IGNORE: &str = "Leave these layers alone: whole parts of a name such as `down_proj` or `layers.0`, in which \
     `*` stands for anything; or `re:` and a regular expression. Can be repeated";
 
-/// Checks, compares, casts, quantizes and dequantizes safetensors checkpoints on a CPU.
+pub const HOW_TO_CONVERT: &str = "Make one with llama.cpp's convert_hf_to_gguf.py, which knows each architecture and tokenizer, and quantize that";
+
+/// Checks, compares, casts, quantizes and dequantizes safetensors and GGUF checkpoints on a CPU.
 #[derive(Parser)]
 #[command(name = "narrowcast", version)]
 pub struct Arguments {
@@ -30,7 +38,7 @@ pub enum Command {
     Diff(Diff),
     /// Converts the float tensors to another type. Quantized weights and their scales stay as they are
     Cast(Cast),
-    /// Quantizes the weights of Linear layers, and writes a compressed-tensors model. IN may be quantized already
+    /// Quantizes safetensors to a compressed-tensors model, or a GGUF file as llama-quantize does
     Quantize(Quantize),
     /// Turns a quantized model into a plain one
     Dequantize(Dequantize),
@@ -42,7 +50,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Scan {
-    /// A .safetensors file, or the folder of a model or of a diffusers pipeline
+    /// A .safetensors or .gguf file, or the folder of a model or of a diffusers pipeline
     pub path: PathBuf,
     /// List every finding and every tensor
     #[arg(long)]
@@ -53,7 +61,7 @@ pub struct Scan {
 
 #[derive(Args)]
 pub struct Diff {
-    /// The reference: a .safetensors file, or the folder of a model or of a diffusers pipeline
+    /// The reference: a .safetensors or .gguf file, or the folder of a model or of a diffusers pipeline
     pub a: PathBuf,
     /// What is compared with it. Either may be quantized
     pub b: PathBuf,
@@ -92,7 +100,8 @@ impl Common {
 pub enum Fault {
     /// Values that are too large for the new type become infinite, or in float8 are clamped
     Overflow,
-    /// Cast what would lose over a tenth of its RMS, what the model keeps in a wider type, and training state
+    /// Cast what would lose over a tenth of its RMS, what the model keeps in a wider type, and training state. Quantize a
+    /// GGUF file a second time
     Precision,
     /// NaNs and infinities go into the output
     NonFinite,
@@ -102,17 +111,17 @@ pub enum Fault {
     Partial,
     /// Write a model that its loader would refuse or misread
     Unloadable,
-    /// A pattern of --ignore or --include does nothing
+    /// A pattern does nothing, or an entry of --imatrix is for no tensor of the model
     Unmatched,
 }
 
 // Of every command that writes a checkpoint.
 #[derive(Args)]
 pub struct Writing {
-    /// A .safetensors file, or the folder of a model or of a diffusers pipeline
+    /// A .safetensors or .gguf file, or the folder of a model or of a diffusers pipeline
     #[arg(value_name = "IN")]
     pub input: PathBuf,
-    /// A folder; or, if IN is one file, a name that ends in .safetensors
+    /// A folder; or, if IN is one file, a name that ends in .safetensors; or, if IN is a GGUF file, in .gguf
     #[arg(value_name = "OUT")]
     pub output: PathBuf,
     /// Write nothing, and list what would become of every tensor and why
@@ -133,7 +142,13 @@ pub struct Writing {
 
 impl Writing {
     pub fn open_input(&self) -> Result<Models> {
-        self.common.open(&self.input)
+        let input = self.common.open(&self.input)?;
+        ensure!(
+            input.models[0].notes().is_some() || !gguf::has_extension(&self.output),
+            "{} is not a GGUF file, so OUT cannot be one. {HOW_TO_CONVERT}",
+            self.input.display()
+        );
+        Ok(input)
     }
 }
 
@@ -150,8 +165,9 @@ pub struct Cast {
 
 #[derive(Args)]
 pub struct Quantize {
-    #[arg(long)]
-    pub scheme: SchemeName,
+    /// A scheme for safetensors, or one of llama.cpp's recipes for a GGUF file
+    #[arg(long, value_parser = target(), ignore_case = true)]
+    pub scheme: Target,
     #[arg(long, value_name = "PATTERN", help = IGNORE)]
     pub ignore: Vec<Pattern>,
     /// Also quantize these layers, unless they are ignored. The pattern is as for --ignore. Can be repeated
@@ -174,11 +190,92 @@ pub struct Quantize {
     pub transformers_only: bool,
     #[command(flatten)]
     pub writing: Writing,
+    #[command(flatten)]
+    pub gguf: Gguf,
+}
+
+impl Quantize {
+    pub fn has_options_for_safetensors(&self) -> bool {
+        let has_patterns = !(self.ignore.is_empty() && self.include.is_empty());
+        let has_flags = self.weight_only || self.servers_only || self.transformers_only;
+        has_patterns || has_flags || self.group_size.is_some() || self.scale_rule.is_some()
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Options for a GGUF file")]
+pub struct Gguf {
+    /// Weigh each column's error by this file of llama-imatrix, in either of its formats
+    #[arg(long, value_name = "FILE")]
+    pub imatrix: Option<PathBuf>,
+    /// Give every matrix the recipe's main format, and none a larger one
+    #[arg(long)]
+    pub pure: bool,
+    /// The type of the output head, such as q8_0 or f16
+    #[arg(long, value_name = "TYPE", value_parser = tensor_type)]
+    pub output_tensor_type: Option<Format>,
+    /// The type of the table of tokens
+    #[arg(long, value_name = "TYPE", value_parser = tensor_type)]
+    pub token_embedding_type: Option<Format>,
+    /// The type of the matrices in whose names a regular expression matches, as in `attn_v=q8_0`. Can be repeated, and
+    /// the first that matches counts
+    #[arg(long, value_name = "PATTERN=TYPE", value_parser = override_of)]
+    pub tensor_type: Vec<(Regex, Format)>,
+    /// Write a file for each part of a split IN, instead of one for all
+    #[arg(long)]
+    pub keep_split: bool,
+}
+
+impl Gguf {
+    pub fn are_given(&self) -> bool {
+        let types = self.output_tensor_type.or(self.token_embedding_type);
+        self.imatrix.is_some()
+            || self.pure
+            || types.is_some()
+            || !self.tensor_type.is_empty()
+            || self.keep_split
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    Scheme(SchemeName),
+    Recipe(&'static Recipe),
+}
+
+fn target() -> impl TypedValueParser<Value = Target> {
+    let schemes = SchemeName::value_variants().iter().filter_map(ValueEnum::to_possible_value);
+    let recipes = RECIPES.iter().map(|recipe| PossibleValue::new(recipe.name).aliases(recipe.alias));
+    let refused = CODEBOOK_RECIPES.map(|name| PossibleValue::new(name).hide(true));
+    PossibleValuesParser::new(schemes.chain(recipes).chain(refused)).try_map(|name| {
+        let scheme = SchemeName::from_str(&name, true).ok().map(Target::Scheme);
+        scheme.or(Recipe::named(&name).map(Target::Recipe)).ok_or(
+            "narrowcast reads the IQ1, IQ2 and IQ3 formats, but cannot quantize to them; use Q2_K or Q3_K_S, or llama-quantize",
+        )
+    })
+}
+
+fn tensor_type(name: &str) -> Result<Format> {
+    if let Ok(dtype) = value_type(&name.to_lowercase()) {
+        return Ok(Format::Plain(dtype));
+    }
+    let format: GgufFormat = name.parse()?;
+    ensure!(format.can_quantize(), narrowcast::Error::CannotQuantize { format });
+    ensure!(
+        !matches!(format, GgufFormat::Q8_1 | GgufFormat::Q8_K),
+        "llama.cpp runs no weight in {format}; use Q8_0"
+    );
+    Ok(Format::Gguf(format))
+}
+
+fn override_of(text: &str) -> Result<(Regex, Format)> {
+    let (pattern, name) = text.rsplit_once('=').context("expected PATTERN=TYPE, such as attn_v=q8_0")?;
+    Ok((RegexBuilder::new(pattern).case_insensitive(true).build()?, tensor_type(name)?))
 }
 
 #[derive(Args)]
 pub struct Dequantize {
-    /// bf16, f16 or f32 [default: the model's own type]
+    /// bf16, f16 or f32 [default: the model's own type, or f32 for a GGUF file]
     #[arg(long, value_name = "TYPE", value_parser = value_type)]
     pub to: Option<DType>,
     #[command(flatten)]

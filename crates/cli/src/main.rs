@@ -1,4 +1,4 @@
-//! The `narrowcast` command: checks, compares, casts, quantizes and dequantizes safetensors checkpoints.
+//! The `narrowcast` command: checks, compares, casts, quantizes and dequantizes safetensors and GGUF checkpoints.
 //!
 //! | module | job |
 //! |---|---|
@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use narrowcast_checkpoint::layouts::recognise::DoubtfulLayout;
 
-use crate::arguments::{Arguments, Command, Fault};
+use crate::arguments::{Arguments, Command, Fault, Target};
 use crate::commands::Verdict;
 
 fn main() -> ExitCode {
@@ -31,7 +31,10 @@ fn main() -> ExitCode {
         Command::Scan(arguments) => commands::scan::run(&arguments, &workers),
         Command::Diff(arguments) => commands::diff::run(&arguments, &workers),
         Command::Cast(arguments) => commands::cast::run(&arguments, &workers),
-        Command::Quantize(arguments) => commands::quantize::run(&arguments, &workers),
+        Command::Quantize(arguments) => match arguments.scheme {
+            Target::Scheme(scheme) => commands::quantize::run(scheme, &arguments, &workers),
+            Target::Recipe(recipe) => commands::quantize_gguf::run(recipe, &arguments, &workers),
+        },
         Command::Dequantize(arguments) => commands::dequantize::run(&arguments, &workers),
         Command::Info => commands::backends::info(&workers),
         Command::Selftest => commands::backends::selftest(),

@@ -16,6 +16,8 @@ pub use crate::operators::cast::infer::*;
 pub use crate::operators::gguf::infer::*;
 #[cfg(feature = "quantize")]
 pub use crate::operators::linear::infer::*;
+#[cfg(feature = "pack")]
+pub use crate::operators::pack::infer::*;
 #[cfg(feature = "predicates")]
 pub use crate::operators::predicates::infer::*;
 #[cfg(feature = "product")]

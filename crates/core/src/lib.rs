@@ -6,7 +6,8 @@
 //!
 //! | feature | operators |
 //! |---|---|
-//! | `cast` | Cast, CastLike, packing and unpacking |
+//! | `cast` | Cast, CastLike, BitCast, and the packing of sub-byte types |
+//! | `pack` | ONNX's Pack and Unpack |
 //! | `predicates` | IsInf and IsNaN |
 //! | `reduce` | ReduceMax, ReduceMin and the largest magnitude |
 //! | `select` | ArgMax, ArgMin and TopK; it turns on `cast` and `reduce` |
@@ -14,7 +15,7 @@
 //! | `stats` | one-pass statistics |
 //! | `stochastic` | stochastic rounding in casts, and with `quantize` in block quantization; it turns on `cast` |
 //! | `quantize` | QuantizeLinear, DequantizeLinear, DynamicQuantizeLinear, block quantization, `gather`, and the difference between two tensors; it turns on `cast`, `reduce` and `stats` |
-//! | `gguf` | GGUF's block formats, which with `quantize` are schemes too; it turns on `cast` and `stats` |
+//! | `gguf` | DequantizePacked and GGUF's block formats, which with `quantize` are schemes too; it turns on `cast` and `stats` |
 //! | `product` | `prepare` and `linear`, the product with weights that stay packed; it turns on `quantize` |
 //!
 //! No family is on by default. The features `std`, which is on by default, and `rayon` are those of `narrowcast`.
@@ -25,6 +26,7 @@
 #![cfg_attr(
     not(all(
         feature = "gguf",
+        feature = "pack",
         feature = "predicates",
         feature = "product",
         feature = "select",
@@ -60,8 +62,9 @@ pub use narrowcast_dispatch::Policy;
 pub use narrowcast_types::gguf::GgufFormat;
 pub use narrowcast_types::{
     Activations, ArgOptions, BlockShape, CastOptions, ConcatOptions, DType, DequantizeLinearOptions,
-    Difference, Error, IsInfOptions, LinearOptions, Mismatch, QuantizeLinearOptions, QuantizeOptions,
-    RandomBits, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats, TopKOptions,
+    Difference, Error, IsInfOptions, LinearOptions, Mismatch, PackOptions, QuantizeLinearOptions,
+    QuantizeOptions, RandomBits, ReduceOptions, RoundMode, ScaleRule, Scheme, SplitOptions, Stats,
+    TopKOptions,
 };
 
 #[cfg(feature = "std")]
@@ -78,6 +81,9 @@ pub use self::operators::gguf::*;
 #[cfg(feature = "quantize")]
 #[doc(hidden)]
 pub use self::operators::linear::*;
+#[cfg(feature = "pack")]
+#[doc(hidden)]
+pub use self::operators::pack::*;
 #[cfg(feature = "predicates")]
 #[doc(hidden)]
 pub use self::operators::predicates::*;

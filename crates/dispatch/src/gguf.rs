@@ -3,10 +3,13 @@
 use narrowcast_kernels_gguf::{self as kernels, Unpacked};
 use narrowcast_scalar::gguf as scalar;
 use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe};
-use narrowcast_types::{DType, Error, Output, Storage, VALUE_TYPES};
+use narrowcast_types::{DType, Error, Output, Run, Storage, VALUE_TYPES};
 
 use crate::self_test::Trial;
-use crate::{Backend, Traffic};
+use crate::{Backend, Elementwise, Traffic};
+
+/// The blocks of [`GgufFormat::F8_E4M3`].
+const FLOAT8: Storage = Storage::onnx(DType::F8E4M3Fn);
 
 impl Backend {
     /// Whether [`quantize_gguf`](Self::quantize_gguf) takes any values by this recipe, and measures them.
@@ -26,6 +29,12 @@ impl Backend {
     ) -> Option<u32> {
         assert!(dst.len() / format.block_bytes() * format.block_len() * size_of::<f32>() == src.len());
         match self.tier {
+            Some(_) if format == GgufFormat::F8_E4M3 => {
+                let (from, count) = (Storage::onnx(DType::F32), dst.len());
+                let cast = const { Elementwise::cast(DType::F32, FLOAT8.dtype()) };
+                cast.apply(self, Run { src, from, dst, to: FLOAT8, count }, &traffic.with_cached_output());
+                None
+            }
             Some(tier) => kernels::quantize(
                 tier,
                 format,
@@ -62,6 +71,9 @@ impl Backend {
         traffic: &Traffic<'o>,
     ) {
         let Some(tier) = self.tier else { return scalar::dequantize(format, src, dst, to) };
+        if format == GgufFormat::F8_E4M3 {
+            return self.widen_float8(src, (dst, Storage::onnx(to)), traffic);
+        }
         let ((unpack, values), &Layout { len, bytes, sub_len, .. }) =
             (kernels::dequantize(tier, format, to), Layout::of(format));
         let (in_one_pass, mut parts) = (kernels::dequantize_in_one_pass(tier, format, to), None);
@@ -82,6 +94,23 @@ impl Backend {
         }
         assert!(dst.is_empty());
     }
+
+    /// A cast keeps the sign of a NaN and ggml does not, so the reference takes a stretch that has one.
+    fn widen_float8<'o>(self, src: &[u8], (mut dst, to): (Output<'o>, Storage), traffic: &Traffic<'o>) {
+        let cast = match to.dtype() {
+            DType::F32 => const { Elementwise::cast(FLOAT8.dtype(), DType::F32) },
+            DType::F16 => const { Elementwise::cast(FLOAT8.dtype(), DType::F16) },
+            _ => const { Elementwise::cast(FLOAT8.dtype(), DType::BF16) },
+        };
+        for src in src.chunks(2 * Unpacked::LEN) {
+            let dst = dst.take_front(to.bytes(src.len()));
+            // Without an early exit, the compiler vectorises this.
+            match src.iter().fold(0, |highest, code| highest.max(code & 0x7F)) {
+                0x7F => scalar::dequantize(GgufFormat::F8_E4M3, src, dst, to.dtype()),
+                _ => cast.apply(self, Run { src, from: FLOAT8, dst, to, count: src.len() }, traffic),
+            }
+        }
+    }
 }
 
 /// The samples of int8 become the values, so that they are finite and each block has some of every size.
@@ -101,13 +130,21 @@ pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Err
     })?;
     for format in GgufFormat::all() {
         let (len, x) = (LEN / format.block_len() * format.block_bytes(), bytemuck::cast_slice(&x));
-        for importance in [None, Some(weighed)] {
+        for importance in [None, Some(weighed)].into_iter().filter(|_| format.can_quantize()) {
             trial.compare("QuantizeGguf", (Storage::onnx(DType::U8), len), &|backend, dst| {
                 backend.quantize_gguf(format, x, importance, dst, traffic);
             })?;
         }
         let blocks = &mut [0; 2 * LEN][..len];
-        Backend::SCALAR.quantize_gguf(format, x, None, Output::new(blocks), traffic);
+        if format.can_quantize() {
+            Backend::SCALAR.quantize_gguf(format, x, None, Output::new(blocks), traffic);
+        } else {
+            // Without this bit, no scale is infinite or NaN.
+            blocks
+                .iter_mut()
+                .zip(src.iter().cycle().step_by(7))
+                .for_each(|(byte, sample)| *byte = sample & !0x40);
+        }
         for to in VALUE_TYPES {
             trial.compare("DequantizeGguf", (Storage::onnx(to), LEN), &|backend, dst| {
                 backend.dequantize_gguf(format, blocks, (dst, to), &Traffic::cached());

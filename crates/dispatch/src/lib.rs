@@ -22,6 +22,8 @@ mod groups;
 mod lookup;
 #[cfg(feature = "quantize")]
 mod overflow;
+#[cfg(feature = "pack")]
+mod pack;
 #[cfg(feature = "product")]
 pub mod product;
 #[cfg(feature = "reduce")]

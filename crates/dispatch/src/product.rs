@@ -139,7 +139,11 @@ fn formats() -> impl Iterator<Item = Format> {
         Format { tensor_scale: TensorScale::Over(0.3), ..scaled(DType::F4E2M1, Scales::E4M3, 16) },
     ];
     let plain = narrowcast_types::VALUE_TYPES.map(|dtype| Format::unscaled(Codes::of(dtype)));
-    GgufFormat::all().map(Format::gguf).chain(others).chain(plain)
+    GgufFormat::all()
+        .filter(|&format| format != GgufFormat::F8_E4M3)
+        .map(Format::gguf)
+        .chain(others)
+        .chain(plain)
 }
 
 fn check(

@@ -5,12 +5,12 @@
 use std::ffi::CStr;
 
 use narrowcast::{
-    ArgOptions, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, IsInfOptions,
-    QuantizeLinearOptions, ReduceOptions, SplitOptions, TopKOptions,
+    ArgOptions, CastOptions, ConcatOptions, DType, DequantizeLinearOptions, Error, GgufFormat, IsInfOptions,
+    PackOptions, QuantizeLinearOptions, ReduceOptions, Scheme, SplitOptions, TopKOptions,
 };
 
 /// The last opset whose definitions are known.
-pub const LAST_OPSET: i32 = 28;
+pub const LAST_OPSET: i32 = 29;
 
 /// Where a node's attributes come from. Each method gives `None` for one that is absent or of another type.
 pub trait Attributes {
@@ -59,6 +59,14 @@ pub enum Operator {
     },
     /// Concat, or ConcatFromSequence.
     Concat(ConcatOptions),
+    BitCast(DType),
+    Pack(PackOptions),
+    Unpack(PackOptions),
+    DequantizePacked {
+        format: GgufFormat,
+        shape: Vec<usize>,
+        to: DType,
+    },
 }
 
 /// The attributes of a reduction.
@@ -94,6 +102,14 @@ impl Operator {
             "ArgMax" => Self::ArgMax(arg(node)?),
             "ArgMin" => Self::ArgMin(arg(node)?),
             "TopK" => Self::TopK { k: node.int(c"k")?, options: top_k(node)? },
+            "BitCast" => Self::BitCast(required("to", cast_target(node)?)?),
+            "Pack" => Self::Pack(pack(node)?),
+            "Unpack" => Self::Unpack(pack(node)?),
+            "DequantizePacked" => Self::DequantizePacked {
+                format: packed_format(required("format", node.string(c"format")?)?)?,
+                shape: lengths(&required("shape", node.ints(c"shape")?)?)?,
+                to: optional_dtype(node, c"output_dtype")?.unwrap_or(DType::F32),
+            },
             _ => return Ok(None),
         }))
     }
@@ -196,6 +212,46 @@ fn top_k<A: Attributes>(node: &A) -> Result<TopKOptions, A::Error> {
         c"largest",
         defaults.largest,
     )?))
+}
+
+fn pack<A: Attributes>(node: &A) -> Result<PackOptions, A::Error> {
+    let defaults = PackOptions::new();
+    Ok(defaults
+        .bits(node.int(c"bits")?)
+        .radix(node.int(c"radix")?)
+        .group_size(node.int(c"group_size")?)
+        .axis(node.int(c"axis")?.unwrap_or(defaults.axis))
+        .output_type(optional_dtype(node, c"output_type")?.unwrap_or(defaults.output_type)))
+}
+
+/// ONNX has each of GGUF's formats but one, under the very name of its scheme.
+fn packed_format(name: String) -> Result<GgufFormat, Error> {
+    let is_meant =
+        |&format: &GgufFormat| format != GgufFormat::F8_E4M3 && Scheme::gguf(format).to_string() == name;
+    let (found, expected) =
+        (GgufFormat::all().find(is_meant), "one of DequantizePacked's formats, such as gguf:q4_k");
+    found.ok_or(Error::InvalidSetting { name: "format", value: name, expected })
+}
+
+/// The lengths of a shape, none of which may be negative.
+pub fn lengths(shape: &[i64]) -> Result<Vec<usize>, Error> {
+    if shape.len() > narrowcast::MAX_RANK {
+        return Err(Error::RankTooLarge { rank: shape.len(), limit: narrowcast::MAX_RANK });
+    }
+    let negative = |_| Error::InvalidSetting {
+        name: "shape",
+        value: format!("{shape:?}"),
+        expected: "lengths of 0 or more",
+    };
+    shape.iter().map(|&len| len.try_into().map_err(negative)).collect()
+}
+
+fn required<T>(name: &'static str, value: Option<T>) -> Result<T, Error> {
+    value.ok_or_else(|| Error::InvalidSetting {
+        name,
+        value: "missing".into(),
+        expected: "an attribute of that name",
+    })
 }
 
 fn flag<A: Attributes>(node: &A, name: &CStr, default: bool) -> Result<bool, A::Error> {

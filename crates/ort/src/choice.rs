@@ -7,6 +7,7 @@ use crate::runtime::graph::{Node, Value};
 
 /// Operators that work on f16 as it is: ours, and those that only move elements.
 const KEEP_F16: &str = "Cast ReduceMax ReduceMin IsInf IsNaN QuantizeLinear DequantizeLinear \
+    BitCast DequantizePacked \
     Identity Reshape Shape Flatten Squeeze Unsqueeze Transpose Gather Slice Split Concat";
 
 /// Whether `node`, which is one of our operators at an opset that we know, should run here.

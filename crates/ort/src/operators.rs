@@ -26,6 +26,10 @@ pub const NAMES: &[&CStr] = &[
     c"TopK",
     c"Split",
     c"Concat",
+    c"BitCast",
+    c"Pack",
+    c"Unpack",
+    c"DequantizePacked",
 ];
 
 pub fn run(operator: &Operator, context: &ScopedContext<'_>, call: &Call<'_>) -> Result<()> {
@@ -63,10 +67,7 @@ pub fn run(operator: &Operator, context: &ScopedContext<'_>, call: &Call<'_>) ->
             |xs, y| context.arg_min_into(&xs[0], options, y),
         ),
         Operator::TopK { k, options } => {
-            let k = match call.integers(1)?.as_deref().unwrap_or(k.as_slice()) {
-                &[k] => usize::try_from(k).map_err(|_| format!("k is {k}; expected 0 or more"))?,
-                other => return Err(format!("k has {} elements; expected one", other.len()).into()),
-            };
+            let k = one_count("k", call.integers(1)?.as_deref().unwrap_or(k.as_slice()))?;
             call.run_many(
                 1,
                 |xs| infer::top_k(xs[0].0, xs[0].1, k, options).map(<[_; 2]>::from),
@@ -92,10 +93,36 @@ pub fn run(operator: &Operator, context: &ScopedContext<'_>, call: &Call<'_>) ->
             |xs| Ok([infer::concat(xs, options)?]),
             |xs, ys| context.concat_into(xs, options, &mut ys[0]),
         ),
+        Operator::BitCast(_) => call.run(1..=1, same_shape, |xs, y| context.bit_cast_into(&xs[0], y)),
+        Operator::Pack(options) => call.run(
+            1..=1,
+            |dtype, shape| infer::pack_codes(dtype, shape, options),
+            |xs, y| context.pack_codes_into(&xs[0], options, y),
+        ),
+        Operator::Unpack(options) => {
+            let count = one_count("count", &call.integers(1)?.unwrap_or_default())?;
+            call.run(
+                1..=1,
+                |dtype, shape| infer::unpack_codes(dtype, shape, count, options),
+                |xs, y| context.unpack_codes_into(&xs[0], options, y),
+            )
+        }
+        Operator::DequantizePacked { format, ref shape, to } => call.run(
+            1..=1,
+            |dtype, bytes| infer::dequantize_packed((dtype, bytes), format, shape, to),
+            |xs, y| context.dequantize_packed_into(&xs[0], format, y),
+        ),
         // The runtime turns CastLike into Cast, and gives a plugin no way to return a sequence.
         Operator::CastLike(_) | Operator::SplitToSequence(_) => {
             Err("the plugin does not run this operator".into())
         }
+    }
+}
+
+fn one_count(name: &str, input: &[i64]) -> Result<usize> {
+    match *input {
+        [count] => Ok(usize::try_from(count).map_err(|_| format!("{name} is {count}; expected 0 or more"))?),
+        _ => Err(format!("{name} has {} elements; expected one", input.len()).into()),
     }
 }
 

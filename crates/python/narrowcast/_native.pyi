@@ -37,6 +37,7 @@ __all__ = [
     "arg_min",
     "backend",
     "backends",
+    "bit_cast",
     "cast",
     "cast_like",
     "check_split",
@@ -44,6 +45,7 @@ __all__ = [
     "concat_quantized",
     "dequantize",
     "dequantize_linear",
+    "dequantize_packed",
     "dynamic_quantize_linear",
     "fake_quantize",
     "from_dlpack",
@@ -55,6 +57,7 @@ __all__ = [
     "num_threads",
     "onnx_keywords",
     "pack",
+    "pack_codes",
     "quantize",
     "quantize_linear",
     "reduce_max",
@@ -71,6 +74,7 @@ __all__ = [
     "tensor_amax_range",
     "top_k",
     "unpack",
+    "unpack_codes",
 ]
 
 __version__: str
@@ -456,6 +460,92 @@ def save(path: str | os.PathLike[str], tensors: list[tuple[str, Any, _Parts | No
 def gguf_formats() -> list[tuple[str, int, Scheme]]: ...
 def pack(x: Input) -> Packed: ...
 def unpack(packed: Packed) -> Array: ...
+@overload
+def pack_codes(
+    x: Input,
+    bits: int | None = None,
+    *,
+    radix: int | None = None,
+    group_size: int | None = None,
+    axis: int = -1,
+    output_type: DType | None = None,
+    out: Out,
+) -> Out: ...
+@overload
+def pack_codes(
+    x: Torch,
+    bits: int | None = None,
+    *,
+    radix: int | None = None,
+    group_size: int | None = None,
+    axis: int = -1,
+    output_type: DType | None = None,
+    out: None = None,
+) -> Torch: ...
+@overload
+def pack_codes(
+    x: Input,
+    bits: int | None = None,
+    *,
+    radix: int | None = None,
+    group_size: int | None = None,
+    axis: int = -1,
+    output_type: DType | None = None,
+    out: None = None,
+) -> Array: ...
+@overload
+def unpack_codes(
+    x: Input,
+    count: int,
+    bits: int | None = None,
+    *,
+    radix: int | None = None,
+    group_size: int | None = None,
+    axis: int = -1,
+    out: Out,
+) -> Out: ...
+@overload
+def unpack_codes(
+    x: Torch,
+    count: int,
+    bits: int | None = None,
+    *,
+    radix: int | None = None,
+    group_size: int | None = None,
+    axis: int = -1,
+    out: None = None,
+) -> Torch: ...
+@overload
+def unpack_codes(
+    x: Input,
+    count: int,
+    bits: int | None = None,
+    *,
+    radix: int | None = None,
+    group_size: int | None = None,
+    axis: int = -1,
+    out: None = None,
+) -> Array: ...
+@overload
+def bit_cast(x: Input, to: DType, *, out: Out) -> Out: ...
+@overload
+def bit_cast(x: Packed, to: DType, *, out: None = None) -> Packed: ...
+@overload
+def bit_cast(x: Torch, to: DType, *, out: None = None) -> Torch: ...
+@overload
+def bit_cast(x: Input, to: DType, *, out: None = None) -> Array: ...
+@overload
+def dequantize_packed(
+    x: Input, format: str, shape: Sequence[int], *, output_dtype: DType | None = None, out: Out
+) -> Out: ...
+@overload
+def dequantize_packed(
+    x: Torch, format: str, shape: Sequence[int], *, output_dtype: DType | None = None, out: None = None
+) -> Torch: ...
+@overload
+def dequantize_packed(
+    x: Input, format: str, shape: Sequence[int], *, output_dtype: DType | None = None, out: None = None
+) -> Array: ...
 def backends() -> list[str]: ...
 def backend() -> str: ...
 def set_backend(name: str) -> None: ...

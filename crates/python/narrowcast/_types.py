@@ -34,6 +34,20 @@ SchemeName: TypeAlias = Literal[
     "gguf:iq4_xs",
     "gguf:mxfp4",
     "gguf:nvfp4",
+    "gguf:q8_1",
+    "gguf:q8_k",
+    "gguf:q1_0",
+    "gguf:q2_0",
+    "gguf:tq1_0",
+    "gguf:tq2_0",
+    "gguf:iq1_s",
+    "gguf:iq1_m",
+    "gguf:iq2_xxs",
+    "gguf:iq2_xs",
+    "gguf:iq2_s",
+    "gguf:iq3_xxs",
+    "gguf:iq3_s",
+    "gguf:f8_e4m3",
 ]
 ScaleRule: TypeAlias = Literal["ratio", "floor", "even", "ceil", "rceil", "two-level", "search"]
 Block: TypeAlias = Literal["tensor", "row"] | int | tuple[int, int]

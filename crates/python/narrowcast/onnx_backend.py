@@ -70,6 +70,10 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "SplitToSequence": partial(_copied, nc.split_to_sequence),
     "Concat": lambda *parts, **keywords: nc.concat(parts, **keywords),
     "ConcatFromSequence": nc.concat,
+    "BitCast": nc.bit_cast,
+    "Pack": nc.pack_codes,
+    "Unpack": nc.unpack_codes,
+    "DequantizePacked": nc.dequantize_packed,
     "SequenceConstruct": lambda *parts: [np.array(part) for part in parts],
     "Constant": _constant,
 }

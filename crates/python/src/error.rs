@@ -56,6 +56,7 @@ pub fn exception(error: Error) -> PyErr {
         Error::UnknownDType { .. }
         | Error::UnsupportedDType { .. }
         | Error::ArgumentDTypeMismatch { .. }
+        | Error::WidthMismatch { .. }
         | Error::PartDTypeMismatch { .. } => PyTypeError::new_err(message),
         Error::IndexOutOfRange { .. } => PyIndexError::new_err(message),
         Error::ThreadsUnavailable { .. } => PyRuntimeError::new_err(message),

@@ -25,6 +25,7 @@ mod onnx;
 mod operand;
 mod owner;
 mod packed;
+mod packing;
 mod product;
 mod quantize;
 mod quantized;
@@ -53,6 +54,7 @@ mod native {
         linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear},
         onnx::{check_split, onnx_keywords},
         packed::Packed,
+        packing::{bit_cast, dequantize_packed, pack_codes, unpack_codes},
         product::{Prepared, gather_prepared, linear, prepare, prepare_plain},
         quantize::{fake_quantize, quantize, tensor_amax_range},
         quantized::{concat_quantized, dequantize, gather},

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use narrowcast::{CastOptions, DType, RoundMode};
+use narrowcast::{CastOptions, DType, PackOptions, RoundMode};
 use narrowcast_foreign::memory;
 use narrowcast_onnx::{Attributes, Operator, Reduction};
 use pyo3::exceptions::{PyNotImplementedError, PyValueError};
@@ -101,6 +101,17 @@ pub fn onnx_keywords<'py>(
             keywords.set_item("block_size", options.block_size)?;
             keywords.set_item("output_dtype", name(options.output_dtype))?;
         }
+        Operator::BitCast(to) => keywords.set_item("to", to.name())?,
+        Operator::Pack(options) => {
+            set_pack_options(&keywords, options)?;
+            keywords.set_item("output_type", options.output_type.name())?;
+        }
+        Operator::Unpack(options) => set_pack_options(&keywords, options)?,
+        Operator::DequantizePacked { format, shape, to } => {
+            keywords.set_item("format", format.name())?;
+            keywords.set_item("shape", shape)?;
+            keywords.set_item("output_dtype", to.name())?;
+        }
         Operator::SplitToSequence(options) => {
             keywords.set_item("axis", options.axis)?;
             keywords.set_item("keepdims", options.keepdims)?;
@@ -118,6 +129,13 @@ pub fn check_split(lengths: Option<usize>, num_outputs: Option<i64>, outputs: us
 fn set_list(keywords: &Bound<'_, PyDict>, name: &str, list: Option<Vec<i64>>) -> PyResult<()> {
     let (py, Some(list)) = (keywords.py(), list) else { return Ok(()) };
     keywords.set_item(name, objects::list(py, list.iter().map(|&item| objects::integer(py, item)))?)
+}
+
+fn set_pack_options(keywords: &Bound<'_, PyDict>, options: PackOptions) -> PyResult<()> {
+    keywords.set_item("bits", options.bits)?;
+    keywords.set_item("radix", options.radix)?;
+    keywords.set_item("group_size", options.group_size)?;
+    keywords.set_item("axis", options.axis)
 }
 
 fn set_cast_options(keywords: &Bound<'_, PyDict>, options: CastOptions) -> PyResult<()> {

@@ -1,28 +1,21 @@
-"""GGUF's formats against ggml and llama.cpp themselves. `.ci/gguf` installs those, and runs this file."""
+"""GGUF's formats against ggml itself. `.ci/gguf` builds that, and runs this file."""
 
-import json
 import os
-import re
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from pydoc_data.topics import topics
 
 import ggml
-import gguf
 import numpy as np
 import pytest
 from huggingface_hub import snapshot_download
-from safetensors.numpy import load_file, save_file
-from support import assert_same_bits, normal
+from safetensors.numpy import load_file
+from support import WRITABLE, assert_same_bits, normal
 
 import narrowcast as nc
 
-EXAMPLE = Path(__file__).parents[1] / "examples/convert_to_gguf.py"
 # ggml takes up to a minute over the model in one format, so by default it gets one tensor in so many.
 EVERY = int(os.environ.get("GGUF_EVERY", "23"))
+CLAMPS = {"NVFP4": 2688, "F8_E4M3": 448}
 
 
 def hard_rows():
@@ -70,15 +63,16 @@ def without_blank_sub_blocks(importance, name):
     return np.where(subs.any(1, keepdims=True), subs, 1).reshape(-1)
 
 
-@pytest.mark.parametrize("name", nc.gguf.FORMATS)
+@pytest.mark.parametrize("name", WRITABLE)
 def test_hard_blocks(name):
     wrong = []
     for (kind, x), (weighing, importance) in ((x, w) for x in hard_rows() for w in enumerate(importances(512))):
         # ggml would clamp what is larger.
-        x = x.clip(-2688, 2688) if name == "NVFP4" else x
+        x = x.clip(-CLAMPS[name], CLAMPS[name]) if name in CLAMPS else x
         expected = ggml.quantize(x.astype("f4"), name, without_blank_sub_blocks(importance, name))
         # A search can fit a scale that overflows, which ggml writes and we refuse.
         is_finite = np.isfinite(ggml.dequantize(expected, name)).all()
+        is_finite &= name != "Q8_1" or np.isfinite(expected.view("f2")[:, 1::18]).all()
         for backend in nc.backends():
             nc.set_backend(backend)
             if not is_finite:
@@ -107,7 +101,7 @@ def model():
     )
 
 
-@pytest.mark.parametrize("name", nc.gguf.FORMATS)
+@pytest.mark.parametrize("name", WRITABLE)
 def test_a_models_weights(name, model):
     def check(weight):
         # Rows of 576 are not whole blocks of 256, so those weights are cut into other rows.
@@ -124,52 +118,9 @@ def test_a_models_weights(name, model):
         assert len(list(pool.map(check, weights[::EVERY]))) >= 9
 
 
-def llama(tool, *arguments):
-    command = [Path(os.environ["LLAMA_CPP"], "bin", f"llama-{tool}"), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
-
-
-def perplexity(path):
-    text = path.with_suffix(".txt")
-    text.write_text(topics["exceptions"] + topics["naming"])
-    return float(re.search(r"PPL = ([\d.]+)", llama("perplexity", "-m", path, "-f", text, "-c", 256, "--chunks", 2))[1])
-
-
-def convert(model, path, name):
-    subprocess.run([sys.executable, EXAMPLE, model, path, name], check=True)
-    return path
-
-
-def widened(model, folder):
-    """The same function with rows of 768, which are whole blocks. `llama-quantize --pure` aborts on any others."""
-    shutil.copytree(model, folder, ignore=shutil.ignore_patterns("*.safetensors"))
-    config = json.loads((model / "config.json").read_text())
-    # The new channels and heads hold zeros. They lower each mean square by a quarter, which the norms make up for.
-    config |= {"hidden_size": 768, "num_attention_heads": 12, "num_key_value_heads": 4}
-    (folder / "config.json").write_text(json.dumps(config | {"rms_norm_eps": config["rms_norm_eps"] * 0.75}))
-    weights = load_file(model / "model.safetensors")
-    for name, x in weights.items():
-        x = np.pad(x, [(0, length // 3 if length in (192, 576) else 0) for length in x.shape])
-        weights[name] = x if x.ndim == 2 else x.astype("f4") * 0.75**0.5
-    save_file(weights, folder / "model.safetensors")
-    return folder
-
-
-@pytest.mark.parametrize("name", os.environ.get("GGUF_CONVERT", "Q4_K").split())
-def test_llama_cpp_runs_the_examples_output(name, model, tmp_path):
-    if nc.gguf.FORMATS[name].elements == 256:
-        # A model that was converted wrongly would score in the thousands.
-        assert perplexity(convert(model, tmp_path / "mixed.gguf", name)) < 200
-        model = widened(model, tmp_path / "model")
-    ours, theirs = convert(model, tmp_path / "ours.gguf", name), tmp_path / "theirs.gguf"
-    llama("quantize", "--pure", convert(model, tmp_path / "plain.gguf", "BF16"), theirs, name)
-    files = [{tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors} for path in (ours, theirs)]
-    assert files[0].keys() == files[1].keys()
-    for key, tensor in files[0].items():
-        assert tensor.tensor_type == files[1][key].tensor_type, key
-        assert np.array_equal(tensor.data, files[1][key].data), key
-    scores = perplexity(ours), perplexity(theirs)
-    print(f"perplexity in {name}: {scores[0]}, and {scores[1]} from llama-quantize")
-    assert scores[0] == scores[1]
-    # Two bits throughout leave nothing of so small a model, from either tool.
-    assert scores[0] < 100 or name == "Q2_K"
+@pytest.mark.parametrize("name", sorted(set(nc.gguf.FORMATS) - set(WRITABLE)))
+def test_a_models_weights_in_a_codebook(name, model, each_backend):
+    x = load_file(model / "model.safetensors")["model.layers.7.mlp.down_proj.weight"][:16].astype("f4")
+    data = ggml.quantize(x, name, importances(x.shape[1])[1])
+    assert_same_bits(nc.gguf.dequantize(data, name), ggml.dequantize(data, name))
+    assert np.linalg.norm(nc.gguf.dequantize(data, name) - x) < 0.9 * np.linalg.norm(x)

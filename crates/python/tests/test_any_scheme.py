@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from support import assert_same_bits
+from support import WRITABLE, assert_same_bits, in_scheme
 
 import narrowcast as nc
 
@@ -28,11 +28,12 @@ def test_every_gguf_format_is_a_scheme():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_sizes_slices_pickles_and_files(name, tmp_path):
-    q = nc.quantize(X, name)
+    q = in_scheme(X, name)
     whole = values(q)
     assert (q.shape, len(q), bool(q[:0])) == (X.shape, 256, True)
     assert q.nbytes == (q.codes.data if isinstance(q.codes, nc.Packed) else q.codes).size + q.scales.nbytes
-    assert_same_bits(nc.fake_quantize(X, name), whole)
+    if name not in GGUF:
+        assert_same_bits(nc.fake_quantize(X, name), whole)
     assert_same_bits(values(q[128:, 256:]), whole[128:, 256:])
     assert q[128:, 256:].shape == (128, 256)
     nc.save(tmp_path / "q.safetensors", {"w": q, "part": q[:, 256:]})
@@ -43,7 +44,7 @@ def test_sizes_slices_pickles_and_files(name, tmp_path):
         assert_same_bits(np.asarray(values(other)), whole)
 
 
-@pytest.mark.parametrize("name", GGUF)
+@pytest.mark.parametrize("name", [f"gguf:{name.lower()}" for name in WRITABLE])
 def test_gguf_bytes_are_wrapped_and_written_in_place(name):
     importance, format = np.arange(512, dtype="float32") % 7, name.removeprefix("gguf:")
     q = nc.quantize(X, name, importance=importance)
@@ -57,8 +58,9 @@ def test_gguf_bytes_are_wrapped_and_written_in_place(name):
     nc.quantize(X[:2, :256], name, out=wrapped[4:6, 256:])
     assert_same_bits(values(wrapped)[4:6, 256:], values(nc.quantize(X[:2, :256], name)))
     assert_same_bits(values(wrapped)[6:], values(q)[6:])
-    with pytest.raises(ValueError, match="whole blocks"):
-        q[:, :8]
+    if name != "gguf:f8_e4m3":
+        with pytest.raises(ValueError, match="whole blocks"):
+            q[:, :8]
 
 
 def test_what_does_not_suit_a_scheme_is_refused():
@@ -77,7 +79,7 @@ def test_what_does_not_suit_a_scheme_is_refused():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_gather_is_indexing(name):
-    q = nc.quantize(X, name)
+    q = in_scheme(X, name)
     whole = nc.dequantize(q, "bfloat16")
     for ids in (5, [], [255, -256, 3, 3], np.arange(12, dtype="uint8").reshape(3, 4).T, torch.tensor([[7, -1]])):
         assert_same_bits(nc.gather(q, ids, "bfloat16"), whole[np.asarray(ids, "int64")])
@@ -98,10 +100,10 @@ def test_gather_names_a_bad_index_and_divides_by_a_global_scale():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_concat_joins_what_slices_cut(name):
-    q = nc.quantize(X, name)
+    q = in_scheme(X, name)
     for parts, axis in (([q[:128], q[128:]], 0), ([q[:, :256], q[:, 256:]], -1)):
         assert_same_bits(values(nc.concat(iter(parts), axis)), values(q))
-        out = nc.quantize(X * 0, name)
+        out = nc.Quantized(name, q.codes * 0) if name in GGUF else nc.quantize(X * 0, name)
         assert nc.concat(parts, axis, out=out) is out
         assert_same_bits(values(out), values(q))
     assert_same_bits(values(nc.concat([q, q], new_axis=True)), np.stack([values(q)] * 2))

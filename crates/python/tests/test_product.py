@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from support import in_scheme
 
 import narrowcast as nc
 
@@ -58,7 +59,7 @@ def on_every_backend(compute, expected):
 @pytest.mark.parametrize("scheme", SCHEMES, ids=str)
 def test_float_activations_give_the_bits_of_the_formula(scheme):
     columns = 512 if "gguf" in str(scheme) else 300
-    q, x, bias = nc.quantize(random(37, columns), scheme), random(7, columns, seed=1), random(37)
+    q, x, bias = in_scheme(random(37, columns), scheme), random(7, columns, seed=1), random(37)
     w, values = nc.prepare(q), nc.dequantize(q, F32)
     on_every_backend(lambda: nc.linear(x, w, bias), by_float_formula(x, values, bias))
     assert nc.gather(w, [[3, -1]], F32).tobytes() == values[[3, -1]].tobytes()

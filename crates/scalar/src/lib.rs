@@ -17,6 +17,7 @@ mod groups;
 mod kernels;
 mod order;
 mod overflow;
+pub mod packing;
 pub mod product;
 mod quantize;
 mod scale_rules;

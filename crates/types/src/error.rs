@@ -8,7 +8,7 @@ use core::fmt;
 use crate::DType;
 use crate::gguf::GgufFormat;
 
-/// Why a call failed. A call that fails has written nothing to its output.
+/// Why a call failed. A call that fails has written nothing to its output, unless its operator says so.
 ///
 /// Later versions may add variants, but never change the fields of these.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +36,13 @@ pub enum Error {
         expected: DType,
         /// The type given.
         actual: DType,
+    },
+    /// BitCast was asked for a type of another width.
+    WidthMismatch {
+        /// The input's type.
+        from: DType,
+        /// The type asked for.
+        to: DType,
     },
     /// An output has another shape than the result.
     ShapeMismatch {
@@ -178,6 +185,22 @@ pub enum Error {
         block: usize,
         /// What that counts: `elements` or `bytes`.
         unit: &'static str,
+    },
+    /// Values were to be quantized to a GGUF format that can only be read.
+    CannotQuantize {
+        /// The format.
+        format: GgufFormat,
+    },
+    /// A code that is to be packed is not below the radix, or a group that is to be unpacked not below its power.
+    CodeOutOfRange {
+        /// `code` or `group`.
+        what: &'static str,
+        /// The row-major index of a code, or the place of a group when they are counted along the axis first.
+        index: usize,
+        /// Its value.
+        value: u64,
+        /// What it must be below.
+        limit: u64,
     },
     /// An input holds a NaN or an infinity, which the operator cannot take.
     NotFinite {
@@ -352,6 +375,14 @@ impl fmt::Display for Error {
             Self::ArgumentDTypeMismatch { argument, expected, actual } => {
                 write!(f, "expected dtype {expected} for `{argument}`, got {actual}")
             }
+            Self::WidthMismatch { from, to } => {
+                write!(
+                    f,
+                    "BitCast needs types of one width, but {from} has {} bits and {to} has {}",
+                    from.bits(),
+                    to.bits()
+                )
+            }
             Self::ShapeMismatch { expected, actual } => {
                 write!(f, "the output has shape {actual:?}, but the result has shape {expected:?}")
             }
@@ -390,6 +421,14 @@ impl fmt::Display for Error {
                     f,
                     "the last axis of {shape:?} must be a multiple of {block}, the {unit} in a block of {format}"
                 )
+            }
+            Self::CannotQuantize { format } => write!(
+                f,
+                "narrowcast reads {format}, but cannot quantize to the IQ1, IQ2 and IQ3 formats; \
+                 use Q2_K or Q3_K, or llama.cpp's llama-quantize"
+            ),
+            Self::CodeOutOfRange { what, index, value, limit } => {
+                write!(f, "{what} {index} is {value}; expected less than {limit}")
             }
             Self::NotFinite { index } => {
                 write!(f, "element {index} is NaN or infinite; expected finite values")

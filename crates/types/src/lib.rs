@@ -21,6 +21,7 @@ mod geometry;
 pub mod gguf;
 mod options;
 mod output;
+mod packing;
 mod per_type;
 pub mod product;
 mod ranking;
@@ -37,10 +38,11 @@ pub use format::{FloatFormat, Kind, Specials};
 pub use geometry::{Input, Matrices, OutputRows, Rows, Spacing};
 pub use options::{
     Activations, ArgOptions, CastOptions, ConcatOptions, DequantizeLinearOptions, IsInfOptions,
-    LinearOptions, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode,
+    LinearOptions, PackOptions, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode,
     SplitOptions, TopKOptions,
 };
 pub use output::{Output, Sink};
+pub use packing::{Packing, Slab};
 pub use per_type::PerType;
 pub use ranking::{Extremum, Ranking};
 pub use run::Run;

@@ -233,6 +233,23 @@ impl FromStr for RoundMode {
 }
 
 options! {
+    /// The attributes of Pack and Unpack. Set either `bits`, or both `radix` and `group_size`.
+    #[derive(Eq, Hash)]
+    PackOptions {
+        /// The bits of a code, from 1 to 8.
+        bits: Option<i64> = None,
+        /// What every code is below, from 2 to 256.
+        radix: Option<i64> = None,
+        /// How many codes are stored as the digits of one number, which must be below 2^63.
+        group_size: Option<i64> = None,
+        /// The axis along which codes are packed; a negative one counts from the end. Default: -1.
+        axis: i64 = -1,
+        /// The type of the words that Pack gives: uint8, the default, or uint32.
+        output_type: DType = DType::U8,
+    }
+}
+
+options! {
     /// The options of `linear`.
     #[derive(Eq, Hash)]
     LinearOptions {

@@ -59,7 +59,9 @@ fn run<E: OutputElement>(
         _ => {
             let formats =
                 [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4, NVFP4];
-            let format = formats.into_iter().find(|format| format.to_string() == name)?;
+            let rarer =
+                [Q8_1, Q8_K, Q1_0, Q2_0, TQ1_0, TQ2_0, IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S];
+            let format = formats.into_iter().chain(rarer).find(|format| format.to_string() == name)?;
             return Some(anamnesis::dequantize_gguf_blocks::<E, _>(codes, format, rows * cols, |block| {
                 out.split_off_mut(..block.len()).unwrap().copy_from_slice(block);
                 Ok(())

@@ -1,11 +1,12 @@
-//! What `config.json` says of a Llama.
+//! What `config.json`, or the metadata of a GGUF file, says of a Llama.
 
 use std::f32::consts::TAU;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use narrowcast_candle::{Metadata, Value as Note};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 #[derive(Deserialize)]
 pub struct Config {
@@ -40,15 +41,35 @@ impl Config {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join("config.json");
         let read = || Ok::<Self, anyhow::Error>(serde_json::from_slice(&std::fs::read(&path)?)?);
-        let config = read().with_context(|| format!("cannot read {path:?} as the config of a Llama"))?;
-        ensure!(
-            config.model_type == "llama",
-            "the model's type is {:?}; expected \"llama\"",
-            config.model_type
-        );
-        let activation = config.hidden_act.as_deref().unwrap_or("silu");
+        read().with_context(|| format!("cannot read {path:?} as the config of a Llama"))?.checked()
+    }
+
+    pub fn of_gguf(metadata: &Metadata) -> Result<Self> {
+        let note = |key| json_of(metadata.get(key));
+        let kind = note("general.architecture");
+        ensure!(kind == "llama", "the model's architecture is {kind}; expected \"llama\"");
+        ensure!(note("llama.expert_count").as_u64().unwrap_or(0) == 0, "the model has experts");
+        let scaling = note("llama.rope.scaling.type");
+        let is_scaled = !scaling.is_null() && scaling != "none";
+        let config = json!({
+            "model_type": kind,
+            "hidden_size": note("llama.embedding_length"),
+            "head_dim": note("llama.attention.key_length"),
+            "num_attention_heads": note("llama.attention.head_count"),
+            "num_hidden_layers": note("llama.block_count"),
+            "rms_norm_eps": note("llama.attention.layer_norm_rms_epsilon"),
+            "rope_theta": note("llama.rope.freq_base"),
+            "rope_scaling": is_scaled.then(|| json!({"type": scaling, "factor": note("llama.rope.scaling.factor")})),
+            "eos_token_id": [note("tokenizer.ggml.eos_token_id"), note("tokenizer.ggml.eot_token_id")],
+        });
+        serde_json::from_value(config).context("the metadata does not describe a Llama")
+    }
+
+    fn checked(self) -> Result<Self> {
+        ensure!(self.model_type == "llama", "the model's type is {:?}; expected \"llama\"", self.model_type);
+        let activation = self.hidden_act.as_deref().unwrap_or("silu");
         ensure!(activation == "silu", "the model's activation is {activation:?}; expected \"silu\"");
-        Ok(config)
+        Ok(self)
     }
 
     pub fn head_len(&self) -> usize {
@@ -77,5 +98,17 @@ impl Config {
             Some("llama3") => plain.map(slowed).collect(),
             Some(other) => bail!("the model's rope_type is {other:?}; expected default, linear or llama3"),
         })
+    }
+}
+
+/// What is missing is null.
+pub fn json_of(note: Option<&Note>) -> Value {
+    match note {
+        Some(Note::Bool(truth)) => json!(truth),
+        Some(Note::Integer(number)) => json!(number),
+        Some(Note::Float(number)) => json!(number),
+        Some(Note::Text(text)) => json!(text),
+        Some(Note::List(items)) => items.iter().map(Some).map(json_of).collect(),
+        _ => Value::Null,
     }
 }

@@ -7,7 +7,7 @@ use candle_core::{DType, Device, IndexOp, Module, Tensor};
 use candle_nn::RmsNorm;
 use candle_nn::attention::{AttnMask, flash_attn};
 use candle_nn::kv_cache::KvCache;
-use candle_nn::rotary_emb::rope_thd;
+use candle_nn::rotary_emb::{rope_i, rope_thd};
 use narrowcast::{Activations, Prepared, Scheme};
 use narrowcast_candle::{Checkpoint, Embedding, Linear, TensorExt, context};
 
@@ -23,12 +23,48 @@ pub struct Settings {
     pub activations: Option<Activations>,
 }
 
+/// How a kind of checkpoint names its tensors, and orders the values of a head.
+struct Convention {
+    tokens: &'static str,
+    norm: &'static str,
+    head: &'static str,
+    layers: &'static str,
+    norms: [&'static str; 2],
+    attention: [&'static str; 4],
+    mlp: [&'static str; 3],
+    /// Turns pairs of values by the cosines and sines of their position.
+    rotate: fn(&Tensor, &Tensor, &Tensor) -> candle_core::Result<Tensor>,
+}
+
+static TRANSFORMERS: Convention = Convention {
+    tokens: "model.embed_tokens",
+    norm: "model.norm",
+    head: "lm_head",
+    layers: "model.layers",
+    norms: ["input_layernorm", "post_attention_layernorm"],
+    attention: ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj"],
+    mlp: ["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"],
+    rotate: rope_thd,
+};
+
+static GGUF: Convention = Convention {
+    tokens: "token_embd",
+    norm: "output_norm",
+    head: "output",
+    layers: "blk",
+    norms: ["attn_norm", "ffn_norm"],
+    attention: ["attn_q", "attn_k", "attn_v", "attn_output"],
+    mlp: ["ffn_gate", "ffn_up", "ffn_down"],
+    // Here a pair is two neighbours, where transformers takes one value from each half.
+    rotate: |x, cos, sin| rope_i(&x.transpose(1, 2)?.contiguous()?, cos, sin)?.transpose(1, 2)?.contiguous(),
+};
+
 pub struct Llama {
     pub config: Config,
     tokens: Embedding,
     layers: Vec<Layer>,
     norm: RmsNorm,
-    head: Linear,
+    head: Projection,
     frequencies: Tensor,
     /// How many tokens it has seen.
     position: usize,
@@ -36,65 +72,107 @@ pub struct Llama {
 
 struct Layer {
     norms: [RmsNorm; 2],
-    attention: [Linear; 4],
-    mlp: [Linear; 3],
+    attention: [Projection; 4],
+    mlp: [Projection; 3],
     cache: KvCache,
+    convention: &'static Convention,
 }
 
-struct Loader(Checkpoint, Settings, f64);
+/// A GGUF file keeps the scale of a whole NVFP4 matrix as a tensor beside it.
+struct Projection {
+    linear: Linear,
+    scale: Option<Tensor>,
+}
 
-impl Loader {
+impl Module for Projection {
+    fn forward(&self, x: &Tensor) -> candle_core::Result<Tensor> {
+        match &self.scale {
+            Some(scale) => self.linear.forward(&x.broadcast_mul(scale)?),
+            None => self.linear.forward(x),
+        }
+    }
+}
+
+struct Loader<'a> {
+    checkpoint: &'a Checkpoint,
+    convention: &'static Convention,
+    settings: Settings,
+    epsilon: f64,
+}
+
+impl Loader<'_> {
+    fn optional(&self, name: &str) -> Result<Option<Tensor>> {
+        Ok(self.checkpoint.contains(name).then(|| self.checkpoint.tensor(name, DType::F32)).transpose()?)
+    }
+
     fn matrix(&self, prefix: &str) -> Result<Prepared> {
         let name = format!("{prefix}.weight");
-        let weight = self.0.prepare(&name)?;
-        let Some(scheme) = self.1.quantize.filter(|_| weight.scheme().is_none()) else { return Ok(weight) };
+        let weight = self.checkpoint.prepare(&name)?;
+        let Some(scheme) = self.settings.quantize.filter(|_| weight.scheme().is_none()) else {
+            return Ok(weight);
+        };
         drop(weight);
-        let q = self.0.tensor(&name, DType::F32)?.quantize(scheme, Default::default())?;
+        let q = self.checkpoint.tensor(&name, DType::F32)?.quantize(scheme, Default::default())?;
         Ok(context()?.prepare(&q.view())?)
     }
 
-    fn linear(&self, prefix: &str) -> Result<Linear> {
-        let name = format!("{prefix}.bias");
-        let bias = self.0.contains(&name).then(|| self.0.tensor(&name, DType::F32)).transpose()?;
-        self.set_up(Linear::new(self.matrix(prefix)?, bias.as_ref())?)
+    fn projection(&self, prefix: &str) -> Result<Projection> {
+        let linear = Linear::new(self.matrix(prefix)?, self.optional(&format!("{prefix}.bias"))?.as_ref())?;
+        self.set_up(linear, self.optional(&format!("{prefix}.scale"))?)
     }
 
-    fn set_up(&self, layer: Linear) -> Result<Linear> {
-        let activations = self.1.activations.unwrap_or(layer.weight().fastest_activations());
-        Ok(layer.with_activations(activations)?)
+    fn set_up(&self, linear: Linear, scale: Option<Tensor>) -> Result<Projection> {
+        let activations = self.settings.activations.unwrap_or(linear.weight().fastest_activations());
+        Ok(Projection { linear: linear.with_activations(activations)?, scale })
     }
 
     fn norm(&self, prefix: &str) -> Result<RmsNorm> {
-        Ok(RmsNorm::new(self.0.tensor(&format!("{prefix}.weight"), DType::F32)?, self.2))
+        Ok(RmsNorm::new(self.checkpoint.tensor(&format!("{prefix}.weight"), DType::F32)?, self.epsilon))
     }
 
     fn layer(&self, index: usize) -> Result<Layer> {
-        let norm = |name| self.norm(&format!("model.layers.{index}.{name}_layernorm"));
-        let attention = |name| self.linear(&format!("model.layers.{index}.self_attn.{name}_proj"));
-        let mlp = |name| self.linear(&format!("model.layers.{index}.mlp.{name}_proj"));
+        let convention @ Convention { layers, norms, attention, mlp, .. } = self.convention;
+        let norm = |at: usize| self.norm(&format!("{layers}.{index}.{}", norms[at]));
+        let matrix = |name| self.projection(&format!("{layers}.{index}.{name}"));
         Ok(Layer {
-            norms: [norm("input")?, norm("post_attention")?],
-            attention: [attention("q")?, attention("k")?, attention("v")?, attention("o")?],
-            mlp: [mlp("gate")?, mlp("up")?, mlp("down")?],
+            norms: [norm(0)?, norm(1)?],
+            attention: [
+                matrix(attention[0])?,
+                matrix(attention[1])?,
+                matrix(attention[2])?,
+                matrix(attention[3])?,
+            ],
+            mlp: [matrix(mlp[0])?, matrix(mlp[1])?, matrix(mlp[2])?],
             cache: KvCache::new(1, CACHE_STEP),
+            convention,
         })
     }
 }
 
 impl Llama {
-    pub fn load(folder: &Path, settings: Settings) -> Result<Self> {
-        let config = Config::read(folder)?;
-        let loader = Loader(Checkpoint::open(folder)?, settings, config.rms_norm_eps);
-        // The largest matrices come first, since each is held twice for a moment.
-        let tokens = Embedding::new(loader.matrix("model.embed_tokens")?, DType::F32);
-        let head = match loader.0.contains("lm_head.weight") {
-            true => loader.linear("lm_head")?,
-            false => loader.set_up(Linear::new(tokens.weight().clone(), None)?)?,
+    /// From a folder, or from a GGUF file.
+    pub fn load(path: &Path, settings: Settings) -> Result<Self> {
+        let checkpoint = &Checkpoint::open(path)?;
+        let (config, convention) = match path.is_dir() {
+            true => (Config::read(path)?, &TRANSFORMERS),
+            false => (Config::of_gguf(&checkpoint.metadata())?, &GGUF),
         };
+        let loader = Loader { checkpoint, convention, settings, epsilon: config.rms_norm_eps };
+        // The largest matrices come first, since each is held twice for a moment.
+        let tokens = Embedding::new(loader.matrix(convention.tokens)?, DType::F32);
+        let head = match checkpoint.contains(&format!("{}.weight", convention.head)) {
+            true => loader.projection(convention.head)?,
+            false => loader.set_up(Linear::new(tokens.weight().clone(), None)?, None)?,
+        };
+        let mut frequencies = Tensor::new(config.frequencies()?, &Device::Cpu)?;
+        // This is how a GGUF file holds Llama 3's scaling.
+        if let Some(divisors) = loader.optional("rope_freqs.weight")? {
+            frequencies = (frequencies / divisors)?;
+        }
         Ok(Self {
             layers: (0..config.num_hidden_layers).map(|index| loader.layer(index)).collect::<Result<_>>()?,
-            norm: loader.norm("model.norm")?,
-            frequencies: Tensor::new(config.frequencies()?, &Device::Cpu)?.unsqueeze(0)?,
+            norm: loader.norm(convention.norm)?,
+            frequencies: frequencies.unsqueeze(0)?,
             position: 0,
             config,
             tokens,
@@ -136,8 +214,9 @@ impl Layer {
         let (x, [queries, keys, values, output]) = (x.apply(&self.norms[0])?, &self.attention);
         let len = x.dim(0)?;
         let heads = |layer| x.apply(layer)?.reshape((1, len, (), head_len));
-        let queries = rope_thd(&heads(queries)?, cos, sin)?;
-        let (keys, values) = self.cache.append(&rope_thd(&heads(keys)?, cos, sin)?, &heads(values)?)?;
+        let turned = |layer| (self.convention.rotate)(&heads(layer)?, cos, sin);
+        let (queries, keys) = (turned(queries)?, turned(keys)?);
+        let (keys, values) = self.cache.append(&keys, &heads(values)?)?;
         let (scale, mask) = ((head_len as f32).sqrt().recip(), AttnMask::causal_with_offset(start));
         let mixed = flash_attn::<f32>(&queries, &keys, &values, scale, mask, None, None)?;
         Ok(mixed.transpose(1, 2)?.reshape((len, ()))?.apply(output)?)

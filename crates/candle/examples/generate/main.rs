@@ -1,24 +1,24 @@
-//! Continues a text with a Llama whose weights stay packed. Its folder may be in any layout that narrowcast reads.
+//! Continues a text with a Llama whose weights stay packed. It is a GGUF file, or a folder in any layout that narrowcast reads.
 
 mod config;
 mod llama;
+mod tokenizer;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Error, Result, ensure};
 use clap::Parser;
 use narrowcast::{Activations, Scheme};
-use narrowcast_candle::TensorExt;
-use tokenizers::Tokenizer;
+use narrowcast_candle::{Checkpoint, TensorExt};
 
 use self::llama::{Llama, Settings};
 
 /// Continues a text with a Llama whose weights stay packed, by the likeliest token at each step.
 #[derive(Parser)]
 struct Arguments {
-    /// The model's folder, with its config.json and tokenizer.json
+    /// The model's folder, with its config.json and tokenizer.json, or its GGUF file
     model: PathBuf,
     /// The start of the text
     #[arg(default_value = "The three primary colors are")]
@@ -32,16 +32,19 @@ struct Arguments {
     /// Keep the activations as floats, where they would be rounded to int8
     #[arg(long)]
     float: bool,
+    /// A tokenizer.json to use in place of the model's own
+    #[arg(long, value_name = "FILE")]
+    tokenizer: Option<PathBuf>,
 }
 
 fn main() -> Result<()> {
-    let Arguments { model: folder, prompt, tokens, quantize, float } = Arguments::parse();
+    let Arguments { model: path, prompt, tokens, quantize, float, tokenizer } = Arguments::parse();
     let settings = Settings { quantize, activations: float.then_some(Activations::Float) };
-    let mut model = Llama::load(&folder, settings)?;
-    let tokenizer = folder.join("tokenizer.json");
-    let tokenizer = Tokenizer::from_file(&tokenizer)
-        .map_err(Error::msg)
-        .with_context(|| format!("cannot read {tokenizer:?}"))?;
+    let mut model = Llama::load(&path, settings)?;
+    let tokenizer = match tokenizer.or_else(|| path.is_dir().then(|| path.join("tokenizer.json"))) {
+        Some(file) => tokenizer::read(&file)?,
+        None => tokenizer::of_gguf(&Checkpoint::open(&path)?.metadata())?,
+    };
     let ids = tokenizer.encode(prompt.as_str(), true).map_err(Error::msg)?.get_ids().to_vec();
     ensure!(!ids.is_empty(), "the prompt is empty");
 

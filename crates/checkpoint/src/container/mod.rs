@@ -1,5 +1,6 @@
 //! The kinds of file that hold tensors. Nothing outside this folder knows how a header is written.
 
+pub mod gguf;
 pub mod safetensors;
 mod writer;
 
@@ -16,6 +17,8 @@ use crate::files::tensor::Spec;
 pub struct Header {
     pub input: Input,
     pub metadata: Metadata,
+    /// Only a GGUF file has these, and they take the place of its metadata.
+    pub notes: Option<gguf::Notes>,
     pub tensors: Vec<Entry>,
 }
 
@@ -27,7 +30,7 @@ pub struct Entry {
     pub offset: u64,
 }
 
-/// Also checks that the file holds exactly the bytes that its header describes.
+/// Also checks that the file holds the bytes that its header describes.
 pub fn read(path: &Path) -> Result<Header> {
-    safetensors::read(path)
+    if gguf::is_meant(path) { gguf::read(path) } else { safetensors::read(path) }
 }

@@ -95,7 +95,12 @@ pub fn read(path: &Path) -> Result<Header> {
         let blocks = formats.get(&spec.name).copied().filter(fits);
         tensors.push(Entry { spec, blocks, offset: start + info.data_offsets.0 as u64 });
     }
-    Ok(Header { input, metadata: notes.into_iter().map(|(key, text)| (key, text.into())).collect(), tensors })
+    Ok(Header {
+        input,
+        metadata: notes.into_iter().map(|(key, text)| (key, text.into())).collect(),
+        notes: None,
+        tensors,
+    })
 }
 
 fn formats(note: &str) -> Result<BTreeMap<String, GgufFormat>> {

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use narrowcast::GgufFormat;
 use sync_file::{SyncFile, WriteAt};
 
-use super::safetensors;
+use super::{gguf, safetensors};
 use crate::Metadata;
 use crate::files::input::starts_with;
 use crate::files::pieces::Stack;
@@ -17,19 +18,30 @@ pub struct Outline {
     header: Vec<u8>,
     /// Each with its offset.
     tensors: Vec<(Spec, u64)>,
+    /// With any padding at its end.
+    byte_len: u64,
 }
 
 impl Outline {
+    /// Of a safetensors file.
     pub fn new(metadata: &Metadata, specs: Vec<Spec>) -> Result<Self> {
         let (header, offsets) = safetensors::write(metadata, &specs)?;
-        Ok(Self { header, tensors: specs.into_iter().zip(offsets).collect() })
+        let byte_len = header.len() as u64 + specs.iter().map(Spec::byte_len).sum::<u64>();
+        Ok(Self { header, tensors: specs.into_iter().zip(offsets).collect(), byte_len })
+    }
+
+    /// Of a GGUF file. Each tensor has the format of its blocks, if it has any.
+    pub fn gguf(notes: &gguf::Notes, tensors: Vec<(Spec, Option<GgufFormat>)>) -> Result<Self> {
+        let (header, offsets, byte_len) = gguf::write(notes, &tensors)?;
+        Ok(Self {
+            header,
+            tensors: tensors.into_iter().map(|tensor| tensor.0).zip(offsets).collect(),
+            byte_len,
+        })
     }
 
     pub fn byte_len(&self) -> u64 {
-        self.tensors
-            .iter()
-            .map(|(spec, offset)| offset + spec.byte_len())
-            .fold(self.header.len() as u64, u64::max)
+        self.byte_len
     }
 
     /// Whether that file has the very same tensors and metadata.
@@ -50,6 +62,7 @@ impl Outline {
             let (dtype, grid) = (spec.dtype, Stack::flat(spec.len()));
             Region { file: file.clone(), path, offset, dtype, grid, column_pitch: None }
         }))?;
+        file.set_len(self.byte_len).with_context(cannot_write)?;
         // Until it has its header, no loader takes the file for whole.
         file.write_all_at(&self.header, 0).with_context(cannot_write)?;
         Ok(result)

@@ -1,6 +1,9 @@
 //! How values lie in a file's bytes.
 
-use narrowcast::{DType, GgufFormat};
+use anyhow::Result;
+use narrowcast::{DType, GgufFormat, infer};
+
+use super::tensor::Spec;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -35,6 +38,18 @@ impl Format {
     /// How many of those elements hold so many values.
     pub fn elements(self, count: usize) -> usize {
         if let Self::Plain(_) = self { count } else { self.byte_len(count) as usize }
+    }
+
+    pub fn blocks(self) -> Option<GgufFormat> {
+        if let Self::Gguf(format) = self { Some(format) } else { None }
+    }
+
+    /// The elements of a tensor whose values have this shape. It fails unless its rows are whole blocks.
+    pub fn spec(self, name: &str, shape: &[usize]) -> Result<Spec> {
+        let blocks =
+            self.blocks().map(|format| infer::quantize_gguf(DType::F16, shape, format)).transpose()?;
+        let shape = blocks.as_ref().map_or(shape, |blocks| blocks.shape()).into();
+        Ok(Spec { name: name.into(), dtype: self.dtype(), shape })
     }
 
     pub fn name(self) -> &'static str {

@@ -13,6 +13,7 @@ use super::names::{
 };
 use super::training::is_state_file;
 use super::{json, variant};
+use crate::container::gguf;
 
 pub type Names = BTreeSet<PathBuf>;
 
@@ -74,7 +75,13 @@ impl Listing {
             true => Names::from([SINGLE_SHARD.into()]),
             false => own.filter(|name| is_safetensors(name)).cloned().collect(),
         };
-        let hint = if has("snapshots") { "; give one of the folders in its `snapshots`" } else { "" };
+        let hint = match names.iter().find(|name| gguf::has_extension(name)) {
+            Some(name) => {
+                format!("; give a GGUF file by its own name, such as {}", folder.join(name).display())
+            }
+            None if has("snapshots") => "; give one of the folders in its `snapshots`".into(),
+            None => String::new(),
+        };
         ensure!(!shards.is_empty(), "{}: it has no .safetensors file{hint}", folder.display());
         // With no index, only their names show that shards are missing.
         let (found, total) = (shards.len(), shards.iter().find_map(|name| shard_total(name)).unwrap_or(0));

@@ -17,6 +17,7 @@ use super::tensor::Tensor;
 use super::unfinished::check_finished;
 use super::variant::variant_of;
 use crate::Metadata;
+use crate::container::gguf::{Notes, split};
 use crate::container::{self, Entry, Header};
 
 #[derive(Clone, Default)]
@@ -46,6 +47,8 @@ pub struct Shard {
     /// Within the folder.
     pub name: PathBuf,
     pub metadata: Metadata,
+    /// There are some if it is a GGUF file.
+    pub notes: Option<Notes>,
 }
 
 impl Shard {
@@ -66,6 +69,9 @@ impl Model {
             return Self::of_folder(path, variant);
         }
         let mut model = Self::of_file(path)?;
+        if model.notes().is_some() {
+            return Ok(model);
+        }
         model.share = Share::of(model.home(), &model.shards[0].name);
         if model.share != Share::Apart {
             check_finished(model.home())?;
@@ -76,11 +82,24 @@ impl Model {
         Ok(model)
     }
 
-    /// Heeds nothing that lies beside it.
+    /// Heeds nothing that lies beside it, but the other parts of a split GGUF file.
     pub fn of_file(path: &Path) -> Result<Self> {
-        let mut model = Self::default();
-        model.add_shard(path, path.file_name().unwrap_or_default().into())?;
+        let (mut model, name) = (Self::default(), Path::new(path.file_name().unwrap_or_default()));
+        model.add_shard(path, name.into())?;
+        let parts = model.notes().map_or(Ok(None), |notes| split::parts(name, notes));
+        let Some(parts) = parts.with_context(|| path.display().to_string())? else { return Ok(model) };
+        let model = Self::of_files(model.home(), &Vec::from_iter(parts.iter().map(PathBuf::as_path)))?;
+        for (index, shard) in model.shards.iter().enumerate() {
+            let notes = &shard.notes.clone().unwrap_or_default();
+            let check = split::check(notes, [index, parts.len(), model.tensors.len()]);
+            check.with_context(|| shard.file.path.display().to_string())?;
+        }
         Ok(model)
+    }
+
+    /// Its metadata, if it is in GGUF files.
+    pub fn notes(&self) -> Option<&Notes> {
+        self.shards.first()?.notes.as_ref()
     }
 
     /// Files of one folder as one model, with no index and no config of its own.
@@ -142,13 +161,14 @@ impl Model {
     }
 
     fn add_shard(&mut self, path: &Path, name: PathBuf) -> Result<()> {
-        let Header { input, metadata, tensors } =
+        let Header { input, metadata, notes, tensors } =
             container::read(path).with_context(|| path.display().to_string())?;
         let (file, shard) = (Arc::new(input), self.shards.len());
         for Entry { spec, blocks, offset } in tensors {
             let tensor = Tensor { spec, blocks, file: file.clone(), shard, offset, column_pitch: None };
             if let Some(twin) = self.tensors.insert(tensor.spec.name.clone(), tensor) {
-                let [own, other] = [&name, &self.shards[twin.shard].name].map(|name| variant_of(name));
+                let [own, other] = [&name, self.shards.get(twin.shard).map_or(&name, |shard| &shard.name)]
+                    .map(|name| variant_of(name));
                 let hint = if own.zip(other).is_some() && own != other { "; choose one variant" } else { "" };
                 bail!(
                     "{}: `{}` is also in {}{hint}",
@@ -158,7 +178,7 @@ impl Model {
                 );
             }
         }
-        self.shards.push(Shard { file, name, metadata });
+        self.shards.push(Shard { file, name, metadata, notes });
         Ok(())
     }
 }

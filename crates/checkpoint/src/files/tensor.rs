@@ -29,6 +29,15 @@ impl Spec {
         bytes_in(self.len(), self.dtype)
     }
 
+    /// That of its values, if its bytes are such `blocks`.
+    pub fn value_shape(&self, blocks: Option<GgufFormat>) -> Vec<usize> {
+        let mut shape = self.shape.clone();
+        if let Some((cols, format)) = shape.last_mut().zip(blocks) {
+            *cols = *cols / format.block_bytes() * format.block_len();
+        }
+        shape
+    }
+
     /// The layer and the parameter: what comes before and after the last dot.
     pub fn layer_and_leaf(&self) -> (&str, &str) {
         self.name.rsplit_once('.').unwrap_or(("", &self.name))
@@ -54,6 +63,10 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    pub fn format(&self) -> Format {
+        self.blocks.map_or(Format::Plain(self.spec.dtype), Format::Gguf)
+    }
+
     /// Files are opened for one tensor at a time, since a model can have more than a process may hold open.
     pub fn open(&self, dtype: DType, grid: Stack) -> Result<Region<'_>> {
         let Self { ref file, offset, column_pitch, .. } = *self;

@@ -84,6 +84,10 @@ pub fn recognise_stated(model: &Model) -> Result<Recognised<'_>> {
 }
 
 pub fn recognise(model: &Model) -> Result<Recognised<'_>> {
+    // A GGUF file gives the format of every tensor. One named `scale` is a factor that the model itself applies.
+    if model.notes().is_some() {
+        return recognise_stated(model);
+    }
     let mut found = Recognised { declared: Declared::of(model)?, ..recognise_stated(model)? };
     found.add_foreign_layouts(model);
     found.add_known_layouts(model)?;

@@ -63,14 +63,9 @@ impl TensorScale<'_> {
 impl<'a> Weight<'a> {
     /// A tensor whose rows are whole blocks of `format`.
     pub fn of_blocks(blocks: &'a Tensor, format: GgufFormat) -> Self {
-        let mut shape = blocks.spec.shape.clone();
-        shape
-            .last_mut()
-            .into_iter()
-            .for_each(|cols| *cols = *cols / format.block_bytes() * format.block_len());
         Self {
             name: blocks.spec.name.clone(),
-            shape,
+            shape: blocks.spec.value_shape(Some(format)),
             is_transposed: false,
             codes: (blocks, Format::Gguf(format)),
             scales: None,

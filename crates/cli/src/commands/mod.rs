@@ -4,9 +4,11 @@ pub mod backends;
 pub mod cast;
 pub mod dequantize;
 pub mod diff;
+mod errors;
 mod narrowing;
 mod patterns;
 pub mod quantize;
+pub mod quantize_gguf;
 pub mod scan;
 
 use narrowcast::Stats;

@@ -1,6 +1,7 @@
 //! From one checkpoint to another. A command says what becomes of each tensor, and this writes the files and reports.
 
 mod destination;
+mod gguf;
 mod guard;
 mod old_model;
 mod other_files;
@@ -19,10 +20,12 @@ mod writer;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use narrowcast_checkpoint::container::gguf::has_extension;
 use narrowcast_checkpoint::files::folder::Role;
 use narrowcast_checkpoint::files::models::Models;
 use narrowcast_checkpoint::layouts::config::MODELOPT_FILE;
 
+pub use self::gguf::GgufOutput;
 pub use self::guard::Guard;
 use self::other_files::OtherFiles;
 pub use self::outcome::Outcome;
@@ -46,6 +49,8 @@ pub struct Conversion<'a> {
     pub companions: Vec<Change<'a>>,
     /// All that the folder holds besides the models, companions included.
     pub files: &'a [(PathBuf, Role)],
+    /// There is one if the input is a GGUF file.
+    pub gguf: Option<GgufOutput>,
 }
 
 /// What a command has to say of its run.
@@ -106,7 +111,8 @@ impl Conversion<'_> {
     /// The folder that is written to, and the output's place in it.
     fn place(&self) -> Result<(&Path, Place<'_>)> {
         let (output, is_from_file) = (&*self.writing.output, self.models[0].model.folder.is_none());
-        let is_one_file = output.extension().is_some_and(|end| end == "safetensors") && !output.is_dir();
+        let is_one_file = has_extension(output)
+            || (output.extension().is_some_and(|end| end == "safetensors") && !output.is_dir());
         ensure!(!is_one_file || is_from_file, "IN is a folder, so OUT must be one too");
         Ok(match (output.parent(), output.file_name()) {
             (Some(parent), Some(name)) if is_one_file => (parent, Place::OneFile(name.as_ref())),
@@ -117,6 +123,10 @@ impl Conversion<'_> {
 
     fn plan<'p>(&'p self, place: Place<'p>) -> Result<Plan<'p>> {
         let mut plan = Plan::default();
+        if let Some(gguf) = &self.gguf {
+            plan.add_gguf(&self.models[0], place, gguf);
+            return Ok(plan);
+        }
         for (changes, is_companion) in [(&self.companions, true), (&self.models, false)] {
             for change in changes {
                 let own = change.model.folder.as_deref().map(|own| own.strip_prefix(&self.writing.input));

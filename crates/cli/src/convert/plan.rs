@@ -4,20 +4,24 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use narrowcast_checkpoint::Metadata;
+use narrowcast_checkpoint::container::gguf::has_extension;
 use narrowcast_checkpoint::container::safetensors::BLOCKS_NOTE;
 use narrowcast_checkpoint::files::index::Index;
 use narrowcast_checkpoint::files::json::{self, Object};
 use narrowcast_checkpoint::files::model::Model;
-use narrowcast_checkpoint::files::names::{CONFIG, MISTRAL_CONFIG, is_mistrals, single_shard_name};
-use narrowcast_checkpoint::files::tensor::Tensor;
+use narrowcast_checkpoint::files::names::{
+    CONFIG, MISTRAL_CONFIG, SINGLE_SHARD, is_mistrals, single_shard_name,
+};
+use narrowcast_checkpoint::files::tensor::{Spec, Tensor};
 use narrowcast_checkpoint::layouts::config::{COMFY_NOTE, QUANTIZATION, plain_mistral_config};
 use narrowcast_checkpoint::layouts::stated;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::Reason;
 use super::shard::Shard;
 use super::task::Assignment;
+use super::{GgufOutput, Reason};
 
 /// What becomes of a model's tensors and of its config.
 pub struct Change<'a> {
@@ -97,6 +101,7 @@ impl<'a> Plan<'a> {
                 source: &source.file,
                 is_companion,
                 metadata,
+                notes: None,
                 tasks: Vec::new(),
             });
         }
@@ -140,6 +145,33 @@ impl<'a> Plan<'a> {
         let config = change.config.clone().filter(|config| !config.is_empty());
         self.texts.extend(config.map(|config| (within.join(CONFIG), Text::Config(config))));
         Ok(())
+    }
+
+    /// For a model from GGUF files. Its tensors keep the order of their assignments.
+    pub fn add_gguf(&mut self, change: &'a Change<'a>, place: Place<'a>, output: &'a GgufOutput) {
+        let (model, whole) =
+            (change.model, if let Place::OneFile(name) = place { name } else { SINGLE_SHARD.as_ref() });
+        let names =
+            output.parts.as_ref().map_or(vec![whole], |parts| parts.iter().map(PathBuf::as_path).collect());
+        for (index, (name, source)) in names.into_iter().zip(&model.shards).enumerate() {
+            let notes = has_extension(name).then(|| output.notes_of(index, model.tensors.len()));
+            let (source, metadata) = (&source.file, Metadata::new());
+            self.shards.push(Shard {
+                name,
+                model,
+                source,
+                is_companion: false,
+                metadata,
+                notes,
+                tasks: Vec::new(),
+            });
+        }
+        for Assignment { task, .. } in &change.assignments {
+            self.byte_len += task.outputs().iter().map(Spec::byte_len).sum::<u64>();
+            self.shards[if output.parts.is_some() { task.source().shard } else { 0 }]
+                .tasks
+                .push(task.as_ref());
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use narrowcast::DType;
+use narrowcast_checkpoint::files::format::Format;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -58,6 +59,19 @@ pub enum Reason<'a> {
         server: &'a str,
     },
     Restacked,
+    Recipe {
+        #[serde(skip)]
+        format: Format,
+    },
+    Requested {
+        #[serde(skip)]
+        format: Format,
+    },
+    Fallback {
+        #[serde(skip)]
+        formats: [Format; 2],
+    },
+    Exempt,
 }
 
 impl Reason<'_> {
@@ -124,6 +138,12 @@ impl fmt::Display for Reason<'_> {
                 return write!(f, "{server} would not load it as written; see --transformers-only");
             }
             Self::Restacked => "expert, which a plain Llama 4 keeps in a stack",
+            Self::Recipe { format } => return write!(f, "{} by the recipe", format.name()),
+            Self::Requested { format } => return write!(f, "{} by an option", format.name()),
+            Self::Fallback { formats: [wanted, format] } => {
+                return write!(f, "{}, as the rows are not whole blocks of {}", format.name(), wanted.name());
+            }
+            Self::Exempt => "llama.cpp never quantizes it",
         })
     }
 }

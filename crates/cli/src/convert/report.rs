@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
+use narrowcast::GgufFormat;
 use narrowcast_checkpoint::files::tensor::{Spec, Tensor};
 use serde::{Serialize, Serializer};
 
@@ -145,12 +146,12 @@ impl<'a> Rows<'a> {
             assignments
                 .extend(assignment.task.sources().into_iter().map(|source| (&*source.spec.name, assignment)));
         }
-        let describe = |Spec { name, dtype, shape }: &Spec| Described {
-            name: model.full_name(name).into(),
-            dtype: dtype.name(),
-            shape: shape.clone(),
+        let describe = |spec: &Spec, blocks: Option<GgufFormat>| Described {
+            name: model.full_name(&spec.name).into(),
+            dtype: blocks.map_or(spec.dtype.name(), GgufFormat::name),
+            shape: spec.value_shape(blocks),
         };
-        model.tensors.values().map(move |Tensor { spec, shard, .. }| {
+        model.tensors.values().map(move |Tensor { spec, shard, blocks, .. }| {
             let (assignment, file): (Option<&Assignment<'_>>, _) =
                 (assignments.get(&*spec.name).copied(), &model.shards[*shard].name);
             let outputs = assignment.map(|assignment| assignment.task.outputs()).unwrap_or_default();
@@ -159,14 +160,17 @@ impl<'a> Rows<'a> {
             let reason = assignment.map_or(Reason::Scale, |assignment| assignment.reason);
             let label = super::shard::label(model, is_companion.then_some(file), &spec.name);
             Row {
-                input: describe(spec),
+                input: describe(spec, *blocks),
                 file: file.to_string_lossy(),
                 action: assignment.map_or("drop", |assignment| assignment.task.action()),
                 reason,
                 message: reason.to_string(),
                 input_bytes: spec.byte_len(),
                 output_bytes: outputs.iter().map(Spec::byte_len).sum::<u64>() / sharing,
-                outputs: outputs.iter().map(describe).collect(),
+                outputs: outputs
+                    .iter()
+                    .map(|spec| describe(spec, assignment.and_then(|assignment| assignment.task.blocks())))
+                    .collect(),
                 losses: self
                     .outcome
                     .map(|outcome| outcome.tallies.get(&label).copied().unwrap_or_default().into()),

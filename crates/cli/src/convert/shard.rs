@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use narrowcast_checkpoint::Metadata;
 use narrowcast_checkpoint::container::Outline;
+use narrowcast_checkpoint::container::gguf::Notes;
 use narrowcast_checkpoint::files::input::Input;
 use narrowcast_checkpoint::files::model::Model;
 use rayon::prelude::*;
@@ -23,6 +24,8 @@ pub struct Shard<'a> {
     /// Whether it is a further file beside the model's own shards.
     pub is_companion: bool,
     pub metadata: Metadata,
+    /// With these, it is a GGUF file.
+    pub notes: Option<Notes>,
     pub tasks: Vec<&'a dyn Task>,
 }
 
@@ -41,7 +44,12 @@ impl Shard<'_> {
     }
 
     pub fn outline(&self) -> Result<Outline> {
-        Outline::new(&self.metadata, self.tasks.iter().flat_map(|task| task.outputs()).collect())
+        let outputs =
+            self.tasks.iter().flat_map(|task| task.outputs().into_iter().map(|spec| (spec, task.blocks())));
+        match &self.notes {
+            Some(notes) => Outline::gguf(notes, outputs.collect()),
+            None => Outline::new(&self.metadata, outputs.map(|output| output.0).collect()),
+        }
     }
 
     /// `path` is what messages call the file.

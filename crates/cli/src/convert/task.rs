@@ -3,7 +3,7 @@
 use std::ops::Add;
 
 use anyhow::Result;
-use narrowcast::{Context, Stats, TensorView};
+use narrowcast::{Context, GgufFormat, Stats, TensorView};
 use narrowcast_checkpoint::files::pieces::Piece;
 use narrowcast_checkpoint::files::tensor::{Region, Spec, Tensor};
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,11 @@ pub trait Task: Sync {
     }
 
     fn outputs(&self) -> Vec<Spec>;
+
+    /// The format of its outputs, if their bytes are blocks.
+    fn blocks(&self) -> Option<GgufFormat> {
+        None
+    }
 
     /// Fills a region for each output, which comes as one row of its own type.
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally>;
@@ -123,6 +128,10 @@ impl Task for Keep<'_> {
 
     fn outputs(&self) -> Vec<Spec> {
         vec![self.0.spec.clone()]
+    }
+
+    fn blocks(&self) -> Option<GgufFormat> {
+        self.0.blocks
     }
 
     fn run(&self, workers: &Workers, outputs: &[Region<'_>]) -> Result<Tally> {

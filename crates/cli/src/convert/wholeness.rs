@@ -17,6 +17,11 @@ use crate::arguments::Fault;
 pub fn check(conversion: &Conversion<'_>, place: Place<'_>, guard: &mut Guard<'_>) -> Result<()> {
     let Conversion { writing, checkpoint, models, .. } = conversion;
     let input = writing.input.display();
+    if conversion.gguf.is_some() && !matches!(place, Place::OneFile(_)) {
+        let cause = "no loader would read a folder with GGUF's names and no config; end OUT in .gguf, or in .safetensors \
+                     for the bare tensors";
+        guard.refuse(Fault::Unloadable, cause)?;
+    }
     if let Some(cause) = left_behind(&models[0], place) {
         guard.refuse(Fault::Partial, format_args!("{input}: {cause}; give the model's whole folder"))?;
     }

@@ -51,6 +51,7 @@ impl<'a> Writer<'a> {
 
         let (writing, inputs) = (conversion.writing, inputs(conversion)?);
         let copied = others.copied().map(|name| conversion.checkpoint.root().join(name));
+        let copied = copied.chain(conversion.gguf.iter().filter_map(|gguf| gguf.importance.clone()));
         let protected = Protected::new(writing, inputs.iter().map(|(path, _)| path.clone()).chain(copied))?;
         files.iter().try_for_each(|name| protected.check(&folder.join(name)).map(drop))?;
         // An override changes what is converted, and what a finished shard may hold.

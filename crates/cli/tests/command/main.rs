@@ -7,6 +7,7 @@ mod comparing;
 mod converting;
 mod folders;
 mod formats;
+mod gguf;
 mod layouts;
 mod one_file;
 #[cfg(unix)]

@@ -72,6 +72,8 @@ fn checked_mode_reports_the_other_operators() {
         LinearOptions::new().activations(Activations::Int8),
     ));
     assert_eq!((found.0, found.1, found.2), ("Linear", f32_, f32_));
+    let found = mismatch(checked("Pack").pack_codes(&[5u8][..].into(), PackOptions::new().bits(Some(3))));
+    assert_eq!(found, ("Pack", DType::U8, DType::U8, 0, 5, 0));
     let by_column = SplitOptions::new().axis(1);
     let found = mismatch(checked("copy").split_to_sequence_owned(&x, Split::Ones, by_column));
     assert_eq!(found, ("SplitToSequence", f32_, f32_, 0, 0x3F80_0000, 0));
@@ -117,6 +119,7 @@ fn the_self_test_catches_each_fault() {
         ("tensor scale", "Quantize"),
         ("DynamicQuantizeLinear", "DynamicQuantizeLinear"),
         ("Linear", "Linear"),
+        ("Pack", "Pack"),
         ("copy", "SplitToSequence"),
     ] {
         let (found, .., expected, actual) =

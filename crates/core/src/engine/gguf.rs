@@ -8,10 +8,10 @@ use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume};
 use narrowcast_scalar::gguf::limits;
 use narrowcast_types::gguf::{GgufFormat, Importance, Recipe};
-use narrowcast_types::{Output, Storage};
+use narrowcast_types::{Output, Run, Storage};
 
-use super::Engine;
 use super::window::Window;
+use super::{Engine, TILE, Tile};
 use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut, allocate};
 
@@ -163,14 +163,52 @@ pub struct DequantizeGguf<'a> {
     pub blocks: &'a TensorView<'a>,
 }
 
-// SAFETY: the output is not bool and holds the elements of each block, which is asserted. `in_pieces` cuts all of it
-// into ranges, the loop goes on until a range is used up, and `dequantize_gguf` fills what it is given.
+// SAFETY: `fill` gives all of the output to `dequantize_gguf`, which fills what it is given.
 unsafe impl Job for DequantizeGguf<'_> {
     fn call(&self) -> Call {
         Call { operator: "DequantizeGguf", input: DType::U8 }
     }
 
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let to = outs[0].storage.dtype();
+        self.fill(engine, outs, &|src, dst, traffic| {
+            engine.backend.dequantize_gguf(self.format, src, (dst, to), traffic)
+        })
+    }
+}
+
+/// The same to f64, through a tile of f32.
+pub struct DequantizeToDoubles<'a>(pub DequantizeGguf<'a>);
+
+// SAFETY: `fill` gives all of the output to the closure, which asserts that its casts use that up.
+unsafe impl Job for DequantizeToDoubles<'_> {
+    fn call(&self) -> Call {
+        self.0.call()
+    }
+
+    fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let (backend, format, to) = (engine.backend, self.0.format, Storage::onnx(DType::F64));
+        self.0.fill(engine, outs, &|src, mut dst, traffic| {
+            let Tile(tile) = &mut Tile::new();
+            for blocks in src.chunks(TILE / WIDE.bytes(format.block_len()) * format.block_bytes()) {
+                let count = blocks.len() / format.block_bytes() * format.block_len();
+                let src = &mut tile[..WIDE.bytes(count)];
+                backend.dequantize_gguf(format, blocks, (Output::new(src), DType::F32), &Traffic::cached());
+                let run = Run { src, from: WIDE, dst: dst.take_front(to.bytes(count)), to, count };
+                const { Elementwise::cast(DType::F32, DType::F64) }.apply(backend, run, traffic);
+            }
+            assert!(dst.is_empty());
+        })
+    }
+}
+
+/// Fills an output with the values of some blocks.
+type Convert<'a> = dyn for<'o> Fn(&[u8], Output<'o>, &Traffic<'o>) + Sync + 'a;
+
+impl DequantizeGguf<'_> {
+    /// It asserts that the output is not bool and holds the elements of each block. `in_pieces` cuts all of it into
+    /// ranges, and the loop goes on until a range is used up.
+    fn fill(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>], convert: &Convert<'_>) -> Result<()> {
         /// What an element costs, for `Volume::or_work`.
         const COST: usize = 8;
         let ([out], &Self { format, blocks }) = (outs, self) else { panic!("it has one output") };
@@ -186,7 +224,7 @@ unsafe impl Job for DequantizeGguf<'_> {
                         // A window ends with a row or with its buffer, which holds many blocks.
                         let (src, shown) = window.show(own.start * bytes..own.end * bytes);
                         let (count, dst) = (shown / bytes, out.take_front(shown / bytes * len));
-                        backend.dequantize_gguf(format, &src[..count * bytes], (dst, to.dtype()), traffic);
+                        convert(&src[..count * bytes], dst, traffic);
                         own.start += count;
                     }
                 });

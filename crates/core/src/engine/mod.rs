@@ -16,6 +16,8 @@ pub mod gather;
 #[cfg(feature = "gguf")]
 pub mod gguf;
 mod map;
+#[cfg(feature = "pack")]
+pub mod pack;
 mod parallel;
 #[cfg(feature = "product")]
 pub mod product;

@@ -7,6 +7,8 @@ pub mod cast;
 pub mod gguf;
 #[cfg(feature = "quantize")]
 pub mod linear;
+#[cfg(feature = "pack")]
+pub mod pack;
 #[cfg(feature = "predicates")]
 pub mod predicates;
 #[cfg(feature = "product")]

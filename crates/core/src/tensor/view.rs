@@ -302,6 +302,13 @@ impl<'a> TensorView<'a> {
         Ok(Self { layout, ..*self })
     }
 
+    /// The same bits as elements of another type, which is a number of the same width.
+    pub(crate) fn retyped(&self, dtype: DType) -> Result<Self> {
+        let storage = if self.is_packed() { Storage::onnx(dtype) } else { Storage::unpacked(dtype) };
+        assert!(storage.bits() == self.storage.bits() && dtype != DType::String);
+        Ok(Self { storage, ..self.try_clone()? })
+    }
+
     /// The view with `axis` moved to the end.
     pub(crate) fn with_axis_last(&self, axis: usize) -> Result<Self> {
         assert!(!self.is_packed());

@@ -40,6 +40,8 @@ pub fn self_test(backend: Backend) -> Result<(), Error> {
             crate::stochastic::self_test(trial)?;
             #[cfg(feature = "gguf")]
             crate::gguf::self_test(trial)?;
+            #[cfg(feature = "pack")]
+            crate::pack::self_test(trial)?;
             #[cfg(feature = "product")]
             crate::product::self_test(trial)?;
             crate::copy::self_test(trial)?;

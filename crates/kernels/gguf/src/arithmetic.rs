@@ -59,6 +59,28 @@ pub fn negated<S: Isa>(x: Floats<S>) -> Floats<S> {
     x ^ -0.0
 }
 
+/// Drops the fraction.
+#[inline(always)]
+pub fn truncated<S: Isa>(x: Floats<S>) -> Ints<S> {
+    Vector::new(x.isa, x.isa.f32_to_i32(x.reg))
+}
+
+/// Adding the number just below a half rounds halves away from zero, and lifts nothing that is less.
+#[inline(always)]
+pub fn rounded_away<S: Isa>(x: Floats<S>) -> Ints<S> {
+    truncated(x + ((x & -0.0) | 0.5f32.next_down()))
+}
+
+/// The largest magnitude. Magnitudes rank as their bits do, with NaNs on top, and integers compare sooner.
+#[inline(always)]
+pub fn magnitude<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
+    let mut best = Vector::splat(x[0].isa, 0);
+    for x in x {
+        best = best.max(x.without_sign().signed());
+    }
+    best.cast()
+}
+
 /// The first value of the largest magnitude, or +0.
 #[inline(always)]
 pub fn extreme<S: Isa>(values: &[Floats<S>]) -> Floats<S> {

@@ -1,4 +1,4 @@
-//! The formats whose scale is a formula.
+//! The common formats whose scale is a formula.
 
 use core::f32::consts::LN_2;
 
@@ -12,7 +12,10 @@ use narrowcast_types::Output;
 use narrowcast_types::gguf::{Direct, Layout, Meaning, Recipe};
 
 use crate::Format;
-use crate::arithmetic::{Floats, Ints, extreme, half_of_e4m3, inverse, power_of_two, range, to_float};
+use crate::arithmetic::{
+    Floats, Ints, extreme, half_of_e4m3, inverse, magnitude, power_of_two, range, rounded_away, to_float,
+    truncated,
+};
 use crate::words::Words;
 
 /// The most elements in a block.
@@ -52,16 +55,6 @@ pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, lookahead: L
                 .first() as u32
         },
     )
-}
-
-/// The largest magnitude. Magnitudes rank as their bits do, with NaNs on top, and integers compare sooner.
-#[inline(always)]
-fn magnitude<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
-    let mut best = Vector::splat(x[0].isa, 0);
-    for x in x {
-        best = best.max(x.without_sign().signed());
-    }
-    best.cast()
 }
 
 /// The largest positive value and the largest negative one, or zeros, as maxima of their bits. As signed numbers the
@@ -131,17 +124,10 @@ fn under_half<S: Isa>(layout: &Layout, direct: Direct, x: &[Floats<S>], words: &
         #[inline(always)]
         |index| {
             let steps = if direct == Direct::Range { x[index] - minimum } else { x[index] } * factor;
-            // Adding the number just below a half rounds halves away from zero, and lifts nothing that is less.
-            let sum = if direct == Direct::Magnitude {
-                steps + ((steps & -0.0) | 0.5f32.next_down())
-            } else {
-                steps + offset
-            };
-            let code = Ints::new(sum.isa, sum.isa.f32_to_i32(sum.reg));
             match direct {
-                Direct::Extreme => code.min(highest + bias),
-                Direct::Magnitude => code & 0xFF,
-                _ => code,
+                Direct::Extreme => truncated(steps + offset).min(highest + bias),
+                Direct::Magnitude => rounded_away(steps) & 0xFF,
+                _ => truncated(steps + offset),
             }
         },
     );

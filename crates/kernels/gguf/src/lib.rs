@@ -2,8 +2,8 @@
 //!
 //! ggml chooses between scales by sums in f32, so its bytes depend on the order of each sum. Here each lane runs the
 //! whole scalar algorithm on a block of its own. The blocks are transposed on the way in, and their bytes on the way out.
-//! `direct` has a kernel for each format whose scale is a formula. `searched` is one kernel for all the others, which
-//! takes the layout and the recipe as data.
+//! `direct` has a kernel for each common format whose scale is a formula. `long` is one kernel for the rarer ones, and
+//! `searched` one for all the others. Those two take the layout and the recipe as data.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 
@@ -13,6 +13,7 @@
 mod arithmetic;
 mod codes;
 mod direct;
+mod long;
 mod non_linear;
 mod searched;
 mod searches;
@@ -29,7 +30,7 @@ use narrowcast_simd::codecs::wide_float::{F32ToBf16, F32ToF16};
 use narrowcast_simd::driver::{Lookahead, Reader, Traffic};
 use narrowcast_simd::isa::{Isa, Tier};
 use narrowcast_simd::static_by_tier;
-use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe, Searched};
+use narrowcast_types::gguf::{Direct, GgufFormat, Importance, Layout, Recipe, Searched};
 use narrowcast_types::{DType, Output};
 
 pub use self::unpack::Unpacked;
@@ -71,14 +72,22 @@ pub fn quantize(
     traffic: &Traffic<'_>,
 ) -> Option<u32> {
     type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
+    type LongKernel = fn(&Layout, Direct, &[u8], Output<'_>) -> u32;
     type SearchedKernel = fn(&Layout, Searched, &[u8], Option<Importance<'_>>, Output<'_>);
     const fn direct<S: Isa, F: Format>() -> DirectKernel {
         direct::quantize::<S::Parent, F>
+    }
+    const fn long<S: Isa>() -> LongKernel {
+        long::quantize::<S::Parent>
     }
     const fn searched<S: Isa>() -> SearchedKernel {
         searched::quantize::<S::Parent>
     }
     match Recipe::of(format, importance.is_some()) {
+        Recipe::Cast => panic!("the casts have that kernel"),
+        Recipe::Direct(direct) if long::takes(Layout::of(format), direct) => {
+            Some(static_by_tier!(LongKernel, long::<_>()).get(tier)(Layout::of(format), direct, src, dst))
+        }
         Recipe::Direct(_) => {
             let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);
             Some(kernels.get(tier)(src, dst, traffic.lookahead(LEAD, false)))
@@ -119,7 +128,8 @@ pub fn dequantize(tier: Tier, format: GgufFormat, to: DType) -> (UnpackKernel, V
     const fn values<S: Isa, N: Step>() -> ValuesKernel {
         values::values::<S::Parent, N>
     }
-    let unpack = by_format!(format, UnpackKernel, unpack, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 NVFP4);
+    let unpack = by_format!(format, UnpackKernel, unpack, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4 NVFP4
+        Q8_1 Q8_K Q1_0 Q2_0 TQ1_0 TQ2_0 IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S);
     let values = match to {
         DType::F32 => static_by_tier!(ValuesKernel, values::<_, Resize<u32, u32>>()),
         DType::F16 => static_by_tier!(ValuesKernel, values::<_, F32ToF16>()),
@@ -136,7 +146,8 @@ pub fn dequantize_in_one_pass(tier: Tier, format: GgufFormat, to: DType) -> Opti
     const fn entry<S: Isa, F: Format>() -> Option<OnePassKernel> {
         if S::IS_BASELINE { None } else { Some(to_bf16::dequantize::<S::Parent, F>) }
     }
-    if to != DType::BF16 || Layout::of(format).multipliers.is_some() {
+    use GgufFormat::*;
+    if to != DType::BF16 || !matches!(format, Q4_0 | Q4_1 | Q5_0 | Q5_1 | Q8_0 | IQ4_NL | MXFP4 | NVFP4) {
         return None;
     }
     *by_format!(format, Option<OnePassKernel>, entry, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 IQ4_NL MXFP4 NVFP4).get(tier)

@@ -1,4 +1,4 @@
-//! Dequantizes to bf16 in one pass, for the formats that have no multipliers.
+//! Dequantizes to bf16 in one pass, for the common formats that have no multipliers.
 //!
 //! So few bytes are written for each code that memory would lie idle while a batch was unpacked. Here each 16 bytes of
 //! a register work on a block of their own, from its bytes to its values. Every product is exact in f32.
@@ -82,6 +82,7 @@ fn first_blocks<'a, S: Isa>(isa: S, layout: &Layout, src: &'a [u8]) -> Option<(&
             let [scales, minima] = isa.f16_to_f32(halves.unmix(2).reg);
             [Vector::new(isa, scales), Vector::new(isa, minima)]
         }
+        _ => panic!("no such format has this kernel"),
     };
     Some((blocks, factors))
 }

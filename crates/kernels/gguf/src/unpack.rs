@@ -9,7 +9,7 @@ use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::{Reader, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::vector::Vector;
-use narrowcast_types::gguf::{GgufFormat, Layout, Scale};
+use narrowcast_types::gguf::{Codebook, Coding, GgufFormat, Layout, Scale};
 
 use crate::Format;
 use crate::arithmetic::{half_of_e4m3, negated, power_of_two, to_float};
@@ -47,28 +47,11 @@ pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reader: Reade
     enter(
         #[inline(always)]
         move |isa: S| {
-            let (layout, pieces) = (F::LAYOUT, S::BYTES / 16);
+            let layout = F::LAYOUT;
             reader.fetch(src.as_ptr().wrapping_add(src.len()), src.len());
-            let mut padded = MaybeUninit::uninit();
-            for (blocks, codes) in
-                src.chunks(pieces * layout.bytes).zip(parts.codes.chunks_exact_mut(pieces * layout.len))
-            {
-                // With a length that is known, no load needs a check.
-                let blocks = &if blocks.len() == pieces * layout.bytes {
-                    blocks
-                } else {
-                    padded.write(with_zeros(blocks))
-                }[..pieces * layout.bytes];
-                unrolled::<16>(
-                    layout.len / 16,
-                    #[inline(always)]
-                    |index| {
-                        let numbers = numbers(layout, sixteen_codes(isa, layout, blocks, 16 * index));
-                        for (piece, numbers) in numbers.bytes().chunks_exact(16).enumerate() {
-                            codes[piece * layout.len + 16 * index..][..16].copy_from_slice(numbers);
-                        }
-                    },
-                );
+            match layout.coding {
+                Coding::Codebook(book) => look_up_codes(isa, (layout, book), src, &mut parts.codes),
+                _ => read_codes(isa, layout, src, &mut parts.codes),
             }
             for (index, block) in src.chunks_exact(layout.bytes).enumerate().take(Unpacked::LEN / layout.len)
             {
@@ -79,9 +62,58 @@ pub fn unpack<S: Isa, F: Format>(src: &[u8], parts: &mut Unpacked, reader: Reade
     )
 }
 
-/// Room for a block of Q6_K, the largest, in each piece.
+#[inline(always)]
+fn read_codes<S: Isa>(isa: S, layout: &Layout, src: &[u8], codes: &mut [u8; Unpacked::LEN]) {
+    let pieces = S::BYTES / 16;
+    let mut padded = MaybeUninit::uninit();
+    for (blocks, codes) in src.chunks(pieces * layout.bytes).zip(codes.chunks_exact_mut(pieces * layout.len))
+    {
+        // With a length that is known, no load needs a check.
+        let blocks =
+            &if blocks.len() == pieces * layout.bytes { blocks } else { padded.write(with_zeros(blocks)) }
+                [..pieces * layout.bytes];
+        unrolled::<16>(
+            layout.len / 16,
+            #[inline(always)]
+            |index| {
+                let numbers = numbers(layout, sixteen_codes(isa, layout, blocks, 16 * index));
+                for (piece, numbers) in numbers.bytes().chunks_exact(16).enumerate() {
+                    codes[piece * layout.len + 16 * index..][..16].copy_from_slice(numbers);
+                }
+            },
+        );
+    }
+}
+
+/// No shuffle reaches across a codebook, and a gather is no faster than these loads.
+#[inline(always)]
+fn look_up_codes<S: Isa>(
+    isa: S,
+    (layout, book): (&Layout, &Codebook),
+    src: &[u8],
+    codes: &mut [u8; Unpacked::LEN],
+) {
+    for (block, codes) in src.chunks_exact(layout.bytes).zip(codes.as_chunks_mut::<256>().0) {
+        for (run, codes) in codes.as_chunks_mut::<32>().0.iter_mut().enumerate() {
+            unrolled::<4>(
+                4,
+                #[inline(always)]
+                |index| {
+                    codes.as_chunks_mut().0[index] = book.eight_codes(block, 4 * run + index).to_le_bytes()
+                },
+            );
+        }
+    }
+    // In a pass of its own, no load of a register waits for the narrow stores that fill it.
+    for codes in codes.chunks_exact_mut(S::BYTES).take(src.len() / layout.bytes * layout.len / S::BYTES) {
+        let numbers = numbers(layout, Vector::load(isa, codes, 0));
+        codes.copy_from_slice(numbers.bytes());
+    }
+}
+
+/// Room for a block of Q8_K, the largest, in each piece.
 #[cold]
-fn with_zeros(blocks: &[u8]) -> [u8; PIECES * GgufFormat::Q6_K.block_bytes()] {
+fn with_zeros(blocks: &[u8]) -> [u8; PIECES * GgufFormat::Q8_K.block_bytes()] {
     let mut padded = [0; _];
     padded[..blocks.len()].copy_from_slice(blocks);
     padded
@@ -94,12 +126,23 @@ fn gather_factors(layout: &Layout, block: &[u8], first: usize, parts: &mut Unpac
         (layout.subs(), |offset: usize| bytemuck::pod_read_unaligned::<u16>(&block[offset..offset + 2]));
     let scales = &mut parts.stored[0][first..first + subs];
     match layout.scale {
-        Scale::Half(offset) => scales.fill(half(offset)),
+        Scale::Half(_) | Scale::Nibbles(_) => scales.fill(layout.half_scale(block)),
+        // Its low half takes the place of the minimum.
+        Scale::Single => (scales[0], parts.stored[1][first]) = (half(2), half(0)),
+        Scale::None => panic!("it has no factors"),
         Scale::PowerOfTwo => scales.fill(block[0].into()),
         Scale::E4M3 => scales.iter_mut().zip(block).for_each(|(scale, &byte)| *scale = byte.into()),
     }
     if let Some(offset) = layout.minimum {
         parts.stored[1][first..first + subs].fill(half(offset));
+    }
+    if let Coding::Codebook(book) = layout.coding {
+        let multipliers = &mut parts.multipliers[0][first..first + subs];
+        unrolled::<16>(
+            subs,
+            #[inline(always)]
+            |sub| multipliers[sub] = book.multiplier(block, sub),
+        );
     }
     let Some(items) = &layout.multipliers else { return };
     // The multipliers are put together four at a time, as the bytes of a word.
@@ -144,10 +187,17 @@ fn multiply_factors<S: Isa>(isa: S, layout: &Layout, count: usize, parts: &mut U
             let (halves, bytes) = (F16ToF32::apply(stored, Attributes::default()), stored.resize::<i32>());
             let out: &mut [u8] = bytemuck::cast_slice_mut(&mut parts.factors[part][start..start + S::BYTES]);
             for (index, out) in out.chunks_exact_mut(S::BYTES).enumerate() {
-                let factor = match (layout.scale, layout.multipliers) {
+                let factor = match (layout.scale, layout.coding) {
                     (Scale::PowerOfTwo, _) => power_of_two(bytes.get(index)),
                     (Scale::E4M3, _) => half_of_e4m3(bytes.get(index)),
-                    (_, Some(_)) => halves.get(index) * to_float(multipliers.get(index)),
+                    (Scale::Single, _) => {
+                        let low = Block::<S, u16>::load(isa, bytemuck::cast_slice(&parts.stored[1][start..]));
+                        ((bytes.get(index) << 16) | low.resize::<i32>().get(index)).cast()
+                    }
+                    (_, Coding::Codebook(book)) => {
+                        halves.get(index) * to_float(multipliers.get(index)) * book.unit
+                    }
+                    _ if layout.multipliers.is_some() => halves.get(index) * to_float(multipliers.get(index)),
                     _ if part == 1 => negated(halves.get(index)),
                     _ => halves.get(index),
                 };

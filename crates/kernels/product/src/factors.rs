@@ -133,7 +133,7 @@ fn widen<S: Isa>(widener: &Widener, header: &[u8], groups: usize, room: &mut [Gr
                 }),
                 Scales::Multiplied(kind) => {
                     let (scale, minimum) =
-                        (halves(isa, header), times(halves(isa, &header[LINE / 2..]), -1.0));
+                        (times(halves(isa, header), high), times(halves(isa, &header[LINE / 2..]), -1.0));
                     match kind {
                         Minima::None => each_group!(|own, _| multiplied(scale, own, 0, -1)),
                         Minima::Bytes => each_group!(|own, group| {

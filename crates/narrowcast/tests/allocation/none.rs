@@ -188,9 +188,16 @@ fn nor_do_gguf_blocks_or_the_search_rule() -> Result<()> {
     for context in Backend::available().filter(|&backend| backend != Backend::SCALAR).map(Context::from) {
         let before = REQUESTS.get();
         for format in GgufFormat::all() {
-            let spec = infer::quantize_gguf(x.dtype(), x.shape(), format)?;
+            let spec = TensorSpec::new(DType::U8, &[32, 512 / format.block_len() * format.block_bytes()])?;
             let blocks = &mut bytes[..spec.byte_len()];
-            context.quantize_gguf_into(&x, format, None, &mut TensorViewMut::new(blocks, spec.shape())?)?;
+            if format.can_quantize() {
+                context.quantize_gguf_into(
+                    &x,
+                    format,
+                    None,
+                    &mut TensorViewMut::new(blocks, spec.shape())?,
+                )?;
+            }
             let out = &mut TensorViewMut::new(&mut back, x.shape())?;
             context.dequantize_gguf_into(&TensorView::new(blocks, spec.shape())?, format, out)?;
         }

@@ -29,7 +29,7 @@ fn values(rng: &mut Rng, shape: &[usize]) -> Tensor {
 }
 
 fn quantized(seed: u64, shape: &[usize], scheme: Scheme) -> Quantized {
-    quantize(&values(&mut rng(seed), shape).view(), scheme, PLAIN).unwrap()
+    in_scheme(&values(&mut rng(seed), shape), scheme)
 }
 
 fn bits(q: &QuantizedView<'_>) -> Tensor {
@@ -67,7 +67,7 @@ fn every_way_to_quantize_to_gguf_gives_the_same_bytes() {
     let (x, importance) =
         (values(&mut rng(0), &[3, 512]), Vec::from_iter((0..512).map(|at| (at % 7) as f32)));
     let (x, row, importance) = (&x.view(), x.as_slice::<f32>().unwrap(), &TensorView::from(&importance[..]));
-    for (format, context) in GgufFormat::all().zip(contexts_of_any_size().collect::<Vec<_>>().iter().cycle())
+    for (format, context) in writable_formats().zip(contexts_of_any_size().collect::<Vec<_>>().iter().cycle())
     {
         for importance in [None, Some(importance)] {
             let q = context.quantize_weighted(x, format.into(), PLAIN, importance).unwrap();
@@ -140,7 +140,9 @@ fn gguf_is_sliced_by_whole_blocks() {
             let part = q.view().slice_axis(axis, range.clone()).unwrap();
             assert_equal(&bits(&part).view(), &all.view().slice_axis(axis, range).unwrap(), (format, axis));
         }
-        says(q.view().slice_axis(2, 0..8), "whole blocks");
+        if len > 1 {
+            says(q.view().slice_axis(2, 0..8), "whole blocks");
+        }
         says(q.view().slice_axis(2, 0..1024), "axis of length 768");
     }
 }

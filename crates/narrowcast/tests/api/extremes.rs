@@ -179,15 +179,23 @@ fn gguf_error(x: &[f32], format: GgufFormat, blocks: &[u8]) -> f64 {
 fn a_gguf_block_is_right_or_refused() {
     let (base, columns) = (noise(1, 512), [2f32; 512]);
     for (format, importance) in
-        GgufFormat::all().flat_map(|format| [(format, None), (format, Some(&columns[..]))])
+        writable_formats().flat_map(|format| [(format, None), (format, Some(&columns[..]))])
     {
+        // The formulas of two bits and less keep little more than signs.
+        let worst = if format.block_bytes() * 8 < format.block_len() * 5 / 2 { 0.75 } else { 0.35 };
         for size in (0..256).map(|half| 2f32.powf(half as f32 / 2.0)).chain([1e9, f32::MAX]) {
             let x: Vec<f32> = base.iter().map(|x| x * size).collect();
             match gguf(&x, format, importance) {
-                Ok(blocks) => assert!(gguf_error(&x, format, &blocks) < 0.35, "{format} at {size}"),
+                Ok(blocks) => assert!(gguf_error(&x, format, &blocks) < worst, "{format} at {size}"),
                 Err(error) => {
                     assert!(matches!(error, Error::ValueTooLarge { .. }), "{error}");
-                    let largest = if format == GgufFormat::NVFP4 { 2688.0 } else { 6e4 };
+                    let largest = match format {
+                        GgufFormat::F8_E4M3 => 448.0,
+                        GgufFormat::NVFP4 => 2688.0,
+                        // The sum of its 32 values is an f16.
+                        GgufFormat::Q8_1 => 2047.0,
+                        _ => 6e4,
+                    };
                     assert!(size > largest && format != GgufFormat::MXFP4, "{format} at {size}");
                 }
             }
@@ -226,7 +234,7 @@ fn a_gguf_block_that_overflows_is_named() {
 fn importances_of_zero_count_as_ones() {
     let (x, usual): (_, Vec<f32>) = (noise(2, 512), noise(3, 512).iter().map(|w| w.abs() * 9.0).collect());
     for (format, columns) in
-        GgufFormat::all().flat_map(|format| [0..512, 256..512, 32..64].map(|own| (format, own)))
+        writable_formats().flat_map(|format| [0..512, 256..512, 32..64].map(|own| (format, own)))
     {
         let [zeros, ones] = [0.0, 1.0].map(|value| {
             let mut importance = usual.clone();
@@ -239,8 +247,12 @@ fn importances_of_zero_count_as_ones() {
 
 #[test]
 fn the_size_of_the_importances_does_no_harm() {
-    for (format, size) in GgufFormat::all().flat_map(|format| [0.01, 1.0, 5e4].map(|size| (format, size))) {
-        let size = if format == GgufFormat::NVFP4 { f32::min(size, 2e3) } else { size };
+    for (format, size) in writable_formats().flat_map(|format| [0.01, 1.0, 5e4].map(|size| (format, size))) {
+        let size = match format {
+            GgufFormat::NVFP4 | GgufFormat::Q8_1 => f32::min(size, 2e3),
+            GgufFormat::F8_E4M3 => f32::min(size, 400.0),
+            _ => size,
+        };
         let x: Vec<f32> = noise(4, 512).iter().map(|x| x * size).collect();
         let error = |importance: &[f32]| gguf_error(&x, format, &gguf(&x, format, Some(importance)).unwrap());
         let usual = error(&[1.0; 512]);

@@ -14,14 +14,16 @@ fn hard_values(rng: &mut Rng, count: usize, dtype: DType, format: GgufFormat) ->
     // Larger values would be refused.
     let top = match format {
         GgufFormat::MXFP4 => 118,
-        GgufFormat::NVFP4 => 3,
+        GgufFormat::NVFP4 | GgufFormat::Q8_1 => 3,
+        GgufFormat::F8_E4M3 => 0,
         _ => 7,
     };
     let exponents = if dtype == DType::F16 { -24..top.min(6) } else { -149..top };
-    let (mut values, mut size) = (Vec::new(), 1.0);
+    let usual = if format == GgufFormat::F8_E4M3 { 0.5 } else { 1.0 };
+    let (mut values, mut size) = (Vec::new(), usual);
     while values.len() < count {
         if rng.random_ratio(1, 24) {
-            size = if rng.random() { 1.0 } else { 2f64.powi(rng.random_range(exponents.clone())) };
+            size = if rng.random() { usual } else { 2f64.powi(rng.random_range(exponents.clone())) };
         }
         let (kind, shared) = (rng.random_range(0..12), rng.random_range(-1.0..1.0));
         values.extend((0..16 << rng.random_range(0..3)).map(|index| {
@@ -42,7 +44,7 @@ fn hard_values(rng: &mut Rng, count: usize, dtype: DType, format: GgufFormat) ->
 
 #[test]
 fn the_bytes_depend_on_no_backend_thread_or_stride() {
-    for (format, seed) in GgufFormat::all().flat_map(|format| (0..16).map(move |seed| (format, seed))) {
+    for (format, seed) in writable_formats().flat_map(|format| (0..16).map(move |seed| (format, seed))) {
         let rng = &mut rng(seed + 100 * u64::from(format.to_ggml()));
         let row_len = format.block_len() * rng.random_range(1..2 + 768 / format.block_len());
         let (dtype, shape) =
@@ -118,9 +120,8 @@ fn each_bit_halves_the_error_and_importance_moves_it() {
     for pair in ladder.windows(2) {
         assert!((1.7..2.4).contains(&(error(pair[0], None, 1) / error(pair[1], None, 1))), "{pair:?}");
     }
-    for format in GgufFormat::all()
-        .filter(|format| !matches!(format, GgufFormat::Q8_0 | GgufFormat::MXFP4 | GgufFormat::NVFP4))
-    {
+    let others = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS"].map(|name| name.parse().unwrap());
+    for format in ladder.into_iter().chain(others) {
         assert!(error(format, Some(&columns[..].into()), 16) < 0.9 * error(format, None, 16), "{format}");
     }
 }
@@ -149,6 +150,10 @@ fn bad_input_is_named_and_nothing_is_written() {
         (blocks(35, DType::F32), "[35] must be a multiple of 34, the bytes in a block of Q8_0"),
         (blocks(34, DType::F64), "float64"),
         (quantize_gguf(&[0i8; 32][..].into(), GgufFormat::Q8_0, None).unwrap_err().to_string(), "int8"),
+        (
+            quantize_gguf(&[0f32; 256][..].into(), GgufFormat::IQ2_XS, None).unwrap_err().to_string(),
+            "reads IQ2_XS, but cannot",
+        ),
         ("Q4_K_M".parse::<GgufFormat>().unwrap_err().to_string(), "Q4_K_M"),
     ] {
         assert!(message.contains(words), "{message}");
@@ -159,13 +164,16 @@ fn bad_input_is_named_and_nothing_is_written() {
 #[test]
 fn every_backend_refuses_the_same_values_wherever_they_lie() {
     use GgufFormat::*;
-    const LEN: usize = 37 * 64;
-    for format in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4, NVFP4] {
+    const LEN: usize = 9 * 256;
+    for format in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4, NVFP4, Q8_1, Q8_K, Q1_0, Q2_0, TQ1_0, TQ2_0, F8_E4M3]
+    {
+        // The shorter blocks end in a part of a register.
+        let len = LEN + 64 / format.block_len() * format.block_len();
         for value in [f32::NAN, f32::INFINITY, f32::MAX, 1e9, 70_000.0, 2689.0] {
             for (index, value) in
-                (0..LEN).step_by(67).chain([LEN - 1]).zip([value, -value].into_iter().cycle())
+                (0..len).step_by(67).chain([len - 1]).zip([value, -value].into_iter().cycle())
             {
-                let mut x = [0.5f32; LEN];
+                let mut x = vec![0.5f32; len];
                 x[index] = value;
                 let on = |context: Context| {
                     context
@@ -180,5 +188,32 @@ fn every_backend_refuses_the_same_values_wherever_they_lie() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn dequantize_packed_takes_a_list_of_bytes_and_a_shape() {
+    for format in GgufFormat::all() {
+        let q =
+            in_scheme(&tensor_of(&[0.25, -1.0, 3.0].repeat(1024), &[2, 3, 512], DType::F32), format.into());
+        let (list, values) = (&q.codes.as_bytes().into(), dequantize(&q.view(), DType::F32).unwrap());
+        for (context, to) in
+            contexts_of_any_size().flat_map(|on| [(on.clone(), DType::BF16), (on, DType::F64)])
+        {
+            let found = context.dequantize_packed(list, format, &[2, 3, 512], to).unwrap();
+            assert_eq!(found.shape(), [2, 3, 512]);
+            let expected = cast(&values.view(), to, CastOptions::new()).unwrap();
+            assert_same(found.as_bytes(), expected.as_bytes(), |_| format!("{context:?}: {format} to {to}"));
+        }
+    }
+    let refusal = |shape: &[usize], to| {
+        dequantize_packed(&[0u8; 36][..].into(), GgufFormat::Q4_0, shape, to).unwrap_err().to_string()
+    };
+    for (message, words) in [
+        (refusal(&[3, 32], DType::F32), "expected 54"),
+        (refusal(&[4, 16], DType::F32), "multiple of 32"),
+        (refusal(&[2, 32], DType::I8), "int8"),
+    ] {
+        assert!(message.contains(words), "{message}");
     }
 }

@@ -18,6 +18,7 @@ mod layouts;
 mod linear;
 mod maxima;
 mod onnx_node;
+mod packing;
 mod plans;
 mod product;
 mod quantize;

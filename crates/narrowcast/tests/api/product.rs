@@ -48,8 +48,7 @@ fn columns_for(scheme: Scheme, columns: usize) -> usize {
 }
 
 fn quantized(rng: &mut Rng, [rows, columns]: [usize; 2], scheme: Scheme) -> Quantized {
-    quantize(&random(rng, &[rows, columns_for(scheme, columns)], F32).view(), scheme, QuantizeOptions::new())
-        .unwrap()
+    in_scheme(&random(rng, &[rows, columns_for(scheme, columns)], F32), scheme)
 }
 
 /// The same shapes, with any bits at all in the codes, and in the scales too if asked.
@@ -311,9 +310,16 @@ fn any_axis_may_be_empty_and_any_tensor_strided() {
 fn a_named_scheme_grows_by_at_most_eight_percent() {
     let x = random(&mut rng(8), &[128, 1024], F32);
     for scheme in Scheme::named() {
-        let q = quantize(&x.view(), scheme, QuantizeOptions::new()).unwrap();
-        let ratio = prepare(&q.view()).unwrap().nbytes() as f64 / q.nbytes() as f64;
-        assert!(ratio <= 1.08, "{scheme}: {ratio}");
+        let q = in_scheme(&x, scheme);
+        let bits = |bytes| bytes as f64 * 8.0 / x.len() as f64;
+        // These have no layout of their own: the manual gives the bits of the ones that they are widened to.
+        let most = match scheme.gguf_format() {
+            Some(format) if !format.can_quantize() => 4.6,
+            Some(GgufFormat::Q1_0 | GgufFormat::TQ1_0) => 2.2,
+            _ => 1.08 * bits(q.nbytes()),
+        };
+        let found = bits(prepare(&q.view()).unwrap().nbytes());
+        assert!(found <= most, "{scheme}: {found} bits");
     }
 }
 

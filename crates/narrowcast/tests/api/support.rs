@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use narrowcast::{
-    Backend, CastOptions, Context, DType, Executor, Policy, ReduceOptions, Result, RoundMode, Tensor,
-    TensorView, TensorViewMut,
+    Backend, CastOptions, Context, DType, Executor, GgufFormat, Policy, QuantizeOptions, Quantized,
+    ReduceOptions, Result, RoundMode, Scheme, Tensor, TensorView, TensorViewMut,
 };
 use narrowcast_types::Extremum;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -144,6 +144,31 @@ pub fn random_bytes(rng: &mut Rng, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     rng.fill(&mut bytes[..]);
     bytes
+}
+
+/// The formats that values can be quantized to.
+pub fn writable_formats() -> impl Iterator<Item = GgufFormat> {
+    GgufFormat::all().filter(|format| format.can_quantize())
+}
+
+/// `x` in that scheme. If it can only be read, these are instead random blocks of finite values, in the same shape.
+pub fn in_scheme(x: &Tensor, scheme: Scheme) -> Quantized {
+    let Some(format) = scheme.gguf_format().filter(|format| !format.can_quantize()) else {
+        return narrowcast::quantize(&x.view(), scheme, QuantizeOptions::new()).unwrap();
+    };
+    let (rng, (codes, scales)) =
+        (&mut rng(0), narrowcast::infer::quantize(x.dtype(), x.shape(), scheme).unwrap());
+    let is_finite = |block: &Vec<u8>| {
+        let values = scalar().dequantize_gguf(&block[..].into(), format, DType::F32).unwrap();
+        values.as_slice::<f32>().unwrap().iter().all(|value| value.is_finite())
+    };
+    let blocks = std::iter::repeat_with(|| random_bytes(rng, format.block_bytes())).filter(is_finite);
+    let codes = Tensor::from_bytes(DType::U8, blocks.flatten().take(codes.len()).collect(), codes.shape());
+    Quantized::new(
+        scheme,
+        codes.unwrap(),
+        Tensor::from_bytes(scales.dtype(), Vec::new(), scales.shape()).unwrap(),
+    )
 }
 
 /// Elements for a reduction. Random bits would be NaN too often for anything else to be a maximum.

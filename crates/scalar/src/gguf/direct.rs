@@ -2,10 +2,10 @@
 
 use core::f64::consts::LOG2_E;
 
-use narrowcast_types::gguf::{Direct, Layout, Meaning};
+use narrowcast_types::gguf::{Direct, Layout, Meaning, Scale};
 
-use super::arithmetic::{extreme, inverse, power_of_two, range};
-use super::bits::{write, write_halves};
+use super::arithmetic::{extreme, inverse, nearest, power_of_two, range, sum};
+use super::bits::{write, write_codes, write_half, write_halves};
 
 pub fn quantize(layout: &Layout, direct: Direct, x: &[f32], block: &mut [u8]) {
     let ([lowest, highest], bias) = (layout.codes.range(), layout.codes.bias());
@@ -16,18 +16,46 @@ pub fn quantize(layout: &Layout, direct: Direct, x: &[f32], block: &mut [u8]) {
             ((high - low) / highest as f32, low)
         }
         Direct::Magnitude => (extreme(x).abs() / highest as f32, 0.0),
+        Direct::Unit => (extreme(x).abs(), 0.0),
+        Direct::Mean => return under_mean(layout, x, block),
+        Direct::Factor => return by_factor(layout, x, block),
         Direct::PowerOfTwo => return under_power_of_two(layout, x, block),
         Direct::E4M3 => return under_e4m3(layout, x, block),
     };
     let code = |&x: &f32| match (x - minimum) * inverse(scale) {
-        // The scale was too small to invert, or the range too large. ggml's conversion then gives 0.
-        steps if !steps.is_finite() => 0,
+        // The scale was too small to invert, or the range too large. ggml's conversion then gives 0, to which only
+        // the ternary formats add their bias.
+        steps if !steps.is_finite() => i32::from(direct == Direct::Unit && layout.len == 256),
         // This sum is exact in f64, so halves go away from zero.
-        steps if direct == Direct::Magnitude => (f64::from(steps) + 0.5f64.copysign(steps.into())) as i32,
+        steps if matches!(direct, Direct::Magnitude | Direct::Unit) => {
+            (f64::from(steps) + 0.5f64.copysign(steps.into())) as i32 + bias
+        }
         steps => ((steps + (bias as f32 + 0.5)) as i32).min(highest + bias),
     };
     write_halves(block, layout, scale, minimum);
+    write_codes(block, layout, x.iter().map(code));
+    if let Some(offset) = layout.sums {
+        write_half(block, offset, x.iter().map(code).sum::<i32>() as f32 * scale);
+    }
+}
+
+fn under_mean(layout: &Layout, x: &[f32], block: &mut [u8]) {
+    write_halves(block, layout, sum(x.iter().map(|x| x.abs())) / x.len() as f32, 0.0);
+    write(block, &layout.codes, x.iter().map(|&x| i32::from(x >= 0.0)));
+}
+
+fn by_factor(layout: &Layout, x: &[f32], block: &mut [u8]) {
+    let (Scale::Single, Some(offset)) = (layout.scale, layout.sums) else { panic!("it is not Q8_K") };
+    let factor = -127.0 / extreme(x);
+    if extreme(x) == 0.0 {
+        return;
+    }
+    let code = |&x: &f32| i32::from(nearest(factor * x).min(127) as i8);
+    block[..4].copy_from_slice(&factor.recip().to_le_bytes());
     write(block, &layout.codes, x.iter().map(code));
+    for (sum, x) in block[offset..].as_chunks_mut().0.iter_mut().zip(x.chunks(16)) {
+        *sum = (x.iter().map(code).sum::<i32>() as i16).to_le_bytes();
+    }
 }
 
 fn under_power_of_two(layout: &Layout, x: &[f32], block: &mut [u8]) {

@@ -19,27 +19,31 @@ pub fn magnitude_limits(format: GgufFormat) -> [f32; 2] {
         Scale::PowerOfTwo => return [f32::MAX; 2],
         // The top code under the top scale. ggml would clamp what is larger.
         Scale::E4M3 => return [6.0 * 448.0; 2],
-        Scale::Half(_) => {}
+        Scale::None => return [448.0; 2],
+        // The scale is rounded twice, so above this its top code could overflow.
+        Scale::Single => return [f32::MAX * (1.0 - 2.0 * f32::EPSILON); 2],
+        Scale::Half(_) | Scale::Nibbles(_) => {}
     }
     let reach = |items: &Items| match items.meaning {
         Meaning::Table(_) => 127.0,
         _ => items.range()[1].max(-items.range()[0]) as f32,
     };
     let largest = LARGEST_HALF * reach(&layout.codes) * layout.multipliers.as_ref().map_or(1.0, reach);
-    [LARGEST_HALF, 2.0 * largest]
+    // The sum of a block is an f16 too.
+    [LARGEST_HALF / layout.sums.map_or(1.0, |_| layout.len as f32), 2.0 * largest]
 }
 
-/// The first of `blocks` whose scale or minimum is not finite.
+/// The first of `blocks` whose scale, minimum or sum is not finite.
 pub fn first_overflow(format: GgufFormat, blocks: &[u8]) -> Option<usize> {
     let layout = Layout::of(format);
     let Scale::Half(scale) = layout.scale else { return None };
-    let offsets = [scale, layout.minimum.unwrap_or(scale)];
+    let offsets = [scale, layout.minimum.or(layout.sums).unwrap_or(scale)];
     blocks.chunks(layout.bytes).position(|block| offsets.iter().any(|&at| !read_half(block, at).is_finite()))
 }
 
 /// Whether the searches can use these importances as they are, for values up to `amax`.
 pub fn are_usable(format: GgufFormat, columns: &[u8], amax: f32) -> bool {
-    matches!(Recipe::of(format, true), Recipe::Direct(_))
+    !matches!(Recipe::of(format, true), Recipe::Searched(_))
         || columns.chunks(4 * Layout::of(format).sub_len).all(|sub| is_in_range(sub, amax))
 }
 

@@ -7,16 +7,16 @@ pub mod limits;
 mod searched;
 mod searches;
 
-use narrowcast_types::gguf::{GgufFormat, Importance, Layout, Recipe, Scale};
+use narrowcast_types::gguf::{Coding, GgufFormat, Importance, Layout, Recipe, Scale};
 use narrowcast_types::{DType, Output, Storage};
 
 use self::arithmetic::floats;
 pub(crate) use self::arithmetic::power_of_two;
 pub(crate) use self::direct::half_of_e4m3;
 use crate::codes::write_codes;
-use crate::quantize::from_f32;
+use crate::quantize::{from_f32, to_f32};
 
-/// The most elements in a block. No block has as many bytes.
+/// The most elements in a block.
 const LONGEST: usize = 256;
 
 /// Fills `dst` with the blocks of `src`, which holds finite f32.
@@ -27,6 +27,7 @@ pub fn quantize(format: GgufFormat, src: &[u8], importance: Option<Importance<'_
         x.iter_mut().zip(floats(src)).for_each(|(x, value)| *x = value);
         match recipe {
             Recipe::Direct(direct) => direct::quantize(layout, direct, x, block),
+            Recipe::Cast => block[0] = from_f32(x[0], DType::F8E4M3Fn, true) as u8,
             Recipe::Searched(searched) => {
                 let own = importance.map(|all| Importance { first: all.first + index * layout.len, ..all });
                 searched::quantize(layout, searched, x, own, block);
@@ -41,9 +42,11 @@ pub fn dequantize(format: GgufFormat, src: &[u8], dst: Output<'_>, to: DType) {
     let values = src.chunks(layout.bytes).flat_map(|block| {
         (0..layout.subs()).flat_map(move |sub| {
             let (scale, subtracted) = factors(layout, block, sub);
-            let codes = (0..layout.sub_len)
-                .map(move |index| bits::read(block, &layout.codes, sub * layout.sub_len + index));
-            codes.map(move |code| from_f32(scale * code as f32 - subtracted, to, false))
+            let code = move |index| match layout.coding {
+                Coding::Element => to_f32(block[0].into(), DType::F8E4M3Fn),
+                _ => bits::read_code(block, layout, sub * layout.sub_len + index) as f32,
+            };
+            (0..layout.sub_len).map(move |index| from_f32(scale * code(index) - subtracted, to, false))
         })
     });
     write_codes(values, Storage::onnx(to), dst);
@@ -58,9 +61,19 @@ pub fn add_squares(sum: f32, src: &[u8]) -> f32 {
 fn factors(layout: &Layout, block: &[u8], sub: usize) -> (f32, f32) {
     let scale = match layout.scale {
         Scale::Half(offset) => bits::read_half(block, offset),
+        Scale::None => 1.0,
+        Scale::Nibbles(nibbles) => {
+            let half =
+                (0..4).map(|index| bits::read_bits(block, &nibbles, index) << (4 * index)).sum::<u32>();
+            to_f32(half.into(), DType::F16)
+        }
+        Scale::Single => to_f32(crate::read_code(block, Storage::onnx(DType::F32), 0), DType::F32),
         Scale::PowerOfTwo => arithmetic::power_of_two(i32::from(block[0]) - 128),
         Scale::E4M3 => direct::half_of_e4m3(block[sub]),
     };
+    if let Coding::Codebook(book) = layout.coding {
+        return (scale * (2 * bits::read_bits(block, &book.multipliers, sub) + 1) as f32 * book.unit, 0.0);
+    }
     let minimum = layout.minimum.map(|offset| bits::read_half(block, offset));
     let Some(multipliers) = &layout.multipliers else {
         return (scale, minimum.map_or(0.0, |minimum| -minimum));

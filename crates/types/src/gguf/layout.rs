@@ -1,11 +1,14 @@
 //! Where each format keeps its bits.
 
 use super::GgufFormat;
+use super::codebooks::{self, Bits, Codebook};
 
 /// The values of the codes of IQ4_NL and IQ4_XS.
 pub const NON_LINEAR: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 /// Twice the values of E2M1, which makes them integers.
 pub const DOUBLED_E2M1: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+/// The values of the codes of Q1_0.
+const SIGNS: [i8; 16] = [-1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 
 /// One format's block.
 ///
@@ -26,13 +29,48 @@ pub struct Layout {
     pub codes: Items,
     /// The multiplier of the scale for each sub-block, and then any of the minimum.
     pub multipliers: Option<Items>,
+    /// How the bits of its codes are stored.
+    pub coding: Coding,
+    /// The offset of the sums of its codes, which only ggml's products read.
+    pub sums: Option<usize>,
+}
+
+/// How a block stores the bits of its codes.
+#[derive(Clone, Copy, Debug)]
+pub enum Coding {
+    /// In their fields.
+    Fields,
+    /// As digits of base 3, where [`trit_place`] says. A byte is a fraction of 256, and its first digit is the highest.
+    Trits,
+    /// By indices. The codebook also says where the multipliers are.
+    Codebook(&'static Codebook),
+    /// The block is one E4M3FN, which is its value.
+    Element,
+}
+
+/// The byte that holds a code of TQ1_0, and which digit of that it is. Stretches of 32, 16 and 4 bytes each hold
+/// neighbouring codes in their first digits, the next in their second, and so on.
+#[inline(always)]
+pub const fn trit_place(index: usize) -> (usize, u32) {
+    let (first, offset, span) = match index {
+        ..160 => (0, 0, 32),
+        160..240 => (160, 32, 16),
+        _ => (240, 48, 4),
+    };
+    (offset + (index - first) % span, ((index - first) / span) as u32)
 }
 
 /// How a block keeps its scale.
 #[derive(Clone, Copy, Debug)]
 pub enum Scale {
+    /// It has none.
+    None,
     /// As an f16 at this offset.
     Half(usize),
+    /// As an f16 in these four nibbles, the lowest first.
+    Nibbles(Bits),
+    /// As an f32 at its start.
+    Single,
     /// As its first byte `e`, which stands for 2^(e - 128).
     PowerOfTwo,
     /// As a byte for each sub-block, from its start. That stands for half of its magnitude as an E4M3.
@@ -159,7 +197,30 @@ impl Layout {
             Field::new(4, 2, 8, 4).at_item(12).at_bit(4).shifted(6)
         );
         const fn small(bytes: usize, minimum: Option<usize>, codes: Items) -> Layout {
-            Layout { len: 32, bytes, sub_len: 32, scale: Scale::Half(0), minimum, codes, multipliers: None }
+            Layout { minimum, ..plain(32, bytes, Scale::Half(0), codes) }
+        }
+        const fn plain(len: usize, bytes: usize, scale: Scale, codes: Items) -> Layout {
+            let (minimum, multipliers, sums) = (None, None, None);
+            Layout {
+                len,
+                bytes,
+                sub_len: len,
+                scale,
+                minimum,
+                codes,
+                multipliers,
+                coding: Coding::Fields,
+                sums,
+            }
+        }
+        const fn indexed(
+            bytes: usize,
+            sub_len: usize,
+            book: &'static Codebook,
+            values: &'static [i8; 16],
+        ) -> Layout {
+            let codes = Items { bits: 4, meaning: Table(values), fields: &[] };
+            Layout { sub_len, coding: Coding::Codebook(book), ..plain(256, bytes, Scale::Half(0), codes) }
         }
         const fn large(
             bytes: usize,
@@ -168,13 +229,10 @@ impl Layout {
             [codes, multipliers]: [Items; 2],
         ) -> Layout {
             Layout {
-                len: 256,
-                bytes,
                 sub_len,
-                scale: Scale::Half(scale),
                 minimum,
-                codes,
                 multipliers: Some(multipliers),
+                ..plain(256, bytes, Scale::Half(scale), codes)
             }
         }
         match format {
@@ -248,6 +306,61 @@ impl Layout {
                     large(136, 32, (0, None), [codes, multipliers])
                 }
             }
+            Q8_1 => {
+                &const { Self { sums: Some(2), ..small(36, None, items!(8, Signed, Field::new(32, 8, 4, 32))) } }
+            }
+            Q8_K => {
+                &const {
+                    Self {
+                        sums: Some(260),
+                        ..plain(256, 292, Scale::Single, items!(8, Signed, Field::new(256, 8, 4, 32)))
+                    }
+                }
+            }
+            Q1_0 => {
+                &const { plain(128, 18, Scale::Half(0), items!(1, Table(&SIGNS), Field::new(128, 1, 2, 1))) }
+            }
+            Q2_0 => &const { plain(64, 18, Scale::Half(0), items!(2, Biased(1), Field::new(64, 2, 2, 1))) },
+            TQ1_0 => {
+                &const {
+                    let codes = Items { bits: 2, meaning: Biased(1), fields: &[] };
+                    Self { coding: Coding::Trits, ..plain(256, 54, Scale::Half(52), codes) }
+                }
+            }
+            TQ2_0 => {
+                &const { plain(256, 66, Scale::Half(64), items!(2, Biased(1), Field::new(256, 2, 0, 32))) }
+            }
+            IQ1_S => &const { indexed(50, 32, &codebooks::IQ1_S, &codebooks::IQ1_VALUES) },
+            IQ1_M => {
+                &const {
+                    let scale = Scale::Nibbles(Bits::spaced(4, 8 * 48 + 12, 16));
+                    Self { scale, ..indexed(56, 16, &codebooks::IQ1_M, &codebooks::IQ1_VALUES) }
+                }
+            }
+            IQ2_XXS => &const { indexed(66, 32, &codebooks::IQ2_XXS, &codebooks::IQ2_VALUES) },
+            IQ2_XS => &const { indexed(74, 16, &codebooks::IQ2_XS, &codebooks::IQ2_VALUES) },
+            IQ2_S => &const { indexed(82, 16, &codebooks::IQ2_S, &codebooks::IQ2_VALUES) },
+            IQ3_XXS => &const { indexed(98, 32, &codebooks::IQ3_XXS, &codebooks::IQ3_XXS_VALUES) },
+            IQ3_S => &const { indexed(110, 32, &codebooks::IQ3_S, &codebooks::IQ3_S_VALUES) },
+            F8_E4M3 => {
+                &const {
+                    let codes = Items { bits: 8, meaning: Signed, fields: &[] };
+                    Self { coding: Coding::Element, ..plain(1, 1, Scale::None, codes) }
+                }
+            }
+        }
+    }
+
+    /// The bits of a block's scale if that is an f16, for the kernels.
+    #[inline(always)]
+    pub fn half_scale(&self, block: &[u8]) -> u16 {
+        match self.scale {
+            Scale::Half(offset) => u16::from_le_bytes([block[offset], block[offset + 1]]),
+            Scale::Nibbles(nibbles) => {
+                let nibble = |index: usize| (nibbles.read(block, index) as u16) << (4 * index);
+                nibble(0) | nibble(1) | nibble(2) | nibble(3)
+            }
+            _ => panic!("the scale is not an f16"),
         }
     }
 

@@ -3,13 +3,15 @@
 //! A *block* is the unit of storage. In the larger formats it is made of *sub-blocks*, each of which has a small integer
 //! *multiplier* of the block's scale, and perhaps another of its minimum.
 
+mod codebooks;
 mod layout;
 mod recipe;
 
 use core::fmt;
 use core::str::FromStr;
 
-pub use self::layout::{DOUBLED_E2M1, Field, Items, Layout, Meaning, NON_LINEAR, Scale};
+pub use self::codebooks::{Bits, Codebook, SIGN};
+pub use self::layout::{Coding, DOUBLED_E2M1, Field, Items, Layout, Meaning, NON_LINEAR, Scale, trit_place};
 pub use self::recipe::{Direct, Recipe, Search, Searched, Sharing, Spread, Steps, Weights};
 use crate::Error;
 
@@ -46,10 +48,38 @@ pub enum GgufFormat {
     MXFP4,
     /// 64 codes of E2M1, with an E4M3 scale for each 16.
     NVFP4,
+    /// 32 codes of 8 bits under an f16 scale, with their sum. ggml rounds activations to it.
+    Q8_1,
+    /// 256 codes of 8 bits under an f32 scale, with the sum of each 16. ggml rounds activations to it.
+    Q8_K,
+    /// 128 signs under an f16 scale.
+    Q1_0,
+    /// 64 codes from -1 to 2 under an f16 scale.
+    Q2_0,
+    /// 256 codes from -1 to 1, five to a byte, under an f16 scale.
+    TQ1_0,
+    /// 256 such codes, four to a byte.
+    TQ2_0,
+    /// 256 codes from a codebook, in 1.5625 bits each. Like the next six, it cannot be quantized to here.
+    IQ1_S,
+    /// The same in 1.75 bits.
+    IQ1_M,
+    /// The same in 2.0625 bits.
+    IQ2_XXS,
+    /// The same in 2.3125 bits.
+    IQ2_XS,
+    /// The same in 2.5625 bits.
+    IQ2_S,
+    /// The same in 3.0625 bits.
+    IQ3_XXS,
+    /// The same in 3.4375 bits.
+    IQ3_S,
+    /// One E4M3FN, with no scale.
+    F8_E4M3,
 }
 
 /// Each format in the order of its variant, with its name and its number in ggml.
-const FORMATS: [(GgufFormat, &str, u32); 14] = {
+const FORMATS: [(GgufFormat, &str, u32); 28] = {
     use GgufFormat::*;
     [
         (Q4_0, "Q4_0", 2),
@@ -66,6 +96,20 @@ const FORMATS: [(GgufFormat, &str, u32); 14] = {
         (IQ4_XS, "IQ4_XS", 23),
         (MXFP4, "MXFP4", 39),
         (NVFP4, "NVFP4", 40),
+        (Q8_1, "Q8_1", 9),
+        (Q8_K, "Q8_K", 15),
+        (Q1_0, "Q1_0", 41),
+        (Q2_0, "Q2_0", 42),
+        (TQ1_0, "TQ1_0", 34),
+        (TQ2_0, "TQ2_0", 35),
+        (IQ1_S, "IQ1_S", 19),
+        (IQ1_M, "IQ1_M", 29),
+        (IQ2_XXS, "IQ2_XXS", 16),
+        (IQ2_XS, "IQ2_XS", 17),
+        (IQ2_S, "IQ2_S", 22),
+        (IQ3_XXS, "IQ3_XXS", 18),
+        (IQ3_S, "IQ3_S", 21),
+        (F8_E4M3, "F8_E4M3", 43),
     ]
 };
 
@@ -94,7 +138,12 @@ impl GgufFormat {
         Self::all().find(|format| format.to_ggml() == number).ok_or_else(|| unknown(&number))
     }
 
-    /// The elements in a block: 32, 64 or 256.
+    /// Whether values can be quantized to it. The IQ1, IQ2 and IQ3 formats can only be read.
+    pub const fn can_quantize(self) -> bool {
+        !matches!(Layout::of(self).coding, Coding::Codebook(_))
+    }
+
+    /// The elements in a block: a power of two up to 256.
     pub const fn block_len(self) -> usize {
         Layout::of(self).len
     }
@@ -109,7 +158,8 @@ fn unknown(value: &dyn fmt::Display) -> Error {
     Error::InvalidSetting {
         name: "the GGUF format",
         value: alloc::format!("{value}"),
-        expected: "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4 or NVFP4",
+        expected: "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4, NVFP4, Q8_1, Q8_K, \
+                   Q1_0, Q2_0, TQ1_0, TQ2_0, IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S or F8_E4M3",
     }
 }
 

@@ -9,6 +9,8 @@ pub enum Recipe {
     Direct(Direct),
     /// By trying scales on each sub-block.
     Searched(Searched),
+    /// By a saturating cast.
+    Cast,
 }
 
 /// A scale that follows from a block's extremes.
@@ -24,6 +26,12 @@ pub enum Direct {
     PowerOfTwo,
     /// The largest magnitude of each sub-block comes near the top code of E2M1.
     E4M3,
+    /// The largest magnitude gets the code 1.
+    Unit,
+    /// The scale is the mean magnitude, and a code is a sign.
+    Mean,
+    /// The first value of the largest magnitude gets the code -127, by a factor whose reciprocal is the scale.
+    Factor,
 }
 
 /// The three steps of a searched format.
@@ -121,7 +129,8 @@ impl Searched {
 }
 
 impl Recipe {
-    /// That of a format, with or without an importance for each column. Q8_0, MXFP4 and NVFP4 make no use of one.
+    /// That of a format, with or without an importance for each column. Some make no use of one.
+    /// It panics unless the format [can be quantized to](GgufFormat::can_quantize).
     pub const fn of(format: GgufFormat, has_importance: bool) -> Self {
         use GgufFormat::*;
         use Search::*;
@@ -135,7 +144,12 @@ impl Recipe {
         let (weights, search, sharing) = match (format, has_importance) {
             (Q4_0 | Q5_0, false) => return Self::Direct(Direct::Extreme),
             (Q4_1 | Q5_1, false) => return Self::Direct(Direct::Range),
-            (Q8_0, _) => return Self::Direct(Direct::Magnitude),
+            (Q8_0 | Q8_1, _) => return Self::Direct(Direct::Magnitude),
+            (Q8_K, _) => return Self::Direct(Direct::Factor),
+            (Q1_0, _) => return Self::Direct(Direct::Mean),
+            (Q2_0 | TQ1_0 | TQ2_0, _) => return Self::Direct(Direct::Unit),
+            (F8_E4M3, _) => return Self::Cast,
+            (IQ1_S | IQ1_M | IQ2_XXS | IQ2_XS | IQ2_S | IQ3_XXS | IQ3_S, _) => panic!("it can only be read"),
             (MXFP4, _) => return Self::Direct(Direct::PowerOfTwo),
             (NVFP4, _) => return Self::Direct(Direct::E4M3),
             (Q4_0 | Q5_0, true) => (BY_ROW, Symmetric, Sharing::None),

@@ -42,6 +42,8 @@ impl Codes {
 
     pub(super) const fn of_gguf(items: &Items) -> Self {
         let meaning = match items.meaning {
+            // No kernel takes single bits, so a sign becomes the code 0 or 2.
+            _ if items.bits == 1 => return Self { bits: 2, meaning: Meaning::Biased(1) },
             gguf::Meaning::Biased(bias) => Meaning::Biased(bias as u8),
             gguf::Meaning::Signed => Meaning::Element(DType::I8),
             gguf::Meaning::Table(table) => Meaning::Table(table),

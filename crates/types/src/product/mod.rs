@@ -15,7 +15,7 @@ mod scales;
 
 pub use self::codes::{Codes, Meaning};
 pub use self::scales::{Minima, Scales};
-use crate::gguf::{GgufFormat, Layout};
+use crate::gguf::{Coding, GgufFormat, Layout};
 use crate::{DType, TensorScale};
 
 /// Rows in a panel.
@@ -53,11 +53,15 @@ impl Format {
         Self { codes, scales: Scales::None, group: SPAN, tensor_scale: TensorScale::Times(1.0) }
     }
 
-    /// That of a matrix in a GGUF format.
+    /// That of a matrix in a GGUF format that has scales.
     pub const fn gguf(format: GgufFormat) -> Self {
         let layout = Layout::of(format);
         let scales = Scales::of_gguf(layout);
-        let factor = if matches!(scales, Scales::E4M3) { 0.5 } else { 1.0 };
+        let factor = match (scales, layout.coding) {
+            (Scales::E4M3, _) => 0.5,
+            (_, Coding::Codebook(book)) => book.unit,
+            _ => 1.0,
+        };
         let codes = Codes::of_gguf(&layout.codes);
         Self { codes, scales, group: layout.sub_len, tensor_scale: TensorScale::Times(factor) }
     }

@@ -2,7 +2,7 @@
 
 use super::{LINE, PANEL};
 use crate::DType;
-use crate::gguf::{Layout, Scale};
+use crate::gguf::{Coding, Layout, Scale};
 
 /// The scales in a header. They lie group by group, and within a group row by row.
 ///
@@ -42,6 +42,8 @@ impl Scales {
         match (layout.scale, layout.minimum, &layout.multipliers) {
             (Scale::PowerOfTwo, ..) => Self::PowersOfTwo,
             (Scale::E4M3, ..) => Self::E4M3,
+            (Scale::Single, ..) => Self::Wide(DType::F32),
+            _ if matches!(layout.coding, Coding::Codebook(_)) => Self::Multiplied(Minima::None),
             (_, None, None) => Self::Wide(DType::F16),
             (_, Some(_), None) => Self::WithMinima,
             (_, None, Some(_)) => Self::Multiplied(Minima::None),

@@ -28,6 +28,11 @@ const NAMED: [Reason<'_>; 3] = [Reason::Ignored, Reason::Wider, Reason::Training
 pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
     let arguments::Cast { to, ref ignore, ref writing } = *arguments;
     let (checkpoint, mut guard) = (&writing.open_input()?, Guard::new(writing));
+    if checkpoint.models[0].notes().is_some() {
+        bail!(
+            "llama.cpp needs some tensors of a GGUF file in f32; `quantize --scheme F16`, BF16 or F32 converts the others"
+        );
+    }
     if let Some(shard) = checkpoint.models[0].shards.iter().find(|shard| is_state_file(&shard.name)) {
         let cause =
             format!("by its name, {} holds training state, which a cast ruins", shard.file.path.display());
@@ -79,7 +84,8 @@ pub fn run(arguments: &arguments::Cast, workers: &Workers) -> Result<Verdict> {
         left: NAMED.map(names),
     };
     let command = format!("cast --to {to}{}", patterns::spelled("--ignore", ignore));
-    Conversion { writing, checkpoint, command, models, companions, files }.run(workers, guard, &summary)?;
+    Conversion { writing, checkpoint, command, models, companions, files, gguf: None }
+        .run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }
 

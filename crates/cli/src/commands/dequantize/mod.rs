@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use narrowcast::DType;
+use narrowcast_checkpoint::files::format::Format;
 use narrowcast_checkpoint::files::model::Model;
 use narrowcast_checkpoint::files::tensor::Spec;
 use narrowcast_checkpoint::files::training::is_state_tensor;
@@ -16,9 +17,10 @@ pub use self::task::Dequantize;
 use super::Verdict;
 use super::cast::{Cast, Trial};
 use super::narrowing::{self, damaged_input, underflows};
+use super::quantize_gguf::RECIPES;
 use crate::arguments::{self, Fault};
 use crate::convert::task::Assignment;
-use crate::convert::{Change, Conversion, Guard, Outcome, Reason, Reporter};
+use crate::convert::{Change, Conversion, GgufOutput, Guard, Outcome, Reason, Reporter};
 use crate::terminal::{counted, listed};
 use crate::workers::Workers;
 
@@ -44,7 +46,13 @@ pub fn run(arguments: &arguments::Dequantize, workers: &Workers) -> Result<Verdi
         .map(|(model, all)| change(model, all, arguments, workers, &mut guard));
     let command = format!("dequantize{}", to.map(|to| format!(" --to {to}")).unwrap_or_default());
     let (models, files) = (models.collect::<Result<_>>()?, &checkpoint.other_files());
-    Conversion { writing, checkpoint, command, models, companions: Vec::new(), files }
+    let gguf = checkpoint.models[0].notes().map(|notes| {
+        let plain = Format::Plain(to.unwrap_or(DType::F32));
+        let recipe =
+            RECIPES.iter().find(|recipe| recipe.format == plain).expect("each plain type has a recipe");
+        GgufOutput::new(notes, recipe.file_type, &writing.output, None)
+    });
+    Conversion { writing, checkpoint, command, models, companions: Vec::new(), files, gguf }
         .run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }
@@ -62,7 +70,8 @@ fn change<'a>(
     let (mut assignments, mut experts, mut plain) = (Vec::new(), Vec::new(), Vec::new());
     // What a model keeps in a type of its own, such as a router's f32 bias, stays so. Unless a type is asked for, all does.
     let plain_specs = all.iter().filter(|values| !values.is_quantized()).map(Values::spec);
-    let main_type = arguments.to.and(main_type(model, plain_specs));
+    // llama.cpp needs the plain tensors of a GGUF file as they are.
+    let main_type = arguments.to.and(main_type(model, plain_specs)).filter(|_| model.notes().is_none());
     for values in all {
         let Spec { ref name, dtype, .. } = *values.spec();
         match (llama4::is_llama4(model).then(|| llama4::slot(name)).flatten(), values) {
@@ -99,6 +108,10 @@ fn change<'a>(
     assignments.extend(
         Dequantize::stacks(experts, to)?.into_iter().map(|stack| Assignment::new(stack, Reason::Restacked)),
     );
+    if model.notes().is_some() {
+        assignments
+            .sort_by_key(|assignment| (assignment.task.source().shard, assignment.task.source().offset));
+    }
     Ok(Change { model, assignments, config, is_requantized: true })
 }
 

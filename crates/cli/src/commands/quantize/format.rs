@@ -26,11 +26,11 @@ pub struct Format {
 
 impl Format {
     /// For the matrices `linear`.
-    pub fn new(arguments: &arguments::Quantize, linear: &[&Spec]) -> Result<Self> {
+    pub fn new(name: SchemeName, arguments: &arguments::Quantize, linear: &[&Spec]) -> Result<Self> {
         let fitting = |group: usize| linear.iter().filter(|spec| spec.shape[1].is_multiple_of(group)).count();
         let best =
             USUAL_GROUPS.into_iter().rev().max_by_key(|&group| fitting(group)).unwrap_or(USUAL_GROUPS[0]);
-        let scheme = match arguments.scheme {
+        let scheme = match name {
             SchemeName::Fp8Tensor => Scheme::FP8_TENSOR,
             SchemeName::Fp8Row => Scheme::FP8_ROW,
             SchemeName::Fp8Block => Scheme::FP8_BLOCK,
@@ -43,14 +43,14 @@ impl Format {
             SchemeName::Mxfp4 => Scheme::MXFP4.scale_rule(ScaleRule::Even),
             SchemeName::Nvfp4 => Scheme::NVFP4,
         };
-        let scheme = match (arguments.scale_rule, arguments.scheme) {
+        let scheme = match (arguments.scale_rule, name) {
             (Some(RuleName::Plain), _) => scheme,
             (_, SchemeName::Nvfp4 | SchemeName::Int4Group) => scheme.scale_rule(ScaleRule::Search),
             (None, _) => scheme,
             _ => bail!("--scale-rule search is for nvfp4 and int4-group"),
         };
         scheme.validate()?;
-        let format = Self { name: arguments.scheme, is_weight_only: arguments.weight_only, scheme };
+        let format = Self { name, is_weight_only: arguments.weight_only, scheme };
         match arguments.group_size {
             Some(group) if format.group() != Some(group) => {
                 bail!("--group-size is for int4-group; {format} has its own blocks")

@@ -2,7 +2,6 @@
 
 mod choice;
 mod eligibility;
-mod error;
 mod format;
 mod included;
 mod input;
@@ -29,14 +28,19 @@ use self::summary::Summary;
 use self::targets::Targets;
 use super::dequantize::Dequantize;
 use super::{Verdict, patterns};
-use crate::arguments;
+use crate::arguments::{self, HOW_TO_CONVERT, SchemeName};
 use crate::convert::task::Assignment;
 use crate::convert::{Change, Conversion, Guard, Reason};
 use crate::workers::Workers;
 
-pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict> {
+pub fn run(scheme: SchemeName, arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict> {
     let writing = &arguments.writing;
     let (checkpoint, mut guard) = (&writing.open_input()?, Guard::new(writing));
+    ensure!(
+        checkpoint.models[0].notes().is_none(),
+        "a GGUF file takes one of llama.cpp's recipes, such as --scheme Q4_K_M"
+    );
+    ensure!(!arguments.gguf.are_given(), "those options are for a GGUF file. {HOW_TO_CONVERT}");
     checkpoint.models.iter().try_for_each(|model| input::check(model, &mut guard))?;
     let unstacked = Vec::from_iter(checkpoint.models.iter().map(llama4::unstacked));
     let values =
@@ -49,7 +53,8 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
 
     let mut choices =
         Vec::from_iter(unstacked.iter().zip(&values).map(|(model, all)| Choice::new(model, all, arguments)));
-    let format = Format::new(arguments, &Vec::from_iter(choices.iter().flat_map(Choice::quantized_specs)))?;
+    let format =
+        Format::new(scheme, arguments, &Vec::from_iter(choices.iter().flat_map(Choice::quantized_specs)))?;
     choices.iter_mut().try_for_each(|choice| choice.fit(format, arguments, &mut guard))?;
     arguments
         .include
@@ -68,7 +73,7 @@ pub fn run(arguments: &arguments::Quantize, workers: &Workers) -> Result<Verdict
     let summary = Summary::new(&choices, format);
     let (command, files) = (command(arguments, format), &checkpoint.other_files());
     drop(choices);
-    Conversion { writing, checkpoint, command, models, companions: Vec::new(), files }
+    Conversion { writing, checkpoint, command, models, companions: Vec::new(), files, gguf: None }
         .run(workers, guard, &summary)?;
     Ok(Verdict::Clean)
 }

@@ -7,9 +7,9 @@ use narrowcast::DType;
 use super::choice::Choice;
 use super::format::Format;
 use crate::arguments::Fault;
-use crate::commands::{WORST, narrowing};
+use crate::commands::{errors, narrowing};
 use crate::convert::{Outcome, Reporter};
-use crate::terminal::{SHOWN, counted, listed};
+use crate::terminal::{SHOWN, listed};
 
 pub struct Summary {
     format: Format,
@@ -39,18 +39,6 @@ impl Summary {
         }
         Self { format, count: choices.iter().map(|choice| choice.quantized.len()).sum(), left }
     }
-
-    fn errors(&self, outcome: &Outcome) -> Vec<String> {
-        let percent = 100.0 * outcome.sum().relative_error().unwrap_or(0.0);
-        let mut lines =
-            vec![format!("RMS error, as a share of the weights' RMS: {percent:.2}% in all, and worst in")];
-        let errors =
-            outcome.tallies.iter().filter_map(|(name, tally)| Some((100.0 * tally.relative_error()?, name)));
-        let mut errors = Vec::from_iter(errors);
-        errors.sort_by(|a, b| b.0.total_cmp(&a.0));
-        lines.extend(errors.iter().take(WORST).map(|(error, name)| format!("  {error:5.2}%  {name}")));
-        lines
-    }
 }
 
 impl Reporter for Summary {
@@ -64,17 +52,8 @@ impl Reporter for Summary {
     fn summary(&self, outcome: &Outcome, is_dry_run: bool) -> Vec<String> {
         let mut lines = Vec::new();
         if self.count > 0 {
-            let ([before, after], format) = (outcome.byte_lens.map(|len| len as f64), self.format);
-            let verb = if is_dry_run { "Would quantize" } else { "Quantized" };
-            let (share, change) =
-                (100.0 * (1.0 - after / before).abs(), if after <= before { "saved" } else { "more" });
-            lines.push(format!(
-                "{verb} {} to {format}: {}, {share:.1}% {change}.",
-                counted(self.count, "weight"),
-                outcome.sizes()
-            ));
-            lines.extend((!is_dry_run).then(|| self.errors(outcome)).into_iter().flatten());
-            if format.is_packed() {
+            lines = errors::summary(self.count, self.format, outcome, is_dry_run);
+            if self.format.is_packed() {
                 lines.push(
                     "Four bits without calibration can cost a small model much of its quality, and the RMS error does \
                      not show that. Test the result; docs/choosing.md compares the schemes."

@@ -18,14 +18,12 @@ use narrowcast_checkpoint::values::Values;
 
 use super::Format;
 use super::choice::Decision;
-use super::error::measure;
 use super::rows::Rows;
 use crate::arguments::SchemeName;
+use crate::commands::errors::{NOT_FINITE, measure};
 use crate::commands::not_finite;
 use crate::convert::task::{Assignment, Tally, Task};
 use crate::workers::{Buffers, Workers};
-
-const NOT_FINITE: &str = "it holds NaN or Inf, which quantizing would hide; `narrowcast scan` shows where";
 
 pub fn assignments<'a>(weights: &[Decision<'a>], format: &'a Format) -> Vec<Assignment<'a>> {
     let key = |weight: &'a Values<'a>| fusion(weight.spec().layer_and_leaf().0);
@@ -149,7 +147,7 @@ fn whole_blocks(
     ensure!(not_finite(&context.stats(&scale_view)?) == 0, NOT_FINITE);
     let quantized =
         QuantizedView::new(scheme, TensorView::from_bytes(codes.dtype, code_bytes, x.shape())?, scale_view);
-    let tally = measure(context, x, &quantized.with_tensor_scale(tensor_scale), spare)?;
+    let tally = measure(context, (x, x.dtype()), &quantized.with_tensor_scale(tensor_scale), spare)?;
     if codes.dtype == DType::I4 {
         flip_int4_offset(code_bytes);
     }
@@ -178,7 +176,7 @@ fn large_block(
         codes.write(piece, bytes)?;
         let quantized =
             QuantizedView::new(scheme, TensorView::from_bytes(codes.dtype, bytes, x.shape())?, stored.view());
-        measure(context, x, &quantized, spare)
+        measure(context, (x, x.dtype()), &quantized, spare)
     };
     rows.each_piece(work, Add::add)
 }

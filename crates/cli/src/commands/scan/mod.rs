@@ -84,8 +84,12 @@ fn scan<'a>(report: &mut Report<'a>, model: &'a Model, workers: &Workers, bar: &
     let weight_of = |name: &str| quantized.weights.get(name).and_then(|weight| weight.as_ref().ok());
     let survey = |(name, tensor): (&'a String, &Tensor)| {
         let read_as = true_types.get(&**name).copied().unwrap_or(tensor.spec.dtype);
-        let elements = survey::elements(workers, tensor, read_as)?;
         let values = weight_of(name).map(|weight| survey::values(workers, weight)).transpose()?;
+        // The bytes of blocks mean nothing one by one.
+        let (read_as, elements) = match values.filter(|_| tensor.blocks.is_some()) {
+            Some(values) => (DType::F32, values),
+            None => (read_as, survey::elements(workers, tensor, read_as)?),
+        };
         bar.inc(tensor.spec.byte_len());
         Ok(Survey { read_as, elements, values })
     };

@@ -73,7 +73,7 @@ pub struct Row<'a> {
     pub name: Cow<'a, str>,
     pub file: String,
     pub dtype: &'static str,
-    pub shape: &'a [usize],
+    pub shape: Vec<usize>,
     /// The type that the counts and the range are of, where bytes or words hold codes.
     pub read_as: &'static str,
     pub nan_count: usize,
@@ -94,20 +94,19 @@ impl<'a> Finding<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn new(model: &Model, Tensor { spec, shard, .. }: &'a Tensor, read_as: DType, stats: &Stats) -> Self {
+    pub fn new(model: &Model, tensor: &'a Tensor, read_as: DType, stats: &Stats) -> Self {
+        let (Tensor { spec, shard, .. }, shape) = (tensor, tensor.spec.value_shape(tensor.blocks));
         let first_bad_index = stats
             .first_non_finite
             .map(|index| if spec.dtype == DType::Complex64 { index / 2 } else { index });
         let position = |index: usize| {
-            let along =
-                |axis: usize| index / spec.shape[axis + 1..].iter().product::<usize>() % spec.shape[axis];
+            let along = |axis: usize| index / shape[axis + 1..].iter().product::<usize>() % shape[axis];
             (0..spec.shape.len()).map(along).collect()
         };
         Self {
             name: model.full_name(&spec.name),
             file: model.shards[*shard].name.display().to_string(),
-            dtype: spec.dtype.name(),
-            shape: &spec.shape,
+            dtype: tensor.format().name(),
             read_as: read_as.name(),
             nan_count: stats.nan_count,
             pos_inf_count: stats.pos_inf_count,
@@ -117,6 +116,7 @@ impl<'a> Row<'a> {
             min: stats.min,
             max: stats.max,
             overflows_f16: false,
+            shape,
         }
     }
 

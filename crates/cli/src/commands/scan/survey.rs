@@ -58,13 +58,19 @@ pub fn elements(workers: &Workers, tensor: &Tensor, dtype: DType) -> Result<Stat
     each_piece(workers, (tensor, dtype), survey, merged)
 }
 
-/// Of what the codes and the scales give together. The index means nothing.
+/// Of what the codes and the scales give together.
 pub fn values(workers: &Workers, weight: &Weight<'_>) -> Result<Stats> {
     workers.each_dequantized_piece(
         weight,
         Cutter::new,
         DType::F32,
-        |_, values, _| Ok(workers.context.stats(values)?),
+        |piece, values, _| {
+            let (mut stats, cols) = (workers.context.stats(values)?, piece.cols.len());
+            let first = weight.grid().runs(piece).next().map_or(0, |run| run.start);
+            stats.first_non_finite =
+                stats.first_non_finite.map(|at| first + at / cols * weight.grid().cols + at % cols);
+            Ok(stats)
+        },
         merged,
     )
 }

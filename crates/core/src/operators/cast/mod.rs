@@ -1,4 +1,4 @@
-//! Cast and CastLike, and the packing of sub-byte types.
+//! Cast, CastLike and BitCast, and the packing of sub-byte types.
 //!
 //! ```
 //! use narrowcast::{CastOptions, DType};
@@ -8,6 +8,7 @@
 //! # Ok::<(), narrowcast::Error>(())
 //! ```
 
+mod bits;
 mod pack;
 
 use alloc::string::String;
@@ -15,6 +16,7 @@ use alloc::string::String;
 use narrowcast_dispatch::Elementwise;
 use narrowcast_types::Storage;
 
+pub use self::bits::*;
 pub use self::pack::*;
 use super::require;
 use crate::engine::{Map, MapSlice};
@@ -199,6 +201,16 @@ fn with_job<R>(x: &TensorView<'_>, to: DType, options: CastOptions, run: impl Fn
 pub(crate) mod infer {
     use super::*;
     use crate::TensorSpec;
+
+    /// The result of BitCast.
+    ///
+    /// # Errors
+    ///
+    /// As for [`bit_cast`](crate::bit_cast).
+    pub fn bit_cast(dtype: DType, shape: &[usize], to: DType) -> Result<TensorSpec> {
+        bits::check_widths(dtype, to)?;
+        TensorSpec::new(to, shape)
+    }
 
     /// The result of Cast or CastLike.
     ///

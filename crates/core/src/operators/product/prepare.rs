@@ -16,7 +16,7 @@ use super::format::{self, Oddities};
 use crate::engine::product::prepare::panels;
 use crate::operators::quantize::check_parts;
 use crate::operators::{VALUES, is_value, require};
-use crate::{DType, Error, QuantizedView, Result, Scheme, ScopedContext, TensorView, allocate};
+use crate::{DType, Error, GgufFormat, QuantizedView, Result, Scheme, ScopedContext, TensorView, allocate};
 
 #[narrowcast_macros::operators]
 impl ScopedContext<'_> {
@@ -30,6 +30,13 @@ impl ScopedContext<'_> {
         let (blocking, tensor_scale) = check_parts(q, DType::F32)?;
         let shape = matrix(blocking.value_shape(q.codes.shape()))?;
         with_default_float_env(|| match q.scheme.gguf_format() {
+            Some(GgufFormat::F8_E4M3) => {
+                let (codes, one) = (q.codes.retyped(DType::F8E4M3Fn)?, TensorView::new(&[1f32], &[])?);
+                let scales = (one.as_bytes()?, TensorScale::Times(1.0));
+                let prepared =
+                    self.prepare_scaled(&QuantizedView::new(Scheme::FP8_TENSOR, codes, one), shape, scales)?;
+                Ok(Prepared { scheme: Some(q.scheme), element: q.scheme.element, ..prepared })
+            }
             Some(gguf) => self.lay_out(
                 &q.codes,
                 (shape, Some(q.scheme)),

@@ -47,7 +47,7 @@ impl Prepared {
     /// Whether it can be multiplied by such activations. That depends only on its scheme.
     ///
     /// int8 needs codes that are small integers, and scales that each cover a multiple of 16 columns or whole rows.
-    /// The codes of int8, int4, int2, FP4 and all of GGUF's formats are.
+    /// The codes of int8, int4, int2, FP4 and all of GGUF's formats but `F8_E4M3` are.
     pub fn takes(&self, activations: Activations) -> bool {
         activations == Activations::Float || (self.format.codes.are_integers() && self.irregular.is_none())
     }

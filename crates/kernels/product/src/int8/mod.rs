@@ -119,6 +119,7 @@ fn entries(format: &Format, is_wide: bool) -> &'static ByDot<Entry> {
         (6, _) => of!(Bits<6>, Small<16>),
         (5, _) if has_minima => of!(Bits<5>, WithMinima<32, 4>),
         (5, _) => of!(Bits<5>, Small<32>),
+        (4, true) if is_wide && is_halved => of!(Lookup, Wide<16>),
         (4, true) if is_wide => of!(Lookup, Wide<32>),
         (4, true) if is_halved => of!(Lookup, Small<16>),
         (4, true) => of!(Lookup, Small<32>),

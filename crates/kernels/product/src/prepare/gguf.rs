@@ -2,7 +2,8 @@
 
 use core::ops::Range;
 
-use narrowcast_types::gguf::{Field, Items, Layout, Scale};
+use narrowcast_types::DType;
+use narrowcast_types::gguf::{Codebook, Coding, Field, Items, Layout, Scale, trit_place};
 use narrowcast_types::product::{Format, LINE, Minima, PANEL, Scales};
 
 use super::{Line, Rows, merge, spread};
@@ -36,8 +37,33 @@ impl Blocks<'_> {
         self.each::<2, 2>(offset, out, |lane, half| *lane = half);
     }
 
-    /// Adds the field's bits to codes of a byte. `words` is scratch.
-    fn add_field(self, field: &Field, codes: &mut [Line], words: &mut [Line]) {
+    /// Each with its lane.
+    fn iter(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        (0..PANEL).zip(self.rows.bytes.chunks_exact(self.rows.width).map(|row| &row[self.start..]))
+    }
+
+    /// Fills codes of a byte.
+    fn look_up(self, book: &Codebook, codes: &mut [Line]) {
+        for (lane, block) in self.iter() {
+            for (index, lines) in codes.as_chunks_mut::<2>().0.iter_mut().enumerate() {
+                let quads: [[u8; 4]; 2] = bytemuck::cast(book.eight_codes(block, index));
+                lines.iter_mut().zip(quads).for_each(|(line, quad)| line.as_chunks_mut().0[lane] = quad);
+            }
+        }
+    }
+
+    /// Fills codes of a byte. Four neighbours are the same digit of four neighbouring bytes.
+    fn read_trits(self, len: usize, codes: &mut [Line], words: &mut [Line]) {
+        self.rows.interleave(self.start..self.start + len, words);
+        for (quad, line) in codes.iter_mut().enumerate() {
+            let (byte, digit) = trit_place(4 * quad);
+            let power = 3u8.pow(digit);
+            *line = words[byte / 4].map(|byte| ((u16::from(byte.wrapping_mul(power)) * 3) >> 8) as u8);
+        }
+    }
+
+    /// Adds the field's bits to codes of a byte, from `low_bit` on. `words` is scratch.
+    fn add_field(self, field: &Field, low_bit: u32, codes: &mut [Line], words: &mut [Line]) {
         let (first, mask) = (field.position(0), spread(u8::MAX >> (8 - field.bits)));
         let start = self.start + first / 8;
         // The lanes of a last panel's missing rows stay zero.
@@ -46,11 +72,14 @@ impl Blocks<'_> {
             let bit = field.position(4 * quad) - first;
             let (source, shift) = (words[bit / 32], bit % 32);
             if field.span >= 4 {
-                merge(line, source, |word| (word >> shift & mask) << field.low_bit);
+                merge(line, source, |word| (word >> shift & mask) << low_bit);
+            } else if field.bits == 2 {
+                // These are neighbouring pairs of bits. Two steps move them apart, by 12 bits and then by 6.
+                let apart = |pairs: u32, shift: u32| pairs | pairs << shift;
+                merge(line, source, |word| apart(apart(word >> shift & 0xFF, 12), 6) & mask);
             } else {
                 // These are neighbouring bits. Four copies, seven bits apart, put each at the bottom of a byte.
-                assert!(field.bits == 1 && field.span == 1);
-                merge(line, source, |word| (((word >> shift & 15) * 0x0020_4081) & mask) << field.low_bit);
+                merge(line, source, |word| (((word >> shift & 15) * 0x0020_4081) & mask) << low_bit);
             }
         }
     }
@@ -84,8 +113,15 @@ pub fn fill_span(
     let first = columns.start / layout.len;
     for (index, codes) in codes.chunks_exact_mut(layout.len * PANEL).enumerate() {
         let blocks = Blocks { rows, start: (first + index) * layout.bytes };
-        for field in layout.codes.fields {
-            blocks.add_field(field, codes.as_chunks_mut().0, words.as_chunks_mut().0);
+        let (codes, words) = (codes.as_chunks_mut().0, words.as_chunks_mut().0);
+        match (layout.coding, layout.scale) {
+            (Coding::Codebook(book), _) => blocks.look_up(book, codes),
+            (Coding::Trits, Scale::Half(end)) => blocks.read_trits(end, codes, words),
+            _ => {
+                let widening = format.codes.bits as u32 - layout.codes.bits;
+                let fields = layout.codes.fields.iter();
+                fields.for_each(|field| blocks.add_field(field, field.low_bit + widening, codes, words));
+            }
         }
         move_scales(format.scales, layout, blocks, &mut header[..], index * layout.subs());
     }
@@ -93,6 +129,13 @@ pub fn fill_span(
 
 /// The block's first sub-block is group `first` of the span.
 fn move_scales(kind: Scales, layout: &Layout, blocks: Blocks<'_>, header: &mut [u8], first: usize) {
+    if let Coding::Codebook(book) = layout.coding {
+        for (lane, block) in blocks.iter() {
+            header.as_chunks_mut().0[lane] = layout.half_scale(block).to_le_bytes();
+            (0..layout.subs()).for_each(|sub| header[kind.bytes(sub) + lane] = book.multiplier(block, sub));
+        }
+        return;
+    }
     if let Scale::Half(offset) = layout.scale {
         let line = if layout.multipliers.is_some() { &mut *header } else { &mut header[kind.bytes(first)..] };
         blocks.move_halves(offset, line);
@@ -102,6 +145,7 @@ fn move_scales(kind: Scales, layout: &Layout, blocks: Blocks<'_>, header: &mut [
         let own = &mut header[kind.bytes(first + sub)..];
         match (kind, &layout.multipliers) {
             (Scales::PowersOfTwo, _) => blocks.each::<1, 1>(0, own, |lane, byte| *lane = byte),
+            (Scales::Wide(DType::F32), _) => blocks.each::<4, 4>(0, own, |lane, single| *lane = single),
             // ggml ignores the sign, and reads 0x7F as 0.
             (Scales::E4M3, _) => {
                 blocks.each(sub, own, |[lane], [byte]| *lane = if byte == 0x7F { 0 } else { byte & 0x7F })

@@ -11,6 +11,8 @@
 //! # Ok::<(), narrowcast::Error>(())
 //! ```
 
+mod packed;
+
 use alloc::format;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
@@ -19,6 +21,7 @@ use narrowcast_scalar::gguf::limits;
 use narrowcast_types::Storage;
 use narrowcast_types::gguf::Recipe;
 
+pub use self::packed::*;
 use super::{Described, VALUES, is_value, require};
 use crate::engine::gguf::{DequantizeGguf, QuantizeGguf, Watch};
 use crate::fill::Job;
@@ -79,7 +82,8 @@ impl ScopedContext<'_> {
     /// # Errors
     ///
     /// If `x` is not f32, f16 or bf16, holds a NaN, an infinity or a block that is too large for the format, or has rows
-    /// that are not whole blocks. If `importance` is not a finite f32 of 0 or more for each column.
+    /// that are not whole blocks. If `importance` is not a finite f32 of 0 or more for each column. If the format
+    /// [can only be read](GgufFormat::can_quantize).
     pub fn quantize_gguf(
         &self,
         x: &TensorView<'_>,
@@ -143,6 +147,9 @@ impl ScopedContext<'_> {
         importance: Option<&TensorView<'_>>,
         run: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
+        if !format.can_quantize() {
+            return Err(Error::CannotQuantize { format });
+        }
         let run = |importance: Option<&[u8]>| {
             // The reference, which checked mode runs, takes only finite values.
             if self.is_checked() || !self.backend().0.measures_gguf(Recipe::of(format, importance.is_some()))
@@ -227,11 +234,25 @@ impl ScopedContext<'_> {
 pub(crate) mod infer {
     use super::*;
 
+    /// The result of DequantizePacked, whose input has the type and the shape `x`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`dequantize_packed`](crate::dequantize_packed).
+    pub fn dequantize_packed(
+        x: (DType, &[usize]),
+        format: GgufFormat,
+        shape: &[usize],
+        to: DType,
+    ) -> Result<TensorSpec> {
+        packed::result_of(x, format, shape, to)
+    }
+
     /// The bytes of a tensor that is quantized to one of GGUF's block formats.
     ///
     /// # Errors
     ///
-    /// As for [`quantize_gguf`](crate::quantize_gguf), except for what depends on the elements.
+    /// As for [`quantize_gguf`](crate::quantize_gguf), except for what depends on the elements. It takes every format.
     pub fn quantize_gguf(dtype: DType, shape: &[usize], format: GgufFormat) -> Result<TensorSpec> {
         blocks_of((dtype, shape), format)
     }

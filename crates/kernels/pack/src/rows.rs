@@ -1,0 +1,155 @@
+//! Along the last axis. Each 16 bytes of a register hold 16 codes, and so `2 * width` whole bytes of the stream.
+
+use narrowcast_simd::driver::{Traffic, enter};
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::{Output, Packing, Slab};
+
+use crate::digits::{self, Digits};
+use crate::ends::{Tile, are_below, at_least, emit, for_rows};
+
+/// Numbers between two checks of a length.
+const STEP: usize = 256;
+/// Numbers that are packed before any is written out. Their stores overlap, and must be done before they are loaded.
+const BATCH: usize = 8 * STEP;
+/// A load or a store of 16 bytes reaches at most so far past its own.
+const SLACK: usize = 16;
+
+pub fn pack<'o, S: Isa>(
+    packing: &Packing,
+    slab: Slab,
+    src: &[u8],
+    mut dst: Output<'o>,
+    traffic: &Traffic<'o>,
+) -> bool {
+    let (&Packing { group, width, .. }, [_, row_bytes]) = (packing, packing.bytes(slab));
+    let (lookahead, cached) = (traffic.lookahead(0, true), &traffic.with_cached_output());
+    let traffic = for_rows(row_bytes, traffic, cached);
+    // The first `width` of each eight bytes.
+    let gaps_closed = core::array::from_fn(|to| if to < width { to } else { to + 8 - width } as u8 & 15);
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            assert!((1..=8).contains(&width));
+            let (Tile(tile), numbers, spare) =
+                (&mut Tile([0; BATCH + SLACK]), &mut [0; BATCH], &mut [0; STEP]);
+            let (gaps_closed, mut highest) =
+                (Vector::new(isa, isa.splat_16(&gaps_closed)), Vector::splat(isa, 0u8));
+            for row in src.chunks_exact(slab.codes) {
+                let out = &mut dst.take_front(row_bytes);
+                for mut codes in row.chunks(BATCH * group) {
+                    let mut of_batch = highest;
+                    if group > 1 {
+                        for part in codes.chunks(S::BYTES) {
+                            lookahead.follow(part.as_ptr(), S::BYTES);
+                            highest = highest.max(Vector::load(isa, at_least(part, S::BYTES, spare), 0));
+                        }
+                        digits::join(packing, codes, numbers);
+                        codes = &numbers[..codes.len().div_ceil(group)];
+                    }
+                    for (index, step) in codes.chunks(STEP).enumerate() {
+                        lookahead.fetch(step.as_ptr(), STEP);
+                        let (step, bytes) = (
+                            at_least(step, STEP, spare),
+                            &mut tile[index * STEP / 8 * width..][..STEP + SLACK],
+                        );
+                        for first in (0..STEP).step_by(S::BYTES) {
+                            let codes = Vector::load(isa, step, first);
+                            of_batch = of_batch.max(codes);
+                            let stream = gaps_closed.lookup_in(joined(codes, width as u32).reg);
+                            for (piece, stream) in stream.bytes().chunks_exact(16).enumerate() {
+                                bytes[(first / 8 + 2 * piece) * width..][..16].copy_from_slice(stream);
+                            }
+                        }
+                    }
+                    highest = if group > 1 { highest } else { of_batch };
+                    // The zeros that pad a last step also pad its last word.
+                    emit(isa, tile, out.len().min(BATCH / 8 * width), out, traffic);
+                }
+            }
+            are_below(highest, packing.radix)
+        },
+    )
+}
+
+/// Joins neighbours three times over, which leaves each eight codes at the start of their 64 bits.
+#[inline(always)]
+fn joined<S: Isa>(codes: Vector<S, u8>, width: u32) -> Vector<S, u64> {
+    if width == 8 {
+        return codes.cast();
+    }
+    // The upper code counts 256 times, and is to count 2^width times.
+    let (isa, pairs) = (codes.isa, codes.cast::<u16>());
+    let pairs = pairs - (pairs >> 8).wrapping_mul(256 - (1 << width));
+    let fours = Vector::<S, u64>::new(isa, isa.join_fields::<u32>(pairs.reg, 2 * width));
+    (fours & 0xFFFF_FFFF) | ((fours >> 32) << (4 * width))
+}
+
+pub fn unpack<'o, S: Isa>(
+    packing: &Packing,
+    slab: Slab,
+    src: &[u8],
+    mut dst: Output<'o>,
+    traffic: &Traffic<'o>,
+) -> bool {
+    let (&Packing { group, width, limit, .. }, [_, row_bytes]) = (packing, packing.bytes(slab));
+    let (reader, cached) = (traffic.reader(), &traffic.with_cached_output());
+    let (traffic, digits) =
+        (for_rows(slab.codes, traffic, cached), (group > 1).then(|| Digits::new(packing)));
+    let (picks, is_checked) = ([0, 1].map(|parity| Picks::new(width, parity)), !limit.is_power_of_two());
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            assert!((1..=8).contains(&width));
+            let (Tile(numbers), Tile(codes)) = (&mut Tile([0; STEP]), &mut Tile([0; 8 * STEP]));
+            let (spare, mut highest) = (&mut [0; STEP + SLACK], 0);
+            for start in (0..src.len()).step_by(row_bytes) {
+                let (out, mut offset) = (&mut dst.take_front(slab.codes), start);
+                while !out.is_empty() {
+                    // What is read past the row's end gives numbers that are not used.
+                    let (bytes, len) =
+                        (at_least(&src[offset..], STEP + SLACK, spare), out.len().min(STEP * group));
+                    reader.fetch(bytes.as_ptr(), STEP / 8 * width);
+                    offset += STEP / 8 * width;
+                    for (index, numbers) in numbers.chunks_exact_mut(S::BYTES).enumerate() {
+                        let stream = isa.load_16s(&bytes[index * S::BYTES / 8 * width..], 2 * width);
+                        let pairs =
+                            (picks[0].apply(isa, stream) >> 8) | (picks[1].apply(isa, stream) & 0xFF00);
+                        numbers.copy_from_slice((pairs.cast::<u8>() & (u8::MAX >> (8 - width))).bytes());
+                    }
+                    if is_checked {
+                        highest = numbers[..len.div_ceil(group)]
+                            .iter()
+                            .fold(highest, |highest, &number| highest.max(number));
+                    }
+                    digits.iter().for_each(|digits| digits.split(group, numbers, codes));
+                    emit(isa, if group > 1 { codes } else { numbers }, len, out, traffic);
+                }
+            }
+            u64::from(highest) < limit
+        },
+    )
+}
+
+/// Brings each of the even or of the odd codes to the upper byte of a 16-bit lane, with other bits above it.
+struct Picks {
+    /// The two bytes that hold it. A code that starts with a byte takes that as its upper one.
+    bytes: [u8; 16],
+    /// A multiplication shifts each lane by a count of its own.
+    factors: [u8; 16],
+}
+
+impl Picks {
+    fn new(width: usize, parity: usize) -> Self {
+        let start = |lane: usize| (2 * lane + parity) * width;
+        let factors: [u16; 8] = core::array::from_fn(|lane| 1 << (start(lane).wrapping_neg() % 8));
+        let bytes = core::array::from_fn(|to| (start(to / 2).div_ceil(8) + to % 2).saturating_sub(1) as u8);
+        Self { bytes, factors: bytemuck::cast(factors) }
+    }
+
+    #[inline(always)]
+    fn apply<S: Isa>(&self, isa: S, stream: S::Reg) -> Vector<S, u16> {
+        let bytes = Vector::<S, u8>::new(isa, isa.splat_16(&self.bytes)).lookup_in(stream);
+        bytes.cast::<u16>().wrapping_mul(Vector::new(isa, isa.splat_16(&self.factors)))
+    }
+}
