@@ -61,7 +61,8 @@ def quantize(
 ) -> np.ndarray:
     """`x` is a matrix of float32."""
     block = nc.gguf.FORMATS[name]
-    out = np.empty((len(x), x.shape[1] // block.elements * block.bytes), np.uint8) if out is None else out
+    # ggml does not write the sums of a block of zeros in Q8_K.
+    out = np.zeros((len(x), x.shape[1] // block.elements * block.bytes), np.uint8) if out is None else out
     # These are for activations, and have no quantizer for whole matrices.
     if name in ("Q8_1", "Q8_K"):
         _function("quantize_row_", f"{name}_ref", native)(_address(x), _address(out), ctypes.c_int64(x.size))

@@ -24,6 +24,7 @@
 #define NARROWCAST_QUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_quantize_linear_options), 1, 0, 0, 0, 1}
 #define NARROWCAST_DEQUANTIZE_LINEAR_OPTIONS_INIT {sizeof(narrowcast_dequantize_linear_options), 1, 0, 0}
 #define NARROWCAST_QUANTIZE_OPTIONS_INIT {sizeof(narrowcast_quantize_options), 0, 0, 0, 0}
+#define NARROWCAST_PACK_OPTIONS_INIT {sizeof(narrowcast_pack_options), 0, 0, 0, -1}
 #define NARROWCAST_LINEAR_OPTIONS_INIT {sizeof(narrowcast_linear_options), NARROWCAST_ACTIVATIONS_FLOAT}
 #define NARROWCAST_QUANTIZED_INIT {sizeof(narrowcast_quantized), NULL, NULL, NULL, 1, 0}
 #define NARROWCAST_SCHEME_INIT {sizeof(narrowcast_scheme), NARROWCAST_FLOAT8E4M3FN, 0, 0, 0, NARROWCAST_FLOAT, 0, 0, 0}
@@ -156,6 +157,20 @@ typedef enum narrowcast_gguf_format {
   NARROWCAST_GGUF_IQ4_XS = 23,
   NARROWCAST_GGUF_MXFP4 = 39,
   NARROWCAST_GGUF_NVFP4 = 40,
+  NARROWCAST_GGUF_Q8_1 = 9,
+  NARROWCAST_GGUF_Q8_K = 15,
+  NARROWCAST_GGUF_Q1_0 = 41,
+  NARROWCAST_GGUF_Q2_0 = 42,
+  NARROWCAST_GGUF_TQ1_0 = 34,
+  NARROWCAST_GGUF_TQ2_0 = 35,
+  NARROWCAST_GGUF_IQ1_S = 19,
+  NARROWCAST_GGUF_IQ1_M = 29,
+  NARROWCAST_GGUF_IQ2_XXS = 16,
+  NARROWCAST_GGUF_IQ2_XS = 17,
+  NARROWCAST_GGUF_IQ2_S = 22,
+  NARROWCAST_GGUF_IQ3_XXS = 18,
+  NARROWCAST_GGUF_IQ3_S = 21,
+  NARROWCAST_GGUF_F8_E4M3 = 43,
 } narrowcast_gguf_format;
 
 // What a product does to the values of `x`.
@@ -361,6 +376,21 @@ typedef struct narrowcast_is_inf_options {
   // Whether +Inf counts.
   int64_t detect_positive;
 } narrowcast_is_inf_options;
+
+// The attributes of Pack and Unpack. Start from `NARROWCAST_PACK_OPTIONS_INIT`, and set either `bits`, or both `radix`
+// and `group_size`.
+typedef struct narrowcast_pack_options {
+  // The size of this struct in the caller's header.
+  size_t struct_size;
+  // The bits of a code, from 1 to 8; or 0.
+  int64_t bits;
+  // What every code is below, from 2 to 256; or 0.
+  int64_t radix;
+  // How many codes are stored as the digits of one number; or 0.
+  int64_t group_size;
+  // The axis along which codes are packed. A negative one counts from the end.
+  int64_t axis;
+} narrowcast_pack_options;
 
 // The settings of block quantization. Start from `NARROWCAST_QUANTIZE_OPTIONS_INIT`.
 typedef struct narrowcast_quantize_options {
@@ -715,6 +745,49 @@ enum narrowcast_status narrowcast_reduce_max_abs(const struct narrowcast_context
                                                  size_t axis_count,
                                                  const struct narrowcast_reduce_options *options,
                                                  const struct narrowcast_output *out);
+
+// ONNX's Pack, from `NARROWCAST_UINT8` codes to words of the type of `out`, which is that or `NARROWCAST_UINT32`.
+// A code that does not fit is an error, after which the bytes of `out` are unspecified.
+enum narrowcast_status narrowcast_pack_codes(const struct narrowcast_context *context,
+                                             const struct narrowcast_tensor *x,
+                                             const struct narrowcast_pack_options *options,
+                                             const struct narrowcast_output *out);
+
+// ONNX's Unpack, for as many codes as `out` has along the axis. A group whose number is too large for its digits is an
+// error, after which the bytes of `out` are unspecified.
+enum narrowcast_status narrowcast_unpack_codes(const struct narrowcast_context *context,
+                                               const struct narrowcast_tensor *x,
+                                               const struct narrowcast_pack_options *options,
+                                               const struct narrowcast_output *out);
+
+// ONNX's BitCast, to the type of `out`, which is as wide as that of `x`.
+enum narrowcast_status narrowcast_bit_cast(const struct narrowcast_context *context,
+                                           const struct narrowcast_tensor *x,
+                                           const struct narrowcast_output *out);
+
+// ONNX's DequantizePacked: the values of `x`, which is the bytes of blocks in a `narrowcast_gguf_format` along one axis.
+// `out` gives their shape and their type, which may also be `NARROWCAST_DOUBLE`.
+enum narrowcast_status narrowcast_dequantize_packed(const struct narrowcast_context *context,
+                                                    const struct narrowcast_tensor *x,
+                                                    uint32_t format,
+                                                    const struct narrowcast_output *out);
+
+// The result of Pack, in words of the `narrowcast_dtype` `to`.
+enum narrowcast_status narrowcast_infer_pack_codes(const struct narrowcast_tensor *x,
+                                                   const struct narrowcast_pack_options *options,
+                                                   int32_t to,
+                                                   struct narrowcast_spec *result);
+
+// The result of Unpack, with `count` codes along the axis.
+enum narrowcast_status narrowcast_infer_unpack_codes(const struct narrowcast_tensor *x,
+                                                     size_t count,
+                                                     const struct narrowcast_pack_options *options,
+                                                     struct narrowcast_spec *result);
+
+// The result of BitCast to the `narrowcast_dtype` `to`.
+enum narrowcast_status narrowcast_infer_bit_cast(const struct narrowcast_tensor *x,
+                                                 int32_t to,
+                                                 struct narrowcast_spec *result);
 
 // Prepares `scheme` for rows of `row_len` values, whose `narrowcast_dtype` is `values`. For NVFP4, `options` must
 // give the tensor's scale or its largest magnitude. The plan does not refer to `context` afterwards.

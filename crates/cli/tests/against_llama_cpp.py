@@ -42,12 +42,11 @@ def run(*command):
 
 def parts_of(path):
     """The gguf package lacks the newest types, so the tensors are those that narrowcast reads."""
-    loaded = nc.load(path)
     tensors = {
         name: (str(x.scheme), x.codes.tobytes()) if isinstance(x, nc.Quantized) else (x.dtype.name, x.tobytes())
-        for name, x in loaded.items()
+        for name, x in nc.load(path).items()
     }
-    return tensors, loaded.metadata
+    return tensors, nc.load_metadata(path)
 
 
 def assert_same_files(ours, theirs):

@@ -11,7 +11,7 @@ scalars. A torch tensor gives a torch tensor where torch has the type.
 import ml_dtypes  # noqa: F401  (so that NumPy knows the narrow types by name, also in worker processes)
 
 from . import gguf
-from ._checkpoint import load, save
+from ._checkpoint import load, load_metadata, save
 from ._fake_quantize import fake_quantize
 from ._native import (
     MismatchError,
@@ -88,6 +88,7 @@ __all__ = [
     "is_nan",
     "linear",
     "load",
+    "load_metadata",
     "num_threads",
     "pack",
     "pack_codes",

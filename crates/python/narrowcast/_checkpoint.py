@@ -1,4 +1,4 @@
-"""Plain and quantized tensors in safetensors files. The extension knows the layouts, from the command's own code."""
+"""Plain and quantized tensors in checkpoints. The extension knows the layouts, from the command's own code."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ def load(
     path: Path, name: Iterable[str] | None = ..., *, variant: str | None = ..., raw: bool = ...
 ) -> dict[str, Loaded]: ...
 def load(path: Path, name: str | Iterable[str] | None = None, *, variant: str | None = None, raw: bool = False) -> Any:
-    """Reads a tensor from a .safetensors file, a model's folder or a diffusers pipeline.
+    """Reads a tensor from a .safetensors or .gguf file, a model's folder or a diffusers pipeline.
 
     A quantized weight has the name that it would have if it were plain, such as "layers.0.up_proj.weight", and comes
     as a `Quantized`. Any other tensor comes as a NumPy array. Several names, or none for all, give a dict.
@@ -40,6 +40,11 @@ def load(path: Path, name: str | Iterable[str] | None = None, *, variant: str | 
         raise KeyError(f"{os.fspath(path)} has no tensor {missing!r}{hint}")
     tensors = {one: read(checkpoint, one) for one in names}
     return tensors[name] if isinstance(name, str) else tensors
+
+
+def load_metadata(path: Path, *, variant: str | None = None) -> dict[str, Any]:
+    """What the headers of a checkpoint hold beside its tensors. In a GGUF file, that is its settings and tokenizer."""
+    return _native.Checkpoint(path, variant, True).metadata()
 
 
 def save(path: Path, tensors: Mapping[str, Input | Quantized]) -> None:

@@ -1,5 +1,6 @@
 //! Checkpoints. `narrowcast._checkpoint` gives these functions their public form.
 
+use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::io;
 use std::path::PathBuf;
@@ -7,8 +8,9 @@ use std::path::PathBuf;
 use narrowcast::{CastOptions, ConcatOptions, Error, Tensor};
 use narrowcast_checkpoint::files::tensor::Spec;
 use narrowcast_checkpoint::save::{self, Entry};
-use narrowcast_checkpoint::{ErrorKind, OpenOptions, Stored};
+use narrowcast_checkpoint::{ErrorKind, OpenOptions, Stored, Value};
 use numpy::PyArray1;
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
@@ -49,6 +51,10 @@ impl Checkpoint {
         self.0.names().collect()
     }
 
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        object_of(py, Value::Map(self.0.metadata()))
+    }
+
     fn check_all_readable(&self) -> PyResult<()> {
         self.0.check().map_err(cannot_read)
     }
@@ -71,6 +77,25 @@ impl Checkpoint {
                 (q.tensor_scale, q.global_scale),
             ),
         })
+    }
+}
+
+fn object_of(py: Python<'_>, value: Value) -> PyResult<Object<'_>> {
+    match value {
+        Value::Bool(truth) => truth.into_bound_py_any(py),
+        Value::Integer(number) => number.into_bound_py_any(py),
+        Value::Float(number) => number.into_bound_py_any(py),
+        Value::Text(text) => text.into_bound_py_any(py),
+        Value::List(items) => items
+            .into_iter()
+            .map(|item| object_of(py, item))
+            .collect::<PyResult<Vec<_>>>()?
+            .into_bound_py_any(py),
+        Value::Map(notes) => {
+            let notes = notes.into_iter().map(|(key, note)| Ok((key, object_of(py, note)?)));
+            notes.collect::<PyResult<BTreeMap<_, _>>>()?.into_bound_py_any(py)
+        }
+        _ => py.None().into_bound_py_any(py),
     }
 }
 

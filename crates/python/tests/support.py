@@ -47,4 +47,4 @@ def in_scheme(x, scheme):
         return nc.quantize(x, scheme)
     data = np.random.default_rng(2).integers(0, 256, (x.size // 32, nc.gguf.FORMATS[name].bytes), "uint8")
     data = data[np.abs(nc.gguf.dequantize(data, name)).max(1) < 100]
-    return nc.Quantized(scheme, data[: x.size // 256].reshape(*x.shape[:-1], -1))
+    return nc.Quantized(nc.Scheme(scheme), data[: x.size // 256].reshape(*x.shape[:-1], -1))

@@ -57,7 +57,7 @@ def test_load_opens_a_file(tmp_path):
     writer.add_tensor("packed", q.codes, raw_dtype=gguf.GGMLQuantizationType.IQ3_S)
     writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file(), writer.close()
     loaded = nc.load(path)
-    assert loaded.metadata == {"general.architecture": "llama", "words": ["a", "é"]}
+    assert nc.load_metadata(path) == {"general.architecture": "llama", "words": ["a", "é"]}
     assert_same_bits(loaded["plain"], x)
     assert (loaded["packed"].scheme, loaded["packed"].shape) == (q.scheme, x.shape)
     assert_same_bits(loaded["packed"].codes, q.codes)

@@ -106,6 +106,12 @@ def test_casts_between_all_types_that_the_runtime_holds(source):
         assert_gives(made, [x], nc.cast(x, target, saturate=False, round_mode="down"))
 
 
+@pytest.mark.parametrize(("source", "target"), [("float32", "int32"), ("uint16", "bfloat16"), ("int8", "float8_e5m2")])
+def test_bit_cast(source, target):
+    x = nc.cast(normal((3, 33)) * 40, source)
+    assert_gives(session(one_node("BitCast", source, target, 26, to=type_number(target))), [x], x.view(target))
+
+
 def test_strings():
     x = np.float32([[0.1, -np.inf], [np.nan, 1e20]])
     [text] = session(one_node("Cast", "float32", object, to=onnx.TensorProto.STRING)).run(None, {"x": x})

@@ -118,7 +118,7 @@ fn scan_diff_and_dequantize_read_it() {
     let place = place_with(&model());
     place.run("quantize --scheme IQ4_XS in.gguf out.gguf", 0);
     place.says("scan out.gguf", 0, &["0 problems"]);
-    place.says("diff in.gguf out.gguf", 0, &["blk.0.attn_v.weight"]);
+    place.says("diff in.gguf out.gguf", 0, &["blk.0.ffn_up.weight", "IQ4_NL"]);
     place.run("dequantize out.gguf plain.gguf", 0);
     place.run("dequantize --to f32 out.gguf plain.safetensors", 0);
     let (format, bytes) = blocks(&place, "out.gguf", "output.weight");

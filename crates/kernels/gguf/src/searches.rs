@@ -248,6 +248,8 @@ pub fn affine<S: Isa>(
     }
     let (mut scale, mut minimum) = (over(1.0, factor), low);
     let mut least = error(values, tried, [scale, minimum], steps.squares_errors);
+    // An infinite first factor has given codes of 0, and must give them again at the end.
+    factor = factor.eq(f32::INFINITY).select(0.0, factor);
 
     for step in 0..steps.count {
         let other = over(steps.first + steps.stride * f32::from(step) + highest as f32, high - minimum);
@@ -258,7 +260,8 @@ pub fn affine<S: Isa>(
             #[inline(always)]
             |is_tame| {
                 for (code, (x, w)) in tried.iter_mut().zip(values.pairs()) {
-                    *code = rounded_within(other * (x - minimum), bounds, is_tame);
+                    let place = saturated(other * (x - minimum), highest, steps.saturates && !is_tame);
+                    *code = rounded_within(place, bounds, is_tame);
                     (plain, square, mixed) =
                         (plain + w * *code, square + w * *code * *code, mixed + w * *code * x);
                 }
@@ -277,9 +280,16 @@ pub fn affine<S: Isa>(
     }
     let is_flat = high.eq(low);
     for (code, &x) in codes.iter_mut().zip(values.x) {
-        *code = is_flat.select(0, nearest_within(factor * (x - origin), bounds));
+        *code = is_flat
+            .select(0, nearest_within(saturated(factor * (x - origin), highest, steps.saturates), bounds));
     }
     [is_flat.select(0.0, scale), is_flat.select(low, minimum)]
+}
+
+/// From 0 to `highest` if that is wanted, with 0 for NaN.
+#[inline(always)]
+fn saturated<S: Isa>(x: Floats<S>, highest: i32, is_wanted: bool) -> Floats<S> {
+    if is_wanted { x.gt(0.0).select(x.min(highest as f32), 0.0) } else { x }
 }
 
 #[inline(always)]

@@ -217,3 +217,21 @@ fn dequantize_packed_takes_a_list_of_bytes_and_a_shape() {
         assert!(message.contains(words), "{message}");
     }
 }
+
+/// The fit follows the few values that matter, and leaves the outlier millions of steps below it.
+#[test]
+fn an_outlier_of_no_importance_keeps_its_side() {
+    for seed in 0..200 {
+        let rng = &mut rng(seed);
+        let mut x: [f32; 32] = std::array::from_fn(|_| rng.random_range(-0.02..0.02));
+        x[0] = rng.random_range(-9000.0..-1000.0);
+        let importance: [f32; 32] = std::array::from_fn(|at| if at % 7 == 3 { rng.random() } else { 0.0 });
+        for context in contexts() {
+            let blocks =
+                context.quantize_gguf(&x[..].into(), GgufFormat::Q5_1, Some(&importance[..].into())).unwrap();
+            let back =
+                values_of(&dequantize_gguf(&blocks.view(), GgufFormat::Q5_1, DType::F32).unwrap().view());
+            assert!(back.iter().all(|&value| value >= back[0]), "{context:?}: seed {seed}");
+        }
+    }
+}

@@ -311,10 +311,10 @@ fn a_named_scheme_grows_by_at_most_eight_percent() {
     let x = random(&mut rng(8), &[128, 1024], F32);
     for scheme in Scheme::named() {
         let q = in_scheme(&x, scheme);
-        let bits = |bytes| bytes as f64 * 8.0 / x.len() as f64;
+        let bits = |bytes| bytes as f64 * 8.0 / x.view().len() as f64;
         // These have no layout of their own: the manual gives the bits of the ones that they are widened to.
         let most = match scheme.gguf_format() {
-            Some(format) if !format.can_quantize() => 4.6,
+            Some(format) if !format.can_quantize() => 4.7,
             Some(GgufFormat::Q1_0 | GgufFormat::TQ1_0) => 2.2,
             _ => 1.08 * bits(q.nbytes()),
         };

@@ -136,8 +136,9 @@ pub fn affine(x: &[f32], w: &[f32], highest: i32, steps: Steps, codes: &mut [i32
         return (0.0, minimum);
     }
     let places = || 0..x.len();
-    let encode = |factor: f32, origin: f32, codes: &mut [i32]| {
-        places().for_each(|at| codes[at] = nearest(factor * (x[at] - origin)).clamp(0, highest));
+    let encode = |factor: f32, origin: f32, saturates: bool, codes: &mut [i32]| {
+        let bounded = |steps: f32| if saturates { steps.clamp(0.0, highest as f32) } else { steps };
+        places().for_each(|at| codes[at] = nearest(bounded(factor * (x[at] - origin))).clamp(0, highest));
     };
     let error_of = |scale: f32, minimum: f32, codes: &[i32]| {
         let errors = places().map(|at| scale * codes[at] as f32 + minimum - x[at]);
@@ -147,7 +148,7 @@ pub fn affine(x: &[f32], w: &[f32], highest: i32, steps: Steps, codes: &mut [i32
     };
     let (all_w, all_x) = (sum(w.iter().copied()), sum(places().map(|at| w[at] * x[at])));
     let factor = highest as f32 / (high - minimum);
-    encode(factor, minimum, codes);
+    encode(factor, minimum, false, codes);
     let (mut scale, mut least) = (1.0 / factor, error_of(1.0 / factor, minimum, codes));
 
     let tried = &mut [0; 32][..x.len()];
@@ -156,6 +157,7 @@ pub fn affine(x: &[f32], w: &[f32], highest: i32, steps: Steps, codes: &mut [i32
         encode(
             (steps.first + steps.stride * f32::from(step) + highest as f32) / (high - minimum),
             minimum,
+            steps.saturates,
             tried,
         );
         let total = |times: &dyn Fn(usize) -> f32| {

@@ -93,6 +93,9 @@ pub struct Steps {
     pub count: u8,
     /// Whether errors are squared before they are weighed, and not just stripped of their signs.
     pub squares_errors: bool,
+    /// Whether a value that lies very many steps away gets the nearest code. Otherwise its code wraps round, as in ggml.
+    /// Only an importance of about 0 leaves a value so far from the fit.
+    pub saturates: bool,
 }
 
 /// How the scales of the sub-blocks become multipliers of one scale. Their minima go the same way.
@@ -136,9 +139,10 @@ impl Recipe {
         use Search::*;
         use Weights::*;
         const fn affine(first: f32, stride: f32, count: u8, squares_errors: bool) -> Search {
-            Affine(Steps { first, stride, count, squares_errors })
+            Affine(Steps { first, stride, count, squares_errors, saturates: false })
         }
-        const FINE: Search = affine(-0.9, 0.05, 37, true);
+        const FINE: Search =
+            Affine(Steps { first: -0.9, stride: 0.05, count: 37, squares_errors: true, saturates: true });
         const BY_ROW: Weights = ImportanceAndSpread(Spread::Row);
         const BY_BLOCK: Weights = ImportanceAndSpread(Spread::Block(2.0));
         let (weights, search, sharing) = match (format, has_importance) {
