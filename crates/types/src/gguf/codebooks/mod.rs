@@ -78,14 +78,12 @@ impl Codebook {
     /// The codes from `8 * index` on, a byte each, for the kernels.
     #[inline(always)]
     pub fn eight_codes(&self, block: &[u8], index: usize) -> u64 {
-        let [low, high] = &self.indices;
-        let entry = |index| {
-            &self.levels[(low.read(block, index) | high.read(block, index) << low.bits) * self.entry_len..]
-        };
-        let four = |index| u64::from(u32::from_le_bytes(*entry(index).first_chunk().expect("an entry")));
         let levels = match self.entry_len {
-            8 => u64::from_le_bytes(*entry(index).first_chunk().expect("an entry")),
-            _ => four(2 * index) | four(2 * index + 1) << 32,
+            8 => u64::from_le_bytes(self.entry(block, index)),
+            _ => {
+                let [low, high] = [self.entry(block, 2 * index), self.entry(block, 2 * index + 1)];
+                u64::from(u32::from_le_bytes(low)) | u64::from(u32::from_le_bytes(high)) << 32
+            }
         };
         let signs = self.signs.read(block, index);
         levels
@@ -94,6 +92,12 @@ impl Codebook {
                 7 => EVEN_SIGNS[signs],
                 _ => SIGNS[signs],
             }
+    }
+
+    #[inline(always)]
+    fn entry<const LEN: usize>(&self, block: &[u8], index: usize) -> [u8; LEN] {
+        let [low, high] = &self.indices;
+        self.levels.as_chunks().0[low.read(block, index) | high.read(block, index) << low.bits]
     }
 
     /// The multiplier of a sub-block, for the kernels.
