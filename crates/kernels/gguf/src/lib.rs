@@ -72,7 +72,7 @@ pub fn quantize(
     traffic: &Traffic<'_>,
 ) -> Option<u32> {
     type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
-    type LongKernel = fn(&Layout, Direct, &[u8], Output<'_>) -> u32;
+    type LongKernel = fn(&Layout, Direct, &[u8], Output<'_>, Lookahead) -> u32;
     type SearchedKernel = fn(&Layout, Searched, &[u8], Option<Importance<'_>>, Output<'_>);
     const fn direct<S: Isa, F: Format>() -> DirectKernel {
         direct::quantize::<S::Parent, F>
@@ -86,7 +86,14 @@ pub fn quantize(
     match Recipe::of(format, importance.is_some()) {
         Recipe::Cast => panic!("the casts have that kernel"),
         Recipe::Direct(direct) if long::takes(Layout::of(format), direct) => {
-            Some(static_by_tier!(LongKernel, long::<_>()).get(tier)(Layout::of(format), direct, src, dst))
+            let lookahead = traffic.lookahead(LEAD.max(64 * format.block_len()), false);
+            Some(static_by_tier!(LongKernel, long::<_>()).get(tier)(
+                Layout::of(format),
+                direct,
+                src,
+                dst,
+                lookahead,
+            ))
         }
         Recipe::Direct(_) => {
             let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);

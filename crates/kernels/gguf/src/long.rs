@@ -1,11 +1,11 @@
 //! The rarer formats whose scale is a formula. Most have long blocks, which would take many bytes to unroll.
 
-use narrowcast_simd::driver::enter;
+use narrowcast_simd::driver::{Lookahead, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::transposed::{self, lanes};
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::Output;
-use narrowcast_types::gguf::{Coding, Direct, Layout, Scale, trit_place};
+use narrowcast_types::gguf::{Coding, Direct, Field, Layout, Scale, trit_place};
 
 use crate::arithmetic::{Floats, Ints, extreme, inverse, magnitude, nearest, over, rounded_away, to_float};
 use crate::words::Words;
@@ -20,7 +20,13 @@ pub fn takes(layout: &Layout, direct: Direct) -> bool {
 }
 
 /// Returns the bits of the largest magnitude. If that is not finite, the blocks are rubbish.
-pub fn quantize<S: Isa>(layout: &Layout, direct: Direct, src: &[u8], mut dst: Output<'_>) -> u32 {
+pub fn quantize<S: Isa>(
+    layout: &Layout,
+    direct: Direct,
+    src: &[u8],
+    mut dst: Output<'_>,
+    lookahead: Lookahead,
+) -> u32 {
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -30,6 +36,10 @@ pub fn quantize<S: Isa>(layout: &Layout, direct: Direct, src: &[u8], mut dst: Ou
                 (&mut [Ints::splat(isa, 0); LONGEST][..layout.len], Ints::splat(isa, 0));
             for blocks in src.chunks(lanes::<S>() * width) {
                 transposed::load(isa, &transposed::rows_of::<S>(blocks, width), 0, x);
+                blocks.chunks(128).for_each(
+                    #[inline(always)]
+                    |part| lookahead.fetch(part.as_ptr(), 128),
+                );
                 let (amax, words) = (magnitude(x), &mut Block::zeroed(isa));
                 largest = largest.max(amax.signed());
                 let scale = match direct {
@@ -40,7 +50,7 @@ pub fn quantize<S: Isa>(layout: &Layout, direct: Direct, src: &[u8], mut dst: Ou
                 write_factors(layout, scale, codes, words);
                 match (layout.coding, layout.scale) {
                     (Coding::Trits, Scale::Half(end)) => write_trits(codes, end, words),
-                    _ => words.write_all(&layout.codes, codes, 0),
+                    _ => write_field(&layout.codes.fields[0], codes, words),
                 }
                 words.store(layout.bytes, dst.take_front(blocks.len() / width * layout.bytes));
             }
@@ -116,6 +126,24 @@ fn sum<S: Isa>(codes: &[Ints<S>]) -> Ints<S> {
         sum = sum + code;
     }
     sum
+}
+
+/// Four neighbours lie at equal steps, so they are joined first and located once.
+#[inline(always)]
+fn write_field<S: Isa>(field: &Field, codes: &[Ints<S>], words: &mut Block<S>) {
+    let (step, mask) = ((field.position(1) - field.position(0)) as u32, (1 << field.bits) - 1);
+    for (index, &[a, b, c, d]) in codes.as_chunks().0.iter().enumerate() {
+        let four =
+            (a & mask) | ((b & mask) << step) | ((c & mask) << (2 * step)) | ((d & mask) << (3 * step));
+        let position = field.position(4 * index);
+        words.set(position, four);
+        if position as u32 % 32 + 3 * step >= 32 {
+            words.set(
+                position.next_multiple_of(32),
+                (four.unsigned() >> (32 - position as u32 % 32)).signed(),
+            );
+        }
+    }
 }
 
 /// Fills the bytes before `end`.

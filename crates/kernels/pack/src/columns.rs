@@ -3,7 +3,8 @@
 //! A load may reach into the next row. Those lanes are not stored.
 
 use narrowcast_simd::block::Block;
-use narrowcast_simd::driver::{Traffic, enter};
+use narrowcast_simd::compile::{specialised, unrolled};
+use narrowcast_simd::driver::{Appender, Traffic, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES, prefetch_lines};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -79,45 +80,75 @@ pub fn unpack<'o, S: Isa, T: Lane>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            let (Tile(tile), [for_low, for_high]) = (&mut Tile([0; STEP]), &mut [[0; 4 * STEP]; 2]);
+            let (Tile(last), [for_low, for_high]) = (&mut Tile([0; STEP]), &mut [[0; 4 * STEP]; 2]);
             for (start, bit) in (0..src.len())
                 .step_by(slab_bytes)
                 .flat_map(|start| (0..codes).map(move |row| (start, row * width)))
             {
                 let (first, shift) = (start + bit / bits * row_bytes, bit % bits);
-                for column in (0..inner).step_by(STEP) {
-                    let (offset, len) = (first + column * T::BYTES, STEP * T::BYTES);
-                    let low = at_least(&src[offset..], len, for_low);
-                    if is_far && shift < width {
-                        prefetch_lines(low.as_ptr().wrapping_add(row_bytes.max(2048)), len);
-                    }
-                    // Only a code that starts near the end of a word goes on in the next.
-                    let high = if shift + width > bits {
-                        Some(at_least(&src[offset + row_bytes..], len, for_high))
-                    } else {
-                        None
-                    };
-                    for (index, out) in tile.chunks_exact_mut(S::BYTES).enumerate() {
-                        let words = Block::<S, T>::from_fn(
-                            #[inline(always)]
-                            |part| {
-                                let at = (index * T::BYTES + part) * S::BYTES;
-                                let own = Vector::<S, T>::load(isa, low, at) >> shift as u32;
-                                match high {
-                                    Some(high) => {
-                                        (own | (Vector::<S, T>::load(isa, high, at) << (bits - shift) as u32))
-                                            & mask
-                                    }
-                                    None => own & mask,
-                                }
-                            },
-                        );
-                        out.copy_from_slice(words.resize_in_range::<u8>().get(0).bytes());
-                    }
-                    emit(isa, tile, STEP.min(inner - column), &mut dst, traffic);
-                }
+                let mut out = Appender::new(isa, dst.take_front(inner), traffic);
+                // Only a code that starts near the end of a word goes on in the next.
+                specialised(
+                    shift + width > bits,
+                    #[inline(always)]
+                    |goes_on| {
+                        for column in (0..inner).step_by(STEP) {
+                            let (offset, len) = (first + column * T::BYTES, STEP * T::BYTES);
+                            let low = at_least(&src[offset..], len, for_low);
+                            let high = goes_on.then(
+                                #[inline(always)]
+                                || at_least(&src[offset + row_bytes..], len, for_high),
+                            );
+                            if is_far {
+                                // The rows of codes that share these words each fetch a part of the next.
+                                let ahead = low.as_ptr().wrapping_add(row_bytes.max(2048));
+                                prefetch_lines(ahead.wrapping_add(shift * len / bits), width * len / bits);
+                            }
+                            let Tile(codes) = &mut Tile([0; STEP]);
+                            cut::<S, T>(isa, (low, high), shift as u32, mask, codes);
+                            if column + STEP <= inner {
+                                out.extend(bytemuck::cast_slice(codes));
+                            } else {
+                                *last = *codes;
+                            }
+                        }
+                    },
+                );
+                emit(isa, last, inner % STEP, &mut out.into_rest(), traffic);
             }
             true
         },
     )
+}
+
+/// The codes that start at bit `shift` of the words `low`.
+#[inline(always)]
+fn cut<S: Isa, T: Lane>(
+    isa: S,
+    (low, high): (&[u8], Option<&[u8]>),
+    shift: u32,
+    mask: T,
+    codes: &mut [u8; STEP],
+) {
+    unrolled::<8>(
+        STEP / S::BYTES,
+        #[inline(always)]
+        |index| {
+            let words = Block::<S, T>::from_fn(
+                #[inline(always)]
+                |part| {
+                    let at = (index * T::BYTES + part) * S::BYTES;
+                    let own = Vector::<S, T>::load(isa, low, at) >> shift;
+                    match high {
+                        Some(high) => {
+                            (own | (Vector::<S, T>::load(isa, high, at) << (T::BITS - shift))) & mask
+                        }
+                        None => own & mask,
+                    }
+                },
+            );
+            codes[index * S::BYTES..][..S::BYTES]
+                .copy_from_slice(words.resize_in_range::<u8>().get(0).bytes());
+        },
+    );
 }

@@ -220,7 +220,7 @@ fn dequantize_packed_takes_a_list_of_bytes_and_a_shape() {
 
 /// The fit follows the few values that matter, and leaves the outlier millions of steps below it.
 #[test]
-fn an_outlier_of_no_importance_keeps_its_side() {
+fn an_outlier_of_no_importance_gets_the_lowest_code() {
     for seed in 0..200 {
         let rng = &mut rng(seed);
         let mut x: [f32; 32] = std::array::from_fn(|_| rng.random_range(-0.02..0.02));
@@ -229,9 +229,12 @@ fn an_outlier_of_no_importance_keeps_its_side() {
         for context in contexts() {
             let blocks =
                 context.quantize_gguf(&x[..].into(), GgufFormat::Q5_1, Some(&importance[..].into())).unwrap();
-            let back =
-                values_of(&dequantize_gguf(&blocks.view(), GgufFormat::Q5_1, DType::F32).unwrap().view());
-            assert!(back.iter().all(|&value| value >= back[0]), "{context:?}: seed {seed}");
+            // The first code's fifth bit follows the scale and the minimum, and its low bits follow all the fifth bits.
+            assert_eq!(
+                (blocks.as_bytes()[4] & 1, blocks.as_bytes()[8] & 15),
+                (0, 0),
+                "{context:?}: seed {seed}"
+            );
         }
     }
 }
