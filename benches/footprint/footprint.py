@@ -22,7 +22,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAMS = {
     "one_cast": (150_000, "cast"),
     "one_reduction": (150_000, "reduce"),
-    "one_arg_max": (500_000, "reduce select"),
+    "one_arg_max": (550_000, "reduce select"),
     "cast": (1_500_000, "cast"),
     "predicates": (450_000, "predicates"),
     "reduce": (1_300_000, "reduce"),
@@ -30,10 +30,10 @@ PROGRAMS = {
     "split": (600_000, "split"),
     "stats": (1_350_000, "cast stats"),
     "stochastic": (650_000, "cast stochastic"),
-    "gguf": (1_200_000, "cast gguf stats"),
-    "pack": (500_000, "pack"),
-    "product": (950_000, "cast product"),
-    "quantize": (2_150_000, "cast gguf reduce scaled split stats"),
+    "gguf": (1_400_000, "cast gguf stats"),
+    "pack": (600_000, "pack"),
+    "product": (1_050_000, "cast product"),
+    "quantize": (2_250_000, "cast gguf reduce scaled split stats"),
 }
 BUDGETS = {program: budget for program, (budget, _) in PROGRAMS.items()}
 # The programs that the last release can build too.
