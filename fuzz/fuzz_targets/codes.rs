@@ -19,7 +19,8 @@ fuzz_target!(|case: (u8, Option<u8>, bool, Number, u8, Type, Input)| {
     input.with_view(|x| {
         if let Ok(y) = on_every_backend(|context| context.bit_cast(x, to.get())) {
             assert_eq!(Ok(spec_of(&y)), infer::bit_cast(x.dtype(), x.shape(), to.get()));
-            assert_eq!(narrowcast::bit_cast(&y.view(), x.dtype()).unwrap().len(), x.len());
+            let same = narrowcast::bit_cast(x, x.dtype()).unwrap();
+            assert_eq!(y.as_bytes(), same.as_bytes());
         }
         // Any bytes, as codes and as words. Most of these calls are refused, and every backend must agree on why.
         let _ = on_every_backend(|context| context.pack_codes(x, options));

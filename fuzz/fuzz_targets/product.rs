@@ -10,8 +10,10 @@ use narrowcast_fuzz::{Input, Type, on_every_backend};
 
 /// The tile and the type of codes that replace those of the scheme.
 type Changes = Option<(u8, u8, Type)>;
+/// The factor of the whole tensor, and whether it divides.
+type Outer = (f32, bool);
 
-fuzz_target!(|case: (u8, Changes, [u8; 3], (f32, bool), bool, Vec<u8>, Input)| {
+fuzz_target!(|case: (u8, Changes, [u8; 3], Outer, bool, Vec<u8>, Input)| {
     let (scheme, changes, [count, rows, columns], (outer, divides), is_int8, pattern, x) = case;
     let named = Scheme::named().cycle().nth(scheme.into()).unwrap();
     let scheme = changes.map_or(named, |(band, group, element)| {
