@@ -30,7 +30,7 @@ MODELS = {
     "ragged": {"inner": 384, "layers": 3},
 }
 # llama-quantize takes some seconds over SmolLM2 for each recipe, so by default it gets these.
-FOR_REAL = os.environ.get("GGUF_RECIPES", "Q4_K_M IQ4_XS Q8_0 Q2_K").replace("all", " ".join(RECIPES)).split()
+FOR_REAL = os.environ.get("GGUF_RECIPES", "Q4_K_M IQ4_XS Q8_0 Q2_K").replace("all", " ".join(["F16", *RECIPES])).split()
 PROMPT = "In 1969, the capital of France was"
 
 
@@ -142,6 +142,7 @@ def smol(text, tmp_path_factory):
     return path, path.with_name("importance.gguf")
 
 
+# The model is bf16 already, and llama-quantize fails on its rows in Q1_0.
 @pytest.mark.parametrize("recipe", [recipe for recipe in FOR_REAL if recipe not in ("BF16", "Q1_0")])
 def test_a_real_model(smol, recipe, tmp_path):
     compare(smol[0], tmp_path, recipe, "--imatrix", smol[1])
