@@ -306,7 +306,7 @@ static void packed_codes(const narrowcast_context *context) {
     SAME(back, uint8_t, 1, 2, 3);
     options.bits = 1;
     CHECK(narrowcast_pack_codes(context, &x, &options, &OUT(word, NARROWCAST_UINT32, 1)) == NARROWCAST_BAD_ARGUMENT);
-    CHECK(strstr(narrowcast_last_error(), "code 1 is 2"));
+    CHECK(strstr(narrowcast_last_error(), "code 1 is 2") != NULL);
 
     const float one[] = {1};
     OK(narrowcast_bit_cast(context, &IN(one, NARROWCAST_FLOAT, 1), &OUT(word, NARROWCAST_UINT32, 1)));
