@@ -65,7 +65,8 @@ def models(folder: Path, work: Path) -> Iterator[tuple[str, Path, torch.nn.Modul
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=quality.MODELS)
+    # llama.cpp's converter cannot read Pythia's config as transformers 5 gives it.
+    parser.add_argument("models", nargs="*", default=quality.MODELS[:1])
     parser.add_argument("--tokens", type=int, default=10_000, help="the least number of tokens to predict")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
