@@ -3,33 +3,28 @@
 
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from made_up_gguf import write_model
 from oracles import BINARY
+from synthetic import cost
 
 TURNS = 3
 
 
-def cost(command, out):
-    """Seconds, and the peak of resident memory in MiB."""
-    out.unlink(missing_ok=True)
-    start = time.perf_counter()
-    done = subprocess.run(["time", "--format=%M", *map(str, command)], capture_output=True, check=True)
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
-
-
 def race(model, out):
+    def afresh(program, *arguments):
+        out.unlink(missing_ok=True)
+        return cost(*arguments, program=program)
+
     threads = os.cpu_count()
     commands = {
         "narrowcast": [BINARY, "quantize", "--no-sync", "--threads", threads, "--scheme", "Q4_K_M", model, out],
         "llama-quantize": ["llama-quantize", model, out, "Q4_K_M", threads],
     }
-    turns = [[cost(command, out) for command in commands.values()] for _ in range(TURNS)]
+    turns = [[afresh(*command) for command in commands.values()] for _ in range(TURNS)]
     for name, costs in zip(commands, zip(*turns, strict=True), strict=True):
         seconds, memory = map(statistics.median, zip(*costs, strict=True))
         print(f"{model.name}, {model.stat().st_size / 1e6:.0f} MB, {name}: {seconds:.2f} s in {memory:.0f} MiB")

@@ -36,8 +36,8 @@ def write_many_tensors(folder, shards, tensors_per_shard):
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
 
 
-def cost(*arguments):
+def cost(*arguments, program=BINARY):
     """Seconds, and the peak of resident memory in MiB. Measured from here, that would start at this process's own."""
     start = time.perf_counter()
-    done = subprocess.run(["time", "--format=%M", BINARY, *map(str, arguments)], capture_output=True, check=True)
+    done = subprocess.run(["time", "--format=%M", program, *map(str, arguments)], capture_output=True, check=True)
     return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024
