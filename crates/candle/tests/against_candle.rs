@@ -126,6 +126,10 @@ fn qtensors_are_candles_or_have_a_like_error() -> Result<()> {
             assert!((0.8..1.05).contains(&(error(&ours)? / error(&theirs)?)), "{dtype:?}");
         }
     }
+    for dtype in [Q8_1, Q8K] {
+        let (ours, theirs) = (x.to_qtensor(dtype, None)?, QTensor::quantize(&x, dtype)?);
+        assert!((0.8..1.05).contains(&(error(&ours)? / error(&theirs)?)), "{dtype:?}");
+    }
     let importance = Vec::from_iter((0..512).map(|column| 1.0 + (column % 9) as f32));
     assert!(x.to_qtensor(Q4K, Some(&importance))?.data()? != x.to_qtensor(Q4K, None)?.data()?);
     Ok(())
