@@ -40,11 +40,11 @@ impl Case {
         Self { encode: Some(Box::new(encode)), ..self }
     }
 
-    /// The smallest tensors that together take `bytes` or more, in whole tiles of any scheme.
-    pub fn tensors_of(&self, bytes: usize) -> Tensors {
-        const TILE: usize = 128;
-        let per_tile: usize = (self.tensors)(TILE).iter().map(|side| len(side)).sum();
-        (self.tensors)(bytes.div_ceil(per_tile) * TILE)
+    /// The smallest tensors that together take `bytes` or more, with a multiple of so many `rows`.
+    pub fn tensors_of(&self, bytes: usize, rows: usize) -> Tensors {
+        const SAMPLE: usize = 128;
+        let of_sample: usize = (self.tensors)(SAMPLE).iter().map(|side| len(side)).sum();
+        (self.tensors)(bytes.div_ceil(of_sample.div_ceil(SAMPLE)).next_multiple_of(rows))
     }
 
     /// Repeats a stretch of values that is too long for a branch predictor to learn. They are nearly normal, as

@@ -2,6 +2,9 @@
 //!
 //! All contenders run by turns on the same buffers, of 512 MiB together, and their medians are compared. An argument
 //! picks the cases whose `policy/family/case` or `linear/format` contains it.
+//!
+//! The last column is the same kernel on a part that stays in the cache. Where that is near 1 or below, the kernel is
+//! limited by its instructions, and no way of reading memory can help it.
 
 #[path = "../kernels/buffer.rs"]
 mod buffer;
@@ -25,6 +28,10 @@ use self::case::{Case, len};
 type Contender<'a> = Box<dyn Fn(&mut [u8]) -> usize + 'a>;
 
 const BYTES: usize = 512 << 20;
+/// The bytes of the part in the cache. They are too few for any policy to apply.
+const CACHED: usize = 1 << 20;
+/// Rows come in multiples of this, so that the tiles of every scheme are whole.
+const TILE: usize = 128;
 const ROUNDS: usize = 5;
 
 fn main() {
@@ -51,13 +58,14 @@ fn report(backends: &[Backend], cases: &[Case], (bytes, rounds): (usize, usize))
         .collect();
     println!("This CPU gets the policy {:?}. Each column is a share of the roofline.", Policy::of_this_cpu());
     print_row("", "roofline", backends.iter().map(|backend| format!("{backend:>21}")));
-    print_row("", "GB/s", backends.iter().flat_map(|_| Policy::ALL).map(|policy| format!("{policy:?}")));
+    let policies = backends.iter().flat_map(|_| Policy::ALL).map(|policy| format!("{policy:?}"));
+    print_row("", "GB/s", policies.chain(["cached".into()]));
 
     // They are reused, since touching so many new pages takes longer than the timing.
-    let room = |side: usize| cases.iter().map(|case| len(&case.tensors_of(bytes)[side])).max().unwrap();
+    let room = |side: usize| cases.iter().map(|case| len(&case.tensors_of(bytes, TILE)[side])).max().unwrap();
     let buffers = &mut [Buffer::new(room(0)), Buffer::new(room(1))];
     for family in cases.chunk_by(|a, b| a.family == b.family) {
-        let mut products = vec![1.0; contexts.len()];
+        let mut products = vec![1.0; contexts.len() + 1];
         for case in family {
             let (roofline, speeds) = race(case, &contexts, buffers, (bytes, rounds));
             let shares = speeds.iter().map(|speed| speed / roofline);
@@ -74,14 +82,15 @@ fn report(backends: &[Backend], cases: &[Case], (bytes, rounds): (usize, usize))
     }
 }
 
-/// The bytes that are moved in a second by the fastest of the roofline's loops, and by each context.
+/// The bytes that are moved in a second by the fastest of the roofline's loops, by each context, and by the first
+/// context in the cache.
 fn race(
     case: &Case,
     contexts: &[Context],
     [src, dst]: &mut [Buffer; 2],
     (bytes, rounds): (usize, usize),
 ) -> (f64, Vec<f64>) {
-    let tensors = &case.tensors_of(bytes);
+    let tensors = &case.tensors_of(bytes, TILE);
     case.fill(&tensors[0], src.get_mut());
     let (src, dst) = (&src.get()[..len(&tensors[0])], &mut dst.get_mut()[..len(&tensors[1])]);
     let (read, written) = (src.len(), dst.len());
@@ -99,6 +108,14 @@ fn race(
             total
         }));
     }
+    let part = case.tensors_of(CACHED, 1);
+    let mut cached = Buffer::new(len(&part[0]));
+    case.fill(&part[0], cached.get_mut());
+    contenders.push(Box::new(move |dst| {
+        let repeats = bytes / CACHED / 4;
+        (0..repeats).for_each(|_| case.run(&contexts[0], &part, black_box(cached.get()), dst));
+        repeats * (passes.len() * len(&part[0]) + len(&part[1]))
+    }));
     let mut medians = median_speeds(&contenders, dst, rounds).into_iter();
     let seconds = passes.iter().zip(&loops).map(|(written, loops)| {
         (read + written) as f64 / medians.by_ref().take(loops.len()).fold(0.0, f64::max)
