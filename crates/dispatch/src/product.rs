@@ -18,7 +18,7 @@ use crate::{Backend, Policy, Reader, Traffic, Volume};
 /// is. And a product takes so many instructions for a cache line that the CPU alone keeps too few of those in flight.
 pub fn reader_for_weights(policy: Policy) -> Reader {
     let policy = if policy == Policy::Plain { Policy::Ahead } else { policy };
-    Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy }).reader()
+    Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy }).guide()
 }
 
 /// The kernels for one matrix and one kind of activations.

@@ -1,6 +1,6 @@
 //! ArgMax, ArgMin and TopK of rows and columns. Sub-byte elements take a byte each, and no input may be empty.
 
-use narrowcast_kernels_select::{ColumnSearch, EqualSearch, TopSearch};
+use narrowcast_kernels_select::{ColumnSearch, EqualSearch, RowSearch, TopSearch};
 use narrowcast_scalar::{self as scalar, read_code};
 use narrowcast_simd::isa::Tier;
 use narrowcast_types::{DType, Error, Extremum, Output, Ranking, Rows, Sink, Storage};
@@ -22,6 +22,7 @@ pub struct ArgSearch {
     ranker: Ranker,
     select_last: bool,
     equal: EqualSearch,
+    rows: Option<RowSearch>,
     columns: Option<ColumnSearch>,
 }
 
@@ -35,6 +36,7 @@ impl ArgSearch {
             ranker: Ranker::of(ranking).expect("every numeric type has both"),
             select_last,
             equal: EqualSearch::new(ranking.dtype, select_last),
+            rows: if select_last { None } else { RowSearch::new(ranking) },
             columns: ColumnSearch::new(ranking, select_last),
         }
     }
@@ -55,6 +57,9 @@ impl ArgSearch {
             }
             return;
         };
+        if self.rows.is_some_and(|search| search.try_run(tier, &Rows::dense(src, width), found, traffic)) {
+            return;
+        }
         let extremes = &mut [0; EXTREMES * 8];
         if width > BATCH {
             let rows = src.chunks(width).zip(found);

@@ -240,6 +240,23 @@ impl<S: Isa, T: Lane> Vector<S, T> {
         self
     }
 
+    /// `fold` of all lanes, in every lane. Where shuffles are fast, this takes fewer than `fold_lanes`.
+    #[inline(always)]
+    pub fn fold_into_all(mut self, fold: impl Fn(Self, Self) -> Self + Copy) -> Self {
+        for_each_piece::<S, T>(
+            #[inline(always)]
+            |piece| {
+                // Seeing through either operand, LLVM takes two slower shuffles for one.
+                let swapped = ((Vector::iota(self.isa) & 15) ^ piece as u8).opaque();
+                self = match piece {
+                    16.. => self.fold_pieces(self.opaque(), piece, fold),
+                    _ => fold(self, swapped.lookup_in(self.reg).cast()),
+                };
+            },
+        );
+        self
+    }
+
     /// Reverses the order of the negative lanes, so that the codes of a float rank as signed integers do. It is
     /// its own inverse.
     #[inline(always)]

@@ -46,8 +46,9 @@ pub fn pack<'o, S: Isa>(
                 for mut codes in row.chunks(BATCH * group) {
                     let mut of_batch = highest;
                     if group > 1 {
+                        let mut follower = lookahead.follower(codes.as_ptr());
                         for part in codes.chunks(S::BYTES) {
-                            lookahead.follow(part.as_ptr(), S::BYTES);
+                            follower.reach(part.as_ptr());
                             highest = highest.max(Vector::load(isa, at_least(part, S::BYTES, spare), 0));
                         }
                         digits::join(packing, codes, numbers);

@@ -71,7 +71,7 @@ pub fn max_columns<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, has_streams) = (O::new(constants), traffic.reader().streams() == STREAMS);
+    let (order, has_streams) = (O::new(constants), traffic.guide().streams() == STREAMS);
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -99,7 +99,7 @@ pub fn max_columns<S: Isa, O: Order>(
                 && stride == width as isize
                 && width < PAGE.min(room)
                 && (matrices.count() == 1 || matrices.stride() == (count * width) as isize);
-            let lookahead = traffic.lookahead(ahead, is_dense);
+            let lookahead = traffic.lookahead(ahead, is_dense).shared_by(if spreads { STREAMS } else { 1 });
             let mut tile = Tile::<S, O>([0; _], PhantomData);
             for index in 0..matrices.count() {
                 let matrix = matrices.matrix(index);
@@ -137,10 +137,10 @@ fn rows_to_join<S: Isa>(rows: &Rows<'_>, room: usize, least: usize) -> usize {
 /// How many rows, `stride` apart, to fold between visits to the tile.
 #[inline(always)]
 fn neighbours(stride: usize, far: bool) -> usize {
-    // Rows about a whole number of pages apart all fall in one set of the first cache, which has eight ways.
-    // Other rows that are far apart are each a stream to follow. Close ones need only fit that cache.
-    if stride >= PAGE - LINE && (stride + LINE) % PAGE < 2 * LINE {
-        8
+    // Rows about a whole number of pages apart all fall in one set of the first cache. Others that lie pages apart are each
+    // a stream to follow, if they come from far. The rest need only fit that cache.
+    if stride >= PAGE - LINE && (far || (stride + LINE) % PAGE < 2 * LINE) {
+        STREAMS
     } else if far && stride <= PAGE / 8 {
         // The hardware cannot follow strips that jump about within a page for long.
         PAGE / 2 / stride.max(1)
@@ -193,7 +193,11 @@ fn fold_band<S: Isa, O: Order>(
     lookahead: Lookahead,
 ) {
     let whole_strips = band.width - band.width % (STRIP * S::BYTES);
-    for column in (0..whole_strips).step_by(STRIP * S::BYTES) {
+    let is_thin = merge && band.count == STREAMS && band.stride as usize >= PAGE - LINE;
+    if is_thin {
+        merge_thin_band(isa, order, &band.columns(0..whole_strips), tile, lookahead);
+    }
+    for column in (0..if is_thin { 0 } else { whole_strips }).step_by(STRIP * S::BYTES) {
         for (index, best) in
             fold_strip::<S, O, STRIP>(isa, order, band, column, lookahead).into_iter().enumerate()
         {
@@ -205,6 +209,38 @@ fn fold_band<S: Isa, O: Order>(
         let column = column.min(band.width.saturating_sub(S::BYTES));
         let [best] = fold_strip::<S, O, 1>(isa, order, band, column, lookahead);
         tile.put(column, best, merge);
+    }
+}
+
+/// For a band of [`STREAMS`] rows of whole strips. Setting up each strip would take as long as folding so few rows.
+#[inline(always)]
+fn merge_thin_band<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    band: &Rows<'_>,
+    tile: &mut Tile<S, O>,
+    lookahead: Lookahead,
+) {
+    let len = STRIP * S::BYTES;
+    let width = band.width.min(Tile::<S, O>::WIDTH);
+    let mut rows = u32::array(
+        #[inline(always)]
+        |index| &band.row(index)[..width],
+    );
+    for column in (0..width / len).map(|index| index * len) {
+        let [a, b, c, d] = u32::array(
+            #[inline(always)]
+            |index| &rows[index][..len],
+        );
+        for row in &mut rows {
+            lookahead.without_turns().fetch(row.as_ptr(), len);
+            *row = &row[len..];
+        }
+        for offset in (0..len / S::BYTES).map(|index| index * S::BYTES) {
+            let front = O::merge(load(isa, order, a, offset), load(isa, order, b, offset));
+            let back = O::merge(load(isa, order, c, offset), load(isa, order, d, offset));
+            tile.put(column + offset, O::merge(front, back), true);
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 //! brought into registers of keys, a power of two of bytes to a row, and then neighbouring registers
 //! are folded together until each row has one lane. Every step is full, and costs three instructions.
 
-use narrowcast_simd::driver::{Lookahead, TURN, Traffic, Windows, enter};
+use narrowcast_simd::driver::{Follower, Lookahead, Reader, TURN, Traffic, Windows, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES, span};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::{Vector, for_each_piece};
@@ -35,10 +35,13 @@ pub fn max_rows<S: Isa, O: Order>(
             let spread = spread_indices::<S, O::Key>(isa, rows, pitch);
             let per_register = S::BYTES / pitch;
             let mut keys = [Vector::splat(isa, O::Key::MIN); BATCH];
+            // Of rows that lie far apart, it would fetch mostly the gaps.
+            let are_close = per_register * rows.stride as usize <= Follower::STEP;
+            let follower = &mut if are_close { lookahead } else { Lookahead::NONE }.follower(rows.address(0));
             for first in (0..rows.count).step_by(BATCH * per_register) {
                 let batch = rows.window(first, BATCH * per_register);
                 let mut live = batch.count.div_ceil(per_register).min(BATCH);
-                load_keys(order, &batch, pitch, spread, &mut keys[..live], lookahead);
+                load_keys(order, &batch, pitch, spread, &mut keys[..live], (lookahead, follower));
                 for_each_piece::<S, O::Key>(
                     #[inline(always)]
                     |piece| {
@@ -108,7 +111,7 @@ fn load_keys<S: Isa, O: Order>(
     pitch: usize,
     spread: Vector<S, u8>,
     keys: &mut [Vector<S, O::Key>],
-    lookahead: Lookahead,
+    (lookahead, follower): (Lookahead, &mut Follower),
 ) {
     let (isa, width, stride) = (spread.isa, rows.width, rows.stride as usize);
     let len = if takes_halves::<S>(rows) { stride + width } else { S::BYTES };
@@ -117,7 +120,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            Some(lookahead),
+            Some(follower),
             #[inline(always)]
             |window| {
                 let [front, back] =
@@ -135,7 +138,7 @@ fn load_keys<S: Isa, O: Order>(
                 fold_run(
                     isa,
                     order,
-                    row,
+                    (row, Reader::PLAIN),
                     #[inline(always)]
                     |bytes| lookahead.fetch(bytes.as_ptr(), bytes.len()),
                 )
@@ -153,7 +156,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             Windows::of_rows(rows),
-            Some(lookahead),
+            Some(follower),
             #[inline(always)]
             |row| order.finish(merge_four(isa, order, row)),
         );
@@ -161,7 +164,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             Windows::of_rows(rows),
-            Some(lookahead),
+            Some(follower),
             #[inline(always)]
             |row| {
                 O::max(
@@ -174,7 +177,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            Some(lookahead),
+            Some(follower),
             #[inline(always)]
             |window| order.key(Vector::load(isa, window, 0)),
         );
@@ -182,7 +185,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            Some(lookahead),
+            Some(follower),
             #[inline(always)]
             |window| first_keys(order, Vector::load(isa, window, 0), width),
         );
@@ -192,7 +195,7 @@ fn load_keys<S: Isa, O: Order>(
         fill(
             keys,
             windows,
-            Some(lookahead),
+            Some(follower),
             #[inline(always)]
             |window| {
                 let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
@@ -202,16 +205,19 @@ fn load_keys<S: Isa, O: Order>(
     }
 }
 
-/// There is no `lookahead` if `load` fetches for itself.
+/// There is no `follower` if `load` fetches for itself.
 #[inline(always)]
-fn fill<V>(keys: &mut [V], windows: Windows<'_>, lookahead: Option<Lookahead>, load: impl Fn(&[u8]) -> V) {
-    // Of windows that lie far apart, it would fetch mostly the gaps.
-    let step = if windows.step() <= Lookahead::LONGEST_STEP { windows.step() } else { 0 };
+fn fill<V>(
+    keys: &mut [V],
+    windows: Windows<'_>,
+    mut follower: Option<&mut Follower>,
+    load: impl Fn(&[u8]) -> V,
+) {
     windows.for_each(
         #[inline(always)]
         |index, window| {
-            if let Some(lookahead) = lookahead {
-                lookahead.follow(window.as_ptr(), step);
+            if let Some(follower) = &mut follower {
+                follower.reach(window.as_ptr());
             }
             keys[index] = load(window);
         },

@@ -1,6 +1,6 @@
 //! The maximum of one contiguous run.
 
-use narrowcast_simd::driver::{Lookahead, TURN, Traffic, enter};
+use narrowcast_simd::driver::{Lookahead, Reader, TURN, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -11,25 +11,18 @@ use crate::order::{Accumulators, Constants, Order};
 const GROUP: usize = 8;
 
 pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-    let (order, reader) = (O::new(constants), traffic.reader());
+    let (order, reader) = (O::new(constants), traffic.guide());
     enter(
         #[inline(always)]
         move |isa: S| {
             let keys = if run.len() >= S::BYTES {
-                let mut keys = Vector::splat(isa, O::Key::MIN);
-                for piece in reader.pieces(run.len(), TURN) {
-                    // A short rest borrows from the piece before it.
-                    let piece = &run[piece.start.min(piece.end - S::BYTES)..piece.end];
-                    let found = fold_run(
-                        isa,
-                        order,
-                        piece,
-                        #[inline(always)]
-                        |bytes| reader.fetch(bytes.as_ptr(), bytes.len()),
-                    );
-                    keys = O::max(keys, found);
-                }
-                keys
+                fold_run(
+                    isa,
+                    order,
+                    (run, reader),
+                    #[inline(always)]
+                    |bytes| reader.fetch(bytes.as_ptr(), bytes.len()),
+                )
             } else {
                 first_keys(order, Vector::load_partial(isa, run), run.len())
             };
@@ -50,9 +43,15 @@ pub fn first_keys<S: Isa, O: Order>(order: O, codes: Vector<S, O::Key>, len: usi
     inside.select(order.key(codes).cast::<u8>(), lowest.cast::<u8>()).cast()
 }
 
-/// Keys whose maximum is that of `run`, which fills at least one register. It tells `fetch` what it reads.
+/// Keys whose maximum is that of `run`, which fills at least one register. It reads in the order of the `reader`,
+/// and tells `fetch` what it reads.
 #[inline(always)]
-pub fn fold_run<S: Isa, O: Order>(isa: S, order: O, run: &[u8], fetch: impl Fn(&[u8])) -> Vector<S, O::Key> {
+pub fn fold_run<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    (run, reader): (&[u8], Reader),
+    fetch: impl Fn(&[u8]),
+) -> Vector<S, O::Key> {
     // Memory is touched in order, or the hardware would lose the stream.
     let mut best = load(isa, order, run, 0);
     let mut rest = &run[S::BYTES..];
@@ -62,13 +61,15 @@ pub fn fold_run<S: Isa, O: Order>(isa: S, order: O, run: &[u8], fetch: impl Fn(&
         let gap = run.as_ptr().addr().wrapping_neg() % S::BYTES;
         rest = &run[gap - gap % O::Key::BYTES..];
     }
-    let mut groups = rest.chunks_exact(GROUP * S::BYTES);
-    for group in &mut groups {
-        fetch(group);
-        let (front, back) = group.split_at(GROUP / 2 * S::BYTES);
-        best = O::merge(best, O::merge(merge_four(isa, order, front), merge_four(isa, order, back)));
+    let (groups, singles) = rest.split_at(rest.len() - rest.len() % (GROUP * S::BYTES));
+    for piece in reader.pieces(groups.len(), TURN) {
+        for group in groups[piece].chunks_exact(GROUP * S::BYTES) {
+            fetch(group);
+            let (front, back) = group.split_at(GROUP / 2 * S::BYTES);
+            best = O::merge(best, O::merge(merge_four(isa, order, front), merge_four(isa, order, back)));
+        }
     }
-    for single in groups.remainder().chunks_exact(S::BYTES) {
+    for single in singles.chunks_exact(S::BYTES) {
         fetch(single);
         best = O::merge(best, load(isa, order, single, 0));
     }

@@ -39,10 +39,11 @@ fn max<S: Isa, O: Order, const COLUMNS: usize>(
     lookahead: Lookahead,
 ) {
     let (len, results) = (COLUMNS * S::BYTES, rows.count * O::Key::BYTES);
+    let mut follower = lookahead.follower(rows.address(0));
     Windows::from_start_of(rows, results.div_ceil(S::BYTES), len, len).for_each(
         #[inline(always)]
         |index, window| {
-            lookahead.follow(window.as_ptr(), len);
+            follower.reach(window.as_ptr());
             let columns = isa.load_channels::<O::Key, COLUMNS>(window);
             let mut keys = order.key(Vector::new(isa, columns[0]));
             for &column in &columns[1..] {

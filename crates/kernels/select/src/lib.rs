@@ -1,7 +1,8 @@
 //! The kernels of ArgMax, ArgMin and TopK. Each is compiled for each width, and takes the type as constants.
 //!
-//! Along a row, a reduction has found the extreme already, and `equal` only looks for its place. Down columns,
-//! `columns` carries an index beside each extreme. `top` gathers what beats the k-th best value so far.
+//! `rows` finds the first extreme along a row in the commonest types. For the others, and for the last extreme, a
+//! reduction has found its value already, and `equal` only looks for its place. Down columns, `columns` carries an index
+//! beside each extreme. `top` gathers what beats the k-th best value so far.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 
@@ -23,9 +24,12 @@ macro_rules! by_width {
 mod codes;
 mod columns;
 mod equal;
+mod keys;
 mod ranks;
+mod rows;
 mod top;
 
 pub use self::columns::ColumnSearch;
 pub use self::equal::EqualSearch;
+pub use self::rows::RowSearch;
 pub use self::top::TopSearch;

@@ -21,7 +21,7 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
     count: usize,
     traffic: &Traffic<'_>,
 ) -> Findings {
-    let (limits, reader) = (&Limits::of(from.dtype()), traffic.reader());
+    let (limits, reader) = (&Limits::of(from.dtype()), traffic.guide());
     enter(
         #[inline(always)]
         move |isa: S| {

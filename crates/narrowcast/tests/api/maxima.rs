@@ -2,6 +2,8 @@
 
 use narrowcast::{CastOptions, Context, DType, F8E4M3Fn, F8E8M0, ReduceOptions, TensorView};
 use narrowcast_types::Extremum;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
 
 use crate::support::*;
 
@@ -86,6 +88,29 @@ fn long_runs_and_narrow_columns_find_it_at_every_position() {
                 }
                 bytes[place].copy_from_slice(&to_bytes(dtype, &[background]));
             }
+        }
+    }
+}
+
+#[test]
+fn rows_of_several_pages_and_rows_that_share_a_result_find_it_anywhere() {
+    let rng = &mut rng(3);
+    let cases: [([usize; 3], &[i64]); 4] =
+        [([1, 23, 4096], &[1]), ([2, 14, 4133], &[1]), ([3, 9, 300], &[0, 2]), ([5, 40, 256], &[0, 2])];
+    for (dtype, (shape @ [outer, middle, inner], axes)) in
+        reducible().flat_map(|dtype| cases.map(|case| (dtype, case)))
+    {
+        let [background, planted, result] = *contests(dtype).choose(rng).unwrap();
+        let mut codes = vec![background; outer * middle * inner];
+        let mut expected = vec![background; if axes == [1] { outer * inner } else { middle }];
+        for _ in 0..expected.len() / 2 {
+            let [matrix, row, column] = shape.map(|len| rng.random_range(0..len));
+            codes[(matrix * middle + row) * inner + column] = planted;
+            expected[if axes == [1] { matrix * inner + column } else { row }] = result;
+        }
+        for context in contexts_of_any_size() {
+            let found = reduce(&context, dtype, &to_bytes(dtype, &codes), &shape, axes);
+            assert_same(&found, &expected, |_| format!("{context:?}: {dtype} {shape:?}"));
         }
     }
 }

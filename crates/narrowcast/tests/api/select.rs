@@ -163,6 +163,43 @@ fn a_single_winner_is_found_at_every_position() {
     }
 }
 
+/// The lengths lie on both sides of each at which the search along a row changes its way, for registers of any width.
+#[test]
+fn the_first_of_two_winners_is_found_in_rows_of_any_length() {
+    let rng = &mut rng(2);
+    let lengths =
+        (4..18).flat_map(|power| [1 << power, 3 << (power - 1)]).flat_map(|len| [len - 1, len, len + 1]);
+    for (len, dtype) in lengths.flat_map(|len| [DType::I8, DType::F16, DType::F32].map(|dtype| (len, dtype)))
+    {
+        // The winner of a maximum, and what the others are drawn from.
+        let kinds = [
+            (9.0, [-9.0, 8.0]),
+            (-1.0, [-2.0, -9.0]),
+            (0.0, [-1.0, -2.0]),
+            (f64::NAN, [f64::INFINITY, -1.0]),
+        ];
+        let (winner, others) = *kinds[..if dtype.is_float() { 4 } else { 3 }].choose(rng).unwrap();
+        let sign = *[1.0, -1.0].choose(rng).unwrap();
+        let mut values: Vec<f64> = (0..4 * len).map(|_| sign * others.choose(rng).unwrap()).collect();
+        let plant = |row: &mut [f64]| {
+            let first = *[rng.random_range(0..len), len - 1].choose(rng).unwrap();
+            // The zeros are equal, and so are NaNs of either sign.
+            row[rng.random_range(first..len)] =
+                if winner.abs() > 0.0 { sign * winner } else { -sign * winner };
+            row[first] = sign * winner;
+            first as u64
+        };
+        let expected: Vec<_> = values.chunks_mut(len).map(plant).collect();
+        let bytes = input_near(&values, dtype);
+        let x = TensorView::from_bytes(dtype, &bytes, &[4, len]).unwrap();
+        for context in simd_contexts() {
+            let operator = if sign > 0.0 { Context::arg_max } else { Context::arg_min };
+            let found = operator(&context, &x, ArgOptions::new().axis(1)).unwrap();
+            assert_eq!(indices(&found), expected, "{context:?} {dtype} {len} {winner} {sign}");
+        }
+    }
+}
+
 #[test]
 fn rising_input_and_a_line_of_chunks_of_chunks() {
     let rising: Vec<i32> = (0..600_000).collect();

@@ -16,8 +16,8 @@ pub struct Lookahead {
 }
 
 impl Lookahead {
-    /// The longest step that [`follow`](Self::follow) takes. Longer bursts of prefetches would hold up the loads.
-    pub const LONGEST_STEP: usize = TURN / 2;
+    /// It fetches nothing.
+    pub const NONE: Self = Self::in_order(0);
 
     #[inline(always)]
     pub(super) const fn in_order(distance: usize) -> Self {
@@ -31,6 +31,18 @@ impl Lookahead {
         Self { distance: distance + CHUNK, rotation: CHUNK - TURN }
     }
 
+    /// For a loop that is known not to be dense. It spares the arithmetic of taking turns.
+    #[inline(always)]
+    pub fn without_turns(self) -> Self {
+        Self::in_order(self.distance)
+    }
+
+    /// For a loop that reads so many streams side by side.
+    #[inline(always)]
+    pub fn shared_by(self, streams: usize) -> Self {
+        Self { distance: self.distance / streams, ..self }
+    }
+
     /// For a loop that is about to read `len` bytes at `address`. Unless it fetches in order, they are at most a turn.
     #[inline(always)]
     pub fn fetch(self, address: *const u8, len: usize) {
@@ -39,15 +51,12 @@ impl Lookahead {
         }
     }
 
-    /// Like `fetch`, for a loop that moves on by a short `step`. It fetches a longest step whenever it comes to a
-    /// multiple of that, so the other steps cost only a test.
+    /// For a loop that reads on from `start`, in short steps.
     #[inline(always)]
-    pub fn follow(self, address: *const u8, step: usize) {
-        let end = address.wrapping_add(step);
-        let past = end.addr() % Self::LONGEST_STEP;
-        if self.distance != 0 && past < step {
-            self.fetch_regardless(end.wrapping_sub(past), Self::LONGEST_STEP);
-        }
+    pub fn follower(self, start: *const u8) -> Follower {
+        let due = start
+            .map_addr(|start| if self.distance == 0 { usize::MAX } else { start & !(Follower::STEP - 1) });
+        Follower { lookahead: self, due }
     }
 
     /// `fetch` without the branch. With no distance, it asks for the very lines that are being read.
@@ -60,5 +69,33 @@ impl Lookahead {
             address ^ ((address ^ rotated) & self.rotation)
         });
         prefetch_lines(ahead, len);
+    }
+}
+
+/// Fetches a [`STEP`](Self::STEP) whenever its loop comes to a multiple of that. Elsewhere it costs one comparison.
+#[derive(Debug)]
+pub struct Follower {
+    lookahead: Lookahead,
+    /// Where it fetches next. No address reaches this if it is not to fetch.
+    due: *const u8,
+}
+
+impl Follower {
+    /// The furthest that a loop may move between two calls. Longer bursts of prefetches would hold up the loads.
+    pub const STEP: usize = TURN / 2;
+
+    /// For a loop that is about to read at `address`.
+    #[inline(always)]
+    pub fn reach(&mut self, address: *const u8) {
+        /// It keeps the prefetches out of the loop's straight path.
+        #[cold]
+        #[inline(always)]
+        fn seldom() {}
+
+        if address >= self.due {
+            seldom();
+            self.lookahead.fetch_regardless(self.due, Self::STEP);
+            self.due = self.due.wrapping_add(Self::STEP);
+        }
     }
 }

@@ -26,7 +26,7 @@ pub use deinterleave::{are_channels, deinterleave};
 pub use groups::{Groups, Shared};
 pub use indexed::IndexedRun;
 pub use interleave::interleave;
-pub use lookahead::Lookahead;
+pub use lookahead::{Follower, Lookahead};
 pub use map::MapKernel;
 pub use pipeline::{Pipeline, Route};
 pub use policy::Policy;

@@ -58,7 +58,7 @@ impl Route {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
-            reader: traffic.reader(),
+            reader: traffic.guide(),
             stream: traffic.streams(),
         };
         let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());

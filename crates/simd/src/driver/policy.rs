@@ -19,7 +19,13 @@ impl Policy {
     /// A CPU gets another than `Plain` only where that was measured to gain a tenth.
     #[inline]
     pub fn of_this_cpu() -> Self {
-        if isa::gains_by_turns() { Self::Turns } else { Self::Plain }
+        if isa::gains_by_turns() {
+            Self::Turns
+        } else if isa::gains_by_prefetching() {
+            Self::Ahead
+        } else {
+            Self::Plain
+        }
     }
 
     /// How many bytes ahead it prefetches. Bandwidth times latency is 2 to 4 KiB for one core, which its streams share.
@@ -27,8 +33,7 @@ impl Policy {
     pub(super) const fn distance(self) -> usize {
         match self {
             Self::Plain => 0,
-            Self::Ahead => 4096,
-            Self::Turns => 1024,
+            Self::Ahead | Self::Turns => 4096,
         }
     }
 }

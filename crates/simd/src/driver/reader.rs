@@ -26,7 +26,7 @@ impl Reader {
 
     #[inline(always)]
     pub(super) const fn new(distance: usize, by_turns: bool) -> Self {
-        Self { distance, by_turns }
+        Self { distance: if by_turns { distance / STREAMS } else { distance }, by_turns }
     }
 
     /// For a loop that is about to read `len` bytes at `address`.

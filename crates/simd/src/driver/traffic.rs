@@ -108,9 +108,15 @@ impl<'o> Traffic<'o> {
         self.is_in_memory
     }
 
-    /// For a loop that takes its order from the reader, or reads too little at a time for the order to matter.
+    /// For a loop that reads in order, and too little at a time for turns to matter.
     #[inline(always)]
     pub fn reader(&self) -> Reader {
+        Reader::new(self.policy.distance(), false)
+    }
+
+    /// For a loop that takes its order from the reader.
+    #[inline(always)]
+    pub fn guide(&self) -> Reader {
         Reader::new(self.policy.distance(), self.policy == Policy::Turns)
     }
 

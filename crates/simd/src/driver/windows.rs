@@ -46,12 +46,6 @@ impl<'a> Windows<'a> {
         Self { first: rest.as_ptr(), count, step, len, inside, rest }
     }
 
-    /// From one window's start to the next.
-    #[inline(always)]
-    pub fn step(&self) -> usize {
-        self.step
-    }
-
     /// Calls `visit` with each window's index and bytes. What lies past the buffer reads as zero.
     #[inline(always)]
     pub fn for_each(self, mut visit: impl FnMut(usize, &[u8])) {

@@ -3,12 +3,20 @@
 #[cfg(target_arch = "x86_64")]
 pub use self::x86::*;
 
-/// Whether the CPU reads four streams faster than one. Zen 3 does, and Zen 4 and Zen 5 read them slower. Intel's
-/// gain much from prefetching, but `cargo bench --bench memory` has yet to compare the policies on one.
+/// Whether the CPU reads four streams faster than one. Zen 3 does, and Zen 4 and Zen 5 read them slower.
 #[inline]
 pub fn gains_by_turns() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return holds(ZEN_3 | INTEL);
+    return holds(ZEN_3);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether it reads one stream faster if that is prefetched. Intel's own prefetcher stops at the end of each page.
+#[inline]
+pub fn gains_by_prefetching() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return holds(INTEL);
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

@@ -18,6 +18,9 @@ use super::{Axes, Engine, TILE};
 use crate::fill::Job;
 use crate::{Result, TensorView, TensorViewMut};
 
+/// Bytes in a row beside which reading and writing its result again costs nothing.
+const WIDE_ROW: usize = 256;
+
 /// A reduction of a tensor that is not packed.
 #[derive(Clone, Copy)]
 pub struct Reduce<'a> {
@@ -100,7 +103,7 @@ struct Reducer<'a> {
 }
 
 impl Reducer<'_> {
-    /// Reduces straight from the input to the output, if each kernel call can finish a run of results.
+    /// Reduces straight from the input to the output, if each kernel call can take a run of results.
     fn directly(self, out: &mut Output<'_>) -> bool {
         let (Self { backend, ranker, plan, traffic, .. }, size) = (self, self.size as isize);
         let mut outer = Axes::new();
@@ -127,14 +130,30 @@ impl Reducer<'_> {
             && width < SELF_CONTAINED_ROW
             && down.len > 1
             && down.src != width as isize;
-        if would_load_gaps || outer.iter().any(|axis| axis.is_reduced() || is_small) {
+        // Rows that share a result are merged in the output, if that is small beside them.
+        let merges = outer.iter().any(Axis::is_reduced);
+        let can_merge = inner.is_reduced() && down.len > 1 && width >= WIDE_ROW;
+        if would_load_gaps || (merges && !can_merge) || (is_small && !outer.is_empty()) {
             return false;
         }
-        for (start, dst) in points(&outer, plan.src, plan.dst) {
+        let matrices = points(&outer, plan.src, plan.dst).map(|(start, dst)| {
             let rows = Spacing { count: down.len, width, stride: down.src };
             // SAFETY: the rows are the plan's innermost axis, which is dense, at the points of its other axes.
-            let matrices = unsafe { Matrices::of_elements(plan.input, start, rows, across.len, across.src) };
-            let out = out.slice(dst..dst + results);
+            (
+                unsafe { Matrices::of_elements(plan.input, start, rows, across.len, across.src) },
+                dst..dst + results,
+            )
+        });
+        if merges {
+            let out = out.reborrow().into_zeroed();
+            fill_with_identity(ranker.ranking, Output::new(out));
+            for (matrices, own) in matrices {
+                ranker.rows(backend, matrices.matrix(0), Sink::Merge(&mut out[own]), traffic);
+            }
+            return true;
+        }
+        for (matrices, own) in matrices {
+            let out = out.slice(own);
             if !inner.is_reduced() {
                 ranker.columns(backend, matrices, Sink::Write(out), traffic);
             } else if down.len > 1 {
