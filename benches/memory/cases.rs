@@ -100,7 +100,7 @@ fn gguf() -> impl Iterator<Item = Case> {
     use GgufFormat::*;
     let formats = [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, MXFP4, NVFP4].into_iter();
     let blocks = |format: GgufFormat| (U8, ROW / format.block_len() * format.block_bytes());
-    let quantize = formats.clone().map(move |format| {
+    let quantize = formats.clone().chain([Q8_K]).map(move |format| {
         let tensors = matrices((F32, ROW), [blocks(format)]);
         Case::new("quantize_gguf", format!("float32 to {format}"), tensors, move |on, x, outs| {
             on.quantize_gguf_into(&x[0], format, None, &mut outs[0])

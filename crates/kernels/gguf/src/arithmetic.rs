@@ -81,6 +81,18 @@ pub fn magnitude<S: Isa>(x: &[Floats<S>]) -> Floats<S> {
     best.cast()
 }
 
+/// The largest positive value and the largest negative one, or zeros, in each lane of `count` registers. They are maxima
+/// of bits: as signed numbers the positive values rank highest, and as unsigned ones the negative.
+#[inline(always)]
+pub fn ends<S: Isa>(isa: S, count: usize, x: impl Fn(usize) -> Floats<S>) -> [Ints<S>; 2] {
+    let (mut positive, mut negative) = (Vector::splat(isa, 0), Vector::splat(isa, (-0f32).to_bits()));
+    for index in 0..count {
+        let x = x(index);
+        (positive, negative) = (positive.max(x.signed()), negative.max(x.unsigned()));
+    }
+    [positive, negative.signed()]
+}
+
 /// The first value of the largest magnitude, or +0.
 #[inline(always)]
 pub fn extreme<S: Isa>(values: &[Floats<S>]) -> Floats<S> {

@@ -3,7 +3,7 @@
 //! ggml chooses between scales by sums in f32, so its bytes depend on the order of each sum. Here each lane runs the
 //! whole scalar algorithm on a block of its own. The blocks are transposed on the way in, and their bytes on the way out.
 //! `direct` has a kernel for each common format whose scale is a formula. `long` is one kernel for the rarer ones, and
-//! `searched` one for all the others. Those two take the layout and the recipe as data.
+//! `searched` one for all the others. Those two take the layout and the recipe as data. Only `q8_k` transposes nothing.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 
@@ -15,6 +15,7 @@ mod codes;
 mod direct;
 mod long;
 mod non_linear;
+mod q8_k;
 mod searched;
 mod searches;
 mod sharing;
@@ -61,6 +62,8 @@ macro_rules! by_format {
     };
 }
 
+type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
+
 /// Fills `dst` with the blocks of `src`, which holds f32. A search needs them finite. A formula takes any, and returns
 /// the bits of the largest magnitude.
 pub fn quantize(
@@ -71,11 +74,13 @@ pub fn quantize(
     dst: Output<'_>,
     traffic: &Traffic<'_>,
 ) -> Option<u32> {
-    type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
     type LongKernel = fn(&Layout, Direct, &[u8], Output<'_>, Lookahead) -> u32;
     type SearchedKernel = fn(&Layout, Searched, &[u8], Option<Importance<'_>>, Output<'_>);
     const fn direct<S: Isa, F: Format>() -> DirectKernel {
         direct::quantize::<S::Parent, F>
+    }
+    const fn q8_k<S: Isa>() -> DirectKernel {
+        q8_k::quantize::<S::Parent>
     }
     const fn long<S: Isa>() -> LongKernel {
         long::quantize::<S::Parent>
@@ -85,6 +90,9 @@ pub fn quantize(
     }
     match Recipe::of(format, importance.is_some()) {
         Recipe::Cast => panic!("the casts have that kernel"),
+        Recipe::Direct(Direct::Factor) => {
+            Some(static_by_tier!(DirectKernel, q8_k::<_>()).get(tier)(src, dst, traffic.lookahead(0, true)))
+        }
         Recipe::Direct(direct) if long::takes(Layout::of(format), direct) => {
             let lookahead = traffic.lookahead(LEAD.max(64 * format.block_len()), false);
             Some(static_by_tier!(LongKernel, long::<_>()).get(tier)(

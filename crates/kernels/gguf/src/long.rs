@@ -7,13 +7,13 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::Output;
 use narrowcast_types::gguf::{Coding, Direct, Field, Layout, Scale, trit_place};
 
-use crate::arithmetic::{Floats, Ints, extreme, inverse, magnitude, nearest, over, rounded_away, to_float};
+use crate::arithmetic::{Floats, Ints, inverse, magnitude, rounded_away, to_float};
 use crate::words::Words;
 
 /// The most elements in a block.
 const LONGEST: usize = 256;
-/// Q8_K takes 73 words.
-type Block<S> = Words<S, 76>;
+/// TQ2_0 takes 17 words.
+type Block<S> = Words<S, 20>;
 
 pub fn takes(layout: &Layout, direct: Direct) -> bool {
     layout.sums.is_some() || matches!(direct, Direct::Unit | Direct::Mean)
@@ -44,10 +44,11 @@ pub fn quantize<S: Isa>(
                 largest = largest.max(amax.signed());
                 let scale = match direct {
                     Direct::Mean => under_mean(x, codes),
-                    Direct::Factor => by_factor(x, codes),
                     _ => under_magnitude(layout, amax, x, codes),
                 };
-                write_factors(layout, scale, codes, words);
+                // Q8_1 keeps the sum of its values where other formats have a minimum.
+                let total = if layout.sums.is_some() { to_float(sum(codes)) * scale } else { scale };
+                words.write_halves(&Layout { minimum: layout.sums, ..*layout }, scale, total);
                 match (layout.coding, layout.scale) {
                     (Coding::Trits, Scale::Half(end)) => write_trits(codes, end, words),
                     _ => write_field(&layout.codes.fields[0], codes, words),
@@ -64,7 +65,7 @@ pub fn quantize<S: Isa>(
     )
 }
 
-/// This and the two after it fill `codes`, and return the scale.
+/// This and the next fill `codes`, and return the scale.
 #[inline(always)]
 fn under_mean<S: Isa>(x: &[Floats<S>], codes: &mut [Ints<S>]) -> Floats<S> {
     let mut sum = Vector::splat(x[0].isa, 0.0);
@@ -72,18 +73,6 @@ fn under_mean<S: Isa>(x: &[Floats<S>], codes: &mut [Ints<S>]) -> Floats<S> {
         (sum, *code) = (sum + x.without_sign(), x.lt(0.0).select(0, 1));
     }
     sum / x.len() as f32
-}
-
-#[inline(always)]
-fn by_factor<S: Isa>(x: &[Floats<S>], codes: &mut [Ints<S>]) -> Floats<S> {
-    let extreme = extreme(x);
-    let factor = over(-127.0, extreme);
-    // Under a factor that has overflowed, ggml's codes are all 0.
-    let finite = factor.without_sign().lt(f32::INFINITY).keep(factor);
-    for (code, &x) in codes.iter_mut().zip(x) {
-        *code = nearest(finite * x).min(127);
-    }
-    extreme.eq(0.0).select(0.0, over(1.0, factor))
 }
 
 #[inline(always)]
@@ -103,20 +92,6 @@ fn under_magnitude<S: Isa>(
         *code = rounded_away(x * factor) + bias;
     }
     scale
-}
-
-/// The scale, and any sums: in Q8_K of each 16 codes, and in Q8_1 of the block's values.
-#[inline(always)]
-fn write_factors<S: Isa>(layout: &Layout, scale: Floats<S>, codes: &[Ints<S>], words: &mut Block<S>) {
-    if let (Scale::Single, Some(offset)) = (layout.scale, layout.sums) {
-        words.set(0, scale.signed());
-        for (index, codes) in codes.chunks(16).enumerate() {
-            words.set(8 * offset + 16 * index, sum(codes) & 0xFFFF);
-        }
-    } else {
-        let total = if layout.sums.is_some() { to_float(sum(codes)) * scale } else { scale };
-        words.write_halves(&Layout { minimum: layout.sums, ..*layout }, scale, total);
-    }
 }
 
 #[inline(always)]

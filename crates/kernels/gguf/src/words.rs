@@ -41,17 +41,16 @@ impl<S: Isa, const N: usize> Words<S, N> {
         }
     }
 
-    /// Sets `codes` that are known to fit their bits. Four at a time are joined as the bytes of a word, and only that
-    /// is cut into fields. Those hold all the items, and either a bit or a byte of one follows that of another.
+    /// Sets `codes` that are known to fit their bits. `four` gives them from an index on, as the bytes of a word, and only
+    /// that is cut into fields. Those hold all the items, and either a bit or a byte of one follows that of another.
     #[inline(always)]
-    pub fn write_codes(&mut self, items: &Items, codes: Range<usize>, code: impl Fn(usize) -> Ints<S>) {
+    pub fn write_codes(&mut self, items: &Items, codes: Range<usize>, four: impl Fn(usize) -> Ints<S>) {
         unrolled::<8>(
             codes.len() / 4,
             #[inline(always)]
             |index| {
                 let first = codes.start + 4 * index;
-                let four = (code(first) | (code(first + 1) << 8))
-                    | ((code(first + 2) << 16) | (code(first + 3) << 24));
+                let four = four(first);
                 for field in items.fields {
                     let (mask, position) =
                         (u32::from_le_bytes([u8::MAX >> (8 - field.bits); 4]), field.position(first));

@@ -71,6 +71,32 @@ fn the_bytes_depend_on_no_backend_thread_or_stride() {
 }
 
 #[test]
+fn a_value_just_past_a_midpoint_of_e2m1_gets_the_next_code() {
+    const MIDPOINTS: [f32; 7] = [0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0];
+    const CODES: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+    let mxfp4 = [-126, -20, 0, 100].map(|power| (GgufFormat::MXFP4, 2f32.powi(power)));
+    let nvfp4 = (8..16).map(|eighths| (GgufFormat::NVFP4, eighths as f32 / 8.0));
+    for ((format, scale), sign) in mxfp4.into_iter().chain(nvfp4).flat_map(|case| [(case, 1.0), (case, -1.0)])
+    {
+        // The two sixes settle the scale. A tie goes down.
+        let (mut x, mut expected) = (vec![6.0 * scale; 2], vec![6.0 * scale; 2]);
+        for (code, midpoint) in MIDPOINTS.into_iter().enumerate() {
+            x.extend([sign * midpoint * scale, sign * (midpoint * scale).next_up()]);
+            expected.extend([sign * CODES[code] * scale, sign * CODES[code + 1] * scale]);
+        }
+        for context in contexts() {
+            let blocks = context.quantize_gguf(&x.repeat(4)[..].into(), format, None).unwrap();
+            let values = context.dequantize_gguf(&blocks.view(), format, DType::F32).unwrap();
+            assert_eq!(
+                values.as_slice::<f32>().unwrap(),
+                expected.repeat(4),
+                "{context:?}: {format} under {scale}"
+            );
+        }
+    }
+}
+
+#[test]
 fn any_bytes_dequantize_alike_and_round_once() {
     for (format, seed) in GgufFormat::all().flat_map(|format| (0..8).map(move |seed| (format, seed))) {
         let rng = &mut rng(seed);
