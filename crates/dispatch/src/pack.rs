@@ -37,12 +37,16 @@ impl Backend {
         packing: &Packing,
         slab: Slab,
         src: &[u8],
-        dst: Output<'o>,
+        mut dst: Output<'o>,
         traffic: &Traffic<'o>,
     ) -> bool {
         let [codes, words] = packing.bytes(slab);
         assert!(src.len().is_multiple_of(words) && dst.len() == src.len() / words * codes);
         match self.tier.zip(kernels::unpack(packing, slab)) {
+            Some(_) if self.has_fault("Unpack") => {
+                dst.fill(0);
+                true
+            }
             Some((tier, kernels)) => kernels.get(tier)(packing, slab, src, dst, traffic),
             None => scalar::unpack(packing, slab, src, dst),
         }

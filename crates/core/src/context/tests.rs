@@ -120,6 +120,7 @@ fn the_self_test_catches_each_fault() {
         ("DynamicQuantizeLinear", "DynamicQuantizeLinear"),
         ("Linear", "Linear"),
         ("Pack", "Pack"),
+        ("Unpack", "Unpack"),
         ("copy", "SplitToSequence"),
     ] {
         let (found, .., expected, actual) =
