@@ -30,7 +30,7 @@ pub const fn fused(from: DType, to: DType) -> Option<&'static MapKernel> {
     Some(match (from, to) {
         (F64, F32) => map_kernel!(F64ToF32),
         (F32, F64) => map_kernel!(F32ToF64),
-        (F64, DType::F16) => map_kernel!(without_baseline((F64ToOdd, F64ToF32), F32ToF16)),
+        (F64, DType::F16) => map_kernel!(without_baseline((F64ToOddForF16, F64ToF32), F32ToF16)),
         (F32, DType::F16) => map_kernel!(F32ToF16),
         (DType::F16, F32) => map_kernel!(F16ToF32),
         (F32, DType::BF16) => map_kernel!(F32ToBf16),

@@ -46,25 +46,28 @@ pub fn dequantize<'o, S: Isa, F: Format>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            IndexedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic).map_groups(
-                Groups::new([keys], group),
-                #[inline(always)]
-                |codes: Block<S, u8>, keys| {
-                    let grain = shortest_group(F::DTYPE);
-                    // A shuffle looks each 16 bytes up in a table of their own, so each can have another scale.
-                    let tables = u16::array(
-                        #[inline(always)]
-                        |plane| {
-                            isa.join_16s(
-                                #[inline(always)]
-                                |piece| &planes[plane][usize::from(keys.of(0, 16 * piece / grain * grain))],
-                            )
-                        },
-                    );
-                    let words = isa.unmix_zipped(products::<S, F>(codes.get(0), tables));
-                    Block::<S, u16>::from_fn(|index| Vector::new(isa, words[index]))
-                },
-            );
+            IndexedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic)
+                .map_groups::<true, _, _>(
+                    Groups::new([keys], group),
+                    #[inline(always)]
+                    |codes: Block<S, u8>, keys| {
+                        let grain = shortest_group(F::DTYPE);
+                        // A shuffle looks each 16 bytes up in a table of their own, so each can have another scale.
+                        let tables = u16::array(
+                            #[inline(always)]
+                            |plane| {
+                                isa.join_16s(
+                                    #[inline(always)]
+                                    |piece| {
+                                        &planes[plane][usize::from(keys.of(0, 16 * piece / grain * grain))]
+                                    },
+                                )
+                            },
+                        );
+                        let words = isa.unmix_zipped(products::<S, F>(codes.get(0), tables));
+                        Block::<S, u16>::from_fn(|index| Vector::new(isa, words[index]))
+                    },
+                );
         },
     );
 }

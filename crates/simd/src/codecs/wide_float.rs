@@ -116,3 +116,24 @@ impl Step for F64ToOdd {
         )
     }
 }
+
+/// The same in half the instructions, for f16 alone. The lower half of each lane becomes one bit, at its top.
+pub struct F64ToOddForF16;
+
+impl Step for F64ToOddForF16 {
+    type In = u64;
+    type Out = u64;
+
+    #[inline(always)]
+    fn apply<S: Isa>(x: Block<S, u64>, _: Attributes) -> Block<S, u64> {
+        x.map(
+            #[inline(always)]
+            |x| {
+                // Both constants leave the upper half as it is. The product is a shift by 31.
+                let limits = Vector::splat(x.isa, 0xFFFF_FFFF_0000_0001u64).opaque();
+                let factors = Vector::splat(x.isa, 0x0000_0001_8000_0000u64);
+                x.cast::<u32>().min(limits.cast()).wrapping_mul(factors.cast()).cast()
+            },
+        )
+    }
+}

@@ -13,6 +13,7 @@ use super::traffic::Store;
 use super::{Groups, Lookahead, Shared, Traffic};
 use crate::block::Block;
 use crate::codecs::width::Width;
+use crate::compile::unrolled;
 use crate::isa::Isa;
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -57,8 +58,11 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
     }
 
     /// Gives `kernel` each block, and what its groups share. Those have 16 elements or more.
+    ///
+    /// With `PAIRS` there is a second loop, for packed codes, which takes two blocks in a turn. That triples the size of
+    /// a kernel, and is for those so short that the loop's branches would take a fifth of their time.
     #[inline(always)]
-    pub fn map_groups<V: Copy, const N: usize>(
+    pub fn map_groups<const PAIRS: bool, V: Copy, const N: usize>(
         self,
         groups: Groups<'_, V, N>,
         kernel: impl Fn(Block<S, In>, Shared<'_, V, N>) -> Block<S, Out>,
@@ -68,11 +72,24 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
             #[inline(always)]
             |mut cursor, Range { mut start, end }| {
                 let steps = groups.steps((end - start).min(S::BYTES));
+                if const { PAIRS } && cursor.input.0.is_dense() && cursor.output.0.is_dense() {
+                    while end - start >= 2 * S::BYTES {
+                        // SAFETY: the cursor has two blocks for each turn, and the groups cover their elements.
+                        unsafe {
+                            let [first, second] = cursor.read_two();
+                            cursor.write([
+                                kernel(first, groups.of_block(start, steps)),
+                                kernel(second, groups.of_block(start + S::BYTES, steps)),
+                            ]);
+                        }
+                        start += 2 * S::BYTES;
+                    }
+                }
                 while start < end {
                     // SAFETY: the cursor has a block for each turn, and the groups cover its elements.
                     unsafe {
                         let block = kernel(cursor.read(), groups.of_block(start, steps));
-                        cursor.write(block);
+                        cursor.write([block]);
                     }
                     start += S::BYTES;
                 }
@@ -90,7 +107,7 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
                     // SAFETY: the cursor has a block for each turn.
                     unsafe {
                         let block = kernel(cursor.read(), start);
-                        cursor.write(block);
+                        cursor.write([block]);
                     }
                     start += S::BYTES;
                 }
@@ -122,7 +139,7 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
                     }
                     if index > 0 {
                         // SAFETY: as for reading.
-                        unsafe { cursor.write(second(last)) };
+                        unsafe { cursor.write([second(last)]) };
                     }
                 }
             },
@@ -170,19 +187,48 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
     }
 
     /// # Safety
-    /// There is room left for a block.
+    /// There are two blocks left to read.
     #[inline(always)]
-    unsafe fn write(&mut self, block: Block<S, Out>) {
+    unsafe fn read_two(&mut self) -> [Block<S, In>; 2] {
+        let (side, src) = self.input;
+        let len = side.bytes(S::BYTES);
+        self.lookahead.fetch_regardless(src, 2 * len);
+        self.input.1 = src.wrapping_add(2 * len);
+        // SAFETY: as the caller promises.
+        unsafe { [side.decode(side.load(self.isa, src)), side.decode(side.load(self.isa, src.add(len)))] }
+    }
+
+    /// # Safety
+    /// There is room left for the blocks.
+    #[inline(always)]
+    unsafe fn write<const N: usize>(&mut self, mut blocks: [Block<S, Out>; N]) {
         let (side, dst) = self.output;
-        let block = side.encode(block).in_order();
-        self.output.1 = dst.wrapping_add(side.bytes(S::BYTES));
+        let len = side.bytes(S::BYTES);
+        unrolled::<N>(
+            N,
+            #[inline(always)]
+            |index| blocks[index] = side.encode(blocks[index]).in_order(),
+        );
+        self.output.1 = dst.wrapping_add(N * len);
         // SAFETY: the caller promises the room. The lengths that are streamed are multiples of 16, from a start that
         // `IndexedRun::new` checked. The output stays borrowed until the traffic, which outlives the run, has fenced.
         unsafe {
-            if self.store == Store::StreamedIn16s {
-                side.stream_in_16s(block, dst);
-            } else {
-                side.store(block, dst, self.store == Store::Streamed);
+            match self.store {
+                Store::Cached => unrolled::<N>(
+                    N,
+                    #[inline(always)]
+                    |index| side.store(blocks[index], dst.add(index * len), false),
+                ),
+                Store::Streamed => unrolled::<N>(
+                    N,
+                    #[inline(always)]
+                    |index| side.store(blocks[index], dst.add(index * len), true),
+                ),
+                Store::StreamedIn16s => unrolled::<N>(
+                    N,
+                    #[inline(always)]
+                    |index| side.stream_in_16s(blocks[index], dst.add(index * len)),
+                ),
             }
         }
     }

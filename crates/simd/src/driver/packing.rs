@@ -51,6 +51,12 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
         W::BITS < 8 && self.packed
     }
 
+    /// Whether no bits lie idle between the elements.
+    #[inline(always)]
+    pub fn is_dense(self) -> bool {
+        W::BITS >= 8 || self.packed
+    }
+
     /// Calls `body`, which is compiled once for packed codes and once for others, if both can occur.
     #[inline(always)]
     pub fn unswitch(self, body: impl Fn(Self)) {

@@ -28,7 +28,7 @@ pub fn decode<'o, S: Isa, W: Step, N: Step>(
             let has_nan_codes = matches!(Kind::of(run.from.dtype()), Kind::Float(format) if format.specials != Specials::AllFinite);
             let may_give_nan =
                 has_nan_codes || !scales.iter().fold(true, |all, scale| all & scale.is_finite());
-            IndexedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups(
+            IndexedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups::<false, _, _>(
                 Groups::new([scales], group),
                 #[inline(always)]
                 |codes, scales| {

@@ -73,37 +73,46 @@ fn memcpy_rows(matrices: &Matrices<'_>, mut dst: OutputRows<'_>) {
     }
 }
 
-/// Copies rows of two lines or more, with vector moves.
+/// Copies rows of over two lines, with vector moves.
 #[inline(always)]
 fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: OutputRows<'_>, reader: Reader) {
-    let Spacing { count, width, .. } = matrices.rows();
+    let Spacing { count, width, stride } = matrices.rows();
+    assert!(count.checked_mul(matrices.count()) == Some(dst.count) && width == dst.width && width > 2 * LINE);
+    let (dst_stride, mut dst) = (dst.stride, dst.as_mut_ptr());
     for matrix in 0..matrices.count() {
-        for row in 0..count {
-            let (src, mut dst) = (matrices.matrix(matrix).row(row), dst.row(matrix * count + row));
-            assert!(dst.len() == width);
-            // The two ends overlap the aligned lines between them.
-            let gap = LINE - dst.as_mut_ptr().addr() % LINE;
-            dst.write(0, &src[..LINE]);
-            // In fours, or counting would show.
-            let (fours, rest) = src[gap..].as_chunks::<{ 4 * LINE }>();
-            for (index, lines) in fours.iter().enumerate() {
-                move_lines(isa, lines, dst.slice(gap + index * 4 * LINE..width), reader);
+        let mut src = matrices.matrix(matrix).address(0);
+        for _ in 0..count {
+            // SAFETY: every row can be read, and `dst` has one for each. Each move ends within the row.
+            unsafe {
+                // The two ends overlap the aligned lines between them.
+                let mut done = dst.addr().wrapping_neg() % LINE;
+                if done > 0 {
+                    move_lines::<S, 1>(isa, src, dst, reader);
+                }
+                // In fours, or counting would show.
+                while done + 4 * LINE <= width {
+                    move_lines::<S, 4>(isa, src.add(done), dst.add(done), reader);
+                    done += 4 * LINE;
+                }
+                while done < width {
+                    let start = done.min(width - LINE);
+                    move_lines::<S, 1>(isa, src.add(start), dst.add(start), reader);
+                    done += LINE;
+                }
             }
-            for (index, line) in rest.as_chunks::<LINE>().0.iter().enumerate() {
-                move_lines(isa, line, dst.slice(width - rest.len() + index * LINE..width), reader);
-            }
-            dst.write(width - LINE, &src[width - LINE..]);
+            (src, dst) = (src.wrapping_offset(stride), dst.wrapping_offset(dst_stride));
         }
     }
 }
 
-/// Copies whole lines to the start of `dst`.
+/// # Safety
+/// `src` is valid for reading so many lines, and `dst` for writing them.
 #[inline(always)]
-fn move_lines<S: Isa>(isa: S, lines: &[u8], mut dst: Output<'_>, reader: Reader) {
-    reader.fetch(lines.as_ptr(), lines.len());
-    let mut dst = dst.take_front(lines.len());
-    for (index, bytes) in lines.chunks_exact(S::BYTES).enumerate() {
-        // Hiding the bytes keeps the loop from becoming a `memcpy`.
-        dst.write(index * S::BYTES, bytemuck::bytes_of(&isa.opaque(bytemuck::pod_read_unaligned(bytes))));
+unsafe fn move_lines<S: Isa, const LINES: usize>(isa: S, src: *const u8, dst: *mut u8, reader: Reader) {
+    reader.fetch(src, LINES * LINE);
+    let (src, dst) = (src.cast::<S::Reg>(), dst.cast::<S::Reg>());
+    for index in 0..LINES * LINE / S::BYTES {
+        // SAFETY: as the caller promises. Hiding the bytes keeps the loop from becoming a `memcpy`.
+        unsafe { dst.add(index).write_unaligned(isa.opaque(src.add(index).read_unaligned())) }
     }
 }
