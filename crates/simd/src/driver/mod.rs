@@ -19,6 +19,9 @@ mod traffic;
 mod volume;
 mod windows;
 
+use core::hint::black_box;
+use core::mem::MaybeUninit;
+
 pub use appender::Appender;
 pub use blocks::Blocks;
 pub use copy::{copy_rows, move_rows_apart};
@@ -44,7 +47,10 @@ pub fn enter<S: Isa, R>(kernel: impl FnOnce(S) -> R) -> R {
     let isa = S::detect().expect("a kernel was called on a CPU that cannot run it");
     isa.vectorize(
         #[inline(always)]
-        move || kernel(isa),
+        move || {
+            align_stack::<S>();
+            kernel(isa)
+        },
     )
 }
 
@@ -54,8 +60,20 @@ pub fn enter_dot<D: Dot, R>(kernel: impl FnOnce(D) -> R) -> R {
     let dot = D::detect().expect("a kernel was called on a CPU that cannot run it");
     dot.vectorize(
         #[inline(always)]
-        move || kernel(dot),
+        move || {
+            align_stack::<D::Isa>();
+            kernel(dot)
+        },
     )
+}
+
+/// LLVM aligns the stack only for a variable, and not for the registers that it spills. In some runs of a program one of
+/// those would then straddle two pages, which halves the speed of its loop.
+#[inline(always)]
+fn align_stack<S: Isa>() {
+    if const { S::BYTES > 16 } {
+        black_box(&MaybeUninit::<S::Reg>::uninit());
+    }
 }
 
 /// # Safety
