@@ -50,9 +50,12 @@ pub fn loops(read: usize, written: usize) -> Vec<impl Fn(&[u8], &mut [u8]) -> us
     let share = written as f32 / (read + written) as f32;
     let &(nearest, run) =
         LOOPS.iter().min_by(|a, b| (a.0 - share).abs().total_cmp(&(b.0 - share).abs())).unwrap();
-    [(false, 1), (true, 1), (true, 4)]
+    // A loop pays for writing back what the one before left in the cache. So the fastest come after another that streams.
+    [false, true]
         .into_iter()
-        .flat_map(|(prefetch, parts)| [false, true].map(|stream| Mode { prefetch, stream, parts }))
+        .flat_map(|stream| {
+            [(false, 1), (true, 1), (true, 4)].map(|(prefetch, parts)| Mode { prefetch, stream, parts })
+        })
         .filter(|mode| nearest > 0.0 || !mode.stream)
         .map(|mode| move |src: &[u8], dst: &mut [u8]| run(src, dst, mode))
         .collect()
