@@ -3,7 +3,6 @@
 use core::f32::consts::LN_2;
 use core::ops::Range;
 
-use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::{Lookahead, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::{Lane, pow2};
@@ -196,20 +195,17 @@ fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>], turn: &mut Turn<
 #[inline(always)]
 fn under_e4m3<S: Isa>(layout: &Layout, x: &[Floats<S>], turn: &mut Turn<'_, S>) -> Floats<S> {
     let mut largest = Vector::splat(x[0].isa, 0);
-    unrolled::<4>(
-        layout.subs(),
-        #[inline(always)]
-        |sub| {
-            let first = sub * layout.sub_len;
-            let x = &x[first..first + layout.sub_len];
-            let amax = magnitude(x);
-            let byte = to_e4m3(amax / 6.0);
-            largest = largest.max(amax.signed());
-            turn.words.set(8 * sub, byte);
-            // Under a scale of 0 every code is as near as the first. A scale of 1 gives that code too, for so little.
-            write_e2m1(layout, (x, first), byte.eq(0).select(1.0, half_of_e4m3(byte)), turn);
-        },
-    );
+    // Unrolled, this would outgrow the CPU's cache of decoded instructions whenever another thread shares the core.
+    for sub in 0..layout.subs() {
+        let first = sub * layout.sub_len;
+        let x = &x[first..first + layout.sub_len];
+        let amax = magnitude(x);
+        let byte = to_e4m3(amax / 6.0);
+        largest = largest.max(amax.signed());
+        turn.words.set(8 * sub, byte);
+        // Under a scale of 0 every code is as near as the first. A scale of 1 gives that code too, for so little.
+        write_e2m1(layout, (x, first), byte.eq(0).select(1.0, half_of_e4m3(byte)), turn);
+    }
     largest.cast()
 }
 
