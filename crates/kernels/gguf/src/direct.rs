@@ -195,7 +195,7 @@ fn under_power_of_two<S: Isa>(layout: &Layout, x: &[Floats<S>], turn: &mut Turn<
 #[inline(always)]
 fn under_e4m3<S: Isa>(layout: &Layout, x: &[Floats<S>], turn: &mut Turn<'_, S>) -> Floats<S> {
     let mut largest = Vector::splat(x[0].isa, 0);
-    // Unrolled, this would outgrow the CPU's cache of decoded instructions whenever another thread shares the core.
+    // Unrolled, this measured half as fast on Zen 3, probably by outgrowing the cache of decoded instructions.
     for sub in 0..layout.subs() {
         let first = sub * layout.sub_len;
         let x = &x[first..first + layout.sub_len];

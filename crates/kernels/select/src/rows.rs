@@ -222,7 +222,7 @@ impl<S: Isa> Scan<S> {
         )
     }
 
-    /// The register `index` of `bytes`, moved back by an `overlap`. What `is_new` has not been read before.
+    /// The register `index` of `bytes`, moved back by an `overlap`. Only what `is_new` is prefetched and watched for NaNs.
     #[inline(always)]
     fn load<T: Lane, K: Keys<T>>(
         &mut self,

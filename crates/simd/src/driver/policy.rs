@@ -16,7 +16,7 @@ pub enum Policy {
 impl Policy {
     pub const ALL: [Self; 3] = [Self::Plain, Self::Ahead, Self::Turns];
 
-    /// A CPU gets another than `Plain` only where that was measured to gain a tenth.
+    /// A CPU should get another than `Plain` only where that gains a tenth. On Intel the benchmark has yet to show it.
     #[inline]
     pub fn of_this_cpu() -> Self {
         if isa::gains_by_turns() {
