@@ -52,16 +52,20 @@ pub fn collect<T>(items: impl ExactSizeIterator<Item = Result<T>>) -> Result<Vec
 }
 
 /// A copy of `items`, which needs no allocation if they are at most `N`.
-#[inline]
+#[inline(always)]
 pub fn small_copy<T: Copy + Default, const N: usize>(items: &[T]) -> Result<SmallVec<[T; N]>> {
-    if items.len() <= N {
-        // A copy of a variable length would be a call, and moving its result would wait for its narrow stores.
-        let padded = core::array::from_fn(|index| items.get(index).copied().unwrap_or_default());
-        return Ok(SmallVec::from_buf_and_len(padded, items.len()));
+    #[cold]
+    fn on_heap<T: Copy>(items: &[T]) -> Result<Vec<T>> {
+        let mut copy = reserve(items.len())?;
+        copy.extend_from_slice(items);
+        Ok(copy)
     }
-    let mut copy = reserve(items.len())?;
-    copy.extend_from_slice(items);
-    Ok(SmallVec::from_vec(copy))
+    if items.len() > N {
+        return on_heap(items).map(SmallVec::from_vec);
+    }
+    // A copy of a variable length would be a call, and moving its result would wait for its narrow stores.
+    let padded = core::array::from_fn(|index| items.get(index).copied().unwrap_or_default());
+    Ok(SmallVec::from_buf_and_len(padded, items.len()))
 }
 
 /// Makes room for `string` to be replaced by one of `len` bytes, and leaves its text as it is.

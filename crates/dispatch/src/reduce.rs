@@ -3,7 +3,7 @@
 pub use narrowcast_kernels_reduce::SELF_CONTAINED_ROW;
 use narrowcast_kernels_reduce::{Reduction, RunReduction};
 use narrowcast_scalar as scalar;
-use narrowcast_types::{Error, Extremum, Matrices, Ranking, Rows, Sink};
+use narrowcast_types::{Error, Extremum, Matrices, PerType, Ranking, Rows, Sink, per_type};
 
 use crate::self_test::{Trial, WIDTHS};
 use crate::{Backend, Traffic};
@@ -25,6 +25,17 @@ impl Ranker {
             Some(kernels) => Some(Self { ranking, kernels }),
             None => None,
         }
+    }
+
+    /// Like `of`, from a table. Working it out would be a sixth of what a short call costs.
+    #[inline]
+    pub fn find(Ranking { extremum, dtype }: Ranking) -> Option<&'static Self> {
+        const fn all(extremum: Extremum) -> PerType<Option<Ranker>> {
+            per_type!(|dtype| Ranker::of(extremum.of(dtype)))
+        }
+        static RANKERS: [PerType<Option<Ranker>>; 3] =
+            [all(Extremum::Max), all(Extremum::Min), all(Extremum::MaxAbs)];
+        RANKERS[extremum as usize].get(dtype).as_ref()
     }
 
     /// The part of it that reduces one run.
@@ -89,7 +100,7 @@ impl RunRanker {
 
 pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
     let (to, size, traffic) = (trial.from, trial.from.size(), &Traffic::cached());
-    for ranker in Extremum::ALL.into_iter().filter_map(|extremum| Ranker::of(extremum.of(to.dtype()))) {
+    for ranker in Extremum::ALL.into_iter().filter_map(|extremum| Ranker::find(extremum.of(to.dtype()))) {
         let operator = ranker.ranking.extremum.operator();
         for columns in WIDTHS {
             let rows = Rows::dense(trial.src, columns * size);

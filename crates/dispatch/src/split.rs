@@ -1,7 +1,8 @@
-//! Taking interleaved channels apart, and putting them together.
+//! Taking interleaved channels and wide parts apart, and putting them together.
 
-use narrowcast_kernels_split::{DEINTERLEAVE, INTERLEAVE};
-use narrowcast_types::{Error, Output};
+use narrowcast_kernels_split::{DEINTERLEAVE, INTERLEAVE, MOVE_PARTS};
+use narrowcast_simd::driver::Parts;
+use narrowcast_types::{Error, Output, OutputRows, Rows};
 
 use crate::self_test::{COUNT, Trial};
 use crate::{Backend, Traffic};
@@ -23,6 +24,15 @@ impl Backend {
             None => narrowcast_scalar::interleave(channels, size, dst),
         }
     }
+
+    /// Copies so many `rows` of each part to their places, a row of each part in turn. That suits wide parts.
+    #[inline]
+    pub fn move_parts(self, parts: Parts<'_, '_>, rows: usize, traffic: &Traffic<'_>) {
+        match self.tier {
+            Some(tier) => MOVE_PARTS.get(tier)(parts, rows, traffic.reader()),
+            None => parts.for_each(|(src, dst)| narrowcast_scalar::scatter_rows(src, dst)),
+        }
+    }
 }
 
 pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Error> {
@@ -42,5 +52,12 @@ pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Err
             backend.interleave(&parts[..channels], size, dst, &Traffic::cached());
         })?;
     }
-    Ok(())
+    // Two rows, whose parts change places.
+    let (rows, cut) = (Rows::dense(src, COUNT / 2 * size), COUNT / 7 * size);
+    trial.compare("Concat", (from, rows.count * rows.width / size), &|backend, dst| {
+        let mut dst = OutputRows::dense(dst, rows.width);
+        let parts =
+            [cut..rows.width, 0..cut].map(|part| (rows.columns(part.clone()), dst.take_columns(part.len())));
+        backend.move_parts(&mut parts.into_iter(), rows.count, &Traffic::cached());
+    })
 }

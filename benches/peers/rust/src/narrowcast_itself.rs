@@ -7,9 +7,6 @@ use ours::{
 
 use crate::peers::Peer;
 
-/// The race's splits and concatenations have no more parts than this.
-const MOST_PARTS: usize = 4;
-
 fn peer(run: impl Fn(&Context, &[u8], &mut [u8]) -> Result<()> + 'static) -> Option<Peer> {
     let context = Context::without_environment();
     Some(Peer { name: "narrowcast", run: Box::new(move |src, dst| run(&context, src, dst).unwrap()) })
@@ -50,32 +47,42 @@ pub fn reduce_max(dtype: DType, &shape: &[usize; 3], axis: usize) -> Option<Peer
     })
 }
 
+/// Calls `$run` on a list of views of the `$parts`, of which the race has up to four. The list is written out, as in a
+/// program that knows its parts.
+macro_rules! with_views {
+    ($view:ident($dtype:expr, $parts:expr, $shape:expr), $run:expr) => {{
+        let mut parts = $parts;
+        let mut next = || parts.next();
+        match [next(), next(), next(), next()] {
+            [Some(a), Some(b), None, _] => with_views!($view, $dtype, [a, b], $shape, $run),
+            [Some(a), Some(b), Some(c), None] => with_views!($view, $dtype, [a, b, c], $shape, $run),
+            [Some(a), Some(b), Some(c), Some(d)] => with_views!($view, $dtype, [a, b, c, d], $shape, $run),
+            _ => unreachable!("there are at least two parts"),
+        }
+    }};
+    ($view:ident, $dtype:expr, [$($part:ident),*], $shape:expr, $run:expr) => {
+        $run(&mut [$($view::from_bytes($dtype, $part, $shape)?),*])
+    };
+}
+
 pub fn split(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
     peer(move |context, src, dst| {
         let rows = 8 * src.len() / dtype.bits() / (parts * every);
-        let mut rest = dst.chunks_mut(src.len() / parts);
-        let mut outs: [_; MOST_PARTS] = std::array::from_fn(|_| match rest.next() {
-            Some(part) => TensorViewMut::from_bytes(dtype, part, &[rows, every]).unwrap(),
-            None => TensorViewMut::new::<u8>(&mut [], &[0]).unwrap(),
-        });
         let x = TensorView::from_bytes(dtype, src, &[rows, parts * every])?;
-        context.split_to_sequence_into(
-            &x,
-            Split::Every(every as i64),
-            SplitOptions::new().axis(1),
-            &mut outs[..parts],
-        )
+        let split = |outs: &mut [TensorViewMut<'_>]| {
+            context.split_to_sequence_into(&x, Split::Every(every as i64), SplitOptions::new().axis(1), outs)
+        };
+        with_views!(TensorViewMut(dtype, dst.chunks_mut(src.len() / parts), &[rows, every]), split)
     })
 }
 
 pub fn concat(dtype: DType, parts: usize, every: usize) -> Option<Peer> {
     peer(move |context, src, dst| {
         let rows = 8 * src.len() / dtype.bits() / (parts * every);
-        let part = |index: usize| &src[index % parts * (src.len() / parts)..][..src.len() / parts];
-        let xs: [_; MOST_PARTS] =
-            std::array::from_fn(|index| TensorView::from_bytes(dtype, part(index), &[rows, every]).unwrap());
         let out = &mut TensorViewMut::from_bytes(dtype, dst, &[rows, parts * every])?;
-        context.concat_into(&xs[..parts], ConcatOptions::new().axis(1), out)
+        let mut concat =
+            |xs: &mut [TensorView<'_>]| context.concat_into(xs, ConcatOptions::new().axis(1), out);
+        with_views!(TensorView(dtype, src.chunks(src.len() / parts), &[rows, every]), concat)
     })
 }
 

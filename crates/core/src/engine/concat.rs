@@ -12,12 +12,10 @@ use narrowcast_types::{Output, OutputRows, Rows, Storage};
 use super::Engine;
 use super::map::{Map, repack};
 use super::parallel::stretches;
-use super::split::BAND;
+use super::split::{BAND, WIDE_PART};
 use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut};
 
-/// Bytes from which each row of a part is worth a call, if that lets the result be written in order.
-const WIDE_PART: usize = 1024;
 /// With very many narrow parts, a kernel call must still get enough rows to pay for itself.
 const FEWEST_ROWS: usize = 16;
 
@@ -53,14 +51,21 @@ unsafe impl Job for Join<'_> {
         }
         let (out, backend) = (out.bytes.reborrow(), engine.backend);
         let (len, width, volume) = (out.len(), out.len() / rows, engine.volume(out.len().saturating_mul(2)));
-        let in_order = rows == 1 || (width / parts.len() >= WIDE_PART && Traffic::reading(volume).is_far());
+        let (workers, is_wide) = (engine.workers(volume), width / WIDE_PART >= parts.len());
+        // Only that way can stream, and can cut a row among threads.
+        let in_order = (rows == 1 || is_wide)
+            && (Traffic::reading(volume).is_in_memory()
+                || workers.is_some_and(|workers| rows < workers.pieces()));
         let run = |(bytes, out): (Range<usize>, _)| match in_order {
             true => {
                 Traffic::scope(volume, |traffic| self.in_order(backend, (bytes.start, width), out, traffic))
             }
+            false if is_wide => {
+                self.by_rows(backend, bytes.start / width, OutputRows::dense(out, width), volume)
+            }
             false => self.by_bands(backend, bytes.start / width..bytes.end / width, out, volume),
         };
-        match engine.workers(volume) {
+        match workers {
             Some(workers) => {
                 let piece =
                     if in_order { workers.stretch_len(len) } else { rows.div_ceil(workers.pieces()) * width };
@@ -102,6 +107,13 @@ impl Join<'_> {
         }
     }
 
+    /// Fills `out` with the rows of the result from `first` on, one after the other.
+    fn by_rows(&self, backend: Backend, first: usize, mut out: OutputRows<'_>, volume: Volume) {
+        let count = out.count;
+        let mut parts = self.matrices().map(|part| (part.window(first, count), out.take_columns(part.width)));
+        backend.move_parts(&mut parts, count, &Traffic::reading(volume));
+    }
+
     /// Fills `out` with the `rows` of the result. All parts write to one band of them while it is in the cache.
     fn by_bands(&self, backend: Backend, rows: Range<usize>, mut out: Output<'_>, volume: Volume) {
         let (width, count) = (out.len() / rows.len(), self.parts.len());
@@ -117,7 +129,7 @@ impl Join<'_> {
                 backend.interleave(&channels[..count], size, out, traffic)
             });
         }
-        let per_band = if size >= WIDE_PART { rows.len() } else { (BAND / width).max(FEWEST_ROWS) };
+        let per_band = (BAND / width).max(FEWEST_ROWS);
         for first in rows.clone().step_by(per_band) {
             let count = per_band.min(rows.end - first);
             let (mut band, mut column) = (OutputRows::dense(out.take_front(count * width), width), 0);

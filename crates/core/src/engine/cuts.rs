@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Axes;
+use crate::tensor::resized::Resized;
 
 /// The parts of a split, which cover its axis.
 #[derive(Clone, Copy)]
@@ -28,12 +28,7 @@ impl Cuts<'_> {
     }
 
     #[inline]
-    pub fn part_shape(self, shape: &[usize], len: usize) -> Axes<usize> {
-        let mut shape = Axes::from_slice(shape);
-        shape[self.axis] = len;
-        if self.drops_axis {
-            shape.remove(self.axis);
-        }
-        shape
+    pub fn part_shape(self, shape: &[usize], len: usize) -> Resized<'_> {
+        Resized { shape, axes: 1 << self.axis, len: (!self.drops_axis).then_some(len) }
     }
 }

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Elementwise, Traffic, Volume, are_channels};
-use narrowcast_types::{Output, Rows};
+use narrowcast_types::{Output, OutputRows, Rows};
 use smallvec::SmallVec;
 
 use super::Engine;
@@ -17,6 +17,8 @@ use crate::{Result, TensorView, TensorViewMut, allocate};
 
 /// Bytes of the source that all parts are served from before moving on, so that it is read only once.
 pub(super) const BAND: usize = 16 << 10;
+/// From this many bytes in a row of a part, it pays to copy a row of each part in turn.
+pub(super) const WIDE_PART: usize = 1024;
 /// With very many narrow parts, a kernel call must still get enough rows to pay for itself.
 const ROWS_FOR_NARROW_PARTS: usize = 128;
 /// Up to this many parts, the list of where each has got to lies on the stack.
@@ -62,6 +64,9 @@ unsafe impl Job for CopyParts<'_> {
             .filter(|_| !outs.iter().any(|out| out.is_rust_bool))
             .map(|rows| Bands { backend, rows, cuts, step: rows.width / x.shape()[cuts.axis], volume });
         match (bands, engine.workers(volume)) {
+            (Some(bands), None) if bands.are_wide() => {
+                bands.copy_wide(outs.iter_mut().map(|out| out.bytes.reborrow()));
+            }
             (Some(bands), None) if outs.len() <= FEW_PARTS => {
                 let mut rests = SmallVec::<[_; FEW_PARTS]>::new();
                 rests.extend(outs.iter_mut().map(|out| out.bytes.reborrow()));
@@ -90,8 +95,25 @@ struct Bands<'a> {
 }
 
 impl<'a> Bands<'a> {
-    /// Fills `outs`, and leaves them empty.
+    /// Whether `copy_wide` is the way. It does not stream.
+    fn are_wide(self) -> bool {
+        self.rows.width / WIDE_PART >= self.cuts.count && !Traffic::reading(self.volume).is_in_memory()
+    }
+
+    fn copy_wide<'o>(self, outs: impl Iterator<Item = Output<'o>>) {
+        let mut parts =
+            self.cuts.ranges().zip(outs).filter(|(range, _)| !range.is_empty()).map(|(range, out)| {
+                let part = self.rows.columns(range.start * self.step..range.end * self.step);
+                (part, OutputRows::dense(out, part.width))
+            });
+        self.backend.move_parts(&mut parts, self.rows.count, &Traffic::reading(self.volume));
+    }
+
+    /// Fills `outs`, which are of no use afterwards.
     fn copy(self, outs: &mut [Output<'_>]) {
+        if self.are_wide() {
+            return self.copy_wide(outs.iter_mut().map(Output::reborrow));
+        }
         let (rows, size) = (self.rows, self.rows.width / outs.len());
         let are_channels = are_channels(outs.len(), rows.count * size, size)
             && self.cuts.ranges().all(|range| range.len() * self.step == size);
@@ -147,10 +169,9 @@ impl<'a> Bands<'a> {
         let count = match rows.width / parts {
             // Whole cache lines of each part leave no line half written from one band to the next.
             ..64 => (BAND / rows.width).max(ROWS_FOR_NARROW_PARTS).next_multiple_of(64),
-            64..1024 => (BAND / rows.width).max(1),
-            // Each row of a part is worth a call, if that lets memory be read in order.
-            _ if Traffic::reading(self.volume).is_far() => 1,
-            _ => rows.count,
+            64..WIDE_PART => (BAND / rows.width).max(1),
+            // Each row of a part is worth a call, since that lets memory be read in order.
+            _ => 1,
         };
         (0..rows.count).step_by(count).map(move |first| (first, rows.window(first, count)))
     }
@@ -191,10 +212,8 @@ fn by_parts(
 /// The tensor as evenly spaced rows, each holding the split axis and all after it, if it is that simple.
 fn as_rows<'a>(x: &TensorView<'a>, axis: usize) -> Option<Rows<'a>> {
     let width = x.shape()[axis..].iter().product::<usize>().checked_mul(x.storage.size())?;
-    let runs = Strided::of(x).as_rows()?;
-    if runs.count == 1 {
-        Some(Rows::dense(runs.row(0), width))
-    } else {
-        (runs.width == width).then_some(runs)
+    match x.contiguous_bytes() {
+        Some(bytes) => Some(Rows::dense(bytes, width)),
+        None => Strided::of(x).as_rows().filter(|runs| runs.width == width),
     }
 }

@@ -134,13 +134,13 @@ impl ScopedContext<'_> {
     pub(crate) fn run_into_tensors(
         &self,
         job: &dyn Job,
-        specs: impl ExactSizeIterator<Item = (Storage, impl AsRef<[usize]>)>,
+        specs: impl ExactSizeIterator<Item = Result<(Storage, impl AsRef<[usize]>)>>,
     ) -> Result<Vec<Tensor>> {
         // SAFETY: the tensors are dropped unread unless the job succeeds.
         let buffer = |storage| move |len| unsafe { Buffer::uninit(len, storage) };
-        let mut tensors = allocate::collect(
-            specs.map(|(storage, shape)| Tensor::of_numbers(storage, shape.as_ref(), buffer(storage))),
-        )?;
+        let mut tensors = allocate::collect(specs.map(|spec| {
+            spec.and_then(|(storage, shape)| Tensor::of_numbers(storage, shape.as_ref(), buffer(storage)))
+        }))?;
         self.run(job, &mut allocate::collect(tensors.iter_mut().map(Tensor::try_view_mut))?)?;
         Ok(tensors)
     }

@@ -30,7 +30,7 @@ use narrowcast_dispatch::Elementwise;
 use narrowcast_types::Storage;
 
 use crate::engine::Map;
-use crate::{DType, Error, Result, ScopedContext, TensorView};
+use crate::{DType, Error, Result, ScopedContext, Tensor, TensorView};
 
 /// A tensor's type and shape.
 type Described<'a> = (DType, &'a [usize]);
@@ -68,11 +68,21 @@ impl ScopedContext<'_> {
         x: &TensorView<'_>,
         work: impl FnOnce(&TensorView<'_>) -> Result<R>,
     ) -> Result<R> {
-        if !x.is_packed() {
-            return work(x);
-        }
+        let (copy, view);
+        // With a single call, `work` is compiled in line.
+        work(if x.is_packed() {
+            copy = self.unpacked_copy(x)?;
+            view = copy.try_view()?;
+            &view
+        } else {
+            x
+        })
+    }
+
+    #[cold]
+    fn unpacked_copy(&self, x: &TensorView<'_>) -> Result<Tensor> {
         let job = Map { op: Elementwise::normalize(x.dtype()), x };
-        work(&self.run_into_tensor(&job, Storage::unpacked(x.dtype()), x.shape())?.try_view()?)
+        self.run_into_tensor(&job, Storage::unpacked(x.dtype()), x.shape())
     }
 
     /// Calls `work` on the bytes of `x`, or on those of a copy if it is not contiguous.

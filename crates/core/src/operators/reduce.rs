@@ -15,16 +15,16 @@ use narrowcast_types::{Extremum, Ranking, Storage};
 use super::require;
 use crate::engine::reduce::{Reduce, ReduceRun};
 use crate::engine::{Map, repack};
-use crate::fill::Job;
-use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
+use crate::tensor::layout::{element_count, resolve_axis};
+use crate::tensor::resized::Resized;
 use crate::{Element, Error, ReduceOptions, Result, ScopedContext, Tensor, TensorView, TensorViewMut};
 
 /// A reduction's arguments, checked and resolved.
-pub(crate) struct Reduction {
+struct Reduction<'a> {
     ranking: Ranking,
     /// A bit for each reduced axis; `None` if the input is only copied.
     axes: Option<u64>,
-    pub shape: PerAxis<usize>,
+    shape: Resized<'a>,
 }
 
 #[inline]
@@ -36,14 +36,15 @@ fn check_type(Ranking { extremum, dtype }: Ranking) -> Result<()> {
     require(extremum.takes(dtype), extremum.operator(), dtype, expected)
 }
 
-impl Reduction {
-    pub fn new(ranking: Ranking, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<Self> {
+impl<'a> Reduction<'a> {
+    /// `shape` has passed `element_count`.
+    #[inline]
+    fn new(ranking: Ranking, shape: &'a [usize], axes: &[i64], options: ReduceOptions) -> Result<Self> {
         check_type(ranking)?;
-        element_count(shape)?;
         if axes.is_empty() && options.noop_with_empty_axes {
             // As in ONNX's ReduceL1, only the reducing is left out, and the signs still go.
             let axes = (ranking.extremum == Extremum::MaxAbs).then_some(0);
-            return Ok(Self { ranking, axes, shape: per_axis(shape)? });
+            return Ok(Self { ranking, axes, shape: Resized { shape, axes: 0, len: None } });
         }
         let mut reduced = if axes.is_empty() { u64::MAX } else { 0 };
         for &axis in axes {
@@ -53,25 +54,15 @@ impl Reduction {
             }
             reduced |= 1 << axis;
         }
-        let mut shape = per_axis(shape)?;
-        for axis in (0..shape.len()).rev().filter(|axis| reduced >> axis & 1 == 1) {
-            shape[axis] = 1;
-            if !options.keepdims {
-                shape.remove(axis);
-            }
-        }
+        let shape = Resized { shape, axes: reduced, len: options.keepdims.then_some(1) };
         Ok(Self { ranking, axes: Some(reduced), shape })
     }
 
-    /// Calls `run` with its job on `x`. `copy` is for where nothing is reduced.
+    /// Its job on `x`, unless that is only copied.
     #[inline]
-    fn with_job<R>(&self, x: &TensorView<'_>, copy: Elementwise, run: impl FnOnce(&dyn Job) -> R) -> R {
-        match self.axes {
-            Some(axes) => {
-                run(&Reduce { ranker: &Ranker::of(self.ranking).expect("the type was checked"), x, axes })
-            }
-            None => run(&Map { op: copy, x }),
-        }
+    fn job<'x>(&self, x: &'x TensorView<'x>) -> Option<Reduce<'x>> {
+        let ranker = Ranker::find(self.ranking).expect("the type was checked");
+        self.axes.map(|axes| Reduce { ranker, x, axes })
     }
 }
 
@@ -231,8 +222,10 @@ impl ScopedContext<'_> {
         let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
         let (to, copy) =
             (x.storage, if x.is_packed() { Elementwise::normalize(x.dtype()) } else { Elementwise::COPY });
-        self.with_unpacked(x, |x| {
-            reduction.with_job(x, copy, |job| self.run_into_tensor(job, to, &reduction.shape))
+        let shape = reduction.shape.to_shape()?;
+        self.with_unpacked(x, |x| match reduction.job(x) {
+            Some(job) => self.run_into_tensor(&job, to, &shape),
+            None => self.run_into_tensor(&Map { op: copy, x }, to, &shape),
         })
     }
 
@@ -245,9 +238,10 @@ impl ScopedContext<'_> {
         out: &mut TensorViewMut<'_>,
     ) -> Result<()> {
         let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
-        out.expect("out", x.dtype(), &reduction.shape)?;
-        self.with_unpacked(x, |x| {
-            reduction.with_job(x, repack(x.storage, out), |job| self.run_into(job, out))
+        out.expect_resized("out", x.dtype(), reduction.shape)?;
+        self.with_unpacked(x, |x| match reduction.job(x) {
+            Some(job) => self.run_into(&job, out),
+            None => self.run_into(&Map { op: repack(x.storage, out), x }, out),
         })
     }
 }
@@ -256,6 +250,11 @@ pub(crate) mod infer {
     use super::*;
     use crate::DType;
     use crate::TensorSpec;
+
+    fn result(ranking: Ranking, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
+        element_count(shape)?;
+        TensorSpec::new(ranking.dtype, &Reduction::new(ranking, shape, axes, options)?.shape.to_shape()?)
+    }
 
     /// The result of ReduceMax.
     ///
@@ -268,7 +267,7 @@ pub(crate) mod infer {
         axes: &[i64],
         options: ReduceOptions,
     ) -> Result<TensorSpec> {
-        TensorSpec::new(dtype, &Reduction::new(Extremum::Max.of(dtype), shape, axes, options)?.shape)
+        result(Extremum::Max.of(dtype), shape, axes, options)
     }
 
     /// The result of ReduceMin.
@@ -282,7 +281,7 @@ pub(crate) mod infer {
         axes: &[i64],
         options: ReduceOptions,
     ) -> Result<TensorSpec> {
-        TensorSpec::new(dtype, &Reduction::new(Extremum::Min.of(dtype), shape, axes, options)?.shape)
+        result(Extremum::Min.of(dtype), shape, axes, options)
     }
 
     /// The largest magnitudes.
@@ -296,6 +295,6 @@ pub(crate) mod infer {
         axes: &[i64],
         options: ReduceOptions,
     ) -> Result<TensorSpec> {
-        TensorSpec::new(dtype, &Reduction::new(Extremum::MaxAbs.of(dtype), shape, axes, options)?.shape)
+        result(Extremum::MaxAbs.of(dtype), shape, axes, options)
     }
 }

@@ -14,48 +14,47 @@ use narrowcast_types::{Extremum, Kind, Storage};
 use super::{Described, require};
 use crate::engine::select::{FindExtremes, FindTop};
 use crate::fill::Job;
-use crate::tensor::layout::check_dtype;
-use crate::tensor::layout::{PerAxis, element_count, per_axis, resolve_axis};
+use crate::tensor::layout::{check_dtype, element_count, resolve_axis};
+use crate::tensor::resized::Resized;
 use crate::{
     ArgOptions, DType, Element, Error, Result, ScopedContext, Tensor, TensorView, TensorViewMut, TopKOptions,
 };
 
 /// The arguments of one of these operators, checked and resolved.
-pub(crate) struct Selection {
+struct Selection<'a> {
     axis: usize,
-    pub index_dtype: DType,
+    index_dtype: DType,
     /// That of the results.
-    pub shape: PerAxis<usize>,
+    shape: Resized<'a>,
 }
 
 const fn name(extremum: Extremum) -> &'static str {
     if matches!(extremum, Extremum::Min) { "ArgMin" } else { "ArgMax" }
 }
 
-impl Selection {
-    pub fn of_extremes(extremum: Extremum, x: Described<'_>, options: ArgOptions) -> Result<Self> {
-        let mut selection = Self::new(name(extremum), x, options.axis, options.index_dtype)?;
-        if core::mem::replace(&mut selection.shape[selection.axis], 1) == 0 {
-            return Err(Error::EmptyAxis { axis: selection.axis, shape: x.1.into() });
+impl<'a> Selection<'a> {
+    fn of_extremes(extremum: Extremum, x: Described<'a>, options: ArgOptions) -> Result<Self> {
+        let len = options.keepdims.then_some(1);
+        let selection = Self::new(name(extremum), x, (options.axis, len), options.index_dtype)?;
+        match x.1[selection.axis] {
+            0 => Err(Error::EmptyAxis { axis: selection.axis, shape: x.1.into() }),
+            _ => Ok(selection),
         }
-        if !options.keepdims {
-            selection.shape.remove(selection.axis);
-        }
-        Ok(selection)
     }
 
-    pub fn of_top(x: Described<'_>, k: usize, options: TopKOptions) -> Result<Self> {
-        let mut selection = Self::new("TopK", x, options.axis, options.index_dtype)?;
-        match core::mem::replace(&mut selection.shape[selection.axis], k) {
+    fn of_top(x: Described<'a>, k: usize, options: TopKOptions) -> Result<Self> {
+        let selection = Self::new("TopK", x, (options.axis, Some(k)), options.index_dtype)?;
+        match x.1[selection.axis] {
             axis_len if k > axis_len => Err(Error::KTooLarge { k, axis_len }),
             _ => Ok(selection),
         }
     }
 
+    /// In the results the axis has the length `len`, or is gone.
     fn new(
         operator: &'static str,
-        (dtype, shape): Described<'_>,
-        axis: i64,
+        (dtype, shape): Described<'a>,
+        (axis, len): (i64, Option<usize>),
         index_dtype: Option<DType>,
     ) -> Result<Self> {
         require(dtype.is_numeric(), operator, dtype, "the numeric types")?;
@@ -72,7 +71,7 @@ impl Selection {
         if shape[axis] as u128 > 1 << (index_dtype.bits() - usize::from(kind == Kind::Signed)) {
             return Err(Error::IndexTypeTooNarrow { dtype: index_dtype, axis_len: shape[axis] });
         }
-        Ok(Self { axis, index_dtype, shape: per_axis(shape)? })
+        Ok(Self { axis, index_dtype, shape: Resized { shape, axes: 1 << axis, len } })
     }
 }
 
@@ -184,10 +183,11 @@ impl ScopedContext<'_> {
     /// If the axis is out of range or shorter than `k`, or the type of the indices cannot hold its last one.
     pub fn top_k(&self, x: &TensorView<'_>, k: usize, options: TopKOptions) -> Result<(Tensor, Tensor)> {
         let selection = Selection::of_top(x.describe(), k, options)?;
-        let specs =
-            [Storage::onnx(selection.index_dtype), x.storage].map(|storage| (storage, &selection.shape));
-        let results =
-            self.with_top_job(x, &selection, options, |job| self.run_into_tensors(job, specs.into_iter()))?;
+        let shape = selection.shape.to_shape()?;
+        let specs = [Storage::onnx(selection.index_dtype), x.storage].map(|storage| (storage, &shape));
+        let results = self.with_top_job(x, (selection.axis, k), options, |job| {
+            self.run_into_tensors(job, specs.into_iter().map(Ok))
+        })?;
         let [indices, values] = results.try_into().expect("there are two outputs");
         Ok((values, indices))
     }
@@ -210,9 +210,9 @@ impl ScopedContext<'_> {
         let selection = Selection::of_top(x.describe(), k, options)?;
         check_dtype("values", x.dtype(), values.dtype())?;
         check_dtype("indices", selection.index_dtype, indices.dtype())?;
-        values.expect("values", x.dtype(), &selection.shape)?;
-        indices.expect("indices", selection.index_dtype, &selection.shape)?;
-        self.with_top_job(x, &selection, options, |job| self.run_into_both(job, indices, values))
+        values.expect_resized("values", x.dtype(), selection.shape)?;
+        indices.expect_resized("indices", selection.index_dtype, selection.shape)?;
+        self.with_top_job(x, (selection.axis, k), options, |job| self.run_into_both(job, indices, values))
     }
 
     fn arg_slice(&self, search: &ArgSearch, x: &TensorView<'_>) -> Result<usize> {
@@ -226,7 +226,7 @@ impl ScopedContext<'_> {
     fn arg(&self, extremum: Extremum, x: &TensorView<'_>, options: ArgOptions) -> Result<Tensor> {
         let Selection { axis, index_dtype, shape } = Selection::of_extremes(extremum, x.describe(), options)?;
         self.with_arg_job((extremum, axis), x, options, |job| {
-            self.run_into_tensor(job, Storage::onnx(index_dtype), &shape)
+            self.run_into_tensor(job, Storage::onnx(index_dtype), &shape.to_shape()?)
         })
     }
 
@@ -239,7 +239,7 @@ impl ScopedContext<'_> {
     ) -> Result<()> {
         options.index_dtype.get_or_insert(out.dtype());
         let Selection { axis, index_dtype, shape } = Selection::of_extremes(extremum, x.describe(), options)?;
-        out.expect("out", index_dtype, &shape)?;
+        out.expect_resized("out", index_dtype, shape)?;
         self.with_arg_job((extremum, axis), x, options, |job| self.run_into(job, out))
     }
 
@@ -251,21 +251,31 @@ impl ScopedContext<'_> {
         run: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
         let search = &ArgSearch::new(extremum.of(x.dtype()), options.select_last_index);
-        self.with_unpacked(x, |x| {
-            run(&FindExtremes { operator: name(extremum), search, x: &x.with_axis_last(axis)? })
-        })
+        self.with_lines(x, axis, |x| run(&FindExtremes { operator: name(extremum), search, x }))
     }
 
     fn with_top_job<R>(
         &self,
         x: &TensorView<'_>,
-        Selection { axis, shape, .. }: &Selection,
+        (axis, k): (usize, usize),
         options: TopKOptions,
         run: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
-        let (search, k, inner) =
-            (TopKSearch::new(x.dtype(), options.largest), shape[*axis], shape[axis + 1..].iter().product());
-        self.with_unpacked(x, |x| run(&FindTop { search, k, x: &x.with_axis_last(*axis)?, inner }))
+        let (search, inner) =
+            (TopKSearch::new(x.dtype(), options.largest), x.shape()[axis + 1..].iter().product());
+        self.with_lines(x, axis, |x| run(&FindTop { search, k, x, inner }))
+    }
+
+    /// Calls `work` on `x` as the jobs take it: unpacked, and with `axis` last.
+    fn with_lines<R>(
+        &self,
+        x: &TensorView<'_>,
+        axis: usize,
+        work: impl FnOnce(&TensorView<'_>) -> Result<R>,
+    ) -> Result<R> {
+        self.with_unpacked(x, |x| {
+            if axis + 1 == x.shape().len() { work(x) } else { work(&x.with_axis_last(axis)?) }
+        })
     }
 }
 
@@ -280,7 +290,7 @@ pub(crate) mod infer {
     /// As for [`arg_max`](crate::arg_max), except for what depends on the elements.
     pub fn arg_max(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<TensorSpec> {
         let selection = Selection::of_extremes(Extremum::Max, (dtype, shape), options)?;
-        TensorSpec::new(selection.index_dtype, &selection.shape)
+        TensorSpec::new(selection.index_dtype, &selection.shape.to_shape()?)
     }
 
     /// The result of ArgMin.
@@ -290,7 +300,7 @@ pub(crate) mod infer {
     /// As for [`arg_min`](crate::arg_min), except for what depends on the elements.
     pub fn arg_min(dtype: DType, shape: &[usize], options: ArgOptions) -> Result<TensorSpec> {
         let selection = Selection::of_extremes(Extremum::Min, (dtype, shape), options)?;
-        TensorSpec::new(selection.index_dtype, &selection.shape)
+        TensorSpec::new(selection.index_dtype, &selection.shape.to_shape()?)
     }
 
     /// The values and the indices of TopK.
@@ -305,9 +315,7 @@ pub(crate) mod infer {
         options: TopKOptions,
     ) -> Result<(TensorSpec, TensorSpec)> {
         let selection = Selection::of_top((dtype, shape), k, options)?;
-        Ok((
-            TensorSpec::new(dtype, &selection.shape)?,
-            TensorSpec::new(selection.index_dtype, &selection.shape)?,
-        ))
+        let shape = selection.shape.to_shape()?;
+        Ok((TensorSpec::new(dtype, &shape)?, TensorSpec::new(selection.index_dtype, &shape)?))
     }
 }

@@ -1,6 +1,7 @@
 //! Shapes and strides, and the checks that make arithmetic on them safe everywhere else.
 
 use alloc::format;
+use core::convert::identity;
 use core::ops::Range;
 
 use narrowcast_types::Storage;
@@ -12,20 +13,26 @@ use crate::{DType, Error, MAX_RANK, Result, allocate};
 pub type PerAxis<T> = SmallVec<[T; 8]>;
 
 /// A copy of something for each axis.
-#[inline]
+#[inline(always)]
 pub fn per_axis<T: Copy + Default>(items: &[T]) -> Result<PerAxis<T>> {
     allocate::small_copy(items)
 }
 
 /// The number of elements. If this succeeds, every product of some of the lengths fits an `isize`.
-#[inline]
+#[inline(always)]
 pub fn element_count(shape: &[usize]) -> Result<usize> {
-    if shape.len() > MAX_RANK {
-        return Err(Error::RankTooLarge { rank: shape.len(), limit: MAX_RANK });
+    let (mut count, mut bound) = (1usize, 1usize);
+    for &len in shape {
+        (count, bound) = (count.wrapping_mul(len), bound.saturating_mul(len.max(1)));
     }
-    match shape.iter().try_fold(1usize, |product, &len| product.checked_mul(len.max(1))) {
-        Some(product) if product <= isize::MAX as usize => Ok(if shape.contains(&0) { 0 } else { product }),
-        _ => Err(Error::SizeOverflow { shape: shape.into() }),
+    if shape.len() <= MAX_RANK && bound <= isize::MAX as usize { Ok(count) } else { Err(too_large(shape)) }
+}
+
+#[cold]
+fn too_large(shape: &[usize]) -> Error {
+    match shape.len() {
+        rank if rank > MAX_RANK => Error::RankTooLarge { rank, limit: MAX_RANK },
+        _ => Error::SizeOverflow { shape: shape.into() },
     }
 }
 
@@ -40,8 +47,20 @@ pub fn byte_len(storage: Storage, shape: &[usize]) -> Result<usize> {
             dtype: stored_as,
             expected: "any other type",
         }),
-        None => Err(Error::SizeOverflow { shape: shape.into() }),
+        None => Err(too_large(shape)),
     }
+}
+
+/// Checks that a contiguous tensor takes exactly so many `bytes`.
+#[inline(always)]
+pub fn check_bytes(storage: Storage, shape: &[usize], bytes: usize) -> Result<()> {
+    #[cold]
+    fn explain(storage: Storage, shape: &[usize], actual: usize) -> Error {
+        let mismatch = |expected| Error::LengthMismatch { what: "bytes", expected, actual };
+        byte_len(storage, shape).map_or_else(identity, mismatch)
+    }
+    let fits = storage.holds(element_count(shape)?, bytes) && storage.dtype() != DType::String;
+    if fits { Ok(()) } else { Err(explain(storage, shape, bytes)) }
 }
 
 #[inline]
@@ -55,9 +74,12 @@ pub fn check_dtype(argument: &'static str, expected: DType, actual: DType) -> Re
 }
 
 /// ONNX's axis number as an index.
+#[inline]
 pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
-    let from_front = if axis < 0 { axis + rank as i64 } else { axis };
-    usize::try_from(from_front).ok().filter(|&index| index < rank).ok_or(Error::AxisOutOfRange { axis, rank })
+    match usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }) {
+        Ok(index) if index < rank => Ok(index),
+        _ => Err(Error::AxisOutOfRange { axis, rank }),
+    }
 }
 
 /// How many axes lie outside a run of elements that lie end to end, and how long such a run is.
@@ -97,36 +119,43 @@ pub fn resolve_range(shape: &[usize], axis: i64, range: &Range<usize>) -> Result
 /// Where a tensor's elements lie in a buffer, counted in elements. Its shape has passed `element_count`.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    pub shape: PerAxis<usize>,
-    pub strides: PerAxis<isize>,
-    pub offset: usize,
+    shape: PerAxis<usize>,
+    strides: PerAxis<isize>,
+    offset: usize,
+    /// These two follow from the others. A call asks for them so often that working them out would be much of its cost.
+    len: usize,
+    is_contiguous: bool,
 }
 
 impl Layout {
-    #[inline]
+    /// In line, the rank is often a constant, and the value is built where it stays.
+    #[inline(always)]
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
-        let mut strides = per_axis(&[1; MAX_RANK][..shape.len()])?;
-        for axis in (1..shape.len()).rev() {
-            strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
+        let (mut strides, mut len, mut stride) = (per_axis(&[1; MAX_RANK][..shape.len()])?, 1, 1);
+        for (own, &axis_len) in strides.iter_mut().zip(shape).rev() {
+            (*own, len, stride) = (stride, len * axis_len, stride * axis_len.max(1) as isize);
         }
-        Ok(Self { shape: per_axis(shape)?, strides, offset: 0 })
+        Ok(Self { shape: per_axis(shape)?, strides, offset: 0, len, is_contiguous: true })
     }
 
     /// A single axis.
     #[inline]
     pub fn flat(len: usize) -> Self {
-        Self { shape: PerAxis::from_slice(&[len]), strides: PerAxis::from_slice(&[1]), offset: 0 }
+        let (shape, strides) = (PerAxis::from_slice(&[len]), PerAxis::from_slice(&[1]));
+        Self { shape, strides, offset: 0, len, is_contiguous: true }
     }
 
     pub fn try_clone(&self) -> Result<Self> {
-        Ok(Self { shape: per_axis(&self.shape)?, strides: per_axis(&self.strides)?, offset: self.offset })
+        Ok(Self { shape: per_axis(&self.shape)?, strides: per_axis(&self.strides)?, ..*self })
     }
 
     /// Checks that every element lies in a buffer of `len`.
     pub fn strided(shape: &[usize], strides: &[isize], offset: usize, len: usize) -> Result<Self> {
         let count = element_count(shape)?;
         check_len("strides", shape.len(), strides.len())?;
-        let layout = Self { shape: per_axis(shape)?, strides: per_axis(strides)?, offset };
+        let is_contiguous = count == 0 || runs(shape, strides).0 == 0;
+        let layout =
+            Self { shape: per_axis(shape)?, strides: per_axis(strides)?, offset, len: count, is_contiguous };
         if count == 0 {
             return Ok(Self { offset: 0, ..layout });
         }
@@ -154,24 +183,38 @@ impl Layout {
     }
 
     #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.strides
+    }
+
+    pub fn into_shape_and_strides(self) -> (PerAxis<usize>, PerAxis<isize>) {
+        (self.shape, self.strides)
+    }
+
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
-        self.shape.iter().product()
+        self.len
     }
 
     /// Whether the elements lie end to end in row-major order.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.runs().0 == 0 || self.len() == 0
-    }
-
-    #[inline]
-    pub fn runs(&self) -> (usize, usize) {
-        runs(&self.shape, &self.strides)
+        self.is_contiguous
     }
 
     /// Whether each run starts on a byte of `storage`, and ends on one unless it is the only run.
     pub fn keeps_to_bytes(&self, storage: Storage) -> bool {
-        let (outer, run) = self.runs();
+        let (outer, run) = runs(&self.shape, &self.strides);
         let mut steps = self.shape[..outer].iter().zip(&self.strides).filter(|&(&len, _)| len > 1);
         storage.is_whole(self.offset)
             && (outer == 0 || storage.is_whole(run))
@@ -185,14 +228,40 @@ impl Layout {
         by_stride(&self.shape, &self.strides).into_iter().try_fold(1, extend) == Some(len)
     }
 
-    /// Keeps only the indices `range` along `axis`.
-    pub fn narrow(&mut self, axis: usize, range: Range<usize>) {
+    /// A copy whose shape and strides `change` has changed. The caller sees to it that the elements lie in the buffer.
+    pub fn changed(&self, change: impl FnOnce(&mut PerAxis<usize>, &mut PerAxis<isize>)) -> Result<Self> {
+        let mut layout = self.try_clone()?;
+        change(&mut layout.shape, &mut layout.strides);
+        layout.len = layout.shape.iter().product();
+        layout.is_contiguous = layout.len == 0 || runs(&layout.shape, &layout.strides).0 == 0;
+        Ok(layout)
+    }
+
+    /// Only the indices `range` along `axis`. With `drops_axis` that is a single one, and the axis goes.
+    pub fn narrowed(&self, axis: usize, range: Range<usize>, drops_axis: bool) -> Result<Self> {
         assert!(range.start <= range.end && range.end <= self.shape[axis]);
-        self.shape[axis] = range.len();
+        let mut layout = self.changed(|shape, strides| {
+            shape[axis] = range.len();
+            if drops_axis {
+                assert_eq!(shape.remove(axis), 1);
+                strides.remove(axis);
+            }
+        })?;
         // An empty tensor's strides are unchecked, and its offset must stay in the buffer.
-        if self.len() > 0 {
-            self.offset = self.offset.wrapping_add_signed(range.start as isize * self.strides[axis]);
+        if layout.len > 0 {
+            layout.offset = self.offset.wrapping_add_signed(range.start as isize * self.strides[axis]);
         }
+        Ok(layout)
+    }
+
+    /// The layout whose axis `i` is this one's `axes[i]`. They name each axis once.
+    pub fn permuted(&self, axes: &[usize]) -> Result<Self> {
+        let layout = self.changed(|shape, strides| {
+            for (place, &axis) in axes.iter().enumerate() {
+                (shape[place], strides[place]) = (self.shape[axis], self.strides[axis]);
+            }
+        })?;
+        Ok(Self { offset: if self.len == 0 { 0 } else { self.offset }, ..layout })
     }
 
     /// The buffer index of the element with this row-major index.

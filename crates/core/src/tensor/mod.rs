@@ -3,6 +3,7 @@
 pub(crate) mod layout;
 mod owned;
 mod quantized;
+pub(crate) mod resized;
 #[expect(unsafe_code, reason = "outputs whose gaps must not be borrowed")]
 mod scattered;
 mod spec;

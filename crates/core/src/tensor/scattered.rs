@@ -56,21 +56,21 @@ impl<'a> TensorViewMut<'a> {
         if range.len() == self.shape[axis] {
             return self.reborrow();
         }
-        let (mut first, mut layout) = (self.bytes.as_mut_ptr(), Layout::contiguous(self.shape())?);
+        let (mut first, mut whole) = (self.bytes.as_mut_ptr(), Layout::contiguous(self.shape())?);
         if let Some(scattered) = &self.scattered {
-            (first, layout.strides) = (scattered.first, per_axis(&scattered.strides)?);
+            (first, whole) =
+                (scattered.first, whole.changed(|_, strides| strides.copy_from_slice(&scattered.strides))?);
         }
-        let count = layout.len();
-        layout.narrow(axis, range);
+        let layout = whole.narrowed(axis, range, false)?;
         if self.is_contiguous()
             && layout.is_contiguous()
-            && layout.offset + layout.len() == count
-            && self.storage.is_whole(layout.offset)
+            && layout.offset() + layout.len() == whole.len()
+            && self.storage.is_whole(layout.offset())
         {
             // The end of a view has its last byte to itself, even if it does not fill it.
             let mut end = self.reborrow()?;
-            end.bytes.take_front(end.storage.bytes(layout.offset));
-            return end.with_shape(&layout.shape);
+            end.bytes.take_front(end.storage.bytes(layout.offset()));
+            return end.with_shape(layout.shape());
         }
         // SAFETY: these are some of this view's elements, and it stays borrowed.
         unsafe { TensorViewMut::at(first, layout, self.storage, self.is_rust_bool) }
@@ -173,10 +173,10 @@ impl<'a> TensorViewMut<'a> {
     unsafe fn at(origin: *mut u8, layout: Layout, storage: Storage, is_rust_bool: bool) -> Result<Self> {
         let mut view = Self::flat(Output::new(&mut []), storage, is_rust_bool);
         if layout.len() == 0 {
-            return Ok(Self { shape: layout.shape, ..view });
+            return Ok(Self { shape: layout.into_shape_and_strides().0, ..view });
         }
         let is_forwards =
-            layout.shape.iter().zip(&layout.strides).all(|(&len, &stride)| len == 1 || stride >= 0);
+            layout.shape().iter().zip(layout.strides()).all(|(&len, &stride)| len == 1 || stride >= 0);
         if storage.is_packed()
             && !(is_forwards && layout.keeps_to_bytes(storage) && storage.is_whole(layout.len()))
         {
@@ -186,23 +186,24 @@ impl<'a> TensorViewMut<'a> {
             ));
         }
         let skipped = if storage.is_packed() {
-            storage.bytes(layout.offset)
+            storage.bytes(layout.offset())
         } else {
-            layout.offset.wrapping_mul(storage.size())
+            layout.offset().wrapping_mul(storage.size())
         };
         let first = origin.wrapping_add(skipped);
-        if layout.is_contiguous() {
+        let (count, is_contiguous) = (layout.len(), layout.is_contiguous());
+        let (shape, strides) = layout.into_shape_and_strides();
+        if is_contiguous {
             // SAFETY: the elements lie end to end, and the caller promises the rest.
-            let bytes = unsafe {
-                slice::from_raw_parts_mut(first.cast::<MaybeUninit<u8>>(), storage.bytes(layout.len()))
-            };
+            let bytes =
+                unsafe { slice::from_raw_parts_mut(first.cast::<MaybeUninit<u8>>(), storage.bytes(count)) };
             view.bytes = Output::uninit(bytes);
-        } else if overlaps(&by_stride(&layout.shape, &layout.strides))? {
+        } else if overlaps(&by_stride(&shape, &strides))? {
             return Err(unusable(storage, "the strides of an output make its elements overlap"));
         } else {
-            view.scattered = Some(Scattered { first, strides: layout.strides, borrow: PhantomData });
+            view.scattered = Some(Scattered { first, strides, borrow: PhantomData });
         }
-        Ok(Self { shape: layout.shape, ..view })
+        Ok(Self { shape, ..view })
     }
 
     /// Where the elements lie, unless they are contiguous.

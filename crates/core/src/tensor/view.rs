@@ -9,7 +9,9 @@ use bytemuck::checked::{CheckedCastError, try_cast_slice};
 use narrowcast_dispatch::Elementwise;
 use narrowcast_types::{Input, Storage};
 
-use super::layout::{Layout, byte_len, check_dtype, check_len, element_count, resolve_axis, resolve_range};
+use super::layout::{
+    Layout, byte_len, check_bytes, check_dtype, check_len, element_count, resolve_axis, resolve_range,
+};
 use crate::engine::{Axes, Map};
 use crate::{Context, DType, Element, Error, Result};
 
@@ -67,6 +69,7 @@ impl<'a> TensorView<'a> {
     /// # Errors
     ///
     /// If the number of elements does not match the shape, or the shape has too many axes or elements.
+    #[inline(always)]
     pub fn new<T: Element>(elements: &'a [T], shape: &[usize]) -> Result<Self> {
         check_len("elements", element_count(shape)?, elements.len())?;
         Self::contiguous(bytemuck::cast_slice(elements), Storage::unpacked(T::DTYPE), shape)
@@ -79,7 +82,7 @@ impl<'a> TensorView<'a> {
     /// # Errors
     ///
     /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
-    #[inline]
+    #[inline(always)]
     pub fn from_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::onnx(dtype), shape)
     }
@@ -90,7 +93,7 @@ impl<'a> TensorView<'a> {
     /// # Errors
     ///
     /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
-    #[inline]
+    #[inline(always)]
     pub fn from_unpacked_bytes(dtype: DType, bytes: &'a [u8], shape: &[usize]) -> Result<Self> {
         Self::from_stored(bytes, Storage::unpacked(dtype), shape)
     }
@@ -181,9 +184,9 @@ impl<'a> TensorView<'a> {
         Self::from_text(Strings::Borrowed(strings), shape)
     }
 
-    #[inline]
+    #[inline(always)]
     fn from_stored(bytes: &'a [u8], storage: Storage, shape: &[usize]) -> Result<Self> {
-        check_len("bytes", byte_len(storage, shape)?, bytes.len())?;
+        check_bytes(storage, shape, bytes.len())?;
         Self::contiguous(bytes, storage, shape)
     }
 
@@ -192,7 +195,7 @@ impl<'a> TensorView<'a> {
         Ok(Self { strings, ..Self::contiguous(&[], Storage::onnx(DType::String), shape)? })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn contiguous(bytes: &'a [u8], storage: Storage, shape: &[usize]) -> Result<Self> {
         Ok(Self {
             input: Input::new(bytes),
@@ -247,13 +250,7 @@ impl<'a> TensorView<'a> {
 
     /// Only the indices `range` along `axis`. With `drops_axis` that is a single one, and the axis goes.
     pub(crate) fn narrowed(&self, axis: usize, range: Range<usize>, drops_axis: bool) -> Result<Self> {
-        let mut layout = self.layout.try_clone()?;
-        layout.narrow(axis, range);
-        if drops_axis {
-            assert_eq!(layout.shape.remove(axis), 1);
-            layout.strides.remove(axis);
-        }
-        Ok(Self { layout, ..*self })
+        Ok(Self { layout: self.layout.narrowed(axis, range, drops_axis)?, ..*self })
     }
 
     /// Another view of the same buffer, whose element at `[i, j, ...]` is the buffer's element
@@ -292,14 +289,7 @@ impl<'a> TensorView<'a> {
             axes.push(axis);
         }
         self.refuse_packed()?;
-        let mut layout = self.layout.try_clone()?;
-        for (place, &axis) in axes.iter().enumerate() {
-            (layout.shape[place], layout.strides[place]) = (self.shape()[axis], self.strides()[axis]);
-        }
-        if self.is_empty() {
-            layout.offset = 0;
-        }
-        Ok(Self { layout, ..*self })
+        Ok(Self { layout: self.layout.permuted(&axes)?, ..*self })
     }
 
     /// The same bits as elements of another type, which is a number of the same width.
@@ -312,9 +302,10 @@ impl<'a> TensorView<'a> {
     /// The view with `axis` moved to the end.
     pub(crate) fn with_axis_last(&self, axis: usize) -> Result<Self> {
         assert!(!self.is_packed());
-        let mut layout = self.layout.try_clone()?;
-        layout.shape[axis..].rotate_left(1);
-        layout.strides[axis..].rotate_left(1);
+        let layout = self.layout.changed(|shape, strides| {
+            shape[axis..].rotate_left(1);
+            strides[axis..].rotate_left(1);
+        })?;
         Ok(Self { layout, ..*self })
     }
 
@@ -327,17 +318,19 @@ impl<'a> TensorView<'a> {
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.layout.shape
+        self.layout.shape()
     }
 
     /// The step along each axis, in elements.
+    #[inline]
     pub fn strides(&self) -> &[isize] {
-        &self.layout.strides
+        self.layout.strides()
     }
 
     /// The index of the first element in the buffer that the view was made from.
+    #[inline]
     pub fn offset(&self) -> usize {
-        self.layout.offset
+        self.layout.offset()
     }
 
     /// The number of elements.
@@ -353,11 +346,13 @@ impl<'a> TensorView<'a> {
     }
 
     /// Whether several elements share a byte.
+    #[inline]
     pub fn is_packed(&self) -> bool {
         self.storage.is_packed()
     }
 
     /// Whether the elements lie end to end in row-major order.
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         self.layout.is_contiguous()
     }
@@ -436,10 +431,12 @@ impl<'a> TensorView<'a> {
         self.input
     }
 
+    #[inline]
     pub(crate) fn describe(&self) -> (DType, &[usize]) {
         (self.dtype(), self.shape())
     }
 
+    #[inline]
     pub(crate) fn contiguous_bytes(&self) -> Option<&'a [u8]> {
         if !self.is_contiguous() {
             return None;

@@ -5,7 +5,8 @@ use core::fmt;
 
 use narrowcast_types::{Output, Storage};
 
-use super::layout::{PerAxis, byte_len, check_dtype, check_len, element_count, per_axis};
+use super::layout::{PerAxis, check_bytes, check_dtype, check_len, element_count, per_axis};
+use super::resized::Resized;
 use super::scattered::Scattered;
 use crate::fill::uninit::{into_written_bytes, view_of, written_bytes};
 use crate::{DType, Element, Error, Result, Slot, TensorView};
@@ -46,9 +47,10 @@ impl<'a> TensorViewMut<'a> {
     /// # Errors
     ///
     /// If the number of elements does not match the shape, or the shape has too many axes or elements.
+    #[inline(always)]
     pub fn new<S: Slot>(slots: &'a mut [S], shape: &[usize]) -> Result<Self> {
         check_len("elements", element_count(shape)?, slots.len())?;
-        view_of(slots, Storage::unpacked(S::Element::DTYPE)).with_shape(shape)
+        Self::of_slots(slots, Storage::unpacked(S::Element::DTYPE), shape)
     }
 
     /// Wraps `u8` or `MaybeUninit<u8>`, to be filled in ONNX's layout, with sub-byte types packed.
@@ -58,12 +60,13 @@ impl<'a> TensorViewMut<'a> {
     /// # Errors
     ///
     /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
+    #[inline(always)]
     pub fn from_bytes<S: Slot<Element = u8>>(
         dtype: DType,
         bytes: &'a mut [S],
         shape: &[usize],
     ) -> Result<Self> {
-        Self::from_stored(view_of(bytes, Storage::onnx(dtype)), shape)
+        Self::from_stored(bytes, Storage::onnx(dtype), shape)
     }
 
     /// Like [`from_bytes`](Self::from_bytes), but a sub-byte element gets the low bits of a byte of its
@@ -72,12 +75,13 @@ impl<'a> TensorViewMut<'a> {
     /// # Errors
     ///
     /// If the type is string, the number of bytes does not match the shape, or the shape is too large.
+    #[inline(always)]
     pub fn from_unpacked_bytes<S: Slot<Element = u8>>(
         dtype: DType,
         bytes: &'a mut [S],
         shape: &[usize],
     ) -> Result<Self> {
-        Self::from_stored(view_of(bytes, Storage::unpacked(dtype)), shape)
+        Self::from_stored(bytes, Storage::unpacked(dtype), shape)
     }
 
     /// Wraps strings, to be overwritten. Their capacity is reused.
@@ -91,10 +95,20 @@ impl<'a> TensorViewMut<'a> {
             .with_shape(shape)
     }
 
-    #[inline]
-    fn from_stored(view: Self, shape: &[usize]) -> Result<Self> {
-        check_len("bytes", byte_len(view.storage, shape)?, view.bytes.len())?;
-        view.with_shape(shape)
+    #[inline(always)]
+    fn from_stored<S: Slot<Element = u8>>(
+        bytes: &'a mut [S],
+        storage: Storage,
+        shape: &[usize],
+    ) -> Result<Self> {
+        check_bytes(storage, shape, bytes.len())?;
+        Self::of_slots(bytes, storage, shape)
+    }
+
+    /// Nothing can fail once the view exists, so it is built where it stays.
+    #[inline(always)]
+    fn of_slots<S: Slot>(slots: &'a mut [S], storage: Storage, shape: &[usize]) -> Result<Self> {
+        Ok(Self { shape: per_axis(shape)?, ..view_of(slots, storage) })
     }
 
     /// A view for a job, which needs no shape.
@@ -142,6 +156,7 @@ impl<'a> TensorViewMut<'a> {
     }
 
     /// Whether several elements share a byte.
+    #[inline]
     pub fn is_packed(&self) -> bool {
         self.storage.is_packed()
     }
@@ -195,11 +210,27 @@ impl<'a> TensorViewMut<'a> {
     /// Checks that this is the place for a result of this type and shape.
     #[inline]
     pub(crate) fn expect(&self, argument: &'static str, dtype: DType, shape: &[usize]) -> Result<()> {
-        check_dtype(argument, dtype, self.dtype())?;
-        if !self.shape().iter().eq(shape) {
-            return Err(Error::ShapeMismatch { expected: shape.into(), actual: self.shape().into() });
+        self.expect_resized(argument, dtype, Resized { shape, axes: 0, len: None })
+    }
+
+    /// Like `expect`, for a shape that has not been written out.
+    #[inline]
+    pub(crate) fn expect_resized(
+        &self,
+        argument: &'static str,
+        dtype: DType,
+        shape: Resized<'_>,
+    ) -> Result<()> {
+        #[cold]
+        fn mismatch(expected: Resized<'_>, actual: &[usize]) -> Error {
+            Error::ShapeMismatch { expected: expected.lengths().collect(), actual: actual.into() }
         }
-        Ok(())
+        check_dtype(argument, dtype, self.dtype())?;
+        if shape.lengths().eq(self.shape().iter().copied()) {
+            Ok(())
+        } else {
+            Err(mismatch(shape, self.shape()))
+        }
     }
 
     /// Whether it has exactly the bytes of `count` elements of `storage`.

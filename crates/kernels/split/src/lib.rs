@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 
 use narrowcast_simd::by_tier;
-use narrowcast_simd::driver::{self, Traffic};
+use narrowcast_simd::driver::{self, Parts, Reader, Traffic};
 use narrowcast_simd::isa::{ByTier, Isa};
 use narrowcast_types::Output;
 
@@ -28,6 +28,17 @@ pub type Interleave = for<'o> fn(&[&[u8]], usize, Output<'o>, &Traffic<'o>);
 pub static INTERLEAVE: ByTier<Interleave> = {
     const fn entry<S: Isa>() -> Interleave {
         driver::interleave::<S::Parent>
+    }
+    by_tier!(entry::<_>())
+};
+
+/// Copies so many rows of each part, a row of each in turn.
+pub type MoveParts = fn(Parts<'_, '_>, usize, Reader);
+
+/// [`MoveParts`] on each tier.
+pub static MOVE_PARTS: ByTier<MoveParts> = {
+    const fn entry<S: Isa>() -> MoveParts {
+        driver::move_parts::<S::Parent>
     }
     by_tier!(entry::<_>())
 };

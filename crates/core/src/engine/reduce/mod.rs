@@ -10,7 +10,7 @@ mod tiled;
 
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Ranker, SELF_CONTAINED_ROW, Traffic, Volume};
-use narrowcast_types::{Matrices, Output, Ranking, Sink, Spacing};
+use narrowcast_types::{Matrices, Output, Ranking, Rows, Sink, Spacing};
 
 use self::plan::{Axis, Plan, points};
 pub use self::run::ReduceRun;
@@ -30,8 +30,8 @@ pub struct Reduce<'a> {
     pub axes: u64,
 }
 
-// SAFETY: the output holds a result for each point of the kept axes, which is asserted, and both paths of `Reducer`
-// visit all those points. The result for bools is 0 or 1.
+// SAFETY: the output holds a result for each point of the kept axes, which is asserted, and every path
+// visits all those points. The result for bools is 0 or 1.
 unsafe impl Job for Reduce<'_> {
     fn call(&self) -> Call {
         Call { operator: self.ranker.ranking.extremum.operator(), input: self.x.dtype() }
@@ -69,8 +69,38 @@ impl Reduce<'_> {
     }
 
     /// The tensor is all or part of an input of this volume.
+    fn on_this_thread(self, backend: Backend, out: Output<'_>, volume: Volume) {
+        let (ranker, size, traffic) = (self.ranker, self.x.storage.size(), &Traffic::reading(volume));
+        // Making a plan takes as long as reading several kilobytes, and most reductions need none.
+        match (self.x.contiguous_bytes(), self.as_three_axes()) {
+            (Some(bytes), Some([_, len, 1])) => {
+                ranker.rows(backend, Rows::dense(bytes, len * size), Sink::Write(out), traffic);
+            }
+            (Some(bytes), Some([outer, len, inner])) => {
+                let rows = Spacing { count: len, width: inner * size, stride: (inner * size) as isize };
+                let matrices = Matrices::new(bytes, 0, rows, outer, (len * rows.width) as isize);
+                ranker.columns(backend, matrices, Sink::Write(out), traffic);
+            }
+            _ => self.by_plan(backend, out, volume),
+        }
+    }
+
+    /// The elements before the reduced axes, in them and after them, if those are neighbours and hold more than one.
+    fn as_three_axes(self) -> Option<[usize; 3]> {
+        let [mut outer, mut reduced, mut inner] = [1; 3];
+        for (axis, &len) in self.x.shape().iter().enumerate() {
+            match self.axes >> axis & 1 == 1 {
+                true if inner > 1 && len > 1 => return None,
+                true => reduced *= len,
+                false if reduced > 1 => inner *= len,
+                false => outer *= len,
+            }
+        }
+        (reduced > 1).then_some([outer, reduced, inner])
+    }
+
     #[inline(never)]
-    fn on_this_thread(self, backend: Backend, mut out: Output<'_>, volume: Volume) {
+    fn by_plan(self, backend: Backend, mut out: Output<'_>, volume: Volume) {
         let (plan, traffic) = (&Plan::new(self.x, self.axes), &Traffic::reading(volume));
         let reducer = Reducer { backend, ranker: self.ranker, size: self.x.storage.size(), plan, traffic };
         if !reducer.directly(&mut out) {

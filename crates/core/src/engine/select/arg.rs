@@ -36,7 +36,7 @@ impl Picker for ArgSearch {
     }
 }
 
-// SAFETY: the output holds an index for each line and is not bool, which is asserted. Both paths visit every line.
+// SAFETY: the output holds an index for each line and is not bool, which is asserted. Each path visits every line.
 unsafe impl Job for FindExtremes<'_> {
     fn call(&self) -> Call {
         Call { operator: self.operator, input: self.x.dtype() }
@@ -48,6 +48,16 @@ unsafe impl Job for FindExtremes<'_> {
         let (len, stride) = (x.shape()[last], x.strides()[last]);
         assert!(out.holds(to, x.len() / len) && !out.is_rust_bool && search.ranking().dtype == x.dtype());
         if x.is_empty() {
+            return Ok(());
+        }
+        let volume = engine.volume_of(x, 0);
+        if let Some(line) =
+            x.contiguous_bytes().filter(|_| x.len() == len && engine.workers(volume).is_none())
+        {
+            // Setting up for many lines would take as long as reading this one, if it is a model's logits.
+            let found = &mut [0];
+            search.rows(engine.backend, line, found, &Traffic::reading(volume));
+            out.bytes.write(0, &found[0].to_le_bytes()[..to.size()]);
             return Ok(());
         }
         if (stride != 1 || len == 1) && search.takes_columns(len) {
@@ -69,7 +79,7 @@ unsafe impl Job for FindExtremes<'_> {
                 return Ok(());
             }
         }
-        Lines::new(engine, search, x)
+        Lines::new(engine, search, x, &Strided::of(x))
             .fill(engine, Picks { indices: (out.bytes.reborrow(), to), values: None })
     }
 }

@@ -56,7 +56,7 @@ impl Picks<'_> {
 pub struct Lines<'a> {
     backend: Backend,
     picker: &'a dyn Picker,
-    x: Strided<'a>,
+    x: &'a Strided<'a>,
     count: usize,
     /// Elements in a line, and bytes in an element.
     len: usize,
@@ -67,8 +67,14 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(engine: Engine<'_>, picker: &'a dyn Picker, x: &TensorView<'a>) -> Self {
-        let (len, size, runs) = (x.shape()[x.shape().len() - 1], x.storage.size(), Strided::of(x));
+    /// `runs` are those of `x`. They are borrowed, because moving them would copy a kilobyte.
+    pub fn new(
+        engine: Engine<'_>,
+        picker: &'a dyn Picker,
+        x: &TensorView<'a>,
+        runs: &'a Strided<'a>,
+    ) -> Self {
+        let (len, size) = (x.shape()[x.shape().len() - 1], x.storage.size());
         let bytes = match runs.run_len() {
             run if run >= len && run >= DIRECT_RUN.min(x.len()) => 0,
             run if run >= len => FEW_LINES,

@@ -7,6 +7,7 @@ use narrowcast_dispatch::{Backend, TopKSearch, Traffic};
 use narrowcast_types::Output;
 
 use super::lines::{Lines, Picker, Picks};
+use crate::engine::strided::Strided;
 use crate::engine::{Engine, Map, copy_for};
 use crate::fill::Job;
 use crate::{Result, TensorView, TensorViewMut, allocate};
@@ -64,7 +65,8 @@ unsafe impl Job for FindTop<'_> {
         if lines * k == 0 {
             return Ok(());
         }
-        let search = Lines::new(engine, self, x);
+        let runs = &Strided::of(x);
+        let search = Lines::new(engine, self, x, runs);
         if inner == 1 || k == 1 {
             let values = Some((values.bytes.reborrow(), values.is_rust_bool));
             return search.fill(engine, Picks { indices: (indices.bytes.reborrow(), to), values });

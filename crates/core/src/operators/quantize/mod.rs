@@ -189,8 +189,9 @@ impl ScopedContext<'_> {
             (Storage::onnx(scheme.scale_dtype), &blocking.scale_shape[..]),
             (Storage::onnx(scheme.element), blocking.code_shape(x.shape())),
         ];
-        let (parts, tensor_scale) = self
-            .with_quantize_job(x, request, &blocking, |job| self.run_into_tensors(job, specs.into_iter()))?;
+        let (parts, tensor_scale) = self.with_quantize_job(x, request, &blocking, |job| {
+            self.run_into_tensors(job, specs.into_iter().map(Ok))
+        })?;
         let [scales, codes] = parts.try_into().expect("there are two outputs");
         Ok(Quantized { tensor_scale, ..Quantized::new(scheme, codes, scales) })
     }

@@ -116,12 +116,12 @@ impl ScopedContext<'_> {
             // A broadcast input can ask for more than memory holds, in parts that would each be granted.
             core::hint::black_box(allocate::reserve::<u8>(x.len().saturating_mul(x.storage.size().max(1)))?);
         }
-        let shapes = cuts.ranges().map(|range| cuts.part_shape(x.shape(), range.len()));
+        let shapes = cuts.ranges().map(|range| cuts.part_shape(x.shape(), range.len()).to_shape());
         if x.dtype() != DType::String {
-            let specs = shapes.map(|shape| (x.storage, shape));
+            let specs = shapes.map(|shape| Ok((x.storage, shape?)));
             return self.with_copy_job(x, cuts, |job| self.run_into_tensors(job, specs));
         }
-        let mut parts = collect(shapes.map(|shape| Tensor::of_strings(&shape)))?;
+        let mut parts = collect(shapes.map(|shape| Tensor::of_strings(&shape?)))?;
         split_strings(x, cuts, &mut collect(parts.iter_mut().map(Tensor::try_view_mut))?)?;
         Ok(parts)
     }
@@ -155,7 +155,7 @@ impl ScopedContext<'_> {
         let cuts = resolve(x.shape(), split, options)?;
         check_len("outputs", cuts.count, outs.len())?;
         for (range, out) in cuts.ranges().zip(&*outs) {
-            out.expect("out", x.dtype(), &cuts.part_shape(x.shape(), range.len()))?;
+            out.expect_resized("out", x.dtype(), cuts.part_shape(x.shape(), range.len()))?;
         }
         if x.dtype() == DType::String {
             split_strings(x, cuts, outs)
@@ -208,7 +208,8 @@ pub(crate) mod infer {
     ) -> Result<Vec<TensorSpec>> {
         let cuts = resolve(shape, split, options)?;
         allocate::collect(
-            cuts.ranges().map(|range| TensorSpec::new(dtype, &cuts.part_shape(shape, range.len()))),
+            cuts.ranges()
+                .map(|range| TensorSpec::new(dtype, &cuts.part_shape(shape, range.len()).to_shape()?)),
         )
     }
 }

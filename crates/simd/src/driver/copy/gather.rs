@@ -33,10 +33,16 @@ pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, rea
             17..=32 => move_rows::<16, 2>(matrices, dst),
             33..=64 => move_rows::<32, 2>(matrices, dst),
             65..=128 => move_rows::<64, 2>(matrices, dst),
-            MEMCPY_ROW.. if prefers_memcpy() => memcpy_rows(matrices, dst),
-            _ => move_wide_rows(isa, matrices, dst, reader),
+            width if is_for_vectors(width) => move_wide_rows(isa, matrices, dst, reader),
+            _ => memcpy_rows(matrices, dst),
         },
     );
+}
+
+/// Whether [`move_wide_row`] takes a row of this width, and beats `memcpy` on it.
+#[inline(always)]
+pub fn is_for_vectors(width: usize) -> bool {
+    width > 2 * LINE && (width < MEMCPY_ROW || !prefers_memcpy())
 }
 
 /// Copies each row as one move of `N` bytes, or as two that overlap in the middle.
@@ -82,25 +88,33 @@ fn move_wide_rows<S: Isa>(isa: S, matrices: &Matrices<'_>, mut dst: OutputRows<'
     for matrix in 0..matrices.count() {
         let mut src = matrices.matrix(matrix).address(0);
         for _ in 0..count {
-            // SAFETY: every row can be read, and `dst` has one for each. Each move ends within the row.
-            unsafe {
-                // The two ends overlap the aligned lines between them.
-                let mut done = dst.addr().wrapping_neg() % LINE;
-                if done > 0 {
-                    move_lines::<S, 1>(isa, src, dst, reader);
-                }
-                // In fours, or counting would show.
-                while done + 4 * LINE <= width {
-                    move_lines::<S, 4>(isa, src.add(done), dst.add(done), reader);
-                    done += 4 * LINE;
-                }
-                while done < width {
-                    let start = done.min(width - LINE);
-                    move_lines::<S, 1>(isa, src.add(start), dst.add(start), reader);
-                    done += LINE;
-                }
-            }
+            // SAFETY: every row can be read, and `dst` has one for each.
+            unsafe { move_wide_row(isa, src, dst, width, reader) };
             (src, dst) = (src.wrapping_offset(stride), dst.wrapping_offset(dst_stride));
+        }
+    }
+}
+
+/// # Safety
+/// `src` is valid for reading `width` bytes, and `dst` for writing them. They are at least a line.
+#[inline(always)]
+pub unsafe fn move_wide_row<S: Isa>(isa: S, src: *const u8, dst: *mut u8, width: usize, reader: Reader) {
+    // The two ends overlap the aligned lines between them.
+    let mut done = dst.addr().wrapping_neg() % LINE;
+    // SAFETY: each move ends within the row.
+    unsafe {
+        if done > 0 {
+            move_lines::<S, 1>(isa, src, dst, reader);
+        }
+        // In fours, or counting would show.
+        while done + 4 * LINE <= width {
+            move_lines::<S, 4>(isa, src.add(done), dst.add(done), reader);
+            done += 4 * LINE;
+        }
+        while done < width {
+            let start = done.min(width - LINE);
+            move_lines::<S, 1>(isa, src.add(start), dst.add(start), reader);
+            done += LINE;
         }
     }
 }

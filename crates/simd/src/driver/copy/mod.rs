@@ -2,6 +2,7 @@
 
 mod among_gaps;
 mod gather;
+mod parts;
 mod pick;
 mod stream;
 mod transpose;
@@ -11,6 +12,7 @@ use narrowcast_types::{Matrices, Output, Rows};
 use self::among_gaps::pick_among_gaps;
 use self::gather::gather;
 pub use self::gather::move_rows_apart;
+pub use self::parts::{Parts, move_parts};
 use self::pick::Pick;
 use self::stream::{STREAMED_ROW, stream_rows};
 use self::transpose::try_transpose;

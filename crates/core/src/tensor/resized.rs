@@ -1,0 +1,31 @@
+//! The shape of a result, as a change to the shape of the input. A call checks its output against that, and builds no list.
+
+use super::layout::{PerAxis, per_axis};
+use crate::Result;
+
+/// A shape in which some axes have another length, or are gone.
+#[derive(Clone, Copy)]
+pub struct Resized<'a> {
+    pub shape: &'a [usize],
+    /// A bit for each of those axes.
+    pub axes: u64,
+    /// Their length, unless they are gone.
+    pub len: Option<usize>,
+}
+
+impl Resized<'_> {
+    #[inline]
+    pub fn lengths(self) -> impl Iterator<Item = usize> {
+        let axes = self.shape.iter().enumerate();
+        axes.filter_map(move |(axis, &len)| if self.axes >> axis & 1 == 0 { Some(len) } else { self.len })
+    }
+
+    pub fn to_shape(self) -> Result<PerAxis<usize>> {
+        let (mut shape, mut rank) = (per_axis(self.shape)?, 0);
+        for len in self.lengths() {
+            (shape[rank], rank) = (len, rank + 1);
+        }
+        shape.truncate(rank);
+        Ok(shape)
+    }
+}
