@@ -6,7 +6,7 @@ use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Elementwise, LINE, Traffic, Volume};
 use narrowcast_types::{Output, Run, Storage};
 
-use super::parallel::stretches;
+use super::parallel::{Workers, stretches};
 use super::scatter::Source;
 use super::strided::Strided;
 use super::{DIRECT_RUN, Engine, Stretch, TILE, Tile};
@@ -33,8 +33,12 @@ unsafe impl Job for Map<'_> {
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let ([out], Self { op, x }) = (outs, self) else { panic!("it has one output") };
         assert!(!(out.is_rust_bool && op.only_copies()));
-        let to = out.storage;
-        let results = x.contiguous_bytes().filter(|_| op.only_copies());
+        let (src, to) = (x.contiguous_bytes(), out.storage);
+        if let Some(src) = src.filter(|_| out.is_contiguous()) {
+            MapSlice::fill(engine, op, (src, x.storage, x.len()), out);
+            return Ok(());
+        }
+        let results = src.filter(|_| op.only_copies());
         fill_by_stretches(engine, (x, op.cost()), out, results, &|range, out, traffic| {
             map_range(engine.backend, op, x, range, (out, to), traffic);
         });
@@ -54,14 +58,18 @@ pub fn fill_by_stretches(
 ) {
     let (count, to) = (x.len(), out.storage);
     let volume = engine.volume_of(x, to.bytes(count));
+    let workers = engine.workers(volume.or_work(count, cost));
     if out.is_contiguous() {
         assert!(out.holds(to, count));
-        return share(engine, (volume, cost), count, (out.bytes.reborrow(), to), work);
+        return match workers {
+            Some(workers) => share(workers, volume, count, (out.bytes.reborrow(), to), work),
+            None => Traffic::scope(volume, |traffic| work(0..count, out.bytes.reborrow(), traffic)),
+        };
     }
     let places =
         out.places().filter(|places| places.count == count).expect("the output is as long as the input");
     let source = results.map_or(Source::Work(work), Source::Bytes);
-    places.fill(engine.backend, engine.workers(volume.or_work(count, cost)), volume, source);
+    places.fill(engine.backend, workers, volume, source);
 }
 
 /// Like [`Map`], on contiguous elements. It does not link the kernels that read strided ones.
@@ -81,9 +89,22 @@ impl MapSlice<'_> {
         let (dst, to) = output_of(op, count, out);
         op.apply(backend, Run { src, from, dst, to, count }, traffic);
     }
+
+    #[inline]
+    fn fill(engine: Engine<'_>, op: &Elementwise, (src, from, count): (&[u8], Storage, usize), out: &mut TensorViewMut<'_>) {
+        let (dst, to) = output_of(op, count, out);
+        let volume = engine.volume(src.len() + dst.len());
+        let Some(workers) = engine.workers(volume.or_work(count, op.cost())) else {
+            return Traffic::scope(volume, |traffic| apply(engine.backend, op, Run { src, from, dst, to, count }, traffic));
+        };
+        share(workers, volume, count, (dst, to), &|range, dst, traffic| {
+            let src = &src[from.bytes(range.start)..from.bytes(range.end)];
+            apply(engine.backend, op, Run { src, from, dst, to, count: range.len() }, traffic);
+        });
+    }
 }
 
-// SAFETY: `output_of` asserts the output's length, and that bools become 0 or 1. `share` cuts all of it into ranges.
+// SAFETY: `output_of` asserts the output's length, and that bools become 0 or 1. `fill` maps all of it.
 unsafe impl Job for MapSlice<'_> {
     fn call(&self) -> Call {
         Call { operator: self.op.name(), input: self.from.dtype() }
@@ -91,17 +112,7 @@ unsafe impl Job for MapSlice<'_> {
 
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let ([out], &Self { ref op, src, from, count }) = (outs, self) else { panic!("it has one output") };
-        let (out, to) = output_of(op, count, out);
-        share(
-            engine,
-            (engine.volume(src.len() + out.len()), op.cost()),
-            count,
-            (out, to),
-            &|range, dst, traffic| {
-                let src = &src[from.bytes(range.start)..from.bytes(range.end)];
-                apply(engine.backend, op, Run { src, from, dst, to, count: range.len() }, traffic);
-            },
-        );
+        Self::fill(engine, op, (src, from, count), out);
         Ok(())
     }
 }
@@ -123,19 +134,10 @@ fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>)
     (out.bytes.reborrow(), out.storage)
 }
 
-/// Calls `work` on stretches that together are all `count` elements, on several threads if that pays.
-fn share(
-    engine: Engine<'_>,
-    (volume, cost): (Volume, usize),
-    count: usize,
-    (out, to): (Output<'_>, Storage),
-    work: &Stretch<'_>,
-) {
+/// Calls `work` on stretches that together are all `count` elements.
+fn share(workers: Workers<'_>, volume: Volume, count: usize, (out, to): (Output<'_>, Storage), work: &Stretch<'_>) {
     let run = |(range, out)| Traffic::scope(volume, |traffic| work(range, out, traffic));
-    match engine.workers(volume.or_work(count, cost)) {
-        Some(workers) => workers.share(stretches(count, workers.stretch_len(count), out, to), run),
-        None => run((0..count, out)),
-    }
+    workers.share(stretches(count, workers.stretch_len(count), out, to), run);
 }
 
 /// [`Elementwise::apply`], compiled once for all the loops here.

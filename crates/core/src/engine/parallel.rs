@@ -35,6 +35,7 @@ pub struct Workers<'a> {
 impl<'a> Engine<'a> {
     /// The threads to move this volume with, unless one does better alone.
     #[cfg(feature = "std")]
+    #[inline]
     pub(super) fn workers(self, volume: Volume) -> Option<Workers<'a>> {
         let weight = volume.weight();
         let pool = self.executor.filter(|_| weight >= 2 * BYTES_PER_AWAKE_THREAD)?;

@@ -65,7 +65,8 @@ impl Route {
         // SAFETY: the assertions cover the lengths, and the borrows rule out overlap. `dst` stays borrowed until
         // `traffic` has fenced.
         unsafe {
-            if count < ALIGN_FROM && second.is_none() && !mode.stream {
+            let needs_no_head = count < ALIGN_FROM || (src.addr() | dst.addr()).is_multiple_of(LINE);
+            if needs_no_head && second.is_none() && !mode.stream {
                 first.call(src, dst, count, mode);
             } else {
                 Loops { first, second }.run_aligned((src, from), (dst, to), count, mode);
