@@ -51,7 +51,7 @@ pub use narrowcast_simd::isa::{LINE, float_env_is_default, with_default_float_en
 pub use self::backend::Backend;
 pub use self::elementwise::Elementwise;
 #[cfg(feature = "reduce")]
-pub use self::reduce::{Ranker, RunRanker, SELF_CONTAINED_ROW};
+pub use self::reduce::{Ranker, RowRanker, RunRanker, SELF_CONTAINED_ROW};
 #[cfg(feature = "select")]
 pub use self::select::{ArgSearch, TopKSearch};
 pub use self::self_test::self_test;

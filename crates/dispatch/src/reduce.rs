@@ -1,7 +1,7 @@
 //! The maximum of a run, of each row and of each column, in the order that a `Ranking` names.
 
 pub use narrowcast_kernels_reduce::SELF_CONTAINED_ROW;
-use narrowcast_kernels_reduce::{Reduction, RunReduction};
+use narrowcast_kernels_reduce::{Reduction, RowReduction, RunReduction};
 use narrowcast_scalar as scalar;
 use narrowcast_types::{Error, Extremum, Matrices, PerType, Ranking, Rows, Sink, per_type};
 
@@ -38,6 +38,54 @@ impl Ranker {
         RANKERS[extremum as usize].get(dtype).as_ref()
     }
 
+    /// The part of it that reduces runs and rows.
+    #[inline]
+    pub const fn for_rows(&self) -> RowRanker {
+        RowRanker { ranking: self.ranking, kernels: self.kernels.of_rows }
+    }
+
+    /// The part of it that reduces one run.
+    #[inline]
+    pub const fn for_runs(&self) -> RunRanker {
+        self.for_rows().for_runs()
+    }
+
+    /// What ranks highest in each column of each matrix.
+    pub fn columns(
+        &self,
+        backend: Backend,
+        matrices: Matrices<'_>,
+        mut sink: Sink<'_>,
+        traffic: &Traffic<'_>,
+    ) {
+        match backend.tier {
+            Some(tier) => self.kernels.columns(tier, &matrices, &mut sink, traffic),
+            None => scalar::max_columns(self.ranking, matrices, sink),
+        }
+    }
+}
+
+/// A ranking together with its kernels for runs and rows. It links none for columns.
+#[derive(Clone, Copy, Debug)]
+pub struct RowRanker {
+    /// The operator and the type.
+    pub ranking: Ranking,
+    kernels: RowReduction,
+}
+
+impl RowRanker {
+    /// For the maximum or the minimum of a numeric type. Called in a `const`, it links no other's kernels.
+    pub const fn of(Ranking { extremum, dtype }: Ranking) -> Self {
+        const fn all(extremum: Extremum) -> PerType<Option<RowRanker>> {
+            per_type!(|dtype| match Ranker::of(extremum.of(dtype)) {
+                Some(ranker) => Some(ranker.for_rows()),
+                None => None,
+            })
+        }
+        static RANKERS: [PerType<Option<RowRanker>>; 2] = [all(Extremum::Max), all(Extremum::Min)];
+        RANKERS[extremum as usize].get(dtype).expect("every numeric type has both")
+    }
+
     /// The part of it that reduces one run.
     #[inline]
     pub const fn for_runs(&self) -> RunRanker {
@@ -53,20 +101,6 @@ impl Ranker {
         match backend.tier {
             Some(tier) => self.kernels.rows(tier, &rows, &mut sink, traffic),
             None => scalar::max_rows(self.ranking, rows, sink),
-        }
-    }
-
-    /// What ranks highest in each column of each matrix.
-    pub fn columns(
-        &self,
-        backend: Backend,
-        matrices: Matrices<'_>,
-        mut sink: Sink<'_>,
-        traffic: &Traffic<'_>,
-    ) {
-        match backend.tier {
-            Some(tier) => self.kernels.columns(tier, &matrices, &mut sink, traffic),
-            None => scalar::max_columns(self.ranking, matrices, sink),
         }
     }
 }
@@ -108,7 +142,7 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
                 dst.write(0, &ranker.for_runs().all(backend, rows.row(0), traffic).to_le_bytes()[..size]);
             })?;
             trial.compare(operator, (to, rows.count), &|backend, dst| {
-                ranker.rows(backend, rows, Sink::Write(dst), traffic);
+                ranker.for_rows().rows(backend, rows, Sink::Write(dst), traffic);
             })?;
             trial.compare(operator, (to, columns), &|backend, dst| {
                 ranker.columns(backend, rows.into(), Sink::Write(dst), traffic);

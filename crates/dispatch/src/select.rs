@@ -6,7 +6,7 @@ use narrowcast_simd::isa::Tier;
 use narrowcast_types::{DType, Error, Extremum, Output, Ranking, Rows, Sink, Storage};
 
 use crate::self_test::{COUNT, Trial, WIDTHS};
-use crate::{Backend, LINE, Ranker, Traffic};
+use crate::{Backend, LINE, RowRanker, Traffic};
 
 /// Bytes of rows that are reduced and then searched, while they are in the first-level cache.
 const BATCH: usize = 8192;
@@ -19,7 +19,7 @@ const CHUNK_COST: usize = 4096;
 /// ArgMax or ArgMin on one type, with its kernels. Made in a `const`, it links no others.
 #[derive(Clone, Copy, Debug)]
 pub struct ArgSearch {
-    ranker: Ranker,
+    ranker: RowRanker,
     select_last: bool,
     equal: EqualSearch,
     rows: Option<RowSearch>,
@@ -33,7 +33,7 @@ impl ArgSearch {
     /// For the maximum or the minimum of a numeric type.
     pub const fn new(ranking: Ranking, select_last: bool) -> Self {
         Self {
-            ranker: Ranker::of(ranking).expect("every numeric type has both"),
+            ranker: RowRanker::of(ranking),
             select_last,
             equal: EqualSearch::new(ranking.dtype, select_last),
             rows: if select_last { None } else { RowSearch::new(ranking) },

@@ -22,6 +22,7 @@
 #![expect(missing_docs, reason = "internal, and public only so that the kernel crates can use it")]
 
 /// A constant byte array whose entries come from an expression of their index.
+#[macro_export]
 macro_rules! byte_table {
     ($len:expr, |$index:ident| $entry:expr) => {{
         let mut table = [0u8; $len];

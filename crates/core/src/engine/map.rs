@@ -91,11 +91,18 @@ impl MapSlice<'_> {
     }
 
     #[inline]
-    fn fill(engine: Engine<'_>, op: &Elementwise, (src, from, count): (&[u8], Storage, usize), out: &mut TensorViewMut<'_>) {
+    fn fill(
+        engine: Engine<'_>,
+        op: &Elementwise,
+        (src, from, count): (&[u8], Storage, usize),
+        out: &mut TensorViewMut<'_>,
+    ) {
         let (dst, to) = output_of(op, count, out);
         let volume = engine.volume(src.len() + dst.len());
         let Some(workers) = engine.workers(volume.or_work(count, op.cost())) else {
-            return Traffic::scope(volume, |traffic| apply(engine.backend, op, Run { src, from, dst, to, count }, traffic));
+            return Traffic::scope(volume, |traffic| {
+                apply(engine.backend, op, Run { src, from, dst, to, count }, traffic)
+            });
         };
         share(workers, volume, count, (dst, to), &|range, dst, traffic| {
             let src = &src[from.bytes(range.start)..from.bytes(range.end)];
@@ -135,7 +142,13 @@ fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>)
 }
 
 /// Calls `work` on stretches that together are all `count` elements.
-fn share(workers: Workers<'_>, volume: Volume, count: usize, (out, to): (Output<'_>, Storage), work: &Stretch<'_>) {
+fn share(
+    workers: Workers<'_>,
+    volume: Volume,
+    count: usize,
+    (out, to): (Output<'_>, Storage),
+    work: &Stretch<'_>,
+) {
     let run = |(range, out)| Traffic::scope(volume, |traffic| work(range, out, traffic));
     workers.share(stretches(count, workers.stretch_len(count), out, to), run);
 }
@@ -194,8 +207,10 @@ pub fn map_strided<'o>(
     let per_tile = tile.len() / from.size().max(1);
     let per_call = if runs_are_long { x.run_len() } else { per_tile };
     let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
+    // Elements that lie evenly apart are found without the divisions that a place in the grid takes.
+    let singles = x.as_rows().filter(|_| x.run_len() == 1);
     while !range.is_empty() {
-        let (in_place, available) = x.rest_of_run(range.start);
+        let (in_place, available) = if runs_are_long { x.rest_of_run(range.start) } else { (&[][..], 0) };
         let available = available.min(range.len());
         let (src, count) = if available >= DIRECT_RUN {
             // A packed side must be left on a byte boundary.
@@ -204,7 +219,16 @@ pub fn map_strided<'o>(
             // Where runs are long, gather only as far as needed to get into the next one.
             let count = range.len().min(if runs_are_long { available.next_multiple_of(8) } else { per_tile });
             let gathered = Output::new(&mut tile[..from.bytes(count)]);
-            x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output());
+            match singles {
+                Some(rows) => backend.copy_rows(
+                    &rows.window(range.start, count).into(),
+                    gathered,
+                    &traffic.with_cached_output(),
+                ),
+                None => {
+                    x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output())
+                }
+            }
             (&tile[..], count)
         };
         let (src, dst) = (&src[..from.bytes(count)], out.take_front(to.bytes(count)));

@@ -3,6 +3,7 @@
 //! So few bytes are written for each code that memory would lie idle while a batch was unpacked. Here each 16 bytes of
 //! a register work on a block of their own, from its bytes to its values. Every product is exact in f32.
 
+use narrowcast_simd::codecs::wide_float::{RAISED, lower_to_bf16, zip_as_bf16};
 use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::{Appender, Traffic, enter};
 use narrowcast_simd::isa::Isa;
@@ -26,7 +27,7 @@ const REGISTERS: usize = 8;
 /// Eight values of each block, and the next eight.
 type Sixteen<S> = [Vector<S, u16>; 2];
 
-/// Moves `src` and `dst` on, until too few blocks are left to fill a register, or a scale or a minimum is not finite.
+/// Moves `src` and `dst` on, until too few blocks are left to fill a register, or a scale or a minimum does not suit.
 pub fn dequantize<'o, S: Isa, F: Format>(src: &mut &[u8], dst: &mut Output<'o>, traffic: &Traffic<'o>) {
     enter(
         #[inline(always)]
@@ -62,8 +63,8 @@ pub fn dequantize<'o, S: Isa, F: Format>(src: &mut &[u8], dst: &mut Output<'o>, 
     );
 }
 
-/// As many blocks as fill a register, if there are so many and their factors are finite. Those are each block's scale
-/// four times over, or its four scales, and likewise its minimum.
+/// As many blocks as fill a register, if there are so many and their factors suit. Those are each block's scale
+/// four times over, or its four scales, and likewise its minimum. Those of f16 come [`RAISED`].
 #[inline(always)]
 fn first_blocks<'a, S: Isa>(isa: S, layout: &Layout, src: &'a [u8]) -> Option<(&'a [u8], [Floats<S>; 2])> {
     let blocks = src.get(..S::BYTES / 16 * layout.bytes)?;
@@ -74,13 +75,19 @@ fn first_blocks<'a, S: Isa>(isa: S, layout: &Layout, src: &'a [u8]) -> Option<(&
         Scale::Half(at) => {
             let twice = |at: usize| [at as u8, at as u8 + 1, at as u8, at as u8 + 1];
             let (scale, minimum) = (twice(at), twice(layout.minimum.unwrap_or(at)));
-            let halves = pick(heads, [scale, scale, minimum, minimum]).cast::<i16>();
-            if !halves.without_sign().lt(0x7C00).all() {
+            let halves = pick(heads, [scale, scale, minimum, minimum]).cast::<u16>();
+            // Beside a minimum the scale's sign counts too. Only a negative one can give -0, and no quantizer makes those.
+            let counted = if layout.minimum.is_some() {
+                [u64::MAX, 0x7FFF_7FFF_7FFF_7FFF]
+            } else {
+                [0x7FFF_7FFF_7FFF_7FFF; 2]
+            };
+            if !(halves & Vector::new(isa, isa.splat_16(&bytemuck::cast(counted)))).lt(0x7C00).all() {
                 return None;
             }
             // Unmixing brings all the scales to the register's first half, and the minima to its second.
             let [scales, minima] = isa.f16_to_f32(halves.unmix(2).reg);
-            [Vector::new(isa, scales), Vector::new(isa, minima)]
+            [Floats::new(isa, scales) * RAISED, Floats::new(isa, minima) * RAISED]
         }
         _ => panic!("no such format has this kernel"),
     };
@@ -149,21 +156,18 @@ fn place(quarter: usize, lane: usize) -> usize {
 fn values<S: Isa>(layout: &Layout, numbers: [Floats<S>; 4], [scale, minimum]: [Floats<S>; 2]) -> Sixteen<S> {
     let values = u32::array(
         #[inline(always)]
-        |quarter| match layout.minimum {
-            Some(_) => numbers[quarter].mul_add(scale, minimum).unsigned(),
-            None => (numbers[quarter] * scale).unsigned(),
+        |quarter| match (layout.scale, layout.minimum, numbers[quarter]) {
+            (Scale::Half(_), Some(_), numbers) => lower_to_bf16(numbers.mul_add(scale, minimum)),
+            // The same way of rounding, in a form for exact products that keeps the sign of a zero.
+            (Scale::Half(_), None, numbers) => {
+                let raised = numbers * scale;
+                raised - numbers.mul_add(scale * (-1.0 / RAISED), raised)
+            }
+            // A scale of one byte times an E2M1 has at most six significant bits, and bf16 has eight.
+            (_, _, numbers) => numbers * scale,
         },
     );
-    u16::array(
-        #[inline(always)]
-        |half| {
-            let (even, odd) = (values[2 * half], values[2 * half + 1]);
-            let kept = ((even >> 16) | (odd & 0xFFFF_0000)).cast::<u16>();
-            let dropped = ((even & 0xFFFF) | (odd << 16)).cast();
-            // A scale of one byte times an E2M1 has at most six significant bits, and bf16 has eight.
-            if let Scale::Half(_) = layout.scale { kept.rounded(dropped) } else { kept }
-        },
-    )
+    [zip_as_bf16(values[0], values[1]), zip_as_bf16(values[2], values[3])]
 }
 
 /// The same bytes of each block, for four lanes of 32 bits.

@@ -24,7 +24,7 @@ pub fn values<'o, S: Isa, N: Step>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            IndexedRun::<S, Bits<i8, 8>, OutputOf<N>>::new(isa, run, traffic).map_groups::<false, _, _>(
+            IndexedRun::<S, Bits<i8, 8>, OutputOf<N>>::new(isa, run, traffic).map_groups(
                 Groups::new([scales, subtracted], sub_len),
                 #[inline(always)]
                 |codes, shared| {

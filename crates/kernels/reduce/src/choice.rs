@@ -9,7 +9,7 @@ use crate::order::{
     Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces, Unmasked,
 };
 use crate::run::max_all;
-use crate::{MatrixLoops, Reduction, RunLoop, RunReduction, loops};
+use crate::{ColumnLoop, Reduction, RowLoop, RowReduction, RunLoop, RunReduction, loops};
 
 /// The tables of loops for one order, or for the three among which instruction sets choose for f32 and f64.
 macro_rules! compiled {
@@ -18,11 +18,13 @@ macro_rules! compiled {
     };
     ($($order:ty),*) => {(
         static_by_tier!(RunLoop, run_loop::<_ $(, $order)*>()),
-        static_by_tier!(MatrixLoops, matrix_loops::<_ $(, $order)*>()),
+        static_by_tier!(RowLoop, row_loop::<_ $(, $order)*>()),
+        static_by_tier!(ColumnLoop, column_loop::<_ $(, $order)*>()),
     )};
 }
 
-const fn chosen<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> (RunLoop, MatrixLoops) {
+const fn chosen<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> (RunLoop, RowLoop, ColumnLoop)
+{
     match S::FLOAT_MAXIMUM {
         FloatMaximum::Native => loops::<S, Native>(),
         FloatMaximum::Emulated => loops::<S, Emulated>(),
@@ -34,16 +36,27 @@ const fn run_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -
     chosen::<S, Native, Emulated, AsIntegers>().0
 }
 
-const fn matrix_loops<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> MatrixLoops {
+const fn row_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> RowLoop {
     chosen::<S, Native, Emulated, AsIntegers>().1
+}
+
+const fn column_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> ColumnLoop {
+    chosen::<S, Native, Emulated, AsIntegers>().2
 }
 
 impl Reduction {
     const fn new(
-        tables: (&'static ByTier<RunLoop>, &'static ByTier<MatrixLoops>),
+        (run, rows, columns): (
+            &'static ByTier<RunLoop>,
+            &'static ByTier<RowLoop>,
+            &'static ByTier<ColumnLoop>,
+        ),
         constants: Constants,
     ) -> Self {
-        Self { of_run: RunReduction { loops: tables.0, constants }, loops: tables.1 }
+        Self {
+            of_rows: RowReduction { of_run: RunReduction { loops: run, constants }, loops: rows },
+            loops: columns,
+        }
     }
 
     /// The kernels for `ranking`, unless its operator does not take its type.
@@ -78,7 +91,7 @@ impl Reduction {
             _ => masked(bits, unsigned),
         };
         if let (Extremum::Max, Some(loops)) = (extremum, unflipped_run(dtype)) {
-            reduction.of_run.loops = loops;
+            reduction.of_rows.of_run.loops = loops;
         }
         Some(reduction)
     }

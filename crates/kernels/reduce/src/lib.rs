@@ -45,38 +45,46 @@ impl RunReduction {
     }
 }
 
-/// All the kernels for one operator on one type. No input may be empty, and no stride negative.
+/// The kernels for one operator on one type, over runs and rows. No input may be empty, and no stride negative.
+///
+/// Each loop has a table of its own, so that a program links only those that it can reach.
 #[derive(Clone, Copy, Debug)]
-pub struct Reduction {
-    /// It has a table of its own, so that a program that reduces only slices links nothing else.
+pub struct RowReduction {
+    /// The kernel over one run.
     pub of_run: RunReduction,
-    loops: &'static ByTier<MatrixLoops>,
+    loops: &'static ByTier<RowLoop>,
 }
 
-impl Reduction {
+impl RowReduction {
     /// What ranks highest in each row.
     #[inline]
     pub fn rows(&self, tier: Tier, rows: &Rows<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
-        (self.loops.get(tier).rows)(&self.of_run.constants, rows, sink, traffic);
+        self.loops.get(tier)(&self.of_run.constants, rows, sink, traffic);
     }
+}
 
+/// All the kernels for one operator on one type.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduction {
+    /// The kernels over runs and rows.
+    pub of_rows: RowReduction,
+    loops: &'static ByTier<ColumnLoop>,
+}
+
+impl Reduction {
     /// What ranks highest in each column of each matrix.
     #[inline]
     pub fn columns(&self, tier: Tier, matrices: &Matrices<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
-        (self.loops.get(tier).columns)(&self.of_run.constants, matrices, sink, traffic);
+        self.loops.get(tier)(&self.of_rows.of_run.constants, matrices, sink, traffic);
     }
 }
 
 type RunLoop = fn(&Constants, &[u8], &Traffic<'_>) -> u64;
-
-#[derive(Debug)]
-struct MatrixLoops {
-    rows: fn(&Constants, &Rows<'_>, &mut Sink<'_>, &Traffic<'_>),
-    columns: fn(&Constants, &Matrices<'_>, &mut Sink<'_>, &Traffic<'_>),
-}
+type RowLoop = fn(&Constants, &Rows<'_>, &mut Sink<'_>, &Traffic<'_>);
+type ColumnLoop = fn(&Constants, &Matrices<'_>, &mut Sink<'_>, &Traffic<'_>);
 
 /// Only short rows of bytes gain from byte permutes.
-const fn loops<S: Isa, O: Order>() -> (RunLoop, MatrixLoops) {
+const fn loops<S: Isa, O: Order>() -> (RunLoop, RowLoop, ColumnLoop) {
     let rows = if O::Key::BYTES == 1 { rows::max_rows::<S, O> } else { rows::max_rows::<S::Parent, O> };
-    (run::max_all::<S::Parent, O>, MatrixLoops { rows, columns: columns::max_columns::<S::Parent, O> })
+    (run::max_all::<S::Parent, O>, rows, columns::max_columns::<S::Parent, O>)
 }

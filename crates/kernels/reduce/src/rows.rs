@@ -13,7 +13,7 @@ use narrowcast_types::{Rows, Sink};
 use crate::order::{Constants, Order};
 use crate::run::{first_keys, fold_fours, fold_run, merge_four};
 use crate::short_rows;
-use crate::sink::deliver;
+use crate::sink::deliver_all;
 
 /// Registers of keys in a batch: enough to fill a register of results, even with one-byte lanes.
 const BATCH: usize = MAX_BYTES;
@@ -60,9 +60,7 @@ pub fn max_rows<S: Isa, O: Order>(
                     },
                 );
                 let (start, len) = (first * O::Key::BYTES, batch.count * O::Key::BYTES);
-                for (&keys, done) in keys.iter().zip((0..len).step_by(S::BYTES)) {
-                    deliver(order, keys, sink, start + done, start + len);
-                }
+                deliver_all(order, &keys, sink, start..start + len);
             }
         },
     );
@@ -79,12 +77,13 @@ fn pitch<S: Isa, T: Lane>(rows: &Rows<'_>) -> usize {
     if reach < S::BYTES && (can_spread || is_spread(rows)) { reach.next_power_of_two() } else { S::BYTES }
 }
 
-/// Whether each row is loaded as its first and its last 16 bytes. Two rows that would each take a register of 32
-/// bytes then share one, and need no mask. Wider registers can spread such rows with a single permute.
+/// Whether each row is loaded 16 bytes at a time. Two rows that would each take a register of 32 bytes then share one,
+/// and need no mask and one fold less. Wider registers can spread such rows with a single permute.
 #[inline(always)]
 fn takes_halves<S: Isa>(rows: &Rows<'_>) -> bool {
     S::BYTES == 32
-        && (17..32).contains(&rows.width)
+        && (17..=48).contains(&rows.width)
+        && rows.width != S::BYTES
         && (rows.width..=MAX_BYTES).contains(&(rows.stride as usize))
 }
 
@@ -123,9 +122,11 @@ fn load_keys<S: Isa, O: Order>(
             Some(follower),
             #[inline(always)]
             |window| {
-                let [front, back] =
-                    [isa.load_16s(window, stride), isa.load_16s(&window[width - 16..], stride)];
-                O::max(order.key(Vector::new(isa, front)), order.key(Vector::new(isa, back)))
+                let ends = O::max(
+                    halves(isa, order, window, stride),
+                    halves(isa, order, &window[width - 16..], stride),
+                );
+                if width > 32 { O::max(ends, halves(isa, order, &window[16..], stride)) } else { ends }
             },
         );
     } else if width > TURN {
@@ -203,6 +204,12 @@ fn load_keys<S: Isa, O: Order>(
             },
         );
     }
+}
+
+/// The keys of the first 16 bytes of two rows.
+#[inline(always)]
+fn halves<S: Isa, O: Order>(isa: S, order: O, rows: &[u8], stride: usize) -> Vector<S, O::Key> {
+    order.key(Vector::new(isa, isa.load_16s(rows, stride)))
 }
 
 /// There is no `follower` if `load` fetches for itself.

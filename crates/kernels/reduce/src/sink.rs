@@ -1,4 +1,6 @@
-//! Hands a register of results over.
+//! Hands registers of results over.
+
+use core::ops::Range;
 
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::vector::Vector;
@@ -23,4 +25,26 @@ pub fn deliver<S: Isa, O: Order>(
         }
     };
     order.result(keys).store_partial(out);
+}
+
+/// Hands over as many of `keys` as the bytes `range` of the results take.
+#[inline(always)]
+pub fn deliver_all<S: Isa, O: Order>(
+    order: O,
+    mut keys: &[Vector<S, O::Key>],
+    sink: &mut Sink<'_>,
+    mut range: Range<usize>,
+) {
+    // Whole registers into fresh bytes need none of the checks, which would be half of the work.
+    if let Sink::Write(out) = sink {
+        let whole = keys.split_off(..range.len() / S::BYTES).expect("there are keys for all results");
+        let mut out = out.slice(range.start..range.start + whole.len() * S::BYTES);
+        range.start += out.len();
+        for &keys in whole {
+            out.take_front(S::BYTES).write(0, order.result(keys).bytes());
+        }
+    }
+    for (&keys, offset) in keys.iter().zip(range.clone().step_by(S::BYTES)) {
+        deliver(order, keys, sink, offset, range.end);
+    }
 }

@@ -4,14 +4,18 @@
 //! Doubling a product doubles its rounded value, so the rest of its exponent is added to the table's.
 
 use narrowcast_simd::block::Block;
+use narrowcast_simd::byte_table;
+use narrowcast_simd::codecs::Step;
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::formats::{BF16, Format};
 use narrowcast_simd::codecs::width::{Bits, InputOf};
 use narrowcast_simd::driver::{Groups, IndexedRun, Traffic, enter};
-use narrowcast_simd::isa::Isa;
+use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
-use narrowcast_types::{DType, Run, Specials};
+use narrowcast_types::{DType, Encoding, Factors, Run, Specials};
+
+use crate::steps::{Dequantize, Operands, ScaledStep, Unchanged};
 
 /// The low bytes of 256 tables, and their high bytes.
 pub type Planes = [[[u8; 16]; 256]; 2];
@@ -38,6 +42,52 @@ pub const fn shortest_group(codes: DType) -> usize {
     if codes.bits() == 4 { 16 } else { 32 }
 }
 
+/// Makes the tables of the keys from 0 on, one for each of the factors. It takes the values of the codes 0 to 15.
+pub type TablesKernel = fn(&[f32; 16], &Factors<'_>, &mut Planes);
+
+/// `N` rounds f32 to 16 bits. The steps are the general kernel's, so the bits are too.
+pub fn tables<S: Isa, N: Step<Out = u16>>(
+    values: &[f32; 16],
+    &Factors { scales, zeros, .. }: &Factors<'_>,
+    planes: &mut Planes,
+) {
+    enter(
+        #[inline(always)]
+        move |isa: S| {
+            // Each 16 bytes make a table of their own, so nothing has to cross between them.
+            let quarters: &[[u8; 16]; 4] = bytemuck::cast_ref(values);
+            let values = Block::from_fn(
+                #[inline(always)]
+                |quarter| Vector::new(isa, isa.splat_16(&quarters[quarter])),
+            );
+            let [low, high] =
+                planes.each_mut().map(|plane| plane.as_flattened_mut().chunks_exact_mut(S::BYTES));
+            for (first, (low, high)) in (0..scales.len()).step_by(S::BYTES / 16).zip(low.zip(high)) {
+                let zeros = zeros.map(
+                    #[inline(always)]
+                    |zeros| spread(isa, &zeros[first..]),
+                );
+                let operands = Operands { scales: spread(isa, &scales[first..]), zeros };
+                let products = Dequantize::<Unchanged, N>::scale(values, operands, DType::F32);
+                let rounded = Dequantize::<Unchanged, N>::finish(products, Encoding::BLOCKS, DType::F32);
+                // Shuffles look up bytes, so the low bytes of the values go to one plane and the high bytes to another.
+                let [front, back] = [isa.mix(rounded.get(0).reg, 2), isa.mix(rounded.get(1).reg, 2)];
+                let bytes = isa.unzip_mixed(front, back, 1);
+                low.copy_from_slice(bytemuck::bytes_of(&bytes[0]));
+                high.copy_from_slice(bytemuck::bytes_of(&bytes[1]));
+            }
+        },
+    );
+}
+
+/// One of the `factors` for each 16 bytes of every register.
+#[inline(always)]
+fn spread<S: Isa>(isa: S, factors: &[f32]) -> Block<S, f32> {
+    const PLACES: [u8; MAX_BYTES] = byte_table!(MAX_BYTES, |byte| (byte / 16 * 4 + byte % 4) as u8);
+    let factors = Vector::load_partial(isa, bytemuck::cast_slice(factors)).shuffle::<u32>(&PLACES).cast();
+    Block::from_fn(|_| factors)
+}
+
 pub fn dequantize<'o, S: Isa, F: Format>(
     run: Run<'_, 'o>,
     &Keys { planes, keys, group }: &Keys<'_>,
@@ -47,7 +97,7 @@ pub fn dequantize<'o, S: Isa, F: Format>(
         #[inline(always)]
         move |isa: S| {
             IndexedRun::<S, InputOf<Decode<F, BF16, u16>>, Bits<u16, 16>>::new(isa, run, traffic)
-                .map_groups::<true, _, _>(
+                .map_groups_in_pairs(
                     Groups::new([keys], group),
                     #[inline(always)]
                     |codes: Block<S, u8>, keys| {

@@ -1,6 +1,7 @@
 //! The list of the general kernels. A pair of types is here if the others need it as a stage, or if common ONNX
 //! models use it. The baseline has only the stages.
 
+use narrowcast_simd::codecs::Step;
 use narrowcast_simd::codecs::decode::Decode;
 use narrowcast_simd::codecs::formats::{BF16, Format};
 use narrowcast_simd::codecs::integer::{Codes, Resize};
@@ -13,7 +14,7 @@ use narrowcast_types::DType::{I2, I4, I8, I16, U2, U4, U8, U16};
 
 use crate::general::run_scaled;
 use crate::steps::{Dequantize, Divide, QuantizeToFloat, QuantizeToInt, ScaledStep, Unchanged};
-use crate::{LookupKernel, ScaledKernel, by_lookup};
+use crate::{LookupKernel, ScaledKernel, TablesKernel, by_lookup};
 
 /// The kernels that `$entry` gives on each tier.
 macro_rules! compiled {
@@ -80,8 +81,11 @@ pub fn dequantize(tier: Tier, from: DType, to: DType) -> Option<ScaledKernel> {
     *kernels.get(tier)
 }
 
-/// The kernel that dequantizes by lookup tables, if there is one for these types.
-pub fn dequantize_by_lookup(tier: Tier, from: DType, to: DType) -> Option<LookupKernel> {
+/// The kernels that make lookup tables and dequantize by them, if there are any for these types.
+pub fn dequantize_by_lookup(tier: Tier, from: DType, to: DType) -> Option<(TablesKernel, LookupKernel)> {
+    const fn tables<S: Isa, N: Step<Out = u16>>() -> Option<TablesKernel> {
+        if S::FAST_SHUFFLES { Some(by_lookup::tables::<S::Parent, N>) } else { None }
+    }
     const fn entry<S: Isa, F: Format>() -> Option<LookupKernel> {
         if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F>) } else { None }
     }
@@ -96,5 +100,9 @@ pub fn dequantize_by_lookup(tier: Tier, from: DType, to: DType) -> Option<Lookup
         (F6E3M2, DType::BF16) => static_by_tier!(Option<LookupKernel>, entry::<_, format_of!(F6E3M2)>()),
         _ => return None,
     };
-    *kernels.get(tier)
+    let tables = match to {
+        F16 => static_by_tier!(Option<TablesKernel>, tables::<_, F32ToF16>()),
+        _ => static_by_tier!(Option<TablesKernel>, tables::<_, F32ToBf16<false>>()),
+    };
+    tables.get(tier).zip(*kernels.get(tier))
 }

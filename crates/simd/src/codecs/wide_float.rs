@@ -83,6 +83,24 @@ impl<const PAYLOADS: bool> Step for F32ToBf16<PAYLOADS> {
     }
 }
 
+/// A value is *raised* if it is multiplied by this. Its last place is then that of its own bf16.
+pub const RAISED: f32 = 65536.0;
+
+/// Rounds a value to bf16, given it raised. It is normal or zero, and a zero comes out positive.
+///
+/// The product is the raised value less the value, which is so rounded, and the difference recovers it. In a tie the
+/// raised value is even, and so the result is.
+#[inline(always)]
+pub fn lower_to_bf16<S: Isa>(raised: Vector<S, f32>) -> Vector<S, f32> {
+    raised - raised * (1.0 - 1.0 / RAISED)
+}
+
+/// One lane of each in turn, as bf16. That holds them exactly.
+#[inline(always)]
+pub fn zip_as_bf16<S: Isa>(even: Vector<S, f32>, odd: Vector<S, f32>) -> Vector<S, u16> {
+    ((even.unsigned() >> 16) | odd.unsigned()).cast()
+}
+
 /// For targets of at most five mantissa bits.
 pub struct F32ToOddBf16;
 

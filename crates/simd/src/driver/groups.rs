@@ -37,6 +37,12 @@ impl<'a, V: Copy, const N: usize> Groups<'a, V, N> {
         [0, step(16), step(32), step(48)]
     }
 
+    /// How many groups make up `len` elements, which is a power of two. It is 0 if one group has more.
+    #[inline(always)]
+    pub(super) fn within(&self, len: usize) -> usize {
+        len >> self.shift
+    }
+
     /// Whether there is a group for each of `count` elements.
     #[inline(always)]
     pub(super) fn cover(&self, count: usize) -> bool {
@@ -60,6 +66,15 @@ pub struct Shared<'a, V, const N: usize> {
 }
 
 impl<V: Copy, const N: usize> Shared<'_, V, N> {
+    /// For a block that starts so many `groups` further on.
+    ///
+    /// # Safety
+    /// If the result is used, [`Groups::of_block`] could have given it.
+    #[inline(always)]
+    pub(super) unsafe fn skip(self, groups: usize) -> Self {
+        Self { first: self.first + groups, ..self }
+    }
+
     /// For the 16 elements of the block that hold the one at `offset`.
     #[inline(always)]
     pub fn of(&self, plane: usize, offset: usize) -> V {

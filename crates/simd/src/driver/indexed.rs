@@ -58,11 +58,24 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
     }
 
     /// Gives `kernel` each block, and what its groups share. Those have 16 elements or more.
-    ///
-    /// With `PAIRS` there is a second loop, for packed codes, which takes two blocks in a turn. That triples the size of
-    /// a kernel, and is for those so short that the loop's branches would take a fifth of their time.
     #[inline(always)]
-    pub fn map_groups<const PAIRS: bool, V: Copy, const N: usize>(
+    pub fn map_groups<V: Copy, const N: usize>(
+        self,
+        groups: Groups<'_, V, N>,
+        kernel: impl Fn(Block<S, In>, Shared<'_, V, N>) -> Block<S, Out>,
+    ) {
+        assert!(groups.cover(self.count));
+        self.in_stretches(
+            // SAFETY: the cursor has a block for the elements, and the groups cover them.
+            #[inline(always)]
+            |cursor, elements| unsafe { cursor.map_groups(elements, groups, &kernel) },
+        );
+    }
+
+    /// Like `map_groups`, but it takes two blocks in a turn unless bits lie idle between the elements. That makes a kernel
+    /// five times as large, and is for those so short that branches and finding groups would take a third of their time.
+    #[inline(always)]
+    pub fn map_groups_in_pairs<V: Copy, const N: usize>(
         self,
         groups: Groups<'_, V, N>,
         kernel: impl Fn(Block<S, In>, Shared<'_, V, N>) -> Block<S, Out>,
@@ -71,27 +84,36 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
         self.in_stretches(
             #[inline(always)]
             |mut cursor, Range { mut start, end }| {
-                let steps = groups.steps((end - start).min(S::BYTES));
-                if const { PAIRS } && cursor.input.0.is_dense() && cursor.output.0.is_dense() {
-                    while end - start >= 2 * S::BYTES {
-                        // SAFETY: the cursor has two blocks for each turn, and the groups cover their elements.
-                        unsafe {
-                            let [first, second] = cursor.read_two();
-                            cursor.write([
-                                kernel(first, groups.of_block(start, steps)),
-                                kernel(second, groups.of_block(start + S::BYTES, steps)),
-                            ]);
+                let is_dense = cursor.input.0.is_dense() && cursor.output.0.is_dense();
+                let (pair, steps) = (2 * S::BYTES, groups.steps(S::BYTES));
+                let pairs = (end - start) / pair;
+                // SAFETY: the cursor has blocks for the elements, and the groups cover them. Pairs start at 0, and so at
+                // multiples of their length. Each lies within one group, or else is so many whole groups.
+                unsafe {
+                    match groups.within(pair) {
+                        _ if !is_dense => {}
+                        // The two blocks then share their loads.
+                        0 | 1 => {
+                            for _ in 0..pairs {
+                                let ([first, second], shared) =
+                                    (cursor.read(), groups.of_block(start, [0; _]));
+                                cursor.write([kernel(first, shared), kernel(second, shared)]);
+                                start += pair;
+                            }
                         }
-                        start += 2 * S::BYTES;
+                        count => {
+                            let (mut shared, half) = (groups.of_block(start, steps), count / 2);
+                            for _ in 0..pairs {
+                                let [first, second] = cursor.read();
+                                cursor.write([kernel(first, shared), kernel(second, shared.skip(half))]);
+                                shared = shared.skip(count);
+                            }
+                            start += pairs * pair;
+                        }
                     }
-                }
-                while start < end {
-                    // SAFETY: the cursor has a block for each turn, and the groups cover its elements.
-                    unsafe {
-                        let block = kernel(cursor.read(), groups.of_block(start, steps));
-                        cursor.write([block]);
+                    if start < end {
+                        cursor.map_groups(start..end, groups, &kernel);
                     }
-                    start += S::BYTES;
                 }
             },
         );
@@ -106,8 +128,8 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
                 while start < end {
                     // SAFETY: the cursor has a block for each turn.
                     unsafe {
-                        let block = kernel(cursor.read(), start);
-                        cursor.write([block]);
+                        let [block] = cursor.read();
+                        cursor.write([kernel(block, start)]);
                     }
                     start += S::BYTES;
                 }
@@ -134,8 +156,8 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
                     let last = between;
                     if index < blocks {
                         // SAFETY: the cursor has so many blocks.
-                        between =
-                            first(unsafe { cursor.read() }, elements.start + index * S::BYTES).in_order();
+                        let [block] = unsafe { cursor.read() };
+                        between = first(block, elements.start + index * S::BYTES).in_order();
                     }
                     if index > 0 {
                         // SAFETY: as for reading.
@@ -175,27 +197,42 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
 
 impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>> Cursor<S, From, To> {
     /// # Safety
-    /// There is a block left to read.
+    /// There are blocks left for the `elements`, which are whole blocks or part of one. The groups cover them.
     #[inline(always)]
-    unsafe fn read(&mut self) -> Block<S, In> {
-        let (side, src) = self.input;
-        // Packed or not, bytes take one line, which keeps the number of prefetches a constant.
-        self.lookahead.fetch_regardless(src, In::BYTES * S::BYTES);
-        self.input.1 = src.wrapping_add(side.bytes(S::BYTES));
-        // SAFETY: as the caller promises.
-        side.decode(unsafe { side.load(self.isa, src) })
+    unsafe fn map_groups<V: Copy, const N: usize>(
+        mut self,
+        Range { mut start, end }: Range<usize>,
+        groups: Groups<'_, V, N>,
+        kernel: &impl Fn(Block<S, In>, Shared<'_, V, N>) -> Block<S, Out>,
+    ) {
+        let steps = groups.steps((end - start).min(S::BYTES));
+        while start < end {
+            // SAFETY: as the caller promises.
+            unsafe {
+                let [block] = self.read();
+                self.write([kernel(block, groups.of_block(start, steps))]);
+            }
+            start += S::BYTES;
+        }
     }
 
     /// # Safety
-    /// There are two blocks left to read.
+    /// There are so many blocks left to read.
     #[inline(always)]
-    unsafe fn read_two(&mut self) -> [Block<S, In>; 2] {
-        let (side, src) = self.input;
+    unsafe fn read<const N: usize>(&mut self) -> [Block<S, In>; N] {
+        let (isa, (side, src)) = (self.isa, self.input);
         let len = side.bytes(S::BYTES);
-        self.lookahead.fetch_regardless(src, 2 * len);
-        self.input.1 = src.wrapping_add(2 * len);
-        // SAFETY: as the caller promises.
-        unsafe { [side.decode(side.load(self.isa, src)), side.decode(side.load(self.isa, src.add(len)))] }
+        // Counting packed codes as bytes keeps the number of prefetches a constant.
+        self.lookahead.fetch_regardless(src, if N == 1 { In::BYTES * S::BYTES } else { N * len });
+        self.input.1 = src.wrapping_add(N * len);
+        let mut blocks = [Block::from_fn(|_| Vector::splat(isa, In::MIN)); N];
+        unrolled::<N>(
+            N,
+            // SAFETY: as the caller promises.
+            #[inline(always)]
+            |index| blocks[index] = side.decode(unsafe { side.load(isa, src.add(index * len)) }),
+        );
+        blocks
     }
 
     /// # Safety

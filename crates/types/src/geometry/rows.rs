@@ -72,6 +72,12 @@ impl<'a> Rows<'a> {
         self.input.address(self.offset(index))
     }
 
+    /// From the start of the first row to the end of the buffer. Gaps count, so they may not all be borrowed.
+    #[inline(always)]
+    pub fn bytes_to_end(&self) -> usize {
+        self.input.len().saturating_sub(self.start)
+    }
+
     /// Row `index`.
     #[inline(always)]
     pub fn row(&self, index: usize) -> &'a [u8] {

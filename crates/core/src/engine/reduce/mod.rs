@@ -74,7 +74,7 @@ impl Reduce<'_> {
         // Making a plan takes as long as reading several kilobytes, and most reductions need none.
         match (self.x.contiguous_bytes(), self.as_three_axes()) {
             (Some(bytes), Some([_, len, 1])) => {
-                ranker.rows(backend, Rows::dense(bytes, len * size), Sink::Write(out), traffic);
+                ranker.for_rows().rows(backend, Rows::dense(bytes, len * size), Sink::Write(out), traffic);
             }
             (Some(bytes), Some([outer, len, inner])) => {
                 let rows = Spacing { count: len, width: inner * size, stride: (inner * size) as isize };
@@ -178,7 +178,7 @@ impl Reducer<'_> {
             let out = out.reborrow().into_zeroed();
             fill_with_identity(ranker.ranking, Output::new(out));
             for (matrices, own) in matrices {
-                ranker.rows(backend, matrices.matrix(0), Sink::Merge(&mut out[own]), traffic);
+                ranker.for_rows().rows(backend, matrices.matrix(0), Sink::Merge(&mut out[own]), traffic);
             }
             return true;
         }
@@ -187,7 +187,7 @@ impl Reducer<'_> {
             if !inner.is_reduced() {
                 ranker.columns(backend, matrices, Sink::Write(out), traffic);
             } else if down.len > 1 {
-                ranker.rows(backend, matrices.matrix(0), Sink::Write(out), traffic);
+                ranker.for_rows().rows(backend, matrices.matrix(0), Sink::Write(out), traffic);
             } else {
                 write_code(ranker.for_runs().all(backend, matrices.matrix(0).row(0), traffic), out);
             }

@@ -134,7 +134,7 @@ impl Reducer<'_> {
     fn fold_axis(self, src: &[u8], count: usize, width: usize, sink: Sink<'_>) {
         let groups = Rows::dense(src, count * width);
         if width == self.size {
-            self.ranker.rows(self.backend, groups, sink, self.traffic);
+            self.ranker.for_rows().rows(self.backend, groups, sink, self.traffic);
         } else {
             let rows = Spacing { count, width, stride: width as isize };
             let matrices = Matrices::new(src, 0, rows, groups.count, groups.stride);

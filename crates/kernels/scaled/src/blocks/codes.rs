@@ -79,7 +79,7 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
                 8 => Vector::splat(isa, format.max_finite() as u8).opaque(),
                 bits => Vector::splat(isa, u8::MAX >> (9 - bits)),
             };
-            IndexedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic).map_groups::<false, _, _>(
+            IndexedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic).map_groups(
                 Groups::new([&divisors[..scales.len()], &normals[..scales.len()]], group),
                 #[inline(always)]
                 |x, shared| {

@@ -135,6 +135,9 @@ pub fn values(tier: Tier, [from, to]: [DType; 2], group: usize) -> Option<Scaled
             _ => Some(values::decode::<S::Parent, W, N>),
         }
     }
+    const fn bytes_to_bf16<S: Isa>() -> Option<ScaledKernel> {
+        if S::IS_BASELINE { None } else { Some(values::bytes_to_bf16::<S::Parent>) }
+    }
     macro_rules! to_any {
         ($widen:ty) => {
             match to {
@@ -146,6 +149,7 @@ pub fn values(tier: Tier, [from, to]: [DType; 2], group: usize) -> Option<Scaled
     }
     let kernels = match from {
         _ if group < 16 => return None,
+        I8 if to == DType::BF16 => static_by_tier!(Option<ScaledKernel>, bytes_to_bf16::<_>()),
         I8 => to_any!(IntToFloat<i8, f32>),
         I4 => to_any!(Decode<format_of!(I4), BF16, u32>),
         F8E4M3Fn => to_any!(Decode<format_of!(F8E4M3Fn), BF16, u32>),

@@ -106,33 +106,30 @@ pub fn encode<'o, S: Isa, const GROUP: usize>(
                 thresholds.learn(low.into()..usize::from(high) + 1);
             }
             let tables = &thresholds.tables;
-            IndexedRun::<S, Bits<u16, 16>, Bits<u8, 4>>::new(isa, run.take(), traffic)
-                .map_groups::<false, _, _>(
-                    Groups::new([keys], GROUP),
-                    #[inline(always)]
-                    |x: Block<S, u16>, keys| {
-                        let table = u16::array(
-                            #[inline(always)]
-                            |half| {
-                                isa.join_16s(
-                                    #[inline(always)]
-                                    |piece| {
-                                        &tables[usize::from(keys.of(0, 16 * piece / GROUP * GROUP))][half]
-                                    },
-                                )
-                            },
-                        );
-                        if const { S::BYTES <= GROUP } {
-                            return x.mix_pairs(
+            IndexedRun::<S, Bits<u16, 16>, Bits<u8, 4>>::new(isa, run.take(), traffic).map_groups(
+                Groups::new([keys], GROUP),
+                #[inline(always)]
+                |x: Block<S, u16>, keys| {
+                    let table = u16::array(
+                        #[inline(always)]
+                        |half| {
+                            isa.join_16s(
                                 #[inline(always)]
-                                |a, b| codes(Planes::new(a.halves_mixed(b)), table),
-                            );
-                        }
-                        // Each 16 bytes have a table of their own, so they must not hold parts of two groups.
-                        let [low, high] = x.get(0).halves_mixed(x.get(1));
-                        codes(Planes::new([low.unmix(2), high.unmix(2)]), table).into()
-                    },
-                );
+                                |piece| &tables[usize::from(keys.of(0, 16 * piece / GROUP * GROUP))][half],
+                            )
+                        },
+                    );
+                    if const { S::BYTES <= GROUP } {
+                        return x.mix_pairs(
+                            #[inline(always)]
+                            |a, b| codes(Planes::new(a.halves_mixed(b)), table),
+                        );
+                    }
+                    // Each 16 bytes have a table of their own, so they must not hold parts of two groups.
+                    let [low, high] = x.get(0).halves_mixed(x.get(1));
+                    codes(Planes::new([low.unmix(2), high.unmix(2)]), table).into()
+                },
+            );
             true
         },
     )

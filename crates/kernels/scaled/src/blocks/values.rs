@@ -2,7 +2,9 @@
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::decode::widened;
-use narrowcast_simd::codecs::width::{InputOf, OutputOf};
+use narrowcast_simd::codecs::numeric::IntToFloat;
+use narrowcast_simd::codecs::wide_float::{F32ToBf16, lower_to_bf16, zip_as_bf16};
+use narrowcast_simd::codecs::width::{Bits, InputOf, OutputOf};
 use narrowcast_simd::codecs::{Attributes, Step};
 use narrowcast_simd::driver::{Groups, IndexedRun, Scratch, Traffic, enter};
 use narrowcast_simd::isa::Isa;
@@ -11,6 +13,7 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::{DType, Encoding, Factors, Kind, Run, Specials};
 
 use super::SINGLE;
+use crate::is_moderate;
 use crate::steps::{PLAIN_NAN, replace_nan};
 
 /// Widens codes by `W`, multiplies, and rounds by `N`. It is a [`ScaledKernel`](crate::ScaledKernel) for groups of
@@ -28,7 +31,7 @@ pub fn decode<'o, S: Isa, W: Step, N: Step>(
             let has_nan_codes = matches!(Kind::of(run.from.dtype()), Kind::Float(format) if format.specials != Specials::AllFinite);
             let may_give_nan =
                 has_nan_codes || !scales.iter().fold(true, |all, scale| all & scale.is_finite());
-            IndexedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups::<false, _, _>(
+            IndexedRun::<S, InputOf<W>, OutputOf<N>>::new(isa, run, traffic).map_groups(
                 Groups::new([scales], group),
                 #[inline(always)]
                 |codes, scales| {
@@ -43,6 +46,49 @@ pub fn decode<'o, S: Isa, W: Step, N: Step>(
                         values = replace_nan(values, PLAIN_NAN);
                     }
                     N::apply(values.cast(), Attributes::default())
+                },
+            );
+        },
+    );
+}
+
+/// [`decode`] from int8 to bf16. Under moderate scales, and in groups of 32 or more, it takes a third fewer instructions.
+pub fn bytes_to_bf16<'o, S: Isa>(
+    mut run: Run<'_, 'o>,
+    factors: &Factors<'_>,
+    encoding: Encoding,
+    traffic: &Traffic<'o>,
+) {
+    let Factors { scales, group, .. } = *factors;
+    if group < 32 || !scales.iter().fold(true, |all, scale| all & is_moderate(*scale)) {
+        return decode::<S, IntToFloat<i8, f32>, F32ToBf16<false>>(run, factors, encoding, traffic);
+    }
+    enter(
+        #[inline(always)]
+        |isa: S| {
+            IndexedRun::<S, Bits<i8, 8>, Bits<u16, 16>>::new(isa, run.take(), traffic).map_groups_in_pairs(
+                Groups::new([scales], group),
+                #[inline(always)]
+                |codes, scales| {
+                    let codes = codes.resize::<i16>();
+                    Block::from_fn(
+                        #[inline(always)]
+                        |register| {
+                            let (pairs, scale) = (
+                                codes.get(register).cast::<u32>(),
+                                scales.of(0, register * S::BYTES / 64 * 32),
+                            );
+                            // At the top of its lane, a code is raised as the rounding wants it.
+                            let [even, odd] = [
+                                isa.i32_to_f32((pairs << 16).reg),
+                                isa.i32_to_f32((pairs & 0xFFFF_0000).reg),
+                            ];
+                            zip_as_bf16(
+                                lower_to_bf16(Vector::new(isa, even) * scale),
+                                lower_to_bf16(Vector::new(isa, odd) * scale),
+                            )
+                        },
+                    )
                 },
             );
         },

@@ -18,8 +18,10 @@ pub fn pick_among_gaps<S: Isa>(rows: &Rows<'_>, mut dst: Output<'_>, reader: Rea
         4 => pick::<S::Parent, u32>(rows, dst.reborrow(), reader),
         _ => pick::<S::Parent, u64>(rows, dst.reborrow(), reader),
     };
-    dst.take_front(picked * rows.width);
-    gather::<S::Parent>(&rows.window(picked, rows.count).into(), dst, Reader::PLAIN);
+    if picked < rows.count {
+        dst.take_front(picked * rows.width);
+        gather::<S::Parent>(&rows.window(picked, rows.count).into(), dst, Reader::PLAIN);
+    }
 }
 
 /// Returns how many rows it has copied.
@@ -47,16 +49,24 @@ fn with_step<S: Isa, T: Lane>(
 ) -> usize {
     let (every, lanes) = (EveryNth::<S, T>::new(isa, step), S::BYTES / T::BYTES);
     let (mut window, mut from) = ([Vector::<S, T>::splat(isa, T::MIN).reg; MAX_STEP], rows.address(0));
-    // A window ends where the row after its last one starts, so there must be such a row.
-    let windows = rows.count.saturating_sub(1) / lanes;
-    for index in 0..windows {
-        reader.fetch(from, step * S::BYTES);
-        for reg in &mut window[..step] {
-            // SAFETY: the bytes from the first row to the last lie in one buffer, which is mapped.
-            let Some(loaded) = (unsafe { isa.load_among_gaps(from) }) else { return index * lanes };
-            (*reg, from) = (loaded, from.wrapping_add(S::BYTES));
+    // A window ends where the row after its last one would start, which must be within the buffer.
+    let windows = (rows.count / lanes).min(rows.bytes_to_end() / (step * S::BYTES));
+    // In fours, or counting would be a third of the work.
+    for _ in 0..windows / 4 {
+        reader.fetch(from, 4 * step * S::BYTES);
+        let mut dst = dst.take_front(4 * S::BYTES);
+        for _ in 0..4 {
+            for reg in &mut window[..step] {
+                // SAFETY: the windows lie in the buffer, which is mapped.
+                let Some(loaded) = (unsafe { isa.load_among_gaps(from) }) else { return 0 };
+                (*reg, from) = (loaded, from.wrapping_add(S::BYTES));
+            }
+            let picked = match step {
+                2 => Vector::<S, T>::new(isa, isa.unzip_mixed(window[0], window[1], T::BYTES)[0]).unmix(2),
+                _ => every.pick(bytemuck::cast_slice(&window[..step])),
+            };
+            dst.take_front(S::BYTES).write(0, picked.bytes());
         }
-        dst.take_front(S::BYTES).write(0, every.pick(bytemuck::cast_slice(&window[..step])).bytes());
     }
-    windows * lanes
+    windows / 4 * 4 * lanes
 }
