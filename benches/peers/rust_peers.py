@@ -8,7 +8,7 @@ import ctypes
 import os
 import subprocess
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from pathlib import Path
 
@@ -39,6 +39,12 @@ def library(build: str) -> ctypes.CDLL:
     return built
 
 
+@lru_cache(maxsize=1)
+def buffers(read: int, written: int) -> tuple[np.ndarray, np.ndarray]:
+    """All builds share them. Where their pages lie decides how much of them a cache can hold, by up to a fifth."""
+    return aligned(read), aligned(written)
+
+
 def rust(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     from onnx import helper
 
@@ -54,7 +60,8 @@ def rust(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     peer = library(build).find_peer(OPERATORS.index(case.op), *types, (ctypes.c_size_t * 3)(*lengths))
     if not peer:
         raise Lacks("no crate has it")
-    src, dst = aligned(case.traffic[0]), aligned(case.traffic[1])
+    src, dst = buffers(*case.traffic)
+    dst.fill(0x55)
     np.concatenate(list(map(packed, case.operands(x))), out=src)
     call = (ctypes.c_size_t * 5)(peer, src.ctypes.data, src.size, dst.ctypes.data, dst.size)
     run = library(build).run_peer
@@ -71,18 +78,18 @@ class _Dequantize(ctypes.Structure):
 
 
 def anamnesis(
-    case: Case, buffers: list[np.ndarray], tensor_scale: float, threads: int, build: str
+    case: Case, arrays: list[np.ndarray], tensor_scale: float, threads: int, build: str
 ) -> Callable[[], bool]:
-    """Dequantizes the codes and the scales among `buffers`. GGUF's formats go into the third."""
+    """Dequantizes the codes and the scales among `arrays`. GGUF's formats go into the third."""
     if threads > 1:
         raise Lacks("threads within a tensor")
-    words = [word for buffer in buffers for word in (buffer.ctypes.data, buffer.nbytes)]
+    words = [word for array in arrays for word in (array.ctypes.data, array.nbytes)]
     call = _Dequantize(case.name.encode(), (*words, *case.shape), tensor_scale, case.dst == "float32")
     run = library(build).dequantize
     run.restype = ctypes.c_bool
     if not run(ctypes.byref(call)):
         raise Lacks(case.name)
-    return lambda _keep=buffers: run(ctypes.byref(call))
+    return lambda _keep=arrays: run(ctypes.byref(call))
 
 
 # The names under which it races, for each build.

@@ -23,4 +23,4 @@ pub use self::tensor::RawTensor;
 pub type PerAxis<T> = smallvec::SmallVec<[T; 8]>;
 
 /// Something for each input or each output of a call, with no allocation for the usual operators.
-pub type PerOperand<T> = smallvec::SmallVec<[T; 3]>;
+pub type PerOperand<T> = smallvec::SmallVec<[T; 4]>;

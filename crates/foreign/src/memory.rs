@@ -18,6 +18,20 @@ pub trait List: Default {
 
     /// Appends `item`.
     fn try_push(&mut self, item: Self::Item) -> Result<()>;
+
+    /// Appends `items`, up to the first failure among them.
+    #[inline]
+    fn try_extend<E: From<Error>>(
+        &mut self,
+        items: impl IntoIterator<Item = Result<Self::Item, E>>,
+    ) -> Result<(), E> {
+        let items = items.into_iter();
+        self.make_room(items.size_hint().0)?;
+        for item in items {
+            self.try_push(item?)?;
+        }
+        Ok(())
+    }
 }
 
 macro_rules! list_methods {
@@ -66,11 +80,8 @@ pub fn collect<L: List>(items: impl IntoIterator<Item = L::Item>) -> Result<L> {
 pub fn try_collect<L: List, E: From<Error>>(
     items: impl IntoIterator<Item = Result<L::Item, E>>,
 ) -> Result<L, E> {
-    let (mut list, items) = (L::default(), items.into_iter());
-    list.make_room(items.size_hint().0)?;
-    for item in items {
-        list.try_push(item?)?;
-    }
+    let mut list = L::default();
+    list.try_extend(items)?;
     Ok(list)
 }
 

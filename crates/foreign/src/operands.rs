@@ -59,8 +59,10 @@ impl<'a> Operands<'a> {
             if let ([input], [output]) = (inputs, outputs) {
                 return operator(slice::from_ref(&input.view()?), slice::from_mut(&mut output.view_mut()?));
             }
-            let xs: PerOperand<_> = memory::try_collect(inputs.iter().map(|input| input.view()))?;
-            let mut ys: PerOperand<_> = memory::try_collect(outputs.iter().map(|output| output.view_mut()))?;
+            // They are filled where they lie, since moving one would copy a kilobyte.
+            let (mut xs, mut ys) = (PerOperand::new(), PerOperand::new());
+            xs.try_extend(inputs.iter().map(|input| input.view()))?;
+            ys.try_extend(outputs.iter().map(|output| output.view_mut()))?;
             operator(&xs, &mut ys)
         })
     }

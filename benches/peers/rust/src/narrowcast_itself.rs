@@ -39,10 +39,8 @@ pub fn reduce_max(dtype: DType, &shape: &[usize; 3], axis: usize) -> Option<Peer
     let mut reduced = shape;
     reduced[axis] = 1;
     peer(move |context, src, dst| {
-        let (x, out) = (
-            TensorView::from_bytes(dtype, src, &shape)?,
-            &mut TensorViewMut::from_bytes(dtype, dst, &reduced)?,
-        );
+        let x = TensorView::from_bytes(dtype, src, &shape)?;
+        let out = &mut TensorViewMut::from_bytes(dtype, dst, &reduced)?;
         context.reduce_max_into(&x, &[axis as i64], ReduceOptions::new(), out)
     })
 }

@@ -44,7 +44,7 @@ impl<'a> Reduction<'a> {
         if axes.is_empty() && options.noop_with_empty_axes {
             // As in ONNX's ReduceL1, only the reducing is left out, and the signs still go.
             let axes = (ranking.extremum == Extremum::MaxAbs).then_some(0);
-            return Ok(Self { ranking, axes, shape: Resized { shape, axes: 0, len: None } });
+            return Ok(Self { ranking, axes, shape: Resized::same(shape) });
         }
         let mut reduced = if axes.is_empty() { u64::MAX } else { 0 };
         for &axis in axes {

@@ -13,11 +13,25 @@ pub struct Resized<'a> {
     pub len: Option<usize>,
 }
 
-impl Resized<'_> {
+impl<'a> Resized<'a> {
+    #[inline]
+    pub fn same(shape: &'a [usize]) -> Self {
+        Self { shape, axes: 0, len: Some(0) }
+    }
+
     #[inline]
     pub fn lengths(self) -> impl Iterator<Item = usize> {
         let axes = self.shape.iter().enumerate();
         axes.filter_map(move |(axis, &len)| if self.axes >> axis & 1 == 0 { Some(len) } else { self.len })
+    }
+
+    #[inline]
+    pub fn equals(self, other: &[usize]) -> bool {
+        let Some(len) = self.len else { return self.lengths().eq(other.iter().copied()) };
+        let agrees = |(axis, (&own, &other)): (usize, (&usize, &usize))| {
+            other == if self.axes >> axis & 1 == 0 { own } else { len }
+        };
+        self.shape.len() == other.len() && self.shape.iter().zip(other).enumerate().all(agrees)
     }
 
     pub fn to_shape(self) -> Result<PerAxis<usize>> {

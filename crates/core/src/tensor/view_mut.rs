@@ -210,7 +210,7 @@ impl<'a> TensorViewMut<'a> {
     /// Checks that this is the place for a result of this type and shape.
     #[inline]
     pub(crate) fn expect(&self, argument: &'static str, dtype: DType, shape: &[usize]) -> Result<()> {
-        self.expect_resized(argument, dtype, Resized { shape, axes: 0, len: None })
+        self.expect_resized(argument, dtype, Resized::same(shape))
     }
 
     /// Like `expect`, for a shape that has not been written out.
@@ -226,11 +226,7 @@ impl<'a> TensorViewMut<'a> {
             Error::ShapeMismatch { expected: expected.lengths().collect(), actual: actual.into() }
         }
         check_dtype(argument, dtype, self.dtype())?;
-        if shape.lengths().eq(self.shape().iter().copied()) {
-            Ok(())
-        } else {
-            Err(mismatch(shape, self.shape()))
-        }
+        if shape.equals(self.shape()) { Ok(()) } else { Err(mismatch(shape, self.shape())) }
     }
 
     /// Whether it has exactly the bytes of `count` elements of `storage`.

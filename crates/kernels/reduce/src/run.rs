@@ -26,10 +26,7 @@ pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Tr
             } else {
                 first_keys(order, Vector::load_partial(isa, run), run.len())
             };
-            let keys = keys.fold_lanes(
-                #[inline(always)]
-                |a, b| O::max(a, b),
-            );
+            let keys = if S::FAST_SHUFFLES { keys.fold_into_all(O::max) } else { keys.fold_lanes(O::max) };
             order.result(keys).first()
         },
     )
