@@ -21,6 +21,8 @@ use crate::{DType, Result, ScaleRule, Scheme, TensorView, TensorViewMut, allocat
 
 /// Elements in a stripe, where blocks allow: far fewer than the second-level cache holds, but worth a few calls.
 pub(super) const STRIPE: usize = 32768;
+/// Bytes of columns whose maxima are found at a time.
+const COLUMNS: usize = 8192;
 /// What an element costs under the search rule, as for [`Scaling::cost`].
 const SEARCH_COST: usize = 128;
 
@@ -211,31 +213,26 @@ impl BlockQuantize<'_> {
         }
     }
 
-    /// Fills `amaxes` for the blocks from `block` on, a row of a band at a time.
+    /// Fills `amaxes` for the blocks from `block` on, a band at a time.
     fn find_amaxes(self, backend: Backend, x: &mut Window<'_>, mut block: usize, mut amaxes: &mut [f32]) {
         let (Grid { cols, block_cols, across, .. }, from) = (self.grid, self.x.storage);
         amaxes.fill(0.0);
         while !amaxes.is_empty() {
-            let (left, blocks) = (block % across * block_cols, (across - block % across).min(amaxes.len()));
+            let (left, mut rows) = (block % across * block_cols, self.grid.band(block));
+            // A tall band is first reduced to one row, which spares each of the others its folds across the lanes.
+            let per_tile = COLUMNS / from.size() / block_cols;
+            let tall = self.x.contiguous_bytes().filter(|_| rows.len() > 1 && per_tile > 0);
+            let blocks = (across - block % across).min(amaxes.len()).min(if tall.is_some() {
+                per_tile
+            } else {
+                usize::MAX
+            });
             let len = (blocks * block_cols).min(cols - left);
-            let mut rows = self.grid.band(block);
-            if let (1, 2.., Some(bytes)) = (block_cols, rows.len(), self.x.contiguous_bytes()) {
-                // Each block is part of a column, so one reduction takes all the rows.
+            if let Some(bytes) = tall {
                 let band =
                     Spacing { count: rows.len(), width: from.bytes(len), stride: from.bytes(cols) as isize };
-                let (band, maxima) = (
-                    Rows::new(bytes, from.bytes(rows.start * cols + left), band),
-                    &mut Tile::new().0[..band.width],
-                );
-                self.magnitudes().columns(
-                    backend,
-                    band.into(),
-                    Sink::Write(Output::new(maxima)),
-                    &Traffic::cached(),
-                );
-                let dst = Output::new(bytemuck::cast_slice_mut(&mut amaxes[..blocks]));
-                let run = Run { src: maxima, from, dst, to: Storage::onnx(DType::F32), count: len };
-                conversion(from.dtype(), DType::F32).apply(backend, run, &Traffic::cached());
+                let band = Rows::new(bytes, from.bytes(rows.start * cols + left), band);
+                self.find_amaxes_of_band(backend, band, &mut amaxes[..blocks]);
                 rows = 0..0;
             }
             for start in rows.map(|row| row * cols + left) {
@@ -259,6 +256,19 @@ impl BlockQuantize<'_> {
             }
             (block, amaxes) = (block + blocks, &mut amaxes[blocks..]);
         }
+    }
+
+    /// For rows of at most [`COLUMNS`] bytes, which start with a block.
+    fn find_amaxes_of_band(self, backend: Backend, band: Rows<'_>, amaxes: &mut [f32]) {
+        let (from, cached, maxima) =
+            (self.x.storage, &Traffic::cached(), &mut Tile([0; COLUMNS]).0[..band.width]);
+        self.magnitudes().columns(backend, band.into(), Sink::Write(Output::new(maxima)), cached);
+        if self.grid.block_cols > 1 {
+            return backend.merge_maxima(maxima, from, self.grid.block_cols, amaxes);
+        }
+        let (count, dst) = (amaxes.len(), Output::new(bytemuck::cast_slice_mut(amaxes)));
+        let run = Run { src: maxima, from, dst, to: Storage::onnx(DType::F32), count };
+        conversion(from.dtype(), DType::F32).apply(backend, run, cached);
     }
 
     fn searches(self) -> bool {

@@ -79,23 +79,43 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
                 8 => Vector::splat(isa, format.max_finite() as u8).opaque(),
                 bits => Vector::splat(isa, u8::MAX >> (9 - bits)),
             };
-            IndexedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic).map_groups(
-                Groups::new([&divisors[..scales.len()], &normals[..scales.len()]], group),
-                #[inline(always)]
-                |x, shared| {
-                    let x = W::apply(x, Attributes::default()).cast::<T>();
-                    if const { is_in_planes::<S, T, M>() } {
-                        floats_in_planes::<S, M, F>(x.cast(), shared, format.mantissa_bits, largest)
-                    } else if const { M::IS_FLOAT } {
-                        floats::<S, T, M, F>(x, shared, format.mantissa_bits, largest)
-                    } else {
-                        integers::<S, T, M, F>(x, shared)
-                    }
-                },
-            );
+            let run = IndexedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic);
+            let groups = Groups::new([&divisors[..scales.len()], &normals[..scales.len()]], group);
+            let bits = format.mantissa_bits;
+            // Only bf16 leaves so little to do for a block that pairs earn their bytes.
+            if const { T::BYTES == 2 } {
+                run.map_groups_in_pairs(
+                    groups,
+                    #[inline(always)]
+                    |x, shared| codes::<S, W, T, M, F>(x, shared, bits, largest),
+                );
+            } else {
+                run.map_groups(
+                    groups,
+                    #[inline(always)]
+                    |x, shared| codes::<S, W, T, M, F>(x, shared, bits, largest),
+                );
+            }
             true
         },
     )
+}
+
+#[inline(always)]
+fn codes<S: Isa, W: Step, T: Lane, M: Method, F: Format>(
+    x: Block<S, W::In>,
+    shared: Shared<'_, u32, 2>,
+    mantissa_bits: u32,
+    largest: Vector<S, u8>,
+) -> Block<S, u8> {
+    let x = W::apply(x, Attributes::default()).cast::<T>();
+    if const { is_in_planes::<S, T, M>() } {
+        floats_in_planes::<S, M, F>(x.cast(), shared, mantissa_bits, largest)
+    } else if const { M::IS_FLOAT } {
+        floats::<S, T, M, F>(x, shared, mantissa_bits, largest)
+    } else {
+        integers::<S, T, M, F>(x, shared)
+    }
 }
 
 /// What the lanes of one register are scaled by. Each field is worked out once for each scale, into a plane.

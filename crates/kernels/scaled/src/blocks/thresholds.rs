@@ -106,7 +106,7 @@ pub fn encode<'o, S: Isa, const GROUP: usize>(
                 thresholds.learn(low.into()..usize::from(high) + 1);
             }
             let tables = &thresholds.tables;
-            IndexedRun::<S, Bits<u16, 16>, Bits<u8, 4>>::new(isa, run.take(), traffic).map_groups(
+            IndexedRun::<S, Bits<u16, 16>, Bits<u8, 4>>::new(isa, run.take(), traffic).map_groups_in_pairs(
                 Groups::new([keys], GROUP),
                 #[inline(always)]
                 |x: Block<S, u16>, keys| {
