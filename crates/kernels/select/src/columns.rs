@@ -4,7 +4,7 @@
 
 use narrowcast_simd::driver::{Traffic, enter};
 use narrowcast_simd::isa::{ByTier, Isa, LINE, Tier, prefetch};
-use narrowcast_simd::lane::Integer;
+use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Output, Ranking, Rows};
 
@@ -57,45 +57,79 @@ fn search<S: Isa, T: Integer, K: Keys<T>>(
 ) {
     #[repr(align(64))]
     struct Tile([u8; ColumnSearch::WIDTHS[1]]);
-    let (width, last_row) = (rows.width, rows.count - 1);
-    // Only a greater key replaces another, so the row that is visited first wins a tie. For the same reason a short
-    // band can repeat its last row, and the last line of a row can overlap the one before.
-    let row_at = move |step: usize| {
-        if search.from_the_end { last_row.saturating_sub(step) } else { step.min(last_row) }
-    };
     enter(
         #[inline(always)]
         move |isa: S| {
+            let (ColumnSearch { from_the_end, constants, .. }, width, last_row) =
+                (search, rows.width, rows.count - 1);
+            // Only a greater key replaces another, so the row that is visited first wins a tie. For the same reason a short
+            // band can repeat its last row, and the last line of a row can overlap the one before.
+            let row_at =
+                |step: usize| if from_the_end { last_row.saturating_sub(step) } else { step.min(last_row) };
+            // Counting up from the complement of the last row gives the complements of the rows before it.
+            let (origin, flip) = if from_the_end { (!(last_row as u64), u64::MAX) } else { (0, 0) };
             let (keys, indices) = (&mut Tile([0; _]).0[..width], &mut indices[..width]);
+            fill(keys, Vector::splat(isa, T::MIN));
+            fill(indices, Vector::splat(isa, T::from_bits(origin ^ flip)));
             for first in (0..rows.count).step_by(BAND) {
-                let places: [_; BAND] = core::array::from_fn(|step| row_at(first + step));
-                let band = places.map(|place| &rows.row(place)[..width]);
+                let band: [_; BAND] = core::array::from_fn(|step| rows.row(row_at(first + step)));
                 // After the last band comes the first band of the next columns.
                 let (next, beside) = if first + BAND > last_row { (0, width) } else { (first + BAND, 0) };
                 let next: [_; BAND] =
                     core::array::from_fn(|step| rows.address(row_at(next + step)).wrapping_add(beside));
-                for line in (0..width).step_by(LINE).map(|line| line.min(width - LINE)) {
-                    if is_far {
-                        next.iter().for_each(|row| prefetch(row.wrapping_add(line)));
-                    }
-                    for offset in (0..LINE / S::BYTES).map(|part| line + part * S::BYTES) {
-                        let mut best = Vector::splat(isa, T::MIN);
-                        let mut index = Vector::splat(isa, T::from_bits(places[0] as u64));
-                        if first > 0 {
-                            (best, index) =
-                                (Vector::load(isa, keys, offset), Vector::load(isa, indices, offset));
+                let numbering = [origin.wrapping_add(first as u64), flip].map(T::from_bits);
+                for (start, count) in [(0, width / LINE), (width - LINE, usize::from(width % LINE > 0))] {
+                    let band = band.map(|row| &row[start..].as_chunks::<LINE>().0[..count]);
+                    let keys = &mut keys[start..].as_chunks_mut::<LINE>().0[..count];
+                    let indices = &mut indices[start..].as_chunks_mut::<LINE>().0[..count];
+                    for line in 0..count {
+                        if is_far {
+                            next.iter().for_each(|row| prefetch(row.wrapping_add(start + line * LINE)));
                         }
-                        for (row, place) in band.into_iter().zip(places) {
-                            let key = K::of(Vector::<S, T>::load(isa, row, offset), search.constants);
-                            index =
-                                key.gt(best).select(Vector::splat(isa, T::from_bits(place as u64)), index);
-                            best = best.max(key);
-                        }
-                        Output::new(keys).write(offset, best.bytes());
-                        Output::new(indices).write(offset, index.bytes());
+                        let best = (&mut keys[line], &mut indices[line]);
+                        merge::<S, T, K>(isa, constants, band.map(|row| &row[line]), numbering, best);
                     }
                 }
             }
         },
     );
+}
+
+/// For at least a register's worth of whole lanes.
+#[inline(always)]
+fn fill<S: Isa, T: Integer>(bytes: &mut [u8], lanes: Vector<S, T>) {
+    for register in bytes.chunks_exact_mut(S::BYTES) {
+        register.copy_from_slice(lanes.bytes());
+    }
+    let last = bytes.len() - S::BYTES;
+    bytes[last..].copy_from_slice(lanes.bytes());
+}
+
+/// Merges a line of each row of a band into the best so far. The index of a row is its step from `first`, xor `flip`.
+#[inline(always)]
+fn merge<S: Isa, T: Integer, K: Keys<T>>(
+    isa: S,
+    constants: Constants,
+    band: [&[u8; LINE]; BAND],
+    [first, flip]: [T; 2],
+    (keys, indices): (&mut [u8; LINE], &mut [u8; LINE]),
+) {
+    for offset in (0..LINE / S::BYTES).map(|part| part * S::BYTES) {
+        let mut maxima = u32::array(
+            #[inline(always)]
+            |step| K::rough(Vector::<S, T>::load(isa, band[step], offset), constants),
+        );
+        for step in 1..BAND {
+            maxima[step] = maxima[step].max(maxima[step - 1]);
+        }
+        // The band's winner comes after all the running maxima that lie below its key. No NaN does, however rough.
+        let (key, mut index) = (K::settled(maxima[BAND - 1], constants), Vector::splat(isa, first));
+        for &earlier in &maxima[..BAND - 1] {
+            index = index.increment_where(key.gt(earlier));
+        }
+        let best = Vector::<S, T>::load(isa, keys, offset);
+        let index = key.gt(best).select(index ^ flip, Vector::load(isa, indices, offset));
+        Output::new(keys).write(offset, best.max(key).bytes());
+        Output::new(indices).write(offset, index.bytes());
+    }
 }
