@@ -122,13 +122,10 @@ fn merge<S: Isa, T: Integer, K: Keys<T>>(
         for step in 1..BAND {
             maxima[step] = maxima[step].max(maxima[step - 1]);
         }
-        // The band's winner comes after all the running maxima that lie below its key. No NaN does, however rough.
-        let (key, mut index) = (K::settled(maxima[BAND - 1], constants), Vector::splat(isa, first));
-        for &earlier in &maxima[..BAND - 1] {
-            index = index.increment_where(key.gt(earlier));
-        }
+        let (key, step) = K::winners(&maxima, constants);
         let best = Vector::<S, T>::load(isa, keys, offset);
-        let index = key.gt(best).select(index ^ flip, Vector::load(isa, indices, offset));
+        let index =
+            key.gt(best).select((step.cast::<T>() + first) ^ flip, Vector::load(isa, indices, offset));
         Output::new(keys).write(offset, best.max(key).bytes());
         Output::new(indices).write(offset, index.bytes());
     }

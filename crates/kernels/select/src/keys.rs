@@ -3,12 +3,12 @@
 use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::{Integer, Lane};
-use narrowcast_simd::vector::Vector;
+use narrowcast_simd::vector::{Mask, Vector};
 use narrowcast_types::{Extremum, Kind, Ranking, Specials};
 
 use crate::codes::code_bits;
 
-/// The most registers that [`maximum`] and [`Keys::largest`] take.
+/// The most registers that [`Keys::winners`] and [`Keys::largest`] take.
 pub const MANY: usize = 16;
 
 /// What tells apart the types and the extremes that share [`Keys`].
@@ -56,6 +56,29 @@ pub trait Keys<T: Lane> {
         Self::settled(Self::rough(codes, constants), constants)
     }
 
+    /// Settled keys as integers that rank alike.
+    #[inline(always)]
+    fn as_integers<S: Isa>(keys: Vector<S, T>) -> Vector<S, T::Signed> {
+        keys.signed()
+    }
+
+    /// From the running maxima of some registers of rough keys, the largest key in each lane, and the number of the first
+    /// register that has it. That one follows all the maxima that lie below its key, and no NaN does, however rough.
+    #[inline(always)]
+    fn winners<S: Isa>(
+        maxima: &[Vector<S, T>],
+        constants: Constants,
+    ) -> (Vector<S, T>, Vector<S, T::Unsigned>) {
+        let keys = Self::settled(maxima[maxima.len() - 1], constants);
+        let mut numbers = Vector::splat(keys.isa, T::Unsigned::MIN);
+        unrolled::<MANY>(
+            maxima.len() - 1,
+            #[inline(always)]
+            |index| numbers = numbers.increment_where(Mask::new(keys.isa, keys.gt(maxima[index]).bits)),
+        );
+        (keys, numbers)
+    }
+
     /// The largest key in each lane of `count` registers of codes.
     #[inline(always)]
     fn largest<S: Isa>(
@@ -84,7 +107,7 @@ fn of_each<S: Isa, T: Lane, K: Keys<T> + ?Sized>(
 
 /// The maximum of `count` registers, in up to four chains, since one of floats may take four cycles.
 #[inline(always)]
-pub fn maximum<S: Isa, T: Lane>(count: usize, mut keys: impl FnMut(usize) -> Vector<S, T>) -> Vector<S, T> {
+fn maximum<S: Isa, T: Lane>(count: usize, mut keys: impl FnMut(usize) -> Vector<S, T>) -> Vector<S, T> {
     let mut chains = [keys(0); 4];
     unrolled::<MANY>(
         count - 1,
@@ -123,6 +146,12 @@ impl Keys<f32> for Numbers {
     #[inline(always)]
     fn rough<S: Isa>(codes: Vector<S, f32>, constants: Constants) -> Vector<S, f32> {
         codes ^ f32::from_bits(constants.flip as u32)
+    }
+
+    /// Negating a magnitude makes the zeros equal.
+    #[inline(always)]
+    fn as_integers<S: Isa>(keys: Vector<S, f32>) -> Vector<S, i32> {
+        keys.signed().without_sign().with_signs(keys.signed())
     }
 }
 

@@ -25,8 +25,11 @@ mod codes;
 mod columns;
 mod equal;
 mod keys;
+mod long_rows;
 mod ranks;
 mod rows;
+mod scan;
+mod short_rows;
 mod top;
 
 pub use self::columns::ColumnSearch;

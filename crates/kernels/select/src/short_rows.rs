@@ -1,0 +1,104 @@
+//! The index of the first extreme of each short row.
+//!
+//! A key and the complement of its place make a *pair*, in a lane twice as wide. One maximum of those then finds
+//! the winner, and the first among equals. A batch of rows shares the folds across the lanes.
+
+use narrowcast_simd::block::Block;
+use narrowcast_simd::compile::unrolled;
+use narrowcast_simd::driver::Windows;
+use narrowcast_simd::isa::Isa;
+use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::{Vector, for_each_piece};
+use narrowcast_types::Rows;
+
+use crate::keys::{Keys, MANY};
+use crate::scan::Scan;
+
+/// The blocks in the longest short row. That has at most 256 elements, so a place fits a byte.
+pub const SHORT: usize = 4;
+/// Rows that are folded together: enough to fill any register with results.
+const BATCH: usize = 32;
+
+type Pair<T> = <<T as Lane>::Signed as Lane>::Wide;
+/// A register of pairs for each row of a batch.
+type Pairs<S, T> = [Vector<S, Pair<T>>; BATCH];
+
+#[inline(always)]
+pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, found: &mut [u64]) {
+    let pairs: &mut Pairs<S, T> = &mut [Vector::splat(scan.isa, Lane::MIN); _];
+    for (first, found) in (0..rows.count).step_by(BATCH).zip(found.chunks_mut(BATCH)) {
+        let batch = &rows.window(first, BATCH);
+        match (rows.width / T::BYTES).div_ceil(S::BYTES) {
+            1 => load::<S, T, K>(1, scan, batch, pairs),
+            2 => load::<S, T, K>(2, scan, batch, pairs),
+            3 => load::<S, T, K>(3, scan, batch, pairs),
+            _ => load::<S, T, K>(SHORT, scan, batch, pairs),
+        }
+        let mut live = found.len();
+        for_each_piece::<S, Pair<T>>(
+            #[inline(always)]
+            |piece| {
+                // An odd register out is folded with a stale one, whose results nobody reads.
+                live = live.div_ceil(2);
+                for index in 0..live {
+                    pairs[index] = pairs[2 * index].fold_pieces(
+                        pairs[2 * index + 1],
+                        piece,
+                        #[inline(always)]
+                        |a, b| a.max(b),
+                    );
+                }
+            },
+        );
+        let mut bytes = [0; 8 * BATCH];
+        for (bytes, pairs) in bytes[..2 * T::BYTES * BATCH].chunks_exact_mut(S::BYTES).zip(&*pairs) {
+            bytes.copy_from_slice(pairs.bytes());
+        }
+        for (found, pair) in found.iter_mut().zip(bytes.chunks_exact(2 * T::BYTES)) {
+            *found = u64::from(!pair[0]);
+        }
+    }
+}
+
+/// For rows that reach into so many `blocks`.
+#[inline(always)]
+fn load<S: Isa, T: Lane, K: Keys<T>>(
+    blocks: usize,
+    scan: &mut Scan<S>,
+    rows: &Rows<'_>,
+    pairs: &mut Pairs<S, T>,
+) {
+    let (isa, constants, lanes, len) = (scan.isa, scan.constants, S::BYTES / T::BYTES, rows.width / T::BYTES);
+    // A row that is shorter than a block is padded, and a ceiling brings the keys past it down to the lowest. For the
+    // others the clamp changes nothing, but shows the compiler which loads lie in the row.
+    let padded =
+        if blocks == 1 { S::BYTES } else { len.clamp((blocks - 1) * S::BYTES + 1, blocks * S::BYTES) };
+    let places = Block::from(Vector::iota(isa)).resize::<T::Signed>();
+    let ceiling = places.map(
+        #[inline(always)]
+        |places| places.lt(T::Signed::from_bits(len as u64)).select::<T>(T::MAX, T::MIN),
+    );
+    let (registers, last, complements) =
+        (blocks * T::BYTES, padded - lanes, places.get(0).cast::<T::Unsigned>() ^ T::Unsigned::MAX);
+    Windows::from_start_of(rows, rows.count, rows.width, padded * T::BYTES).for_each(
+        #[inline(always)]
+        |index, row| {
+            let mut maxima = [Vector::splat(isa, T::MIN); MANY];
+            unrolled::<MANY>(
+                registers,
+                #[inline(always)]
+                |register| {
+                    // The registers that would reach past the row end with it.
+                    let codes = scan.load::<T, K>(row, register, (register * lanes).min(last) * T::BYTES);
+                    let keys = K::rough(codes, constants);
+                    let keys = if blocks == 1 { keys.min(ceiling.get(register)) } else { keys };
+                    maxima[register] = if register == 0 { keys } else { keys.max(maxima[register - 1]) };
+                },
+            );
+            let (keys, winners) = K::winners(&maxima[..registers], constants);
+            let starts = (winners << lanes.ilog2()).min(T::Unsigned::from_bits(last as u64));
+            let [front, back] = isa.zip_mixed((complements - starts).reg, K::as_integers(keys).reg, T::BYTES);
+            pairs[index % BATCH] = Vector::<S, Pair<T>>::new(isa, front).max(Vector::new(isa, back));
+        },
+    );
+}
