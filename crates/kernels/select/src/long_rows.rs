@@ -23,7 +23,7 @@ const LONG: usize = 3;
 /// The stretches that a lane of one byte can number.
 const NUMBERED: usize = 128;
 
-/// For rows of more than [`SHORT`](crate::short_rows::SHORT) blocks. Between the steps, `found` holds where a stretch starts, in bytes.
+/// For rows of more than [`SHORT`](crate::short_rows::SHORT) elements. Between the steps, `found` holds where a stretch starts, in bytes.
 #[inline(always)]
 pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, found: &mut [u64]) {
     let is_long = rows.width > LONG * MANY * S::BYTES;

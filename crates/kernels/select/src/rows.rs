@@ -53,7 +53,7 @@ fn search<S: Isa, T: Lane, K: Keys<T>>(
         #[inline(always)]
         move |isa: S| {
             let scan = &mut Scan::new(isa, constants, lookahead.follower(rows.address(0)));
-            if rows.width <= SHORT * T::BYTES * S::BYTES {
+            if rows.width <= SHORT * T::BYTES {
                 short_rows::search::<S, T, K>(scan, rows, found);
             } else {
                 long_rows::search::<S, T, K>(scan, rows, found);

@@ -3,6 +3,8 @@
 //! A key and the complement of its place make a *pair*, in a lane twice as wide. One maximum of those then finds
 //! the winner, and the first among equals. A batch of rows shares the folds across the lanes.
 
+use core::ops::Range;
+
 use narrowcast_simd::block::Block;
 use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::driver::Windows;
@@ -14,8 +16,10 @@ use narrowcast_types::Rows;
 use crate::keys::{Keys, MANY};
 use crate::scan::Scan;
 
-/// The blocks in the longest short row. That has at most 256 elements, so a place fits a byte.
-pub const SHORT: usize = 4;
+/// The elements in the longest short row, so that a place fits a byte.
+pub const SHORT: usize = 256;
+/// The most blocks that are searched at a time.
+const PART: usize = 4;
 /// Rows that are folded together: enough to fill any register with results.
 const BATCH: usize = 32;
 
@@ -32,7 +36,8 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, 
             1 => load::<S, T, K>(1, scan, batch, pairs),
             2 => load::<S, T, K>(2, scan, batch, pairs),
             3 => load::<S, T, K>(3, scan, batch, pairs),
-            _ => load::<S, T, K>(SHORT, scan, batch, pairs),
+            PART => load::<S, T, K>(PART, scan, batch, pairs),
+            _ => load::<S, T, K>(PART + 1, scan, batch, pairs),
         }
         let mut live = found.len();
         for_each_piece::<S, Pair<T>>(
@@ -60,7 +65,7 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, 
     }
 }
 
-/// For rows that reach into so many `blocks`.
+/// For rows that reach into so many `blocks`. Any number above [`PART`] stands for all such.
 #[inline(always)]
 fn load<S: Isa, T: Lane, K: Keys<T>>(
     blocks: usize,
@@ -68,37 +73,68 @@ fn load<S: Isa, T: Lane, K: Keys<T>>(
     rows: &Rows<'_>,
     pairs: &mut Pairs<S, T>,
 ) {
-    let (isa, constants, lanes, len) = (scan.isa, scan.constants, S::BYTES / T::BYTES, rows.width / T::BYTES);
-    // A row that is shorter than a block is padded, and a ceiling brings the keys past it down to the lowest. For the
-    // others the clamp changes nothing, but shows the compiler which loads lie in the row.
-    let padded =
-        if blocks == 1 { S::BYTES } else { len.clamp((blocks - 1) * S::BYTES + 1, blocks * S::BYTES) };
-    let places = Block::from(Vector::iota(isa)).resize::<T::Signed>();
-    let ceiling = places.map(
-        #[inline(always)]
-        |places| places.lt(T::Signed::from_bits(len as u64)).select::<T>(T::MAX, T::MIN),
-    );
-    let (registers, last, complements) =
-        (blocks * T::BYTES, padded - lanes, places.get(0).cast::<T::Unsigned>() ^ T::Unsigned::MAX);
+    let len = rows.width / T::BYTES;
+    // A row that is shorter than a block is padded. For the others the clamp changes nothing, but shows the compiler
+    // which loads lie in the row.
+    let padded = match blocks {
+        1 => S::BYTES,
+        ..=PART => len.clamp((blocks - 1) * S::BYTES + 1, blocks * S::BYTES),
+        _ => len.max(PART * S::BYTES),
+    };
     Windows::from_start_of(rows, rows.count, rows.width, padded * T::BYTES).for_each(
         #[inline(always)]
         |index, row| {
-            let mut maxima = [Vector::splat(isa, T::MIN); MANY];
-            unrolled::<MANY>(
-                registers,
-                #[inline(always)]
-                |register| {
-                    // The registers that would reach past the row end with it.
-                    let codes = scan.load::<T, K>(row, register, (register * lanes).min(last) * T::BYTES);
-                    let keys = K::rough(codes, constants);
-                    let keys = if blocks == 1 { keys.min(ceiling.get(register)) } else { keys };
-                    maxima[register] = if register == 0 { keys } else { keys.max(maxima[register - 1]) };
-                },
-            );
-            let (keys, winners) = K::winners(&maxima[..registers], constants);
-            let starts = (winners << lanes.ilog2()).min(T::Unsigned::from_bits(last as u64));
-            let [front, back] = isa.zip_mixed((complements - starts).reg, K::as_integers(keys).reg, T::BYTES);
-            pairs[index % BATCH] = Vector::<S, Pair<T>>::new(isa, front).max(Vector::new(isa, back));
+            if blocks <= PART {
+                pairs[index % BATCH] = pairs_of::<S, T, K>(scan, blocks, row, 0..len);
+                return;
+            }
+            let (part, mut best, mut end) = (PART * S::BYTES, Vector::splat(scan.isa, Pair::<T>::MIN), 0);
+            // The last part overlaps the one before it.
+            while end < padded {
+                end = padded.min(end + part);
+                let bytes = &row[(end - part) * T::BYTES..][..part * T::BYTES];
+                best = best.max(pairs_of::<S, T, K>(scan, PART, bytes, end - part..end));
+            }
+            pairs[index % BATCH] = best;
         },
     );
+}
+
+/// Pairs whose maximum is that of the elements at `places`. Their `bytes` reach into so many `blocks`.
+#[inline(always)]
+fn pairs_of<S: Isa, T: Lane, K: Keys<T>>(
+    scan: &mut Scan<S>,
+    blocks: usize,
+    bytes: &[u8],
+    places: Range<usize>,
+) -> Vector<S, Pair<T>> {
+    let (isa, constants, lanes) = (scan.isa, scan.constants, S::BYTES / T::BYTES);
+    let (registers, last) = (blocks * T::BYTES, bytes.len() / T::BYTES - lanes);
+    let iota = Block::from(Vector::iota(isa)).resize::<T::Signed>();
+    let mut maxima = [Vector::splat(isa, T::MIN); MANY];
+    unrolled::<MANY>(
+        registers,
+        #[inline(always)]
+        |register| {
+            // The registers that would reach past the bytes end with them.
+            let codes = scan.load::<T, K>(bytes, register, (register * lanes).min(last) * T::BYTES);
+            let mut keys = K::rough(codes, constants);
+            if blocks == 1 {
+                // A ceiling brings the keys of the padding down to the lowest.
+                keys = keys.min(
+                    iota.get(register)
+                        .lt(T::Signed::from_bits(places.end as u64))
+                        .select::<T>(T::MAX, T::MIN),
+                );
+            }
+            maxima[register] = if register == 0 { keys } else { keys.max(maxima[register - 1]) };
+        },
+    );
+    let (keys, winners) = K::winners(&maxima[..registers], constants);
+    let starts = (winners << lanes.ilog2()).min(T::Unsigned::from_bits(last as u64));
+    let complements = Vector::splat(isa, T::Unsigned::from_bits(!places.start as u64))
+        - iota.get(0).cast::<T::Unsigned>()
+        - starts;
+    let [front, back] = isa.zip_mixed(complements.reg, K::as_integers(keys).reg, T::BYTES);
+    Vector::<S, Pair<T>>::new(isa, front).max(Vector::new(isa, back))
 }
