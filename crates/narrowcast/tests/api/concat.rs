@@ -60,6 +60,41 @@ fn channels_of_every_width_and_length_are_interleaved() {
 }
 
 #[test]
+fn wide_parts_beside_narrow_and_empty_ones_are_split_and_joined() {
+    let rng = &mut rng(1);
+    for (rows, count) in
+        [1, 2, 7].into_iter().flat_map(|rows| [2, 7, 8, 9, 16, 40].map(|count| (rows, count)))
+    {
+        let mut length = |index| match index % 4 {
+            1 => [0, 1, 128, 129][rng.random_range(0..4)],
+            _ => rng.random_range(2048..2500),
+        };
+        let lengths: Vec<usize> = (0..count).map(&mut length).collect();
+        let layouts: Vec<_> =
+            lengths.iter().map(|&len| Layout::dense_of(DType::U8, vec![rows, len])).collect();
+        check(rng, &layouts, ConcatOptions::new().axis(1), rows);
+
+        let width = lengths.iter().sum();
+        let (bytes, split) =
+            (random_bytes(rng, rows * width), lengths.iter().map(|&len| len as i64).collect::<Vec<_>>());
+        let x = TensorView::new(&bytes, &[rows, width]).unwrap();
+        for context in contexts_of_any_size() {
+            let parts =
+                context.split_to_sequence_owned(&x, Split::Lengths(&split), SplitOptions::new().axis(1));
+            let mut start = 0;
+            for (part, len) in parts.unwrap().iter().zip(&lengths) {
+                let expected: Vec<_> =
+                    bytes.chunks(width).flat_map(|row| &row[start..start + len]).copied().collect();
+                assert_same(part.as_bytes(), &expected, |_| {
+                    format!("{context:?}: {rows} rows of {lengths:?}")
+                });
+                start += len;
+            }
+        }
+    }
+}
+
+#[test]
 fn strings_and_bools_are_joined() {
     let parts = [
         TensorView::from_strs(&["a", "b"], &[2, 1]).unwrap(),

@@ -124,6 +124,28 @@ fn any_bytes_dequantize_alike_and_round_once() {
 }
 
 #[test]
+fn every_scale_of_f16_rounds_to_bf16_and_keeps_the_sign_of_a_zero() {
+    use GgufFormat::*;
+    let rng = &mut rng(3);
+    for format in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, IQ4_NL] {
+        let mut blocks = random_bytes(rng, format.block_bytes() << 16);
+        for (block, scale) in blocks.chunks_mut(format.block_bytes()).zip(0..=u16::MAX) {
+            // The minimum, where there is one, is often a zero or cancels a product.
+            let minimum = [0, 0x8000, scale ^ 0x8000, rng.random::<u16>() & 0xFBFF][rng.random_range(0..4)];
+            block[..4].copy_from_slice(&[scale.to_le_bytes(), minimum.to_le_bytes()].concat());
+        }
+        let dequantize =
+            |context: Context| context.dequantize_gguf(&blocks[..].into(), format, DType::BF16).unwrap();
+        let expected = dequantize(scalar());
+        for context in simd_contexts() {
+            assert_same(dequantize(context.clone()).as_bytes(), expected.as_bytes(), |_| {
+                format!("{context:?}: {format}")
+            });
+        }
+    }
+}
+
+#[test]
 fn a_block_of_q4_0_is_a_scale_and_two_codes_to_a_byte() {
     let x: Vec<f32> = (0..32).map(|index| if index < 16 { index as f32 / 2.0 - 4.0 } else { 0.5 }).collect();
     let blocks = quantize_gguf(&x[..].into(), GgufFormat::Q4_0, None).unwrap();

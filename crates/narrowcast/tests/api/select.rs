@@ -141,7 +141,7 @@ fn long_lines_and_wide_columns_of_every_type() {
 #[test]
 fn a_single_winner_is_found_at_every_position() {
     for dtype in [DType::I8, DType::BF16, DType::F32, DType::F64] {
-        for len in (1..=70).chain([127, 128, 129, 256, 300]) {
+        for len in (1..=70).chain([127, 128, 129, 200, 256, 257, 300]) {
             let diagonal: Vec<f64> = (0..len * len).map(|at| f64::from(at / len == at % len)).collect();
             let (bytes, expected) = (input_near(&diagonal, dtype), (0..len as u64).collect::<Vec<_>>());
             let x = TensorView::from_bytes(dtype, &bytes, &[len, len]).unwrap();
@@ -167,8 +167,10 @@ fn a_single_winner_is_found_at_every_position() {
 #[test]
 fn the_first_of_two_winners_is_found_in_rows_of_any_length() {
     let rng = &mut rng(2);
-    let lengths =
-        (4..18).flat_map(|power| [1 << power, 3 << (power - 1)]).flat_map(|len| [len - 1, len, len + 1]);
+    let lengths = (4..18)
+        .flat_map(|power| [1 << power, 3 << (power - 1)])
+        .flat_map(|len| [len - 1, len, len + 1])
+        .chain(1..260);
     for (len, dtype) in lengths.flat_map(|len| [DType::I8, DType::F16, DType::F32].map(|dtype| (len, dtype)))
     {
         // The winner of a maximum, and what the others are drawn from.

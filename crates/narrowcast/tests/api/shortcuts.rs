@@ -1,4 +1,4 @@
-//! QuantizeLinear under powers of two, and dequantizing by lookup tables, on both sides of the limits of each.
+//! QuantizeLinear under powers of two, and dequantizing by lookup tables or straight to bf16, on both sides of the limits of each.
 
 use narrowcast::BlockShape::{Group, Row, Tensor as Whole, Tile};
 use narrowcast::DType::*;
@@ -120,6 +120,35 @@ fn lookup_tables_with_zero_points() {
             agree(
                 || format!("{dtype} to {to}"),
                 |context| context.dequantize_linear(&x, &scale.view(), Some(&zero), options).unwrap(),
+            );
+        }
+    }
+}
+
+#[test]
+fn every_int8_under_scales_that_put_it_on_ties_and_at_the_ends_of_a_binade() {
+    let rng = &mut rng(4);
+    let (low, high) = (2f32.powi(-100), 2f32.powi(100));
+    let limits = [low.next_down(), low, high.next_down(), high, 0.0, -1.5, 1e-40, f32::INFINITY, f32::NAN];
+    // Mantissas of few bits give ties. The code 1 leaves the others at the ends of a binade.
+    let mantissas = (0..512).flat_map(|step| [step << 14, step, (1 << 23) - 1 - step]);
+    let ordinary =
+        mantissas.map(|mantissa| f32::from_bits(rng.random_range(27..227) << 23 | mantissa)).collect();
+    for scales in [ordinary].into_iter().chain(limits.map(|scale| vec![scale])) {
+        let (shape, codes) =
+            ([scales.len(), 256], (i8::MIN..=i8::MAX).collect::<Vec<_>>().repeat(scales.len()));
+        for group in [16, 32, 64, 256] {
+            // A row's groups take the scales that follow its own.
+            let of_row = |row| scales.iter().cycle().skip(row).take(256 / group);
+            let scales: Vec<f32> = (0..shape[0]).flat_map(of_row).copied().collect();
+            let q = QuantizedView::new(
+                Scheme::new(I8, Group(group), ScaleRule::Ratio),
+                TensorView::new(&codes, &shape).unwrap(),
+                TensorView::new(&scales, &[shape[0], 256 / group]).unwrap(),
+            );
+            agree(
+                || format!("groups of {group} from {}", scales[0]),
+                |context| context.dequantize(&q, BF16).unwrap(),
             );
         }
     }

@@ -16,16 +16,10 @@ pub enum Policy {
 impl Policy {
     pub const ALL: [Self; 3] = [Self::Plain, Self::Ahead, Self::Turns];
 
-    /// A CPU should get another than `Plain` only where that gains a tenth. On Intel the benchmark has yet to show it.
+    /// A CPU gets another than `Plain` only where the benchmark has shown that to gain a tenth.
     #[inline]
     pub fn of_this_cpu() -> Self {
-        if isa::gains_by_turns() {
-            Self::Turns
-        } else if isa::gains_by_prefetching() {
-            Self::Ahead
-        } else {
-            Self::Plain
-        }
+        if isa::gains_by_turns() { Self::Turns } else { Self::Plain }
     }
 
     /// How many bytes ahead it prefetches. Bandwidth times latency is 2 to 4 KiB for one core, which its streams share.

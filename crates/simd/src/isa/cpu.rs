@@ -12,15 +12,6 @@ pub fn gains_by_turns() -> bool {
     false
 }
 
-/// Whether it reads one stream faster if that is prefetched. Intel's own prefetcher stops at the end of each page.
-#[inline]
-pub fn gains_by_prefetching() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return holds(INTEL);
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Whether `memcpy` beats a vector loop on long runs. It uses `rep movsb`, which is up to 40% faster on Intel, but
 /// on AMD twenty times slower at some distances between its buffers.
 #[inline]

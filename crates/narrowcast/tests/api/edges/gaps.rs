@@ -59,6 +59,37 @@ fn rows_are_read_and_nothing_after_them() {
 }
 
 #[test]
+fn every_nth_element_is_read_and_nothing_after_the_buffer() {
+    let (page, mut rng) = (region::page::size(), rng(10));
+    let mut map = MmapMut::map_anon(9 * page).unwrap();
+    map[..8 * page].copy_from_slice(&random_bytes(&mut rng, 8 * page));
+    let (bytes, guard) = map.split_at(8 * page);
+    // SAFETY: the page belongs to `map`, and nothing reads it.
+    unsafe { region::protect(guard.as_ptr(), page, Protection::NONE) }.unwrap();
+    for (dtype, step) in [DType::U8, DType::U16, DType::U32, DType::U64]
+        .into_iter()
+        .flat_map(|dtype| (2..=9).map(move |step| (dtype, step)))
+    {
+        // The buffer ends with the last element, or with the gap after it.
+        for (count, gap) in
+            [127, 128, 129, 256, 300].into_iter().flat_map(|count| [(count, 0), (count, step - 1)])
+        {
+            let buffer = &bytes[bytes.len() - ((count - 1) * step + 1 + gap) * size(dtype)..];
+            let expected: Vec<_> = buffer.chunks(size(dtype)).step_by(step).flatten().copied().collect();
+            // SAFETY: `map` outlives the view, and nothing writes to it.
+            let x = unsafe { TensorView::from_raw_strided(dtype, buffer, &[count], &[step as isize], 0) }
+                .unwrap();
+            for context in contexts_of_any_size() {
+                let copy = context.cast(&x, dtype, CastOptions::new()).unwrap();
+                assert_same(copy.as_bytes(), &expected, |_| {
+                    format!("{context:?}: {count} of {dtype}, {step} apart")
+                });
+            }
+        }
+    }
+}
+
+#[test]
 fn gaps_cannot_be_viewed() {
     let bytes = [0u8; 6];
     // SAFETY: `bytes` outlives the views.
