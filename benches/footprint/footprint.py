@@ -26,14 +26,14 @@ PROGRAMS = {
     "cast": (1_500_000, "cast"),
     "predicates": (450_000, "predicates"),
     "reduce": (1_300_000, "reduce"),
-    "select": (1_650_000, "cast reduce select"),
+    "select": (1_500_000, "cast reduce select"),
     "split": (600_000, "split"),
     "stats": (1_350_000, "cast stats"),
     "stochastic": (650_000, "cast stochastic"),
     "gguf": (1_400_000, "cast gguf stats"),
     "pack": (600_000, "pack"),
     "product": (1_050_000, "cast product"),
-    "quantize": (2_250_000, "cast gguf reduce scaled split stats"),
+    "quantize": (2_250_000, "cast gguf reduce scaled stats"),
 }
 BUDGETS = {program: budget for program, (budget, _) in PROGRAMS.items()}
 # The programs that the last release can build too.

@@ -51,6 +51,7 @@ impl LookupTables {
 
     /// Makes the tables of the keys from 0 on, one for each of the factors.
     pub fn fill(&mut self, factors @ Factors { scales, zeros, .. }: Factors<'_>) {
+        assert!(scales.len() <= Self::LEN);
         self.kernels.0(&self.values, &factors, &mut self.planes);
         self.usable = 0..scales.len();
         if self.from.bits() > 4 {

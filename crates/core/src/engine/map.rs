@@ -19,8 +19,8 @@ pub struct Map<'a> {
     pub x: &'a TensorView<'a>,
 }
 
-// SAFETY: `fill_by_stretches` cuts all of the output into ranges, and `map_range` fills each. Only a plain copy can
-// give a bool that is not 0 or 1, which is asserted.
+// SAFETY: `MapSlice::fill` maps all of the output, or else `fill_by_stretches` cuts it into ranges and `map_range` fills
+// each. Only a plain copy can give a bool that is not 0 or 1, which is asserted.
 unsafe impl Job for Map<'_> {
     fn call(&self) -> Call {
         Call { operator: self.op.name(), input: self.x.dtype() }

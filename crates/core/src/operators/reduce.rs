@@ -252,6 +252,7 @@ pub(crate) mod infer {
     use crate::TensorSpec;
 
     fn result(ranking: Ranking, shape: &[usize], axes: &[i64], options: ReduceOptions) -> Result<TensorSpec> {
+        check_type(ranking)?;
         element_count(shape)?;
         TensorSpec::new(ranking.dtype, &Reduction::new(ranking, shape, axes, options)?.shape.to_shape()?)
     }

@@ -14,6 +14,7 @@ pub struct Resized<'a> {
 }
 
 impl<'a> Resized<'a> {
+    /// No axis changes, so the length does not count.
     #[inline]
     pub fn same(shape: &'a [usize]) -> Self {
         Self { shape, axes: 0, len: Some(0) }

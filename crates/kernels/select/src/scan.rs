@@ -21,7 +21,7 @@ impl<S: Isa> Scan<S> {
         Self { isa, constants, follower, sums: [Vector::splat(isa, 0.0); _] }
     }
 
-    /// The register at `offset`, which is the `index`-th of a row or a stretch that has not been read before.
+    /// The register at `offset`, which is the `index`-th of a row or a stretch.
     #[inline(always)]
     pub fn load<T: Lane, K: Keys<T>>(&mut self, bytes: &[u8], index: usize, offset: usize) -> Vector<S, T> {
         if (index * S::BYTES).is_multiple_of(Follower::STEP) {

@@ -86,7 +86,7 @@ impl<const PAYLOADS: bool> Step for F32ToBf16<PAYLOADS> {
 /// A value is *raised* if it is multiplied by this. Its last place is then that of its own bf16.
 pub const RAISED: f32 = 65536.0;
 
-/// Rounds a value to bf16, given it raised. It is normal or zero, and a zero comes out positive.
+/// Rounds a value to bf16, given it raised. It must be normal or zero, and finite when raised. A zero comes out positive.
 ///
 /// The product is the raised value less the value, which is so rounded, and the difference recovers it. In a tie the
 /// raised value is even, and so the result is.

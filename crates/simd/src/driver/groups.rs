@@ -50,7 +50,8 @@ impl<'a, V: Copy, const N: usize> Groups<'a, V, N> {
     }
 
     /// # Safety
-    /// They [cover](Self::cover) a run that has a block at `start`, and `steps` are for the length of that block.
+    /// If the result is used, they [cover](Self::cover) a run that has a block at `start`, and `steps` are for the length of
+    /// that block.
     #[inline(always)]
     pub(super) unsafe fn of_block(&self, start: usize, steps: Steps) -> Shared<'a, V, N> {
         Shared { planes: self.planes, first: start >> self.shift, steps }

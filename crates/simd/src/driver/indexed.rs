@@ -222,7 +222,7 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
     unsafe fn read<const N: usize>(&mut self) -> [Block<S, In>; N] {
         let (isa, (side, src)) = (self.isa, self.input);
         let len = side.bytes(S::BYTES);
-        // Counting packed codes as bytes keeps the number of prefetches a constant.
+        // The number of prefetches must be a constant. One block counts its codes as bytes, and pairs are known to be dense.
         self.lookahead.fetch_regardless(src, if N == 1 { In::BYTES * S::BYTES } else { N * len });
         self.input.1 = src.wrapping_add(N * len);
         let mut blocks = [Block::from_fn(|_| Vector::splat(isa, In::MIN)); N];

@@ -219,16 +219,16 @@ impl BlockQuantize<'_> {
         amaxes.fill(0.0);
         while !amaxes.is_empty() {
             let (left, mut rows) = (block % across * block_cols, self.grid.band(block));
-            // A tall band is first reduced to one row, which spares each of the others its folds across the lanes.
+            // A band of several rows is first reduced to one row, which spares each of the others its folds across the lanes.
             let per_tile = COLUMNS / from.size() / block_cols;
-            let tall = self.x.contiguous_bytes().filter(|_| rows.len() > 1 && per_tile > 0);
-            let blocks = (across - block % across).min(amaxes.len()).min(if tall.is_some() {
+            let whole = self.x.contiguous_bytes().filter(|_| rows.len() > 1 && per_tile > 0);
+            let blocks = (across - block % across).min(amaxes.len()).min(if whole.is_some() {
                 per_tile
             } else {
                 usize::MAX
             });
             let len = (blocks * block_cols).min(cols - left);
-            if let Some(bytes) = tall {
+            if let Some(bytes) = whole {
                 let band =
                     Spacing { count: rows.len(), width: from.bytes(len), stride: from.bytes(cols) as isize };
                 let band = Rows::new(bytes, from.bytes(rows.start * cols + left), band);

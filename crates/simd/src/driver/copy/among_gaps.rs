@@ -51,11 +51,12 @@ fn with_step<S: Isa, T: Lane>(
     let (mut window, mut from) = ([Vector::<S, T>::splat(isa, T::MIN).reg; MAX_STEP], rows.address(0));
     // A window ends where the row after its last one would start, which must be within the buffer.
     let windows = (rows.count / lanes).min(rows.bytes_to_end() / (step * S::BYTES));
-    // In fours, or counting would be a third of the work.
-    for _ in 0..windows / 4 {
-        reader.fetch(from, 4 * step * S::BYTES);
-        let mut dst = dst.take_front(4 * S::BYTES);
-        for _ in 0..4 {
+    // Pairs take so few instructions that counting would be a third of the work.
+    let turn = if step == 2 { 4 } else { 1 };
+    for _ in 0..windows / turn {
+        reader.fetch(from, turn * step * S::BYTES);
+        let mut dst = dst.take_front(turn * S::BYTES);
+        for _ in 0..turn {
             for reg in &mut window[..step] {
                 // SAFETY: the windows lie in the buffer, which is mapped.
                 let Some(loaded) = (unsafe { isa.load_among_gaps(from) }) else { return 0 };
@@ -68,5 +69,5 @@ fn with_step<S: Isa, T: Lane>(
             dst.take_front(S::BYTES).write(0, picked.bytes());
         }
     }
-    windows / 4 * 4 * lanes
+    windows / turn * turn * lanes
 }
