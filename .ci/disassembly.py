@@ -26,6 +26,8 @@ LATER_THAN_AVX512 = re.compile(
     r"vperm[it]?2?b|vpmultishiftqb|vp(compress|expand)[bw]|vpsh[lr]dv?[wdq]|vcvtne2?ps2bf16|vdpbf16ps|gf2p8\w+"
     r"|(?!vcvtps2ph$|vcvtph2ps$)v\w+(ph|sh|phx|ph2\w+|sh2\w+)"
 )
+# An instruction on XMM registers that is encoded as SSE. Amid wide ones, it stalls many of Intel's CPUs.
+LEGACY_SSE = re.compile(r":\t([^v]\w+) .*\bxmm\d")
 # A constant read under a mask. See `splat_to_select` for why it must not be in a loop.
 MASKED_CONSTANT = re.compile(r"\{k[1-7]\}.*\[rip")
 # A cycle of more instructions than this is an outer loop.
@@ -85,6 +87,8 @@ def faults(binary: str) -> Iterator[str]:
         for mnemonic in set(re.findall(r":\t(\w+)", body)):
             if "vbmi" not in tier and LATER_THAN_AVX512.fullmatch(mnemonic):
                 yield f"a kernel of {tier} uses {mnemonic}"
+        for mnemonic in set(LEGACY_SSE.findall(body)):
+            yield f"a kernel of {tier} uses {mnemonic}, which is SSE"
         for callee in set(re.findall(r"\tcall .*<(.*\{\{closure\}\}.*)>$", body, flags=re.MULTILINE)):
             yield f"a kernel of {tier} calls the closure {callee}"
     for tier, count in kernels.items():

@@ -42,7 +42,11 @@ impl<'a, 'o, S: Isa> Appender<'a, 'o, S> {
                 }
                 Store::StreamedIn16s => {
                     for (offset, &reg) in places {
-                        stream_in_16s(bytemuck::bytes_of(&isa.opaque(reg)), dst.as_mut_ptr().add(offset));
+                        stream_in_16s(
+                            isa,
+                            bytemuck::bytes_of(&isa.opaque(reg)),
+                            dst.as_mut_ptr().add(offset),
+                        );
                     }
                 }
             }

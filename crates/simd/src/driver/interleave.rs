@@ -51,7 +51,11 @@ fn from_channels<'o, S: Isa, T: Lane, const N: usize>(
                     // stays borrowed until `traffic` has fenced.
                     unsafe {
                         let to = to.add(N * offset);
-                        if stream { write::<S, N>(&regs, to, true) } else { write::<S, N>(&regs, to, false) }
+                        if stream {
+                            write::<S, N>(isa, &regs, to, true)
+                        } else {
+                            write::<S, N>(isa, &regs, to, false)
+                        }
                     }
                     offset += S::BYTES;
                 }
@@ -65,7 +69,7 @@ fn from_channels<'o, S: Isa, T: Lane, const N: usize>(
 /// # Safety
 /// `to` has room for all the registers, and with `stream` is as [`stream_in_16s`] asks.
 #[inline(always)]
-unsafe fn write<S: Isa, const N: usize>(regs: &[S::Reg; N], to: *mut u8, stream: bool) {
+unsafe fn write<S: Isa, const N: usize>(isa: S, regs: &[S::Reg; N], to: *mut u8, stream: bool) {
     for piece in 0..S::BYTES / 16 {
         for (index, reg) in regs.iter().enumerate() {
             let bytes = &bytemuck::bytes_of(reg)[16 * piece..][..16];
@@ -73,7 +77,7 @@ unsafe fn write<S: Isa, const N: usize>(regs: &[S::Reg; N], to: *mut u8, stream:
             unsafe {
                 let to = to.add(16 * (piece * N + index));
                 if stream {
-                    stream_in_16s(bytes, to)
+                    stream_in_16s(isa, bytes, to)
                 } else {
                     to.copy_from_nonoverlapping(bytes.as_ptr(), 16)
                 }

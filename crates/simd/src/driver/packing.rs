@@ -150,13 +150,18 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
     /// `dst` is valid for writing a block, and is as [`stream_in_16s`] asks.
     #[inline(always)]
     pub unsafe fn stream_in_16s<S: Isa>(self, block: Block<S, T>, dst: *mut u8) {
+        let isa = block.get(0).isa;
         // SAFETY: as the caller promises. Seen through, a block's last permute would be redone for each piece.
         unsafe {
             if const { W::BITS < 8 } && self.packed {
-                return stream_in_16s(&block.get(0).opaque().bytes()[..S::BYTES * W::BITS as usize / 8], dst);
+                return stream_in_16s(
+                    isa,
+                    &block.get(0).opaque().bytes()[..S::BYTES * W::BITS as usize / 8],
+                    dst,
+                );
             }
             for index in 0..T::BYTES {
-                stream_in_16s(block.get(index).opaque().bytes(), dst.add(index * S::BYTES));
+                stream_in_16s(isa, block.get(index).opaque().bytes(), dst.add(index * S::BYTES));
             }
         }
     }

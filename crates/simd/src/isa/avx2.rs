@@ -584,7 +584,7 @@ impl Isa for Avx2 {
         unsafe {
             match len {
                 32 => _mm256_stream_si256(to.cast(), a),
-                _ => stream_in_16s(&bytemuck::bytes_of(&a)[..len], to),
+                _ => stream_in_16s(self, &bytemuck::bytes_of(&a)[..len], to),
             }
         }
     }

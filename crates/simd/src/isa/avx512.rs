@@ -668,7 +668,7 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
             match len {
                 64 => _mm512_stream_si512(to.cast(), a),
                 32 => _mm256_stream_si256(to.cast(), self.halves(a)[0]),
-                _ => stream_in_16s(&bytemuck::bytes_of(&a)[..len], to),
+                _ => stream_in_16s(self, &bytemuck::bytes_of(&a)[..len], to),
             }
         }
     }

@@ -437,7 +437,7 @@ pub trait Isa: Copy + Sealed + 'static {
     #[inline(always)]
     unsafe fn stream(self, a: Self::Reg, to: *mut u8, len: usize) {
         // SAFETY: as the caller promises.
-        unsafe { streaming::stream_in_16s(&bytemuck::bytes_of(&a)[..len], to) }
+        unsafe { streaming::stream_in_16s(self, &bytemuck::bytes_of(&a)[..len], to) }
     }
 }
 
