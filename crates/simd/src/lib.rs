@@ -12,6 +12,8 @@
 //! | `codecs` | what a cast does to a block |
 //! | `compile` | has the compiler unroll a loop, or copy it for each value of a flag |
 //! | `every_nth` | picks every n-th element, by shuffles |
+//! | `folds` | brings each of many short rows down to one lane |
+//! | `transposed` | gives each 32-bit lane a row of its own |
 //! | `driver` | the loops that move bytes: alignment, tails, prefetching, streaming |
 //!
 //! A kernel gets its instruction set by being inlined into `Isa::vectorize`. Whatever stays out
@@ -41,6 +43,7 @@ pub mod compile;
 #[expect(unsafe_code, reason = "the loops check bounds once, not once a register")]
 pub mod driver;
 pub mod every_nth;
+pub mod folds;
 #[expect(unsafe_code, reason = "intrinsics")]
 pub mod isa;
 pub mod lane;

@@ -1,13 +1,12 @@
 //! The maximum of each row, for rows of any length.
 //!
-//! Folding one register down to one lane wastes most lanes at each step. So a batch of rows is first
-//! brought into registers of keys, a power of two of bytes to a row, and then neighbouring registers
-//! are folded together until each row has one lane. Every step is full, and costs three instructions.
+//! A batch of rows is brought into registers of keys, which then share their [folds](narrowcast_simd::folds).
 
 use narrowcast_simd::driver::{Follower, Lookahead, Reader, TURN, Traffic, Windows, enter};
+use narrowcast_simd::folds::{fold_four, fold_rows, folds_by_fours};
 use narrowcast_simd::isa::{Isa, MAX_BYTES, span};
 use narrowcast_simd::lane::Lane;
-use narrowcast_simd::vector::{Vector, for_each_piece};
+use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Rows, Sink};
 
 use crate::order::{Constants, Order};
@@ -33,32 +32,23 @@ pub fn max_rows<S: Isa, O: Order>(
             }
             let pitch = pitch::<S, O::Key>(rows);
             let spread = spread_indices::<S, O::Key>(isa, rows, pitch);
-            let per_register = S::BYTES / pitch;
+            let (per_register, is_short) = (S::BYTES / pitch, rows.width <= 2 * S::BYTES);
             let mut keys = [Vector::splat(isa, O::Key::MIN); BATCH];
             // Of rows that lie far apart, it would fetch mostly the gaps.
-            let are_close = per_register * rows.stride as usize <= Follower::STEP;
+            let are_close =
+                per_register * rows.stride as usize <= Follower::STEP / if is_short { 2 } else { 1 };
             let follower = &mut if are_close { lookahead } else { Lookahead::NONE }.follower(rows.address(0));
             for first in (0..rows.count).step_by(BATCH * per_register) {
                 let batch = rows.window(first, BATCH * per_register);
-                let mut live = batch.count.div_ceil(per_register).min(BATCH);
-                load_keys(order, &batch, pitch, spread, &mut keys[..live], (lookahead, follower));
-                for_each_piece::<S, O::Key>(
-                    #[inline(always)]
-                    |piece| {
-                        if piece < pitch {
-                            // An odd register out is paired with stale keys, whose results nobody reads.
-                            live = live.div_ceil(2);
-                            for index in 0..live.min(BATCH / 2) {
-                                keys[index] = keys[2 * index].fold_pieces(
-                                    keys[2 * index + 1],
-                                    piece,
-                                    #[inline(always)]
-                                    |a, b| O::max(a, b),
-                                );
-                            }
-                        }
-                    },
-                );
+                let live = batch.count.div_ceil(per_register).min(BATCH);
+                let loaded = match is_short {
+                    true => load_short(order, &batch, (live, pitch), spread, &mut keys, follower),
+                    false => {
+                        load_each(order, &batch, &mut keys[..live], (lookahead, follower));
+                        (live, pitch)
+                    }
+                };
+                fold_rows(&mut keys, loaded, O::max);
                 let (start, len) = (first * O::Key::BYTES, batch.count * O::Key::BYTES);
                 deliver_all(order, &keys, sink, start..start + len);
             }
@@ -82,8 +72,7 @@ fn pitch<S: Isa, T: Lane>(rows: &Rows<'_>) -> usize {
 #[inline(always)]
 fn takes_halves<S: Isa>(rows: &Rows<'_>) -> bool {
     S::BYTES == 32
-        && (17..=48).contains(&rows.width)
-        && rows.width != S::BYTES
+        && (17..32).contains(&rows.width)
         && (rows.width..=MAX_BYTES).contains(&(rows.stride as usize))
 }
 
@@ -103,33 +92,112 @@ fn spread_indices<S: Isa, T: Lane>(isa: S, rows: &Rows<'_>, pitch: usize) -> Vec
     (byte >> pitch.ilog2()).cast::<u16>().wrapping_mul(rows.stride as u16).cast::<u8>() + column
 }
 
+/// For rows of at most two registers, which fill `live` registers of keys at this `pitch`. It starts to fold them, and
+/// returns what is then left of those two numbers.
 #[inline(always)]
-fn load_keys<S: Isa, O: Order>(
+fn load_short<S: Isa, O: Order>(
     order: O,
     rows: &Rows<'_>,
-    pitch: usize,
+    (live, pitch): (usize, usize),
     spread: Vector<S, u8>,
+    keys: &mut [Vector<S, O::Key>; BATCH],
+    follower: &mut Follower,
+) -> (usize, usize) {
+    let (isa, width, stride) = (spread.isa, rows.width, rows.stride as usize);
+    let (folds, step) = (folds_by_fours::<S, O::Key>(pitch), S::BYTES / pitch * stride);
+    let mut sink = Fours::<S, O> { keys, folds, follower, is_wide: step > Follower::STEP / 4 };
+    if takes_halves::<S>(rows) {
+        sink.fill(
+            Windows::from_start_of(rows, live, step, stride + width),
+            #[inline(always)]
+            |window| {
+                O::max(halves(isa, order, window, stride), halves(isa, order, &window[width - 16..], stride))
+            },
+        );
+    } else if width > S::BYTES {
+        sink.fill(
+            Windows::of_rows(rows),
+            #[inline(always)]
+            |row| {
+                O::max(
+                    order.key(Vector::load(isa, row, 0)),
+                    order.key(Vector::load(isa, row, width - S::BYTES)),
+                )
+            },
+        );
+    } else {
+        let windows = Windows::from_start_of(rows, live, step, S::BYTES);
+        if width == S::BYTES || is_spread(rows) {
+            sink.fill(
+                windows,
+                #[inline(always)]
+                |window| order.key(Vector::load(isa, window, 0)),
+            );
+        } else if pitch == S::BYTES || !S::FAST_SHUFFLES {
+            sink.fill(
+                windows,
+                #[inline(always)]
+                |window| first_keys(order, Vector::load(isa, window, 0), width),
+            );
+        } else {
+            // The minimum changes nothing, but shows the compiler that the spans lie in the window.
+            let span_stride = (span::<S, O::Key>() / pitch * stride).min(span::<S, O::Key>());
+            sink.fill(
+                windows,
+                #[inline(always)]
+                |window| {
+                    let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
+                    order.key(Vector::new(isa, isa.shuffle::<O::Key>(spans.reg, spread.reg)))
+                },
+            );
+        }
+    }
+    if folds { (live.div_ceil(4), pitch / 4) } else { (live, pitch) }
+}
+
+/// Takes registers four at a time. One is so little work that counting, storing and reloading it would be most of that.
+struct Fours<'a, S: Isa, O: Order> {
+    keys: &'a mut [Vector<S, O::Key>; BATCH],
+    /// Whether each four are folded into one.
+    folds: bool,
+    follower: &'a mut Follower,
+    /// Whether four reach further than the follower does in a step.
+    is_wide: bool,
+}
+
+impl<S: Isa, O: Order> Fours<'_, S, O> {
+    #[inline(always)]
+    fn fill(&mut self, windows: Windows<'_>, load: impl Fn(&[u8]) -> Vector<S, O::Key>) {
+        windows.for_each_four(
+            #[inline(always)]
+            |index, windows| {
+                self.follower.reach(windows[0].as_ptr());
+                if self.is_wide {
+                    self.follower.reach(windows[2].as_ptr());
+                }
+                let four = u32::array(
+                    #[inline(always)]
+                    |place| load(windows[place]),
+                );
+                match self.folds {
+                    true => self.keys[index % BATCH] = fold_four(four, O::max),
+                    false => self.keys.as_chunks_mut().0[index % (BATCH / 4)] = four,
+                }
+            },
+        );
+    }
+}
+
+/// For rows of more than two registers.
+#[inline(always)]
+fn load_each<S: Isa, O: Order>(
+    order: O,
+    rows: &Rows<'_>,
     keys: &mut [Vector<S, O::Key>],
     (lookahead, follower): (Lookahead, &mut Follower),
 ) {
-    let (isa, width, stride) = (spread.isa, rows.width, rows.stride as usize);
-    let len = if takes_halves::<S>(rows) { stride + width } else { S::BYTES };
-    let windows = Windows::from_start_of(rows, keys.len(), S::BYTES / pitch * stride, len);
-    if takes_halves::<S>(rows) {
-        fill(
-            keys,
-            windows,
-            Some(follower),
-            #[inline(always)]
-            |window| {
-                let ends = O::max(
-                    halves(isa, order, window, stride),
-                    halves(isa, order, &window[width - 16..], stride),
-                );
-                if width > 32 { O::max(ends, halves(isa, order, &window[16..], stride)) } else { ends }
-            },
-        );
-    } else if width > TURN {
+    let (isa, width) = (keys[0].isa, rows.width);
+    if width > TURN {
         fill(
             keys,
             Windows::of_rows(rows),
@@ -153,55 +221,13 @@ fn load_keys<S: Isa, O: Order>(
             #[inline(always)]
             |row| fold_fours(isa, order, row, lookahead),
         );
-    } else if width > 2 * S::BYTES {
+    } else {
         fill(
             keys,
             Windows::of_rows(rows),
             Some(follower),
             #[inline(always)]
             |row| order.finish(merge_four(isa, order, row)),
-        );
-    } else if width > S::BYTES {
-        fill(
-            keys,
-            Windows::of_rows(rows),
-            Some(follower),
-            #[inline(always)]
-            |row| {
-                O::max(
-                    order.key(Vector::load(isa, row, 0)),
-                    order.key(Vector::load(isa, row, width - S::BYTES)),
-                )
-            },
-        );
-    } else if width == S::BYTES || is_spread(rows) {
-        fill(
-            keys,
-            windows,
-            Some(follower),
-            #[inline(always)]
-            |window| order.key(Vector::load(isa, window, 0)),
-        );
-    } else if pitch == S::BYTES {
-        fill(
-            keys,
-            windows,
-            Some(follower),
-            #[inline(always)]
-            |window| first_keys(order, Vector::load(isa, window, 0), width),
-        );
-    } else {
-        // The minimum changes nothing, but shows the compiler that the spans lie in the window.
-        let span_stride = (span::<S, O::Key>() / pitch * stride).min(span::<S, O::Key>());
-        fill(
-            keys,
-            windows,
-            Some(follower),
-            #[inline(always)]
-            |window| {
-                let spans = Vector::<S, O::Key>::load_spans(isa, window, 0, span_stride);
-                order.key(Vector::new(isa, isa.shuffle::<O::Key>(spans.reg, spread.reg)))
-            },
         );
     }
 }

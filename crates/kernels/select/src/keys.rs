@@ -56,6 +56,9 @@ pub trait Keys<T: Lane> {
         Self::settled(Self::rough(codes, constants), constants)
     }
 
+    /// A code that equals all those that have this settled key and no others, if there is one.
+    fn code<S: Isa>(key: Vector<S, T>, constants: Constants) -> Option<Vector<S, T>>;
+
     /// Settled keys as integers that rank alike.
     #[inline(always)]
     fn as_integers<S: Isa>(keys: Vector<S, T>) -> Vector<S, T::Signed> {
@@ -138,6 +141,11 @@ impl<T: Integer, const SUB_BYTE: bool> Keys<T> for Integers<SUB_BYTE> {
     fn rough<S: Isa>(codes: Vector<S, T>, Constants { flip, limit }: Constants) -> Vector<S, T> {
         (if SUB_BYTE && T::BYTES == 1 { codes & T::from_bits(limit) } else { codes }) ^ T::from_bits(flip)
     }
+
+    #[inline(always)]
+    fn code<S: Isa>(key: Vector<S, T>, Constants { flip, .. }: Constants) -> Option<Vector<S, T>> {
+        (!SUB_BYTE).then_some(key ^ T::from_bits(flip))
+    }
 }
 
 impl Keys<f32> for Numbers {
@@ -146,6 +154,11 @@ impl Keys<f32> for Numbers {
     #[inline(always)]
     fn rough<S: Isa>(codes: Vector<S, f32>, constants: Constants) -> Vector<S, f32> {
         codes ^ f32::from_bits(constants.flip as u32)
+    }
+
+    #[inline(always)]
+    fn code<S: Isa>(key: Vector<S, f32>, constants: Constants) -> Option<Vector<S, f32>> {
+        Some(Self::rough(key, constants))
     }
 
     /// Negating a magnitude makes the zeros equal.
@@ -174,6 +187,15 @@ impl<T: Integer> Keys<T> for Floats {
     #[inline(always)]
     fn settled<S: Isa>(rough: Vector<S, T>, constants: Constants) -> Vector<S, T> {
         rough.min(T::from_bits(constants.limit + 1 - Self::drop::<T>(constants)))
+    }
+
+    /// Zeros and NaNs have several codes.
+    #[inline(always)]
+    fn code<S: Isa>(key: Vector<S, T>, constants: Constants) -> Option<Vector<S, T>> {
+        let number = key + T::from_bits(Self::drop::<T>(constants));
+        let magnitude = number.with_signs(number);
+        let code = (magnitude | (number ^ number.without_sign())) ^ T::from_bits(constants.flip);
+        (1..=constants.limit).contains(&magnitude.first()).then_some(code)
     }
 
     /// A key and its maximum take five instructions, and three find the codes among which the winner must be. The signed

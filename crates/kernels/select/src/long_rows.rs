@@ -1,16 +1,16 @@
 //! The index of the first extreme of each long row.
 //!
 //! A row is narrowed down: each lane keeps its best key and the number of the stretch that had it, and the stretch that
-//! wins is read again. Each of those steps waits long for the one before, and its instructions would fill the CPU's
-//! scheduler meanwhile. So a turn of the loop takes each step on a different row.
+//! wins is read again. Each of those steps waits long for the one before. So a group of rows takes each step together.
 
 use core::hint::select_unpredictable;
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::compile::unrolled;
-use narrowcast_simd::isa::Isa;
+use narrowcast_simd::driver::{Reader, STREAMS};
+use narrowcast_simd::isa::{Isa, LINE};
 use narrowcast_simd::lane::Lane;
-use narrowcast_simd::vector::Vector;
+use narrowcast_simd::vector::{Mask, Vector};
 use narrowcast_types::Rows;
 
 use crate::keys::{Constants, Keys, MANY};
@@ -20,99 +20,249 @@ use crate::scan::Scan;
 const FEW: usize = 4;
 /// A row of more than so many long stretches repays narrowing it down twice.
 const LONG: usize = 3;
-/// The stretches that a lane of one byte can number.
+/// The stretches that a lane of one byte can number. A row of more is cut into parts.
 const NUMBERED: usize = 128;
 
-/// For rows of more than [`SHORT`](crate::short_rows::SHORT) elements. Between the steps, `found` holds where a stretch starts, in bytes.
+/// Whether rows are narrowed down twice. The first time then reads them in the order of a [`Reader`].
 #[inline(always)]
-pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, found: &mut [u64]) {
-    let is_long = rows.width > LONG * MANY * S::BYTES;
-    let (len, mut best) =
-        (if is_long { MANY * S::BYTES } else { rows.width }, Vector::splat(scan.isa, T::MIN));
-    for turn in 0..found.len() + 2 {
-        if let Some(found) = found.get_mut(turn) {
-            *found = if is_long { long_stretch::<S, T, K>(scan, rows.row(turn)) as u64 } else { 0 };
-        }
-        if let Some(found) = found.get_mut(turn.wrapping_sub(2)) {
-            let stretch = &rows.row(turn - 2)[*found as usize..][..FEW * S::BYTES];
-            *found = *found / T::BYTES as u64 + place_of::<S, T, K>(best, stretch, scan.constants) as u64;
-        }
-        if let Some(found) = found.get_mut(turn.wrapping_sub(1)) {
-            let start;
-            (start, best) = narrow::<S, T, K>(scan, FEW, &rows.row(turn - 1)[*found as usize..][..len]);
-            *found += start as u64;
-        }
-    }
+pub fn are_long<S: Isa>(rows: &Rows<'_>) -> bool {
+    rows.width > LONG * MANY * S::BYTES
 }
 
-/// Where the first stretch of [`MANY`] registers starts that has the largest key, however many there are.
+/// For rows of more than [`SHORT`](crate::short_rows::SHORT) elements.
 #[inline(always)]
-fn long_stretch<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, row: &[u8]) -> usize {
-    let (len, mut start, mut highest, mut next) = (MANY * S::BYTES, 0, f64::NEG_INFINITY, 0);
-    while next < row.len() {
-        // A short rest borrows from the part before it.
-        let part = next.min(row.len() - len)..row.len().min(next + NUMBERED * len);
-        let (offset, best) = narrow::<S, T, K>(scan, MANY, &row[part.clone()]);
-        let best = T::from_bits(best.first()).to_f64();
-        if next == 0 || best > highest {
-            (start, highest) = (part.start + offset, best);
-        }
-        next = part.end;
-    }
-    start
-}
-
-/// Where the first stretch of so many `registers` starts that has the largest key, and that key in every lane.
-/// There are from one to [`NUMBERED`] stretches, and the last overlaps the one before it.
-#[inline(always)]
-fn narrow<S: Isa, T: Lane, K: Keys<T>>(
+pub fn search<S: Isa, T: Lane, K: Keys<T>>(
     scan: &mut Scan<S>,
-    registers: usize,
-    bytes: &[u8],
-) -> (usize, Vector<S, T>) {
-    let (isa, constants, len) = (scan.isa, scan.constants, registers * S::BYTES);
-    let (last, zero) = (bytes.len() - len, Vector::splat(isa, T::Signed::from_bits(0)));
-    let (mut best, mut winner, mut number, mut start) = (Vector::splat(isa, T::MIN), zero, zero, 0);
-    loop {
-        let stretch = &bytes[start..][..len];
-        let keys = K::largest(
-            registers,
-            #[inline(always)]
-            |index| scan.load::<T, K>(stretch, index, index * S::BYTES),
-            constants,
-        );
-        // The numbers only grow, so a maximum does for a blend.
-        (winner, best) = (winner.max(keys.gt(best).keep(number)), best.max(keys));
-        if start == last {
-            break;
-        }
-        (start, number) = ((start + len).min(last), number + T::Signed::from_bits(1));
+    reader: Reader,
+    rows: &Rows<'_>,
+    found: &mut [u64],
+) {
+    let (is_long, parts) = (are_long::<S>(rows), Parts::of::<S>(rows));
+    let (mut order, constants) = (reader.order(parts.count()), scan.constants);
+    if parts.shift > 0 {
+        found.fill(0);
     }
-    let highest = best.fold_into_all(Vector::max);
-    let first = best.eq(highest).select(winner, T::Signed::MAX).fold_into_all(Vector::min).first();
-    ((first as usize).saturating_mul(len).min(last), highest)
+    let mut group = [parts.get(0, Vector::splat(scan.isa, T::MIN)); STREAMS];
+    for first in (0..parts.count()).step_by(STREAMS) {
+        let group = &mut group[..STREAMS.min(parts.count() - first)];
+        for (candidate, index) in group.iter_mut().zip(&mut order) {
+            *candidate = parts.get(index, candidate.key);
+        }
+        if is_long {
+            for streams in group.chunks_mut(reader.streams()) {
+                narrow_by_turns::<S, T, K>(scan, reader, streams);
+            }
+        }
+        for candidate in &mut *group {
+            // In a long stretch, comparing the codes themselves takes half as long as narrowing it down again.
+            if !(is_long && K::code(candidate.key, constants).is_some()) {
+                narrow::<S, T, K>(scan, candidate);
+            }
+        }
+        for &Candidate { row, start, bytes, key } in &*group {
+            let place = match K::code(key, constants).filter(|_| is_long) {
+                Some(code) => place_of::<S, T, MANY>(
+                    key.isa,
+                    bytes,
+                    #[inline(always)]
+                    |codes| codes.eq(code),
+                ),
+                None => place_of::<S, T, FEW>(
+                    key.isa,
+                    bytes,
+                    #[inline(always)]
+                    |codes| K::of(codes, constants).eq(key),
+                ),
+            };
+            let place = (start / T::BYTES + place) as u64;
+            if parts.shift == 0 || beats::<S, T, K>((key, place), (rows.row(row), found[row]), constants) {
+                found[row] = place;
+            }
+        }
+    }
 }
 
-/// The first place of `wanted` in a stretch of [`FEW`] registers.
+/// The `bytes` of a row in which the first extreme of one of its parts lies.
+#[derive(Clone, Copy)]
+struct Candidate<'a, S: Isa, T: Lane> {
+    row: usize,
+    /// Where the bytes start in the row.
+    start: usize,
+    bytes: &'a [u8],
+    /// That of the extreme in every lane, once it has been narrowed down.
+    key: Vector<S, T>,
+}
+
+impl<S: Isa, T: Lane> Candidate<'_, S, T> {
+    /// To the stretch of `len` bytes that the `leaders` name.
+    #[inline(always)]
+    fn narrow_to(&mut self, leaders: Leaders<S, T>, len: usize) {
+        let highest = leaders.keys.fold_into_all(Vector::max);
+        let first =
+            leaders.keys.eq(highest).select(leaders.numbers, T::Signed::MAX).fold_into_all(Vector::min);
+        let offset = (first.first() as usize).saturating_mul(len).min(self.bytes.len() - len);
+        *self = Self {
+            row: self.row,
+            start: self.start + offset,
+            bytes: &self.bytes[offset..][..len],
+            key: highest,
+        };
+    }
+}
+
+/// Whether a `key` at some `place` wins over an element of its row. The parts of a row come in no order.
 #[inline(always)]
-fn place_of<S: Isa, T: Lane, K: Keys<T>>(
-    wanted: Vector<S, T>,
-    stretch: &[u8],
+fn beats<S: Isa, T: Lane, K: Keys<T>>(
+    (key, place): (Vector<S, T>, u64),
+    (row, rival): (&[u8], u64),
     constants: Constants,
+) -> bool {
+    let mut code = [0; 8];
+    code[..T::BYTES].copy_from_slice(&row[rival as usize * T::BYTES..][..T::BYTES]);
+    let other = K::of(Vector::splat(key.isa, T::from_bits(u64::from_le_bytes(code))), constants);
+    key.gt(other).all() || (key.eq(other).all() && place < rival)
+}
+
+/// Rows, each cut into equally wide parts. The last part overlaps the one before it.
+#[derive(Clone, Copy)]
+struct Parts<'a> {
+    rows: &'a Rows<'a>,
+    /// From a part's index to its row's.
+    shift: u32,
+    width: usize,
+}
+
+impl<'a> Parts<'a> {
+    /// A row that is cut at all has a part for each stream.
+    #[inline(always)]
+    fn of<S: Isa>(rows: &'a Rows<'a>) -> Self {
+        match rows.width.div_ceil(NUMBERED * MANY * S::BYTES) {
+            1 => Self { rows, shift: 0, width: rows.width },
+            fewest => {
+                let count = fewest.max(STREAMS).next_power_of_two();
+                Self { rows, shift: count.ilog2(), width: rows.width.div_ceil(count).next_multiple_of(LINE) }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count(self) -> usize {
+        self.rows.count << self.shift
+    }
+
+    #[inline(always)]
+    fn get<S: Isa, T: Lane>(self, index: usize, key: Vector<S, T>) -> Candidate<'a, S, T> {
+        let (row, part) = (index >> self.shift, index % (1 << self.shift));
+        let start = (part * self.width).min(self.rows.width - self.width);
+        Candidate { row, start, bytes: &self.rows.row(row)[start..][..self.width], key }
+    }
+}
+
+/// For each lane, its largest key so far and the number of the first stretch that had it.
+#[derive(Clone, Copy)]
+struct Leaders<S: Isa, T: Lane> {
+    keys: Vector<S, T>,
+    numbers: Vector<S, T::Signed>,
+    /// The number of the next stretch.
+    next: Vector<S, T::Signed>,
+}
+
+impl<S: Isa, T: Lane> Leaders<S, T> {
+    #[inline(always)]
+    fn new(isa: S) -> Self {
+        let zero = Vector::splat(isa, Lane::from_bits(0));
+        Self { keys: Vector::splat(isa, T::MIN), numbers: zero, next: zero }
+    }
+
+    /// Takes in `bytes` as stretches of so many `registers`, of which the last overlaps the one before it.
+    #[inline(always)]
+    fn add<K: Keys<T>>(
+        mut self,
+        scan: &mut Scan<S>,
+        registers: usize,
+        bytes: &[u8],
+        fetch: impl Fn(&mut Scan<S>, &[u8]),
+    ) -> Self {
+        let (len, constants) = (registers * S::BYTES, scan.constants);
+        let (mut start, last) = (0, bytes.len() - len);
+        loop {
+            let stretch = &bytes[start..][..len];
+            fetch(scan, stretch);
+            let keys = K::largest(
+                registers,
+                #[inline(always)]
+                |index| scan.load::<T, K>(stretch, index, index * S::BYTES),
+                constants,
+            );
+            // The numbers only grow, so a maximum does for a blend.
+            let numbers = self.numbers.max(keys.gt(self.keys).keep(self.next));
+            self = Self { keys: self.keys.max(keys), numbers, next: self.next + T::Signed::from_bits(1) };
+            if start == last {
+                return self;
+            }
+            start = (start + len).min(last);
+        }
+    }
+}
+
+/// Narrows equally long candidates down to stretches of [`MANY`] registers. If there are several, each reads one in turn.
+#[inline(always)]
+fn narrow_by_turns<S: Isa, T: Lane, K: Keys<T>>(
+    scan: &mut Scan<S>,
+    reader: Reader,
+    streams: &mut [Candidate<'_, S, T>],
+) {
+    let (len, width, mut all) = (MANY * S::BYTES, streams[0].bytes.len(), [Leaders::new(scan.isa); STREAMS]);
+    let turn = if streams.len() > 1 { len } else { width };
+    for start in (0..width).step_by(turn) {
+        let start = start.min(width - turn);
+        for (leaders, candidate) in all.iter_mut().zip(&*streams) {
+            *leaders = leaders.add::<K>(
+                scan,
+                MANY,
+                &candidate.bytes[start..][..turn],
+                #[inline(always)]
+                |_, stretch| reader.fetch(stretch.as_ptr(), len),
+            );
+        }
+    }
+    for (leaders, candidate) in all.iter().zip(streams) {
+        candidate.narrow_to(*leaders, len);
+    }
+}
+
+/// Narrows a candidate down to a stretch of [`FEW`] registers.
+#[inline(always)]
+fn narrow<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, candidate: &mut Candidate<'_, S, T>) {
+    let leaders = Leaders::new(scan.isa).add::<K>(scan, FEW, candidate.bytes, Scan::follow);
+    candidate.narrow_to(leaders, FEW * S::BYTES);
+}
+
+/// The place of the first element that passes `test`, in a stretch of so many `REGISTERS`.
+#[inline(always)]
+fn place_of<S: Isa, T: Lane, const REGISTERS: usize>(
+    isa: S,
+    stretch: &[u8],
+    test: impl Fn(Vector<S, T>) -> Mask<S, T::Unsigned> + Copy,
 ) -> usize {
     // Another thread may be writing to a Python array. If nothing matches then, the place still lies in the row.
-    let (blocks, mut place) = (FEW / T::BYTES, 0);
+    let (stretch, mut place) = (&stretch[..REGISTERS * S::BYTES], 0);
+    // A word has a bit for each of 64 elements.
+    let (count, blocks) = (stretch.len() / T::BYTES, (64 / S::BYTES).min(REGISTERS / T::BYTES));
     // From the far end, each match replaces the one before.
-    unrolled::<FEW>(
-        blocks,
+    unrolled::<REGISTERS>(
+        count / (blocks * S::BYTES),
         #[inline(always)]
         |step| {
-            let start = (blocks - 1 - step) * S::BYTES;
-            let matches = Block::<S, T>::load(wanted.isa, &stretch[start * T::BYTES..]).test(
+            let (start, mut bits) = (count - (step + 1) * blocks * S::BYTES, 0);
+            unrolled::<4>(
+                blocks,
                 #[inline(always)]
-                |codes| K::of(codes, constants).eq(wanted),
+                |block| {
+                    let codes = Block::<S, T>::load(isa, &stretch[(start + block * S::BYTES) * T::BYTES..]);
+                    bits |= codes.test(test).to_bits() << (block * S::BYTES);
+                },
             );
-            let bits = matches.to_bits();
             place = select_unpredictable(bits == 0, place, start + bits.trailing_zeros() as usize);
         },
     );

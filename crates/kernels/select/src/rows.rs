@@ -1,6 +1,6 @@
 //! The index of the first extreme of each row, in one pass over memory and with no branch that depends on a value.
 
-use narrowcast_simd::driver::{Lookahead, Traffic, enter};
+use narrowcast_simd::driver::{Lookahead, Reader, Traffic, enter};
 use narrowcast_simd::isa::{ByTier, Isa, Tier};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::static_by_tier;
@@ -11,7 +11,7 @@ use crate::scan::Scan;
 use crate::short_rows::SHORT;
 use crate::{long_rows, short_rows};
 
-type Kernel = fn(Constants, &Rows<'_>, &mut [u64], Lookahead) -> bool;
+type Kernel = fn(Constants, &Rows<'_>, &mut [u64], &Traffic<'_>) -> bool;
 
 /// The search for one extreme of one type.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl RowSearch {
     /// hold a NaN.
     #[inline]
     pub fn try_run(&self, tier: Tier, rows: &Rows<'_>, found: &mut [u64], traffic: &Traffic<'_>) -> bool {
-        self.kernels.get(tier).is_some_and(|run| run(self.constants, rows, found, traffic.lookahead(0, true)))
+        self.kernels.get(tier).is_some_and(|run| run(self.constants, rows, found, traffic))
     }
 }
 
@@ -47,16 +47,20 @@ fn search<S: Isa, T: Lane, K: Keys<T>>(
     constants: Constants,
     rows: &Rows<'_>,
     found: &mut [u64],
-    lookahead: Lookahead,
+    traffic: &Traffic<'_>,
 ) -> bool {
     enter(
         #[inline(always)]
         move |isa: S| {
+            let (lookahead, reader) = match long_rows::are_long::<S>(rows) {
+                true => (Lookahead::NONE, traffic.guide()),
+                false => (traffic.lookahead(0, true), Reader::PLAIN),
+            };
             let scan = &mut Scan::new(isa, constants, lookahead.follower(rows.address(0)));
             if rows.width <= SHORT * T::BYTES {
                 short_rows::search::<S, T, K>(scan, rows, found);
             } else {
-                long_rows::search::<S, T, K>(scan, rows, found);
+                long_rows::search::<S, T, K>(scan, reader, rows, found);
             }
             scan.is_valid::<T, K>()
         },

@@ -21,12 +21,15 @@ impl<S: Isa> Scan<S> {
         Self { isa, constants, follower, sums: [Vector::splat(isa, 0.0); _] }
     }
 
+    /// For a loop that is about to read `bytes`, at most [`Follower::STEP`] past the last time.
+    #[inline(always)]
+    pub fn follow(&mut self, bytes: &[u8]) {
+        self.follower.reach(bytes.as_ptr());
+    }
+
     /// The register at `offset`, which is the `index`-th of a row or a stretch.
     #[inline(always)]
     pub fn load<T: Lane, K: Keys<T>>(&mut self, bytes: &[u8], index: usize, offset: usize) -> Vector<S, T> {
-        if (index * S::BYTES).is_multiple_of(Follower::STEP) {
-            self.follower.reach(bytes[offset..].as_ptr());
-        }
         let codes = Vector::<S, T>::load(self.isa, bytes, offset);
         if !K::RANKS_NANS {
             let sum = &mut self.sums[index % 3];

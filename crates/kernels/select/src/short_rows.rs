@@ -7,11 +7,12 @@ use core::ops::Range;
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::compile::unrolled;
-use narrowcast_simd::driver::Windows;
-use narrowcast_simd::isa::Isa;
+use narrowcast_simd::driver::{Follower, Windows};
+use narrowcast_simd::folds::fold_rows;
+use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
-use narrowcast_simd::vector::{Vector, for_each_piece};
-use narrowcast_types::Rows;
+use narrowcast_simd::vector::Vector;
+use narrowcast_types::{Output, Rows};
 
 use crate::keys::{Keys, MANY};
 use crate::scan::Scan;
@@ -20,18 +21,16 @@ use crate::scan::Scan;
 pub const SHORT: usize = 256;
 /// The most blocks that are searched at a time.
 const PART: usize = 4;
-/// Rows that are folded together: enough to fill any register with results.
-const BATCH: usize = 32;
 
 type Pair<T> = <<T as Lane>::Signed as Lane>::Wide;
-/// A register of pairs for each row of a batch.
-type Pairs<S, T> = [Vector<S, Pair<T>>; BATCH];
+/// A register of pairs for each row of a batch, whose results make a block.
+type Pairs<S, T> = [Vector<S, Pair<T>>; MAX_BYTES];
 
 #[inline(always)]
 pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, found: &mut [u64]) {
     let pairs: &mut Pairs<S, T> = &mut [Vector::splat(scan.isa, Lane::MIN); _];
-    for (first, found) in (0..rows.count).step_by(BATCH).zip(found.chunks_mut(BATCH)) {
-        let batch = &rows.window(first, BATCH);
+    for (first, found) in (0..rows.count).step_by(S::BYTES).zip(found.chunks_mut(S::BYTES)) {
+        let batch = &rows.window(first, S::BYTES);
         match (rows.width / T::BYTES).div_ceil(S::BYTES) {
             1 => load::<S, T, K>(1, scan, batch, pairs),
             2 => load::<S, T, K>(2, scan, batch, pairs),
@@ -39,28 +38,15 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, 
             PART => load::<S, T, K>(PART, scan, batch, pairs),
             _ => load::<S, T, K>(PART + 1, scan, batch, pairs),
         }
-        let mut live = found.len();
-        for_each_piece::<S, Pair<T>>(
+        fold_rows(pairs, (found.len(), S::BYTES), Vector::max);
+        let low_byte = <Pair<T> as Lane>::Unsigned::from_bits(0xFF);
+        let places = Block::from_fn(
             #[inline(always)]
-            |piece| {
-                // An odd register out is folded with a stale one, whose results nobody reads.
-                live = live.div_ceil(2);
-                for index in 0..live {
-                    pairs[index] = pairs[2 * index].fold_pieces(
-                        pairs[2 * index + 1],
-                        piece,
-                        #[inline(always)]
-                        |a, b| a.max(b),
-                    );
-                }
-            },
+            |index| (pairs[index].unsigned() & low_byte) ^ low_byte,
         );
-        let mut bytes = [0; 8 * BATCH];
-        for (bytes, pairs) in bytes[..2 * T::BYTES * BATCH].chunks_exact_mut(S::BYTES).zip(&*pairs) {
-            bytes.copy_from_slice(pairs.bytes());
-        }
-        for (found, pair) in found.iter_mut().zip(bytes.chunks_exact(2 * T::BYTES)) {
-            *found = u64::from(!pair[0]);
+        let (places, found) = (places.resize::<u64>(), bytemuck::cast_slice_mut(found));
+        for (index, found) in found.chunks_mut(S::BYTES).take(8).enumerate() {
+            places.get(index).store_partial(Output::new(found));
         }
     }
 }
@@ -85,7 +71,7 @@ fn load<S: Isa, T: Lane, K: Keys<T>>(
         #[inline(always)]
         |index, row| {
             if blocks <= PART {
-                pairs[index % BATCH] = pairs_of::<S, T, K>(scan, blocks, row, 0..len);
+                pairs[index % S::BYTES] = pairs_of::<S, T, K>(scan, blocks, row, 0..len);
                 return;
             }
             let (part, mut best, mut end) = (PART * S::BYTES, Vector::splat(scan.isa, Pair::<T>::MIN), 0);
@@ -95,7 +81,7 @@ fn load<S: Isa, T: Lane, K: Keys<T>>(
                 let bytes = &row[(end - part) * T::BYTES..][..part * T::BYTES];
                 best = best.max(pairs_of::<S, T, K>(scan, PART, bytes, end - part..end));
             }
-            pairs[index % BATCH] = best;
+            pairs[index % S::BYTES] = best;
         },
     );
 }
@@ -117,7 +103,11 @@ fn pairs_of<S: Isa, T: Lane, K: Keys<T>>(
         #[inline(always)]
         |register| {
             // The registers that would reach past the bytes end with them.
-            let codes = scan.load::<T, K>(bytes, register, (register * lanes).min(last) * T::BYTES);
+            let offset = (register * lanes).min(last) * T::BYTES;
+            if (register * S::BYTES).is_multiple_of(Follower::STEP) {
+                scan.follow(&bytes[offset..]);
+            }
+            let codes = scan.load::<T, K>(bytes, register, offset);
             let mut keys = K::rough(codes, constants);
             if blocks == 1 {
                 // A ceiling brings the keys of the padding down to the lowest.

@@ -194,10 +194,30 @@ fn the_first_of_two_winners_is_found_in_rows_of_any_length() {
         let expected: Vec<_> = values.chunks_mut(len).map(plant).collect();
         let bytes = input_near(&values, dtype);
         let x = TensorView::from_bytes(dtype, &bytes, &[4, len]).unwrap();
-        for context in simd_contexts() {
+        for context in simd_contexts().flat_map(|context| [as_if_large(context.clone()), context]) {
             let operator = if sign > 0.0 { Context::arg_max } else { Context::arg_min };
             let found = operator(&context, &x, ArgOptions::new().axis(1)).unwrap();
             assert_eq!(indices(&found), expected, "{context:?} {dtype} {len} {winner} {sign}");
+        }
+    }
+}
+
+/// Only so many rows are read from the quarters of a batch, and have their indices streamed.
+#[test]
+fn many_rows_that_are_read_by_turns_keep_their_order() {
+    let rng = &mut rng(3);
+    for (shape, dtype) in [[531, 80], [301, 3100], [9, 70_001]]
+        .into_iter()
+        .flat_map(|shape| [DType::U8, DType::BF16, DType::F32].map(|dtype| (shape, dtype)))
+    {
+        let values: Vec<f64> = (0..shape[0] * shape[1]).map(|_| rng.random_range(0..200).into()).collect();
+        let first_largest = |row: &[f64]| (0..row.len()).min_by_key(|&at| -row[at] as i32).unwrap() as u64;
+        let expected: Vec<_> = values.chunks(shape[1]).map(first_largest).collect();
+        let bytes = input_near(&values, dtype);
+        let x = TensorView::from_bytes(dtype, &bytes, &shape).unwrap();
+        for context in contexts_of_any_size().skip(1) {
+            let found = context.arg_max(&x, ArgOptions::new().axis(1)).unwrap();
+            assert_eq!(indices(&found), expected, "{context:?} {dtype} {shape:?}");
         }
     }
 }

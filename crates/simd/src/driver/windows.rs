@@ -67,6 +67,47 @@ impl<'a> Windows<'a> {
             (next, batch) = (padded.as_ptr(), 1);
         }
     }
+
+    /// Like `for_each`, with four windows of at most two of the widest registers at a time. Those that the last four lack are zeros.
+    #[inline(always)]
+    pub fn for_each_four(self, mut visit: impl FnMut(usize, [&[u8]; 4])) {
+        let mut padded;
+        let (mut done, mut batch, mut next, mut step) = (0, self.inside / 4, self.first, self.step);
+        loop {
+            for index in done..done + batch {
+                // SAFETY: the first `inside` windows can be read, and `pad_four` checks `len`.
+                let window = |place: usize| unsafe {
+                    slice::from_raw_parts(next.wrapping_add(place * step), self.len)
+                };
+                visit(index, [window(0), window(1), window(2), window(3)]);
+                next = next.wrapping_add(step.wrapping_mul(4));
+            }
+            done += batch;
+            if 4 * done >= self.count {
+                return;
+            }
+            padded = self.pad_four(4 * done);
+            (next, step, batch) = (padded.as_ptr(), ROOM / 4, 1);
+        }
+    }
+
+    /// The windows from `first` on, each in a quarter of the room.
+    #[cold]
+    #[inline(never)]
+    fn pad_four(self, first: usize) -> [u8; ROOM] {
+        let mut padded = [0; ROOM];
+        for (index, room) in (first..self.count).zip(padded.chunks_exact_mut(ROOM / 4)) {
+            let bytes = match index < self.inside {
+                // SAFETY: the first `inside` windows can be read.
+                true => unsafe {
+                    slice::from_raw_parts(self.first.wrapping_add(index * self.step), self.len)
+                },
+                false => self.rest.get(index * self.step..).unwrap_or_default(),
+            };
+            room[..self.len][..bytes.len()].copy_from_slice(bytes);
+        }
+        padded
+    }
 }
 
 #[cold]

@@ -129,10 +129,23 @@ impl<'a> Lines<'a> {
         (room, bytemuck::cast_slice_mut(found), copies)
     }
 
-    fn run(&self, scratch: &mut [u8], mut lines: Range<usize>, mut picks: Picks<'_>) {
+    fn run(&self, scratch: &mut [u8], lines: Range<usize>, picks: Picks<'_>) {
+        match self.copied {
+            0 => Traffic::scope(self.volume, |traffic| self.run_under(scratch, lines, picks, traffic)),
+            _ => self.run_under(scratch, lines, picks, &Traffic::cached()),
+        }
+    }
+
+    fn run_under<'o>(
+        &self,
+        scratch: &mut [u8],
+        mut lines: Range<usize>,
+        mut picks: Picks<'o>,
+        traffic: &Traffic<'o>,
+    ) {
         let (&Self { backend, len, size, .. }, k) = (self, self.picker.k());
         let (room, found, copies) = self.carve(scratch);
-        let traffic = if self.copied == 0 { Traffic::reading(self.volume) } else { Traffic::cached() };
+        let cached = &Traffic::cached();
         while !lines.is_empty() {
             let src = if self.copied == 0 {
                 let (run, count) = self.x.rest_of_run(lines.start * len);
@@ -145,8 +158,10 @@ impl<'a> Lines<'a> {
             };
             for src in src.chunks(self.batch() * len * size) {
                 let found = &mut found[..src.len() / (len * size) * k];
-                self.picker.pick(backend, src, room, found, &traffic);
-                self.deliver(src, found, picks.take_front(found.len(), size));
+                self.picker.pick(backend, src, room, found, traffic);
+                // Each piece may end in a line half written, and streaming around that repays only a long one.
+                let writing = if found.len() >= FOUND { traffic } else { cached };
+                self.deliver(src, found, picks.take_front(found.len(), size), writing);
             }
             lines.start += src.len() / (len * size);
         }
@@ -172,20 +187,21 @@ impl<'a> Lines<'a> {
                 copy_elements(line(index), winners, size, Output::new(&mut finalists), false);
                 self.picker.pick(backend, &finalists, room, &mut found[..k], &Traffic::cached());
                 found[..k].iter_mut().for_each(|found| *found = winners[*found as usize]);
-                self.deliver(line(index), &found[..k], picks.take_front(k, size));
+                self.deliver(line(index), &found[..k], picks.take_front(k, size), &Traffic::cached());
             }
             Ok(())
         })
     }
 
     /// Hands over what was `found` in the lines `src`.
-    fn deliver(&self, src: &[u8], found: &[u64], Picks { indices, values }: Picks<'_>) {
-        write_indices(
-            self.backend,
-            (bytemuck::cast_slice(found), size_of::<u64>()),
-            indices,
-            &Traffic::cached(),
-        );
+    fn deliver<'o>(
+        &self,
+        src: &[u8],
+        found: &[u64],
+        Picks { indices, values }: Picks<'o>,
+        traffic: &Traffic<'o>,
+    ) {
+        write_indices(self.backend, (bytemuck::cast_slice(found), size_of::<u64>()), indices, traffic);
         if let Some((mut values, is_bool)) = values {
             for (line, found) in src.chunks(self.len * self.size).zip(found.chunks(self.picker.k())) {
                 copy_elements(line, found, self.size, values.take_front(found.len() * self.size), is_bool);

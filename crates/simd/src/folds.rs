@@ -1,0 +1,71 @@
+//! Brings each of many short rows down to one lane.
+//!
+//! Folding one register by itself wastes most lanes at each step. So rows are first brought into registers, a power of
+//! two of bytes to a row, which is their *pitch*. Neighbouring registers are then folded together, and every step is full.
+
+use crate::isa::Isa;
+use crate::lane::Lane;
+use crate::vector::{Vector, for_each_piece};
+
+/// The shortest pieces that two instructions take apart.
+#[inline(always)]
+const fn cheapest_piece<T: Lane>() -> usize {
+    if T::BYTES < 4 { 4 } else { T::BYTES }
+}
+
+/// Whether rows of this `pitch` are long enough for [`fold_four`].
+#[inline(always)]
+pub const fn folds_by_fours<S: Isa, T: Lane>(pitch: usize) -> bool {
+    4 * cheapest_piece::<T>() <= S::BYTES && 4 * cheapest_piece::<T>() <= pitch
+}
+
+/// The rows of four registers in one, at a quarter of their pitch.
+#[inline(always)]
+pub fn fold_four<S: Isa, T: Lane>(
+    [a, b, c, d]: [Vector<S, T>; 4],
+    fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T> + Copy,
+) -> Vector<S, T> {
+    if const { T::BYTES == 8 } {
+        return a.fold_pieces(b, 16, fold).fold_pieces(c.fold_pieces(d, 16, fold), 8, fold);
+    }
+    // Both steps stay within each 16 bytes, so they share one permute. Seeing through that, LLVM takes six shuffles for three.
+    fold_mixed(fold_mixed(a, b, fold), fold_mixed(c, d, fold), fold).opaque().unmix(4)
+}
+
+#[inline(always)]
+fn fold_mixed<S: Isa, T: Lane>(
+    a: Vector<S, T>,
+    b: Vector<S, T>,
+    fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T>,
+) -> Vector<S, T> {
+    let [even, odd] = a.isa.unzip_mixed(a.reg, b.reg, 4);
+    fold(Vector::new(a.isa, even), Vector::new(a.isa, odd))
+}
+
+/// Leaves a lane for each row of the first `live` registers, end to end from the start. `N` is a multiple of four.
+#[inline(always)]
+pub fn fold_rows<S: Isa, T: Lane, const N: usize>(
+    registers: &mut [Vector<S, T>; N],
+    (mut live, mut pitch): (usize, usize),
+    fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T> + Copy,
+) {
+    // The last registers may be folded with stale ones, whose results nobody reads.
+    while folds_by_fours::<S, T>(pitch) {
+        (live, pitch) = (live.div_ceil(4), pitch / 4);
+        for index in 0..live.min(N / 4) {
+            registers[index] = fold_four(registers.as_chunks().0[index], fold);
+        }
+    }
+    for_each_piece::<S, T>(
+        #[inline(always)]
+        |piece| {
+            if piece <= cheapest_piece::<T>() && piece < pitch {
+                live = live.div_ceil(2);
+                for index in 0..live.min(N / 2) {
+                    registers[index] =
+                        registers[2 * index].fold_pieces(registers[2 * index + 1], piece, fold);
+                }
+            }
+        },
+    );
+}
