@@ -76,7 +76,7 @@ fn first_blocks<'a, S: Isa>(isa: S, layout: &Layout, src: &'a [u8]) -> Option<(&
             let twice = |at: usize| [at as u8, at as u8 + 1, at as u8, at as u8 + 1];
             let (scale, minimum) = (twice(at), twice(layout.minimum.unwrap_or(at)));
             let halves = pick(heads, [scale, scale, minimum, minimum]).cast::<u16>();
-            // Beside a minimum the scale's sign counts too. Only a negative one can give -0, and no quantizer makes those.
+            // Beside a minimum the scale's sign counts too. A negative one can give -0, which this rounding would lose.
             let counted = if layout.minimum.is_some() {
                 [u64::MAX, 0x7FFF_7FFF_7FFF_7FFF]
             } else {

@@ -153,3 +153,34 @@ fn values_beside_every_midpoint_under_random_ratios() {
         }
     }
 }
+
+/// The kernels for bf16 multiply by a reciprocal. Only a scale that puts a quotient beside a midpoint could show that.
+#[test]
+fn every_mantissa_of_bfloat16_under_the_scales_that_put_it_beside_a_midpoint() {
+    const GROUP: usize = 32;
+    let codes: Vec<u8> = (0..0x7F).collect();
+    let levels = values_of(&TensorView::from_bytes(F8E4M3Fn, &codes, &[codes.len()]).unwrap());
+    // The two lowest binades have every kind of midpoint. The powers reach past the scales that those kernels take.
+    for power in [-99, 0, 50, 80] {
+        let (mut values, mut scales) = (Vec::new(), Vec::new());
+        for (mantissa, pair) in
+            (128..256).flat_map(|mantissa| levels[..17].windows(2).map(move |pair| (mantissa, pair)))
+        {
+            let x = mantissa as f32 * 2f32.powi(power - 12);
+            let nearest = (f64::from(x) / ((pair[0] + pair[1]) / 2.0)) as f32;
+            for step in -3..=3 {
+                values.extend([[x, -x]; GROUP / 2].as_flattened());
+                scales.push(f32::from_bits(nearest.to_bits().wrapping_add_signed(step)));
+            }
+        }
+        let (x, expected) = (cast(&values[..].into(), BF16), by_definition(&values, &scales, F8E4M3Fn));
+        let options =
+            QuantizeLinearOptions::new().axis(0).block_size(GROUP as _).output_dtype(Some(F8E4M3Fn));
+        for context in backends() {
+            let codes = context.quantize_linear(&x.view(), &scales[..].into(), None, options).unwrap();
+            assert_same(codes.as_bytes(), &expected, |at| {
+                format!("{context:?}: {} / {:e}", values[at], scales[at / GROUP])
+            });
+        }
+    }
+}

@@ -72,8 +72,8 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
         );
     }
 
-    /// Like `map_groups`, but it takes two blocks in a turn unless bits lie idle between the elements. That makes a kernel
-    /// five times as large, and is for those so short that branches and finding groups would take a third of their time.
+    /// Like `map_groups`, but it takes two blocks in a turn unless bits lie idle between the elements. That adds four
+    /// copies of the kernel, and is for those so short that branches and finding groups would show.
     #[inline(always)]
     pub fn map_groups_in_pairs<V: Copy, const N: usize>(
         self,

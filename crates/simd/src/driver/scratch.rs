@@ -19,23 +19,25 @@ impl Scratch {
         Self([MaybeUninit::uninit(); Self::LEN])
     }
 
-    /// Writes a register to each of two scratches until `next` has no more, and returns all that each was given. It
-    /// panics if that does not fit.
+    /// Writes a register to each of `all` until `next` has no more, and returns what each was given. It panics if that
+    /// does not fit.
     #[inline(always)]
-    pub fn fill_both<S: Isa>(
-        [first, second]: &mut [Self; 2],
-        mut next: impl FnMut() -> Option<[Vector<S, u32>; 2]>,
-    ) -> [&[u32]; 2] {
+    pub fn fill_each<S: Isa, const N: usize>(
+        all: &mut [Self; N],
+        mut next: impl FnMut() -> Option<[Vector<S, u32>; N]>,
+    ) -> [&[u32]; N] {
         let mut written = 0;
-        while let Some([a, b]) = next() {
-            first.put(written, a);
-            written = second.put(written, b);
+        while let Some(registers) = next() {
+            let index = written;
+            for (scratch, register) in all.iter_mut().zip(registers) {
+                written = scratch.put(index, register);
+            }
         }
         // SAFETY: these have just been written.
-        unsafe { [first.0[..written].assume_init_ref(), second.0[..written].assume_init_ref()] }
+        all.each_ref().map(|scratch| unsafe { scratch.0[..written].assume_init_ref() })
     }
 
-    /// Like `fill_both`, for one.
+    /// Like `fill_each`, for one.
     #[inline(always)]
     pub fn fill<S: Isa>(&mut self, mut next: impl FnMut() -> Option<Vector<S, u32>>) -> &mut [u32] {
         let mut written = 0;

@@ -6,8 +6,8 @@
 //! subtracted is shifted into place and added back. Subnormals, and carries into the exponent, need no work.
 //!
 //! The lowering needs no quotient, only the value at which the quotient becomes normal. So for bf16, all but the
-//! division and the rounding run in 16-bit lanes. Dividing by a reciprocal and two fused corrections is exact too,
-//! but measured 15% slower on Zen 3, because the loop is limited by the length of its chain.
+//! division and the rounding run in 16-bit lanes. And bf16 has so few mantissas that two products can stand in
+//! for the division: see [`reciprocal`].
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::formats::Format;
@@ -58,6 +58,11 @@ pub const fn is_in_planes<S: Isa, T: Lane, M: Method>() -> bool {
     S::ROUNDS_BYTES && T::BYTES == 2 && M::BY_EXPONENT
 }
 
+/// Whether a kernel multiplies by a [`reciprocal`]. That takes bf16.
+const fn is_by_products<T: Lane, M: Method>() -> bool {
+    T::BYTES == 2 && !M::BY_EXPONENT
+}
+
 /// `W` turns the values into bf16 or f32, in unsigned lanes `T`. It serves every format that is as wide as `F`.
 pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
     run: &mut Run<'_, 'o>,
@@ -70,8 +75,8 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
             // There is only one float of four bits, and its constants save instructions.
             let format =
                 FloatFormat::of(if !M::IS_FLOAT || F::BITS == 4 { DType::F4E2M1 } else { run.to.dtype() });
-            let (Factors { scales, group, .. }, mut scratch) = (*factors, [Scratch::new(), Scratch::new()]);
-            let Some([divisors, normals]) = prepare::<S, T, M>(isa, scales, format, &mut scratch) else {
+            let (Factors { scales, group, .. }, mut scratch) = (*factors, [const { Scratch::new() }; _]);
+            let Some(planes) = prepare::<S, T, M>(isa, scales, format, &mut scratch) else {
                 return false;
             };
             // Formats of under a byte have no NaN. For the others, LLVM would work this out again for each block.
@@ -80,7 +85,7 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
                 bits => Vector::splat(isa, u8::MAX >> (9 - bits)),
             };
             let run = IndexedRun::<S, InputOf<W>, CodesOf<F>>::new(isa, run.take(), traffic);
-            let groups = Groups::new([&divisors[..scales.len()], &normals[..scales.len()]], group);
+            let groups = Groups::new(planes.map(|plane| &plane[..scales.len()]), group);
             let bits = format.mantissa_bits;
             // Only bf16 leaves so little to do for a block that pairs earn their bytes.
             if const { T::BYTES == 2 } {
@@ -104,7 +109,7 @@ pub fn encode<'o, S: Isa, W: Step, T: Lane, M: Method, F: Format>(
 #[inline(always)]
 fn codes<S: Isa, W: Step, T: Lane, M: Method, F: Format>(
     x: Block<S, W::In>,
-    shared: Shared<'_, u32, 2>,
+    shared: Shared<'_, u32, 3>,
     mantissa_bits: u32,
     largest: Vector<S, u8>,
 ) -> Block<S, u8> {
@@ -121,8 +126,11 @@ fn codes<S: Isa, W: Step, T: Lane, M: Method, F: Format>(
 /// What the lanes of one register are scaled by. Each field is worked out once for each scale, into a plane.
 #[derive(Clone, Copy)]
 struct Operands<S: Isa> {
-    /// The scale times the step of the format. By exponent, it is what to add to a value to divide it by that.
+    /// The scale times the step of the format. By exponent, it is what to add to a value to divide it by that. By
+    /// products, it is the [`reciprocal`].
     divisor: Vector<S, u32>,
+    /// By products, what the reciprocal lacks.
+    remainder: Vector<S, u32>,
     /// The value whose quotient is the smallest normal one, rounded down to bf16.
     ///
     /// That is at most 1 part in 128 too low. A value in the gap is lowered once too often, but it is so close to a
@@ -136,13 +144,13 @@ fn prepare<'s, S: Isa, T: Lane, M: Method>(
     isa: S,
     scales: &[f32],
     format: FloatFormat,
-    scratch: &'s mut [Scratch; 2],
-) -> Option<[&'s [u32]; 2]> {
+    scratch: &'s mut [Scratch; 3],
+) -> Option<[&'s [u32]; 3]> {
     let exponent = |power: i32| (power << SINGLE.mantissa_bits) as u32;
     let (normal, step) = (exponent(1 - format.bias), exponent(1 - format.bias - format.mantissa_bits as i32));
     let (mut registers, zero) = (bytemuck::cast_slice(scales).chunks(S::BYTES), Vector::splat(isa, 0u32));
     let (mut farthest, mut all_bits) = (zero, zero);
-    let planes = Scratch::fill_both(
+    let planes = Scratch::fill_each(
         scratch,
         #[inline(always)]
         || {
@@ -156,12 +164,30 @@ fn prepare<'s, S: Isa, T: Lane, M: Method>(
                     in_each_lane::<S, T>(Vector::splat(isa, 1f32.to_bits().wrapping_sub(step)) - scales)
                 }
             };
+            let [divisor, remainder] =
+                if is_by_products::<T, M>() { reciprocal(divisor) } else { [divisor; 2] };
             let normal = in_each_lane::<S, T>(scales + normal);
-            Some([divisor, if is_in_planes::<S, T, M>() { normal >> 7 } else { normal }])
+            Some([divisor, remainder, if is_in_planes::<S, T, M>() { normal >> 7 } else { normal }])
         },
     );
     let are_powers = !M::BY_EXPONENT || (all_bits & SINGLE.mantissa() as u32).eq(0).all();
-    (farthest.lt(MODERATE.end - MODERATE.start).all() && are_powers).then_some(planes)
+    let end = if is_by_products::<T, M>() { RECIPROCAL_END } else { MODERATE.end };
+    (farthest.lt(end - MODERATE.start).all() && are_powers).then_some(planes)
+}
+
+/// The bits of 2^64. Below that, both parts of a [`reciprocal`] are normal or zero.
+const RECIPROCAL_END: u32 = (127 + 64) << SINGLE.mantissa_bits;
+
+/// `1 / divisor` as a sum of two f32, so that `x * high + x * low`, with the sum fused, stands for `x / divisor`.
+///
+/// Of the 2^30 pairs of a bf16 mantissa and an f32 one, that gives another f32 for two, and both those quotients have over 16
+/// significant bits. A tie between two codes has at most 9, so no code changes. Multiplying by `high` here would change some.
+#[inline(always)]
+fn reciprocal<S: Isa>(divisor: Vector<S, u32>) -> [Vector<S, u32>; 2] {
+    let divisor = divisor.cast::<f32>();
+    let high = Vector::splat(divisor.isa, 1.0) / divisor;
+    let low = (divisor ^ -0.0).mul_add(high, 1.0) / divisor;
+    [high.cast(), low.cast()]
 }
 
 /// Up to a register of scales. The other lanes get one that suits every method.
@@ -186,10 +212,11 @@ fn in_each_lane<S: Isa, T: Lane>(words: Vector<S, u32>) -> Vector<S, u32> {
 impl<S: Isa> Operands<S> {
     /// For the register `index` of a block of `T`.
     #[inline(always)]
-    fn of<T: Lane, M: Method>(isa: S, planes: Shared<'_, u32, 2>, index: usize) -> Self {
+    fn of<T: Lane, M: Method>(isa: S, planes: Shared<'_, u32, 3>, index: usize) -> Self {
         Self {
             divisor: spread::<S, T, M>(isa, planes, 0, index),
-            normal: spread::<S, T, M>(isa, planes, 1, index),
+            remainder: spread::<S, T, M>(isa, planes, 1, index),
+            normal: spread::<S, T, M>(isa, planes, 2, index),
         }
     }
 
@@ -199,17 +226,24 @@ impl<S: Isa> Operands<S> {
         // An exponent that falls below zero borrows from the sign, and negative steps will saturate to code 0.
         let (isa, x) = (x.isa, if M::BY_EXPONENT { x + self.divisor.cast() } else { x });
         if const { T::BYTES == 4 } {
-            return self.round::<M>(x.reg).cast();
+            return self.round::<T, M>(x.reg).cast();
         }
         // Each 16 bytes are widened and narrowed apart from the others, so their lanes come back in order.
         let [low, high] = isa.zip_mixed(isa.splat(0u16), x.reg, 2);
-        self.round::<M>(low).narrow_mixed::<i16>(self.round::<M>(high)).cast()
+        self.round::<T, M>(low).narrow_mixed::<i16>(self.round::<T, M>(high)).cast()
     }
 
     #[inline(always)]
-    fn round<M: Method>(self, x: S::Reg) -> Vector<S, i32> {
+    fn round<T: Lane, M: Method>(self, x: S::Reg) -> Vector<S, i32> {
         let x = Vector::<S, f32>::new(self.divisor.isa, x);
-        if M::BY_EXPONENT { x } else { x / self.divisor.cast::<f32>() }.round_to_int()
+        let quotient = if M::BY_EXPONENT {
+            x
+        } else if is_by_products::<T, M>() {
+            x.mul_add(self.divisor.cast::<f32>(), x * self.remainder.cast::<f32>())
+        } else {
+            x / self.divisor.cast::<f32>()
+        };
+        quotient.round_to_int()
     }
 }
 
@@ -217,7 +251,7 @@ impl<S: Isa> Operands<S> {
 #[inline(always)]
 fn spread<S: Isa, T: Lane, M: Method>(
     isa: S,
-    words: Shared<'_, u32, 2>,
+    words: Shared<'_, u32, 3>,
     plane: usize,
     index: usize,
 ) -> Vector<S, u32> {
@@ -234,7 +268,7 @@ fn spread<S: Isa, T: Lane, M: Method>(
 #[inline(always)]
 fn integers<S: Isa, T: Lane, M: Method, F: Format>(
     x: Block<S, T>,
-    shared: Shared<'_, u32, 2>,
+    shared: Shared<'_, u32, 3>,
 ) -> Block<S, u8> {
     let steps = Block::from_fn(
         #[inline(always)]
@@ -250,7 +284,7 @@ fn integers<S: Isa, T: Lane, M: Method, F: Format>(
 #[inline(always)]
 fn floats<S: Isa, T: Lane, M: Method, F: Format>(
     x: Block<S, T>,
-    shared: Shared<'_, u32, 2>,
+    shared: Shared<'_, u32, 3>,
     mantissa_bits: u32,
     largest: Vector<S, u8>,
 ) -> Block<S, u8> {
@@ -278,7 +312,7 @@ fn floats<S: Isa, T: Lane, M: Method, F: Format>(
 #[inline(always)]
 fn floats_in_planes<S: Isa, M: Method, F: Format>(
     x: Block<S, u16>,
-    shared: Shared<'_, u32, 2>,
+    shared: Shared<'_, u32, 3>,
     mantissa_bits: u32,
     largest: Vector<S, u8>,
 ) -> Block<S, u8> {
