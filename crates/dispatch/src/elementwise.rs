@@ -5,7 +5,7 @@ use narrowcast_scalar as scalar;
 use narrowcast_simd::codecs::Attributes;
 use narrowcast_simd::driver::Route;
 use narrowcast_simd::isa::ByTier;
-use narrowcast_types::{CastOptions, DType, Error, IsInfOptions, Rows, Run, Storage};
+use narrowcast_types::{CastOptions, DType, Error, IsInfOptions, Output, Rows, Run, Storage};
 
 use crate::self_test::{COUNT, Trial};
 use crate::{Backend, Policy, Traffic, Volume};
@@ -115,6 +115,24 @@ impl Elementwise {
         matches!(self.kernels, Kernels::Copy(_))
     }
 
+    /// Fills the start of `dst`, which is not packed, from elements that lie two apart. It returns how many it has
+    /// taken, and that is none unless its kernel can read them in place.
+    #[inline]
+    pub fn apply_to_every_other(
+        &self,
+        backend: Backend,
+        elements: &Rows<'_>,
+        dst: Output<'_>,
+        traffic: &Traffic<'_>,
+    ) -> usize {
+        match (backend.tier, &self.kernels) {
+            (Some(tier), Kernels::Map(route, attributes)) => {
+                route.run_on_every_other(tier, (elements, dst), *attributes, traffic)
+            }
+            _ => 0,
+        }
+    }
+
     /// Fills the output of `run`. In line and with constant kernels, this comes down to calling one.
     #[inline(always)]
     pub fn apply<'o>(&self, backend: Backend, mut run: Run<'_, 'o>, traffic: &Traffic<'o>) {
@@ -172,6 +190,10 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
             }
             check_one(trial, Elementwise::is_nan(from), to, 0)?;
         }
+        if !from.is_sub_byte() {
+            check_every_other(trial, Elementwise::is_inf(from, both))?;
+            check_every_other(trial, Elementwise::is_nan(from))?;
+        }
     }
     Ok(())
 }
@@ -182,5 +204,27 @@ fn check_one(trial: &Trial<'_>, operator: Elementwise, to: Storage, bytes: usize
         Traffic::scope(Volume { bytes, multiplier: 1, policy: Policy::of_this_cpu() }, |traffic| {
             operator.apply(backend, run, traffic)
         });
+    })
+}
+
+#[cfg(feature = "predicates")]
+fn check_every_other(
+    trial @ &Trial { src, from, .. }: &Trial<'_>,
+    operator: Elementwise,
+) -> Result<(), Error> {
+    let (elements, to) =
+        (Rows::dense(src, 2 * from.size()).columns(0..from.size()), Storage::onnx(DType::Bool));
+    trial.compare(operator.name(), (to, elements.count), &|backend, mut dst| {
+        for index in operator.apply_to_every_other(backend, &elements, dst.reborrow(), &Traffic::cached())
+            ..elements.count
+        {
+            operator.operator.by_reference(Run {
+                src: elements.row(index),
+                from,
+                dst: dst.slice(index..index + 1),
+                to,
+                count: 1,
+            });
+        }
     })
 }

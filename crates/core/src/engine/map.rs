@@ -192,6 +192,16 @@ pub fn map_strided<'o>(
     if op.only_copies() {
         return x.read(backend, range, out, traffic);
     }
+    while x.takes_every_other() && !to.is_packed() && !range.is_empty() {
+        let elements = x.next_runs(range.clone());
+        let done =
+            op.apply_to_every_other(backend, &elements, out.slice(0..to.bytes(elements.count)), traffic);
+        if done == 0 {
+            break;
+        }
+        out.take_front(to.bytes(done));
+        range.start += done;
+    }
     // Each call ends in a line half written, and streaming around many of those costs more than it saves.
     let cached = traffic.with_cached_output();
     let runs_are_long = x.run_len() >= DIRECT_RUN;
@@ -207,8 +217,6 @@ pub fn map_strided<'o>(
     let per_tile = tile.len() / from.size().max(1);
     let per_call = if runs_are_long { x.run_len() } else { per_tile };
     let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
-    // Elements that lie evenly apart are found without the divisions that a place in the grid takes.
-    let singles = x.as_rows().filter(|_| x.run_len() == 1);
     while !range.is_empty() {
         let (in_place, available) = if runs_are_long { x.rest_of_run(range.start) } else { (&[][..], 0) };
         let available = available.min(range.len());
@@ -219,16 +227,7 @@ pub fn map_strided<'o>(
             // Where runs are long, gather only as far as needed to get into the next one.
             let count = range.len().min(if runs_are_long { available.next_multiple_of(8) } else { per_tile });
             let gathered = Output::new(&mut tile[..from.bytes(count)]);
-            match singles {
-                Some(rows) => backend.copy_rows(
-                    &rows.window(range.start, count).into(),
-                    gathered,
-                    &traffic.with_cached_output(),
-                ),
-                None => {
-                    x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output())
-                }
-            }
+            x.read(backend, range.start..range.start + count, gathered, &traffic.with_cached_output());
             (&tile[..], count)
         };
         let (src, dst) = (&src[..from.bytes(count)], out.take_front(to.bytes(count)));

@@ -91,6 +91,10 @@ impl<'a> Strided<'a> {
         traffic: &Traffic<'o>,
     ) {
         let (run_len, [down, across]) = (self.run_len(), [self.runs.axes[0], self.runs.axes[1]]);
+        // Elements that lie evenly apart are found without the divisions that a place in the grid takes.
+        if let Some(elements) = self.as_rows().filter(|_| run_len == 1) {
+            return backend.copy_rows(&elements.window(range.start, range.len()).into(), out, traffic);
+        }
         while !range.is_empty() {
             let (run, whole_runs) = (range.start / run_len, range.len() / run_len);
             let piece: Matrices<'_> = if !range.start.is_multiple_of(run_len) || whole_runs == 0 {
@@ -113,6 +117,18 @@ impl<'a> Strided<'a> {
         let [down, across] = [self.runs.axes[0], self.runs.axes[1]];
         let is_far = down.stride.unsigned_abs() >= LINE && down.len >= LONG_ROW;
         self.run_len() == 1 && is_far && across.stride.unsigned_abs() == self.runs.bytes
+    }
+
+    /// Whether its innermost axis is long, and takes every other element.
+    pub fn takes_every_other(&self) -> bool {
+        let down = self.runs.axes[0];
+        self.run_len() == 1 && down.stride == 2 * self.runs.bytes as isize && down.len >= LONG_ROW
+    }
+
+    /// The runs from the start of `range`, to its end or to that of the innermost axis.
+    pub fn next_runs(&self, range: Range<usize>) -> Rows<'a> {
+        let len = self.runs.axes[0].len;
+        self.matrices(range.start, range.len().min(len - range.start % len), 1).matrix(0)
     }
 
     /// The start of `range` in a transpose, as a matrix for each row: as many whole rows as share cache lines,

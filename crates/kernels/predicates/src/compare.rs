@@ -20,6 +20,7 @@ impl<T: Lane> Step for Equal<T> {
     type In = T;
     type Out = u8;
     const OUT_BITS: u32 = 1;
+    const TAKES_EVERY_OTHER: bool = true;
 
     #[inline(always)]
     fn apply<S: Isa>(x: Block<S, T>, attributes: Attributes) -> Block<S, u8> {
@@ -40,6 +41,7 @@ impl<T: Lane> Step for Above<T> {
     type In = T;
     type Out = u8;
     const OUT_BITS: u32 = 1;
+    const TAKES_EVERY_OTHER: bool = true;
 
     #[inline(always)]
     fn apply<S: Isa>(x: Block<S, T>, attributes: Attributes) -> Block<S, u8> {

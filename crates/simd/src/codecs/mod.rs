@@ -48,6 +48,8 @@ pub trait Step {
     const OUT_BITS: u32 = Self::Out::BITS;
     /// Whether it gains from byte permutes across the whole register, and so is compiled again where they exist.
     const PERMUTES_BYTES: bool = false;
+    /// Whether it is so light that a second loop, for every other element of a strided tensor, earns its bytes.
+    const TAKES_EVERY_OTHER: bool = false;
 
     fn apply<S: Isa>(x: Block<S, Self::In>, attributes: Attributes) -> Block<S, Self::Out>;
 }

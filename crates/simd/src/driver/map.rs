@@ -5,6 +5,7 @@ use core::slice;
 
 use narrowcast_types::{Output, Storage};
 
+use super::every_other::{self, EveryOther};
 use super::packing::{Packing, load_tail, store_tail};
 use super::{Reader, TURN};
 use crate::by_tier;
@@ -29,6 +30,7 @@ pub struct Mode {
 pub(super) struct Loop {
     /// [`run`]
     pub run: unsafe fn(*const u8, *mut u8, usize, Mode),
+    pub every_other: Option<EveryOther>,
     /// A power of two that divides every count that `run` takes.
     pub granule: u8,
     pub in_bits: u8,
@@ -49,6 +51,10 @@ impl MapKernel {
             }
             Some(Loop {
                 run: if K::PERMUTES_BYTES { run::<S, K> } else { run::<S::Parent, K> },
+                every_other: match K::TAKES_EVERY_OTHER && !S::IS_BASELINE {
+                    true => Some(every_other::map::<S::Parent, K>),
+                    false => None,
+                },
                 granule: if S::MASKED_MEMORY { 1 } else { S::BYTES as u8 },
                 in_bits: K::IN_BITS as u8,
                 out_bits: K::OUT_BITS as u8,

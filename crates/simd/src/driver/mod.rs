@@ -4,6 +4,7 @@ mod appender;
 mod blocks;
 mod copy;
 mod deinterleave;
+mod every_other;
 mod groups;
 mod indexed;
 mod interleave;

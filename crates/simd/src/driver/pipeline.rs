@@ -2,7 +2,7 @@
 
 use core::mem::MaybeUninit;
 
-use narrowcast_types::{Run, Storage};
+use narrowcast_types::{Output, Rows, Run, Storage};
 
 use super::map::{Loop, MapKernel, Mode, fits};
 use super::{Reader, Traffic};
@@ -40,13 +40,31 @@ impl Route {
         Self { baseline: pipeline, others: pipeline }
     }
 
+    /// Maps the first of some elements that lie two apart, to unpacked results, and returns how many. Most kernels map none.
+    #[inline]
+    pub fn run_on_every_other(
+        &self,
+        tier: Tier,
+        (elements, dst): (&Rows<'_>, Output<'_>),
+        attributes: Attributes,
+        traffic: &Traffic<'_>,
+    ) -> usize {
+        let Pipeline { first, second: None } = self.on(tier) else { return 0 };
+        first.on(tier).every_other.map_or(0, |map| map(elements, dst, attributes, traffic.reader()))
+    }
+
+    #[inline(always)]
+    fn on(&self, tier: Tier) -> Pipeline {
+        if tier == Tier::BASELINE { self.baseline } else { self.others }
+    }
+
     /// Maps a run.
     ///
     /// # Panics
     /// If the kernels do not match the storage, or the buffers do not hold exactly `count` elements.
     #[inline(always)]
     pub fn run<'o>(&self, tier: Tier, run: Run<'_, 'o>, attributes: Attributes, traffic: &Traffic<'o>) {
-        let Pipeline { first, second } = if tier == Tier::BASELINE { self.baseline } else { self.others };
+        let Pipeline { first, second } = self.on(tier);
         let (first, second) = (first.on(tier), second.map(|second| second.on(tier)));
         let Run { src, from, mut dst, to, count } = run;
         assert!(fits(first.in_bits, from) && fits(second.unwrap_or(first).out_bits, to));

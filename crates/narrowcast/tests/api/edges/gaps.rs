@@ -4,6 +4,7 @@
 
 use memmap2::MmapMut;
 use narrowcast::*;
+use rand::RngExt;
 use region::Protection;
 
 use crate::support::*;
@@ -84,6 +85,40 @@ fn every_nth_element_is_read_and_nothing_after_the_buffer() {
                 assert_same(copy.as_bytes(), &expected, |_| {
                     format!("{context:?}: {count} of {dtype}, {step} apart")
                 });
+            }
+        }
+    }
+}
+
+#[test]
+fn every_other_element_is_tested_in_place_and_nothing_after_the_buffer() {
+    let (page, mut rng) = (region::page::size(), rng(11));
+    let mut map = MmapMut::map_anon(9 * page).unwrap();
+    let (bytes, guard) = map.split_at_mut(8 * page);
+    // SAFETY: the page belongs to `map`, and nothing reads it.
+    unsafe { region::protect(guard.as_ptr(), page, Protection::NONE) }.unwrap();
+    let tests = |context: &Context, x: &TensorView<'_>| {
+        [context.is_inf(x, IsInfOptions::new()), context.is_nan(x)].map(|y| y.unwrap().into_bytes())
+    };
+    for dtype in [DType::F8E5M2, DType::F16, DType::F32, DType::F64] {
+        let values =
+            (0..8 * page / size(dtype)).map(|_| [1.0, f64::INFINITY, f64::NAN][rng.random_range(0..3)]);
+        bytes.copy_from_slice(&input_near(&values.collect::<Vec<_>>(), dtype));
+        // An odd stride keeps the rows apart. The buffer ends with the last element, or with the gap after it.
+        for (rows, len, gap) in [(1, 128, 0), (1, 128, 1), (1, 129, 0), (1, 300, 1), (3, 193, 0), (3, 256, 1)]
+        {
+            let stride = 2 * len + 1;
+            let buffer = &bytes[bytes.len() - (rows * stride - 2 + gap) * size(dtype)..];
+            // SAFETY: `map` outlives the view, and nothing writes to it meanwhile.
+            let x = unsafe {
+                TensorView::from_raw_strided(dtype, buffer, &[rows, len], &[stride as isize, 2], 0)
+            }
+            .unwrap();
+            for context in contexts_of_any_size() {
+                assert!(
+                    tests(&context, &x) == tests(&scalar(), &x),
+                    "{context:?}: {rows} by {len} of {dtype}"
+                );
             }
         }
     }
