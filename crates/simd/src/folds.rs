@@ -28,8 +28,17 @@ pub fn fold_four<S: Isa, T: Lane>(
     if const { T::BYTES == 8 } {
         return a.fold_pieces(b, 16, fold).fold_pieces(c.fold_pieces(d, 16, fold), 8, fold);
     }
-    // Both steps stay within each 16 bytes, so they share one permute. Seeing through that, LLVM takes six shuffles for three.
-    fold_mixed(fold_mixed(a, b, fold), fold_mixed(c, d, fold), fold).opaque().unmix(4)
+    // Seeing through the permute, LLVM takes six shuffles for the last three.
+    fold_four_mixed([a, b, c, d], fold).opaque().unmix(4)
+}
+
+/// Brings each 16 bytes of four registers down to 32 bits, and sets those of each place side by side.
+#[inline(always)]
+pub fn fold_four_mixed<S: Isa, T: Lane>(
+    [a, b, c, d]: [Vector<S, T>; 4],
+    fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T> + Copy,
+) -> Vector<S, T> {
+    fold_mixed(fold_mixed(a, b, fold), fold_mixed(c, d, fold), fold)
 }
 
 #[inline(always)]

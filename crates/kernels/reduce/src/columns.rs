@@ -100,6 +100,13 @@ pub fn max_columns<S: Isa, O: Order>(
                 && width < PAGE.min(room)
                 && (matrices.count() == 1 || matrices.stride() == (count * width) as isize);
             let lookahead = traffic.lookahead(ahead, is_dense).shared_by(if spreads { STREAMS } else { 1 });
+            if const { !S::IS_BASELINE }
+                && let (Sink::Write(out), Band::Adjacent(most)) = (&mut *sink, band)
+                && count <= most
+                && width >= STRIP * S::BYTES
+            {
+                return write_single_bands(isa, order, matrices, out.reborrow(), lookahead);
+            }
             let mut tile = Tile::<S, O>([0; _], PhantomData);
             for index in 0..matrices.count() {
                 let matrix = matrices.matrix(index);
@@ -118,6 +125,28 @@ pub fn max_columns<S: Isa, O: Order>(
             }
         },
     );
+}
+
+/// For matrices of a single band, and of at least a strip. With so few rows, the tile would be a third of the work.
+#[inline(always)]
+fn write_single_bands<S: Isa, O: Order>(
+    isa: S,
+    order: O,
+    matrices: &Matrices<'_>,
+    mut out: Output<'_>,
+    lookahead: Lookahead,
+) {
+    let (width, len) = (matrices.rows().width, STRIP * S::BYTES);
+    for index in 0..matrices.count() {
+        let (band, mut out) = (matrices.matrix(index), out.take_front(width));
+        // The last strip overlaps the one before it.
+        for column in (0..width).step_by(len).map(|column| column.min(width - len)) {
+            let mut out = out.slice(column..column + len);
+            for best in fold_strip::<S, O, STRIP>(isa, order, &band, column, lookahead) {
+                out.take_front(S::BYTES).write(0, order.result(order.finish(best)).bytes());
+            }
+        }
+    }
 }
 
 /// How many rows to join: a power of two that makes whole strips and `least` bytes, while enough rows remain.
@@ -253,7 +282,11 @@ fn fold_strip<S: Isa, O: Order, const REGISTERS: usize>(
     lookahead: Lookahead,
 ) -> [Accumulators<S, O::Key>; REGISTERS] {
     let (len, step) = (REGISTERS * S::BYTES, band.stride as usize);
-    let strips = Windows::from_start_of(&band.columns(column..band.width), band.count, step, len);
+    // Only a single register can be wider than the rows.
+    let strips = match REGISTERS {
+        1 => Windows::from_start_of(&band.columns(column..band.width), band.count, step, len),
+        _ => Windows::of_rows(&band.columns(column..column + len)),
+    };
     // Where rows lie end to end, prefetch them in the order of memory and not in that of the strips.
     let (first_hint, hint_step) =
         if band.is_dense() && step < PAGE { (column * band.count, len) } else { (column, step) };

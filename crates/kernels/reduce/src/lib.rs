@@ -16,7 +16,6 @@ mod columns;
 mod order;
 mod rows;
 mod run;
-mod short_rows;
 mod sink;
 
 use narrowcast_simd::driver::Traffic;

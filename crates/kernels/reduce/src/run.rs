@@ -76,7 +76,7 @@ pub fn fold_run<S: Isa, O: Order>(
     order.finish(O::merge(best, load(isa, order, last, 0)))
 }
 
-/// Like [`fold_run`], for a few registers more than four. Taking some twice costs less than counting them.
+/// Like [`fold_run`], for a short run of more than four registers. Taking some twice costs less than counting them.
 #[inline(always)]
 pub fn fold_fours<S: Isa, O: Order>(isa: S, order: O, run: &[u8], lookahead: Lookahead) -> Vector<S, O::Key> {
     let (first, mut rest) = run.split_at(4 * S::BYTES);
