@@ -34,7 +34,7 @@ pub fn fold_four<S: Isa, T: Lane>(
 
 /// Brings each 16 bytes of four registers down to 32 bits, and sets those of each place side by side.
 #[inline(always)]
-pub fn fold_four_mixed<S: Isa, T: Lane>(
+fn fold_four_mixed<S: Isa, T: Lane>(
     [a, b, c, d]: [Vector<S, T>; 4],
     fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T> + Copy,
 ) -> Vector<S, T> {
@@ -49,6 +49,49 @@ fn fold_mixed<S: Isa, T: Lane>(
 ) -> Vector<S, T> {
     let [even, odd] = a.isa.unzip_mixed(a.reg, b.reg, 4);
     fold(Vector::new(a.isa, even), Vector::new(a.isa, odd))
+}
+
+/// Gives each 32-bit lane the fold of a register of its own. `registers` has `N` of those for each lane, one for each result.
+#[inline(always)]
+pub fn fold_each<S: Isa, T: Lane, const N: usize>(
+    registers: impl Fn(usize) -> [Vector<S, T>; N],
+    fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T> + Copy,
+) -> [Vector<S, T>; N] {
+    const { assert!(T::BYTES == 4) };
+    let fours = u32::array(
+        #[inline(always)]
+        |piece| {
+            if piece >= S::BYTES / 16 {
+                return None;
+            }
+            let [mut a, b, c, d] = u32::array(
+                #[inline(always)]
+                |index| registers(4 * piece + index),
+            );
+            for index in 0..N {
+                a[index] = fold_four_mixed([a[index], b[index], c[index], d[index]], fold);
+            }
+            Some(a)
+        },
+    );
+    match fours {
+        [Some(a), None, ..] => a,
+        [Some(a), Some(b), None, _] => fold_16s(a, b, fold),
+        [Some(a), Some(b), Some(c), Some(d)] => fold_16s(fold_16s(a, b, fold), fold_16s(c, d, fold), fold),
+        _ => unreachable!("a register has 16, 32 or 64 bytes"),
+    }
+}
+
+#[inline(always)]
+fn fold_16s<S: Isa, T: Lane, const N: usize>(
+    mut a: [Vector<S, T>; N],
+    b: [Vector<S, T>; N],
+    fold: impl Fn(Vector<S, T>, Vector<S, T>) -> Vector<S, T> + Copy,
+) -> [Vector<S, T>; N] {
+    for (a, b) in a.iter_mut().zip(b) {
+        *a = a.fold_pieces(b, 16, fold);
+    }
+    a
 }
 
 /// Leaves a lane for each row of the first `live` registers, end to end from the start. `N` is a multiple of four.

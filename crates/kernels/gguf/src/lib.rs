@@ -2,8 +2,8 @@
 //!
 //! ggml chooses between scales by sums in f32, so its bytes depend on the order of each sum. Here each lane runs the
 //! whole scalar algorithm on a block of its own. The blocks are transposed on the way in, and their bytes on the way out.
-//! `direct` has a kernel for each common format whose scale is a formula. `long` is one kernel for the rarer ones, and
-//! `searched` one for all the others. Those two take the layout and the recipe as data. Only `q8_k` transposes nothing.
+//! `long` is one such kernel for the rarer formats whose scale is a formula, and `searched` one for all that search. They
+//! take the layout and the recipe as data. The common formulas need only maxima, so `direct` and `q8_k` transpose nothing.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 

@@ -1,8 +1,5 @@
 //! The bytes of a block in each lane, as 32-bit words. No item's field reaches from one word into the next.
 
-use core::ops::Range;
-
-use narrowcast_simd::compile::unrolled;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::transposed;
 use narrowcast_simd::vector::Vector;
@@ -18,6 +15,11 @@ impl<S: Isa, const N: usize> Words<S, N> {
     #[inline(always)]
     pub fn zeroed(isa: S) -> Self {
         Self([Vector::splat(isa, 0); N])
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> Ints<S> {
+        self.0[0]
     }
 
     /// Sets bits from `position` on, which are zero before.
@@ -39,35 +41,6 @@ impl<S: Isa, const N: usize> Words<S, N> {
                 self.write_field(items, field, index - field.first, bits);
             }
         }
-    }
-
-    /// Sets `codes` that are known to fit their bits. `four` gives them from an index on, as the bytes of a word, and only
-    /// that is cut into fields. Those hold all the items, and either a bit or a byte of one follows that of another.
-    #[inline(always)]
-    pub fn write_codes(&mut self, items: &Items, codes: Range<usize>, four: impl Fn(usize) -> Ints<S>) {
-        unrolled::<8>(
-            codes.len() / 4,
-            #[inline(always)]
-            |index| {
-                let first = codes.start + 4 * index;
-                let four = four(first);
-                for field in items.fields {
-                    let (mask, position) =
-                        (u32::from_le_bytes([u8::MAX >> (8 - field.bits); 4]), field.position(first));
-                    let bits =
-                        if field.bits == items.bits { four } else { (four >> field.low_bit) & mask as i32 };
-                    if field.span == 1 {
-                        // The product gathers the low bits of the four bytes at its top.
-                        self.set(position, (bits.unsigned().wrapping_mul(0x1020_4080) >> 28).signed());
-                    } else {
-                        self.set(position, bits);
-                        if position % 32 >= 8 {
-                            self.set(position.next_multiple_of(32), bits >> (32 - position as u32 % 32));
-                        }
-                    }
-                }
-            },
-        );
     }
 
     /// Sets every item from its number.

@@ -97,6 +97,33 @@ fn a_value_just_past_a_midpoint_of_e2m1_gets_the_next_code() {
 }
 
 #[test]
+fn values_beside_the_midpoints_of_e2m1_under_every_scale() {
+    let midpoints = [0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0f32];
+    // Each is a scale, and a largest magnitude that gives it or its neighbour.
+    let powers = (-149..=125).map(|power| 2f64.powi(power) as f32);
+    let mxfp4 =
+        powers.flat_map(|scale| [4.0, 6.0, 8f32.next_down()].map(|top| (scale, top * scale))).collect();
+    let e4m3s = (1..0x7F).map(|code| F8E4M3Fn::from_bits(code).to_f32());
+    let nvfp4 =
+        e4m3s.flat_map(|scale| [5.9, 6.0, 8.9].map(|top| (scale, (top * scale).min(2688.0)))).collect();
+    for (format, cases) in [(GgufFormat::MXFP4, mxfp4), (GgufFormat::NVFP4, nvfp4)] as [(_, Vec<_>); 2] {
+        let mut x = Vec::new();
+        for ((scale, top), sign) in cases.into_iter().flat_map(|case| [(case, 1.0), (case, -1.0)]) {
+            for nudge in [f32::next_down, f32::next_up] {
+                let pairs = midpoints.map(|midpoint| [midpoint * scale, nudge(midpoint * scale)]);
+                let values = pairs.as_flattened().iter().chain([&top, &0.0]).map(|x| sign * x.min(top));
+                x.extend(values.collect::<Vec<_>>().repeat(2));
+            }
+        }
+        let expected = scalar().quantize_gguf(&x[..].into(), format, None).unwrap();
+        for context in simd_contexts() {
+            let actual = context.quantize_gguf(&x[..].into(), format, None).unwrap();
+            assert_same(actual.as_bytes(), expected.as_bytes(), |_| format!("{context:?}: {format}"));
+        }
+    }
+}
+
+#[test]
 fn any_bytes_dequantize_alike_and_round_once() {
     for (format, seed) in GgufFormat::all().flat_map(|format| (0..8).map(move |seed| (format, seed))) {
         let rng = &mut rng(seed);
