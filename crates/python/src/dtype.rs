@@ -130,5 +130,8 @@ fn from_name(name: &str) -> PyResult<DType> {
 /// Whether `object`, which `parse` took for `dtype`, asks for torch's packed form of it.
 #[inline]
 pub fn names_torch_pairs(object: &Bound<'_, PyAny>, dtype: DType) -> PyResult<bool> {
-    Ok(dtype == DType::F4E2M1 && short_text(&object.str()?)?.ends_with(TORCH_PAIRS))
+    // NumPy has no such type, and takes microseconds to spell one of its own.
+    Ok(dtype == DType::F4E2M1
+        && !object.is_instance_of::<PyArrayDescr>()
+        && short_text(&object.str()?)?.ends_with(TORCH_PAIRS))
 }

@@ -192,16 +192,6 @@ pub fn map_strided<'o>(
     if op.only_copies() {
         return x.read(backend, range, out, traffic);
     }
-    while x.takes_every_other() && !to.is_packed() && !range.is_empty() {
-        let elements = x.next_runs(range.clone());
-        let done =
-            op.apply_to_every_other(backend, &elements, out.slice(0..to.bytes(elements.count)), traffic);
-        if done == 0 {
-            break;
-        }
-        out.take_front(to.bytes(done));
-        range.start += done;
-    }
     // Each call ends in a line half written, and streaming around many of those costs more than it saves.
     let cached = traffic.with_cached_output();
     let runs_are_long = x.run_len() >= DIRECT_RUN;
@@ -217,7 +207,18 @@ pub fn map_strided<'o>(
     let per_tile = tile.len() / from.size().max(1);
     let per_call = if runs_are_long { x.run_len() } else { per_tile };
     let traffic = if to.bytes(per_call) >= TILE / 2 { traffic } else { &cached };
+    let may_skip_tile = x.takes_every_other() && !to.is_packed();
     while !range.is_empty() {
+        if may_skip_tile {
+            let elements = x.next_runs(range.clone());
+            let done =
+                op.apply_to_every_other(backend, &elements, out.slice(0..to.bytes(elements.count)), traffic);
+            if done > 0 {
+                out.take_front(to.bytes(done));
+                range.start += done;
+                continue;
+            }
+        }
         let (in_place, available) = if runs_are_long { x.rest_of_run(range.start) } else { (&[][..], 0) };
         let available = available.min(range.len());
         let (src, count) = if available >= DIRECT_RUN {

@@ -3,7 +3,7 @@
 //! ggml chooses between scales by sums in f32, so its bytes depend on the order of each sum. Here each lane runs the
 //! whole scalar algorithm on a block of its own. The blocks are transposed on the way in, and their bytes on the way out.
 //! `long` is one such kernel for the rarer formats whose scale is a formula, and `searched` one for all that search. They
-//! take the layout and the recipe as data. The common formulas need only maxima, so `direct` and `q8_k` transpose nothing.
+//! take the layout and the recipe as data. The common formulas need only maxima, so `direct` and `q8_k` do without that.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
 
@@ -36,8 +36,8 @@ use narrowcast_types::{DType, Output};
 
 pub use self::unpack::Unpacked;
 
-/// The hardware cannot follow loads that take 16 bytes of each block in turn. So under any policy they are prefetched
-/// this far ahead, which is past all the blocks that one turn reads.
+/// The hardware loses the stream in a kernel that goes back and forth among several blocks. So under any policy they are
+/// prefetched this far ahead, which is past all the blocks that one turn reads.
 const LEAD: usize = 4096;
 
 /// A format as a type, so that a kernel which is compiled for it folds its layout into constants.

@@ -1,6 +1,6 @@
 //! The maximum of each column, for matrices of any width.
 //!
-//! A band of rows is folded in registers, a strip of columns at a time, into a tile of accumulators.
+//! A band of rows is folded in registers, a strip of columns at a time, into a tile of accumulators. A single band needs no tile.
 //! Narrow rows are first joined, several at a time, into one wide row, which is folded onto itself at the end.
 
 use core::marker::PhantomData;

@@ -52,12 +52,13 @@ fn search<S: Isa, T: Lane, K: Keys<T>>(
     enter(
         #[inline(always)]
         move |isa: S| {
-            let (lookahead, reader) = match long_rows::are_long::<S>(rows) {
+            let is_short = rows.width <= SHORT * T::BYTES;
+            let (lookahead, reader) = match !is_short && long_rows::are_long::<S>(rows) {
                 true => (Lookahead::NONE, traffic.guide()),
                 false => (traffic.lookahead(0, true), Reader::PLAIN),
             };
             let scan = &mut Scan::new(isa, constants, lookahead.follower(rows.address(0)));
-            if rows.width <= SHORT * T::BYTES {
+            if is_short {
                 short_rows::search::<S, T, K>(scan, rows, found);
             } else {
                 long_rows::search::<S, T, K>(scan, reader, rows, found);

@@ -68,9 +68,12 @@ impl<'a> Windows<'a> {
         }
     }
 
-    /// Like `for_each`, with four windows of at most two of the widest registers at a time. Those that the last four lack are zeros.
+    /// Like `for_each`, with four windows at a time. Windows of zeros make up the last four.
+    ///
+    /// It panics if a window is longer than two of the widest registers.
     #[inline(always)]
     pub fn for_each_four(self, mut visit: impl FnMut(usize, [&[u8]; 4])) {
+        assert!(self.len <= ROOM / 4);
         let mut padded;
         let (mut done, mut batch, mut next, mut step) = (0, self.inside / 4, self.first, self.step);
         loop {

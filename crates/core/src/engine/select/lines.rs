@@ -160,7 +160,7 @@ impl<'a> Lines<'a> {
                 let found = &mut found[..src.len() / (len * size) * k];
                 self.picker.pick(backend, src, room, found, traffic);
                 // Each piece may end in a line half written, and streaming around that repays only a long one.
-                let writing = if found.len() >= FOUND { traffic } else { cached };
+                let writing = if found.len() > FOUND / 2 { traffic } else { cached };
                 self.deliver(src, found, picks.take_front(found.len(), size), writing);
             }
             lines.start += src.len() / (len * size);

@@ -2,6 +2,7 @@
 //!
 //! Their scales are half of E2M1's, and in *steps* of half that again, its midpoints are 1, 3, 5, 7, 10, 14 and 20. A tie
 //! goes down, so a code follows from the last whole number that lies below a value's steps, and that fits a byte.
+//! It could overflow only for values that NVFP4 refuses.
 
 use core::f32::consts::LN_2;
 
@@ -13,7 +14,7 @@ use narrowcast_types::gguf::Direct;
 use super::{Operands, Turn};
 use crate::arithmetic::{Floats, Ints, half_of_e4m3, over, to_float, truncated};
 
-/// The midpoint below the last code but one.
+/// The midpoint between E2M1's 3 and its 4.
 const BELOW_FOUR: i32 = 14;
 
 #[inline(always)]
@@ -25,7 +26,7 @@ pub fn write_powers_of_two<S: Isa>(turn: &mut Turn<'_>, amax: Floats<S>) -> Oper
     }
     // It gives a quarter of the steps, because the factor for all of them could overflow.
     let factor = ((Vector::splat(amax.isa, 2 * 127) - byte).max(0) << 23).cast();
-    // Under the scale 2^125 that code's value overflows, and so is never the nearest.
+    // Under the scale 2^125, E2M1's 4 overflows, and so is never the nearest.
     [factor, in_each_byte(byte.eq(253).select(i32::from(i8::MAX), BELOW_FOUR - 1)), factor]
 }
 

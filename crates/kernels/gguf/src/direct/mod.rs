@@ -1,6 +1,6 @@
 //! The common formats whose scale is a formula.
 //!
-//! Their scales come from maxima, which need no order, so the values are not transposed. A *turn* takes as many
+//! Their scales come from maxima, which need no order, so the values are seldom transposed. A *turn* takes as many
 //! sub-blocks as a register has lanes, and works out a scale in each lane. For the codes, each 16 bytes of a register
 //! then take the same four values of another sub-block.
 

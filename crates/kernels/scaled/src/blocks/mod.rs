@@ -67,7 +67,7 @@ pub fn errors(tier: Tier, group: usize) -> Option<ErrorsKernel> {
 }
 
 /// The kernel that encodes f32, f16 or bf16 in groups of `group`, if there is one. It is for scales that are all
-/// powers of two if `by_exponent` asks for that and there is such a kernel, and otherwise for any scales.
+/// powers of two if `by_exponent` asks for that and there is such a kernel, and otherwise for other scales too.
 pub fn codes(tier: Tier, [from, to]: [DType; 2], group: usize, by_exponent: bool) -> Option<CodesKernel> {
     const fn entry<S: Isa, W: Step, T: Lane, M: Method, F: Format>() -> Option<CodesKernel> {
         match (S::IS_BASELINE, codes::is_in_planes::<S, T, M>()) {

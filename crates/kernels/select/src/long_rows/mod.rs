@@ -23,7 +23,7 @@ use crate::scan::Scan;
 
 /// The registers in the shorter kind of stretch, which make whole blocks of any lanes. The longer has [`MANY`].
 const FEW: usize = 4;
-/// From more than so many long stretches on, a row is narrowed down by those.
+/// A row of more than so many long stretches is narrowed down by those.
 const LONG: usize = 3;
 
 /// Whether rows are narrowed down by long stretches, which are read in the order of a [`Reader`].
@@ -63,7 +63,7 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(
             }
         }
         for &Candidate { row, start, bytes, key } in &*group {
-            let place = match K::code(key, constants).filter(|_| is_long) {
+            let place = match K::code(key, constants).filter(|_| bytes.len() == MANY * S::BYTES) {
                 Some(code) => place_of::<S, T, MANY>(
                     key.isa,
                     bytes,

@@ -21,12 +21,12 @@ pub struct Candidate<'a, S: Isa, T: Lane> {
     /// Where the bytes start in the row.
     pub start: usize,
     pub bytes: &'a [u8],
-    /// That of the extreme in every lane, once it has been narrowed down.
+    /// Once the bytes have been narrowed down, every lane holds the key of the extreme.
     pub key: Vector<S, T>,
 }
 
 impl<S: Isa, T: Lane> Candidate<'_, S, T> {
-    /// To the stretch of `len` bytes that the `leaders` name.
+    /// Narrows it down to the stretch of `len` bytes that the `leaders` name.
     #[inline(always)]
     fn narrow_to(&mut self, leaders: Leaders<S, T>, len: usize) {
         let highest = leaders.keys.fold_into_all(Vector::max);
