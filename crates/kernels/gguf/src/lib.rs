@@ -64,8 +64,8 @@ macro_rules! by_format {
 
 type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
 
-/// Fills `dst` with the blocks of `src`, which holds f32. A search needs them finite. A formula takes any, and returns
-/// the bits of the largest magnitude.
+/// Fills `dst` with the blocks of `src`, which holds f32. A search needs them finite. A formula returns the bits of the
+/// largest magnitude, and if that is too large for the format, its blocks are rubbish.
 pub fn quantize(
     tier: Tier,
     format: GgufFormat,

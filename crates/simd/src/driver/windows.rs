@@ -78,7 +78,7 @@ impl<'a> Windows<'a> {
         let (mut done, mut batch, mut next, mut step) = (0, self.inside / 4, self.first, self.step);
         loop {
             for index in done..done + batch {
-                // SAFETY: the first `inside` windows can be read, and `pad_four` checks `len`.
+                // SAFETY: the first `inside` windows can be read, and a padded one fits its quarter, as asserted above.
                 let window = |place: usize| unsafe {
                     slice::from_raw_parts(next.wrapping_add(place * step), self.len)
                 };

@@ -11,7 +11,7 @@ use narrowcast_simd::lane::{Lane, pow2};
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::gguf::Direct;
 
-use super::{Operands, Turn};
+use super::{Operands, Turn, as_bytes};
 use crate::arithmetic::{Floats, Ints, half_of_e4m3, over, to_float, truncated};
 
 /// The midpoint between E2M1's 3 and its 4.
@@ -55,7 +55,7 @@ pub fn codes<S: Isa>(
     x: [Floats<S>; 4],
     [factor, before_four, _]: Operands<S>,
 ) -> Vector<S, u8> {
-    let [a, b, c, d] = u32::array(
+    let steps = as_bytes(u32::array(
         #[inline(always)]
         |index| {
             truncated(match direct {
@@ -66,8 +66,7 @@ pub fn codes<S: Isa>(
                 _ => ((x[index].unsigned() + 0xFFFF) & 0xFFFF_0000).cast::<f32>() * factor,
             })
         },
-    );
-    let steps = a.narrow_mixed::<i16>(b).narrow_mixed::<i8>(c.narrow_mixed(d));
+    ));
     let below = steps.with_signs(steps);
     let mut codes = ((below + 1) >> 1).min(4);
     for before in [Vector::splat(steps.isa, 10 - 1), before_four.cast(), Vector::splat(steps.isa, 20 - 1)] {
@@ -82,7 +81,7 @@ pub fn codes<S: Isa>(
 fn to_e4m3<S: Isa>(x: Floats<S>) -> Ints<S> {
     // Half of the last place that is kept carries into it, and the exponent's bias goes from 127 to 7.
     let normal = ((x.signed() + (1 << 19)) >> 20) - ((127 - 7) << 3);
-    let subnormal = Ints::new(x.isa, x.isa.f32_to_i32((x * 512.0 + 0.5).min(7.0).reg));
+    let subnormal = truncated((x * 512.0 + 0.5).min(7.0));
     x.lt(pow2(-6) as f32).select(subnormal, normal.gt(0x77).select(0x7E, normal))
 }
 
@@ -97,6 +96,6 @@ fn floor_of_log2<S: Isa>(x: Floats<S>) -> Ints<S> {
     let bits = is_subnormal.select(x * pow2(LIFT) as f32, x).signed();
     let bias = is_subnormal.select::<i32>(127 + LIFT, 127);
     let reach = (to_float((bits >> 23) - bias) + 0.5).without_sign() & f32::INFINITY;
-    let places = Ints::new(x.isa, x.isa.f32_to_i32((reach * LN_2).reg));
+    let places = truncated(reach * LN_2);
     ((bits + places) >> 23) - bias
 }

@@ -6,7 +6,7 @@ use narrowcast_simd::transposed;
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::gguf::{Direct, Layout};
 
-use super::{LONGEST, Operands, Turn};
+use super::{LONGEST, Operands, Turn, as_bytes};
 use crate::arithmetic::{Floats, Ints, extreme, inverse, range, rounded_away, truncated};
 use crate::words::Words;
 
@@ -41,17 +41,14 @@ pub fn codes<S: Isa>(
     x: [Floats<S>; 4],
     [minimum, factor, offset]: Operands<S>,
 ) -> Vector<S, u8> {
-    let [a, b, c, d] = u32::array(
+    let codes = as_bytes(u32::array(
         #[inline(always)]
         |index| {
             let steps = if direct == Direct::Range { x[index] - minimum } else { x[index] } * factor;
             if direct == Direct::Magnitude { rounded_away(steps) } else { truncated(steps + offset) }
         },
-    );
-    let (codes, top) = (
-        a.narrow_mixed::<i16>(b).narrow_mixed::<i8>(c.narrow_mixed(d)),
-        layout.codes.range()[1] + layout.codes.bias(),
-    );
+    ));
+    let top = layout.codes.range()[1] + layout.codes.bias();
     if direct == Direct::Extreme { codes.min(top as i8) } else { codes }.unsigned()
 }
 

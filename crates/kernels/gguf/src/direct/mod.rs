@@ -217,6 +217,12 @@ impl<'a> Turn<'a> {
     }
 }
 
+/// Each 16 bytes get their lanes of all four registers, saturated.
+#[inline(always)]
+fn as_bytes<S: Isa>([a, b, c, d]: [Ints<S>; 4]) -> Vector<S, i8> {
+    a.narrow_mixed::<i16>(b).narrow_mixed(c.narrow_mixed(d))
+}
+
 /// Fills each 16 bytes with their lane at `place`.
 #[inline(always)]
 fn spread<S: Isa>(x: Floats<S>, place: usize) -> Floats<S> {
