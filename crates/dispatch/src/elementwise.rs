@@ -53,6 +53,14 @@ impl Elementwise {
         Self::cast_by(narrowcast_kernels_cast::route(from, to))
     }
 
+    /// Like `cast`, and quicker for types that are known only at run time.
+    #[cfg(feature = "cast")]
+    #[inline(always)]
+    pub fn find_cast(from: DType, to: DType) -> Self {
+        Self::cast_by(narrowcast_kernels_cast::find_route(from, to))
+    }
+
+    #[inline(always)]
     const fn cast_by(route: Option<Route>) -> Self {
         let kernels = match route {
             Some(route) => Kernels::Map(route, Attributes::of_cast(CastOptions::new())),

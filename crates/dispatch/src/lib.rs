@@ -46,7 +46,7 @@ pub mod verify;
 mod whole_tensor;
 
 pub use narrowcast_simd::driver::{Policy, Reader, Traffic, Volume, are_channels};
-pub use narrowcast_simd::isa::{LINE, float_env_is_default, with_default_float_env};
+pub use narrowcast_simd::isa::{LINE, copy_in_line, float_env_is_default, with_default_float_env};
 
 pub use self::backend::Backend;
 pub use self::elementwise::Elementwise;

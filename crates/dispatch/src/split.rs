@@ -1,11 +1,11 @@
 //! Taking interleaved channels and wide parts apart, and putting them together.
 
 use narrowcast_kernels_split::{DEINTERLEAVE, INTERLEAVE, MOVE_PARTS};
-use narrowcast_simd::driver::Parts;
+use narrowcast_simd::driver::Part;
 use narrowcast_types::{Error, Output, OutputRows, Rows};
 
 use crate::self_test::{COUNT, Trial};
-use crate::{Backend, Traffic};
+use crate::{Backend, Reader, Traffic};
 
 impl Backend {
     /// Gives each output one element of `size` bytes in turn, where [`are_channels`](crate::are_channels)
@@ -25,13 +25,23 @@ impl Backend {
         }
     }
 
-    /// Copies so many `rows` of each part to their places, a row of each part in turn. That suits wide parts.
-    #[inline]
-    pub fn move_parts(self, parts: Parts<'_, '_>, rows: usize, traffic: &Traffic<'_>) {
-        match self.tier {
-            Some(tier) => MOVE_PARTS.get(tier)(parts, rows, traffic.reader()),
-            None => parts.for_each(|(src, dst)| narrowcast_scalar::scatter_rows(src, dst)),
+    /// Copies the rows of each part to their places, a row of each part in turn. That suits wide parts. All have equally many.
+    #[inline(always)]
+    pub fn move_parts<'a>(self, parts: impl Iterator<Item = (Rows<'a>, OutputRows<'a>)>, reader: Reader) {
+        /// The parts that take turns. Each is a stream that the hardware must follow.
+        const GROUP: usize = 8;
+        let Some(tier) = self.tier else {
+            return parts.for_each(|(src, dst)| narrowcast_scalar::scatter_rows(src, dst));
+        };
+        let (mut group, mut count) = ([Part::NONE; GROUP], 0);
+        for (src, dst) in parts {
+            if count == GROUP {
+                MOVE_PARTS.get(tier)(&mut group, reader);
+                count = 0;
+            }
+            (group[count], count) = (Part::new(src, dst), count + 1);
         }
+        MOVE_PARTS.get(tier)(&mut group[..count], reader);
     }
 }
 
@@ -58,6 +68,6 @@ pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Err
         let mut dst = OutputRows::dense(dst, rows.width);
         let parts =
             [cut..rows.width, 0..cut].map(|part| (rows.columns(part.clone()), dst.take_columns(part.len())));
-        backend.move_parts(&mut parts.into_iter(), rows.count, &Traffic::cached());
+        backend.move_parts(parts.into_iter(), Reader::PLAIN);
     })
 }

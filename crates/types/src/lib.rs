@@ -19,6 +19,7 @@ mod format;
 #[expect(unsafe_code, reason = "rows whose gaps must not be borrowed")]
 mod geometry;
 pub mod gguf;
+mod hint;
 mod options;
 mod output;
 mod packing;
@@ -36,6 +37,7 @@ pub use dtype::{DTYPES, DType};
 pub use error::{Error, Mismatch};
 pub use format::{FloatFormat, Kind, Specials};
 pub use geometry::{Input, Matrices, OutputRows, Rows, Spacing};
+pub use hint::seldom;
 pub use options::{
     Activations, ArgOptions, CastOptions, ConcatOptions, DequantizeLinearOptions, IsInfOptions,
     LinearOptions, PackOptions, QuantizeLinearOptions, QuantizeOptions, RandomBits, ReduceOptions, RoundMode,

@@ -3,7 +3,6 @@
 //! The result is a matrix, and each part is some of its columns. A row holds the joined axis and all after it.
 
 use core::ops::Range;
-use core::slice;
 
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Traffic, Volume, are_channels};
@@ -11,7 +10,7 @@ use narrowcast_types::{Output, OutputRows, Rows, Storage};
 
 use super::Engine;
 use super::map::{Map, repack};
-use super::parallel::stretches;
+use super::parallel::{Workers, stretches};
 use super::split::{BAND, WIDE_PART};
 use crate::fill::Job;
 use crate::{DType, Result, TensorView, TensorViewMut};
@@ -38,29 +37,53 @@ unsafe impl Job for Join<'_> {
         out.is_contiguous() && (!out.is_packed() || self.parts.iter().all(is_whole))
     }
 
+    #[inline(always)]
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let ([out], &Self { parts, rows }) = (outs, self) else { panic!("it has one output") };
-        let count = parts.iter().map(TensorView::len).sum();
+        let (mut count, mut are_copies) = (0, !out.is_rust_bool);
+        for part in parts {
+            assert!(part.len().is_multiple_of(rows));
+            count += part.len();
+            are_copies &= part.storage == out.storage && part.is_contiguous();
+        }
         assert!(self.can_write(out) && out.holds(out.storage, count));
         if count == 0 {
             return Ok(());
         }
-        assert!(parts.iter().all(|part| part.len().is_multiple_of(rows)));
-        if out.is_rust_bool || parts.iter().any(|part| part.storage != out.storage || !part.is_contiguous()) {
+        if !are_copies {
             return self.by_parts(engine, count / rows, out);
         }
-        let (out, backend) = (out.bytes.reborrow(), engine.backend);
-        let (len, width, volume) = (out.len(), out.len() / rows, engine.volume(out.len().saturating_mul(2)));
-        let (workers, is_wide) = (engine.workers(volume), width / WIDE_PART >= parts.len());
+        let out = out.bytes.reborrow();
+        let (width, volume) = (out.len() / rows, engine.volume(out.len().saturating_mul(2)));
+        match engine.workers(volume) {
+            None if self.are_wide(width) && !Traffic::reading(volume).is_in_memory() => {
+                self.by_rows(engine.backend, 0, OutputRows::dense(out, width), volume);
+            }
+            workers => self.in_pieces(engine.backend, workers, out, volume),
+        }
+        Ok(())
+    }
+}
+
+impl Join<'_> {
+    /// Whether `by_rows` suits a result whose rows have `width`.
+    #[inline(always)]
+    fn are_wide(&self, width: usize) -> bool {
+        width / WIDE_PART >= self.parts.len()
+    }
+
+    #[inline(never)]
+    fn in_pieces(&self, backend: Backend, workers: Option<Workers<'_>>, out: Output<'_>, volume: Volume) {
+        let (rows, len, width) = (self.rows, out.len(), out.len() / self.rows);
         // Only that way can stream, and can cut a row among threads.
-        let in_order = (rows == 1 || is_wide)
+        let in_order = (rows == 1 || self.are_wide(width))
             && (Traffic::reading(volume).is_in_memory()
                 || workers.is_some_and(|workers| rows < workers.pieces()));
         let run = |(bytes, out): (Range<usize>, _)| match in_order {
             true => {
                 Traffic::scope(volume, |traffic| self.in_order(backend, (bytes.start, width), out, traffic))
             }
-            false if is_wide => {
+            false if self.are_wide(width) => {
                 self.by_rows(backend, bytes.start / width, OutputRows::dense(out, width), volume)
             }
             false => self.by_bands(backend, bytes.start / width..bytes.end / width, out, volume),
@@ -73,11 +96,8 @@ unsafe impl Job for Join<'_> {
             }
             None => run((0..len, out)),
         }
-        Ok(())
     }
-}
 
-impl Join<'_> {
     /// The parts that are not empty, which are all contiguous.
     fn matrices(&self) -> impl Iterator<Item = Rows<'_>> {
         let bytes =
@@ -108,10 +128,11 @@ impl Join<'_> {
     }
 
     /// Fills `out` with the rows of the result from `first` on, one after the other.
+    #[inline(always)]
     fn by_rows(&self, backend: Backend, first: usize, mut out: OutputRows<'_>, volume: Volume) {
         let count = out.count;
-        let mut parts = self.matrices().map(|part| (part.window(first, count), out.take_columns(part.width)));
-        backend.move_parts(&mut parts, count, &Traffic::reading(volume));
+        let parts = self.matrices().map(|part| (part.window(first, count), out.take_columns(part.width)));
+        backend.move_parts(parts, Traffic::reading(volume).reader());
     }
 
     /// Fills `out` with the `rows` of the result. All parts write to one band of them while it is in the cache.
@@ -142,13 +163,14 @@ impl Join<'_> {
     }
 
     /// Copies each part as a tensor of its own, into a strided view. A row of the result has `row_len` elements.
+    #[inline(never)]
     fn by_parts(&self, engine: Engine<'_>, row_len: usize, out: &mut TensorViewMut<'_>) -> Result<()> {
         let mut column = 0;
         for x in self.parts {
-            // Neither step can fail: the view has two axes and keeps to whole bytes, and a copy allocates nothing.
+            // This cannot fail, since the view has two axes and keeps to whole bytes.
             let mut columns =
                 out.strided_in_bytes(&[self.rows, x.len() / self.rows], &[row_len as isize, 1], column)?;
-            Map { op: repack(x.storage, &columns), x }.run(engine, slice::from_mut(&mut columns))?;
+            Map { op: repack(x.storage, &columns), x }.fill(engine, &mut columns);
             column += x.len() / self.rows;
         }
         Ok(())

@@ -30,19 +30,39 @@ unsafe impl Job for Map<'_> {
         true
     }
 
+    #[inline(always)]
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
-        let ([out], Self { op, x }) = (outs, self) else { panic!("it has one output") };
-        assert!(!(out.is_rust_bool && op.only_copies()));
-        let (src, to) = (x.contiguous_bytes(), out.storage);
-        if let Some(src) = src.filter(|_| out.is_contiguous()) {
-            MapSlice::fill(engine, op, (src, x.storage, x.len()), out);
-            return Ok(());
+        let [out] = outs else { panic!("it has one output") };
+        self.fill_in_line(engine, out);
+        Ok(())
+    }
+}
+
+impl Map<'_> {
+    /// What the job does, for other jobs that are made of such.
+    #[inline(never)]
+    pub(super) fn fill(&self, engine: Engine<'_>, out: &mut TensorViewMut<'_>) {
+        self.fill_in_line(engine, out);
+    }
+
+    #[inline(always)]
+    fn fill_in_line(&self, engine: Engine<'_>, out: &mut TensorViewMut<'_>) {
+        let Self { op, x } = self;
+        match x.contiguous_bytes().filter(|_| out.is_contiguous()) {
+            Some(src) => MapSlice::fill(engine, op, (src, x.storage, x.len()), out),
+            None => self.fill_strided(engine, out),
         }
-        let results = src.filter(|_| op.only_copies());
+    }
+
+    /// For strides on either side.
+    #[inline(never)]
+    fn fill_strided(&self, engine: Engine<'_>, out: &mut TensorViewMut<'_>) {
+        let (Self { op, x }, to) = (self, out.storage);
+        assert!(!(out.is_rust_bool && op.only_copies()));
+        let results = x.contiguous_bytes().filter(|_| op.only_copies());
         fill_by_stretches(engine, (x, op.cost()), out, results, &|range, out, traffic| {
             map_range(engine.backend, op, x, range, (out, to), traffic);
         });
-        Ok(())
     }
 }
 
@@ -90,7 +110,7 @@ impl MapSlice<'_> {
         op.apply(backend, Run { src, from, dst, to, count }, traffic);
     }
 
-    #[inline]
+    #[inline(always)]
     fn fill(
         engine: Engine<'_>,
         op: &Elementwise,
@@ -100,9 +120,11 @@ impl MapSlice<'_> {
         let (dst, to) = output_of(op, count, out);
         let volume = engine.volume(src.len() + dst.len());
         let Some(workers) = engine.workers(volume.or_work(count, op.cost())) else {
-            return Traffic::scope(volume, |traffic| {
-                apply(engine.backend, op, Run { src, from, dst, to, count }, traffic)
-            });
+            return Traffic::scope(
+                volume,
+                #[inline(always)]
+                |traffic| op.apply(engine.backend, Run { src, from, dst, to, count }, traffic),
+            );
         };
         share(workers, volume, count, (dst, to), &|range, dst, traffic| {
             let src = &src[from.bytes(range.start)..from.bytes(range.end)];
@@ -142,6 +164,7 @@ fn output_of<'o>(op: &Elementwise, count: usize, out: &'o mut TensorViewMut<'_>)
 }
 
 /// Calls `work` on stretches that together are all `count` elements.
+#[inline(never)]
 fn share(
     workers: Workers<'_>,
     volume: Volume,

@@ -35,15 +35,12 @@ pub struct Workers<'a> {
 impl<'a> Engine<'a> {
     /// The threads to move this volume with, unless one does better alone.
     #[cfg(feature = "std")]
-    #[inline]
+    #[inline(always)]
     pub(super) fn workers(self, volume: Volume) -> Option<Workers<'a>> {
-        let weight = volume.weight();
-        let pool = self.executor.filter(|_| weight >= 2 * BYTES_PER_AWAKE_THREAD)?;
-        let threads =
-            pool.threads().min(weight / if pool.wake() { BYTES_PER_AWAKE_THREAD } else { BYTES_PER_THREAD });
-        // With one piece each, the threads of short calls tend to get the part that their own caches still hold.
-        let pieces = threads * if weight / BYTES_PER_THREAD >= threads { PIECES_PER_THREAD } else { 1 };
-        (threads > 1).then_some(Workers { pool, threads, pieces })
+        let pool = self.executor.filter(|_| volume.weight() >= 2 * BYTES_PER_AWAKE_THREAD)?;
+        // Beside handing out work, a jump costs nothing.
+        narrowcast_types::seldom();
+        Workers::of(pool, volume.weight())
     }
 
     #[cfg(not(feature = "std"))]
@@ -52,7 +49,16 @@ impl<'a> Engine<'a> {
     }
 }
 
-impl Workers<'_> {
+impl<'a> Workers<'a> {
+    #[cfg(feature = "std")]
+    fn of(pool: Pool<'a>, weight: usize) -> Option<Self> {
+        let threads =
+            pool.threads().min(weight / if pool.wake() { BYTES_PER_AWAKE_THREAD } else { BYTES_PER_THREAD });
+        // With one piece each, the threads of short calls tend to get the part that their own caches still hold.
+        let pieces = threads * if weight / BYTES_PER_THREAD >= threads { PIECES_PER_THREAD } else { 1 };
+        (threads > 1).then_some(Self { pool, threads, pieces })
+    }
+
     /// About how many pieces to cut the work into.
     pub fn pieces(self) -> usize {
         self.pieces

@@ -41,42 +41,45 @@ unsafe impl Job for CopyParts<'_> {
         true
     }
 
+    #[inline(always)]
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let Self { x, cuts } = *self;
-        let per_index = x.len().checked_div(x.shape()[cuts.axis]).unwrap_or(0);
-        let fits = |(range, out): (Range<usize>, &TensorViewMut<'_>)| {
-            out.dtype() == x.dtype() && out.holds(out.storage, range.len() * per_index)
-        };
-        assert!(cuts.ranges().len() == outs.len() && cuts.ranges().zip(&*outs).all(fits));
+        let (per_index, mut are_copies) =
+            (x.len().checked_div(x.shape()[cuts.axis]).unwrap_or(0), !x.is_packed());
+        assert!(cuts.count == outs.len());
+        for (range, out) in cuts.ranges().zip(&*outs) {
+            assert!(out.dtype() == x.dtype() && out.holds(out.storage, range.len() * per_index));
+            are_copies &= !(out.is_packed() || out.is_rust_bool);
+        }
         if x.is_empty() {
             return Ok(());
         }
-        if x.is_packed() || outs.iter().any(TensorViewMut::is_packed) {
-            // The views are all made first, since each may be refused memory.
-            let parts = allocate::collect(cuts.ranges().map(|range| x.narrowed(cuts.axis, range, false)))?;
-            for (x, out) in parts.iter().zip(outs) {
-                Map { op: repack(x.storage, out), x }.run(engine, core::slice::from_mut(out))?;
-            }
-            return Ok(());
-        }
         let (backend, volume) = (engine.backend, engine.volume(x.len().saturating_mul(2 * x.storage.size())));
-        let bands = as_rows(x, cuts.axis)
-            .filter(|_| !outs.iter().any(|out| out.is_rust_bool))
-            .map(|rows| Bands { backend, rows, cuts, step: rows.width / x.shape()[cuts.axis], volume });
+        let rows = if are_copies { as_rows(x, cuts.axis) } else { None };
+        let bands = rows.map(|rows| Bands { backend, rows, cuts, step: rows.width / cuts.axis_len, volume });
         match (bands, engine.workers(volume)) {
             (Some(bands), None) if bands.are_wide() => {
                 bands.copy_wide(outs.iter_mut().map(|out| out.bytes.reborrow()));
             }
-            (Some(bands), None) if outs.len() <= FEW_PARTS => {
-                let mut rests = SmallVec::<[_; FEW_PARTS]>::new();
-                rests.extend(outs.iter_mut().map(|out| out.bytes.reborrow()));
-                bands.copy(&mut rests);
-            }
-            (Some(bands), None) => bands.copy_to_many(outs),
+            (Some(bands), None) => bands.copy_narrow(outs),
             (Some(bands), Some(workers)) if bands.rows.count >= workers.pieces() => {
                 bands.share(workers, outs)?
             }
+            _ if x.is_packed() || outs.iter().any(TensorViewMut::is_packed) => self.repack(engine, outs)?,
             (_, workers) => by_parts(backend, workers, self, outs, volume),
+        }
+        Ok(())
+    }
+}
+
+impl CopyParts<'_> {
+    #[inline(never)]
+    fn repack(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        let Self { x, cuts } = *self;
+        // The views are all made first, since each may be refused memory.
+        let parts = allocate::collect(cuts.ranges().map(|range| x.narrowed(cuts.axis, range, false)))?;
+        for (x, out) in parts.iter().zip(outs) {
+            Map { op: repack(x.storage, out), x }.fill(engine, out);
         }
         Ok(())
     }
@@ -100,20 +103,28 @@ impl<'a> Bands<'a> {
         self.rows.width / WIDE_PART >= self.cuts.count && !Traffic::reading(self.volume).is_in_memory()
     }
 
+    #[inline(always)]
     fn copy_wide<'o>(self, outs: impl Iterator<Item = Output<'o>>) {
-        let mut parts =
+        let parts =
             self.cuts.ranges().zip(outs).filter(|(range, _)| !range.is_empty()).map(|(range, out)| {
                 let part = self.rows.columns(range.start * self.step..range.end * self.step);
                 (part, OutputRows::dense(out, part.width))
             });
-        self.backend.move_parts(&mut parts, self.rows.count, &Traffic::reading(self.volume));
+        self.backend.move_parts(parts, Traffic::reading(self.volume).reader());
+    }
+
+    #[inline(never)]
+    fn copy_narrow(self, outs: &mut [TensorViewMut<'_>]) {
+        if outs.len() > FEW_PARTS {
+            return self.copy_to_many(outs);
+        }
+        let mut rests = SmallVec::<[_; FEW_PARTS]>::new();
+        rests.extend(outs.iter_mut().map(|out| out.bytes.reborrow()));
+        self.copy(&mut rests);
     }
 
     /// Fills `outs`, which are of no use afterwards.
     fn copy(self, outs: &mut [Output<'_>]) {
-        if self.are_wide() {
-            return self.copy_wide(outs.iter_mut().map(Output::reborrow));
-        }
         let (rows, size) = (self.rows, self.rows.width / outs.len());
         let are_channels = are_channels(outs.len(), rows.count * size, size)
             && self.cuts.ranges().all(|range| range.len() * self.step == size);
@@ -146,6 +157,7 @@ impl<'a> Bands<'a> {
         }
     }
 
+    #[inline(never)]
     fn share(self, workers: Workers<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let count = self.rows.count.div_ceil(workers.pieces());
         let pieces = (0..self.rows.count)
@@ -159,7 +171,10 @@ impl<'a> Bands<'a> {
                 parts.map(|(range, rest)| rest.take_front(piece.rows.count * range.len() * self.step)),
             );
         }
-        workers.share(pieces.zip(all.chunks_mut(rests.len())), |(piece, outs)| piece.copy(outs));
+        workers.share(pieces.zip(all.chunks_mut(rests.len())), |(piece, outs)| match self.are_wide() {
+            true => piece.copy_wide(outs.iter_mut().map(Output::reborrow)),
+            false => piece.copy(outs),
+        });
         Ok(())
     }
 
@@ -185,6 +200,7 @@ impl<'a> Bands<'a> {
 }
 
 /// Copies each part as a strided tensor of its own.
+#[inline(never)]
 fn by_parts(
     backend: Backend,
     workers: Option<Workers<'_>>,
@@ -210,6 +226,7 @@ fn by_parts(
 }
 
 /// The tensor as evenly spaced rows, each holding the split axis and all after it, if it is that simple.
+#[inline(always)]
 fn as_rows<'a>(x: &TensorView<'a>, axis: usize) -> Option<Rows<'a>> {
     let width = x.shape()[axis..].iter().product::<usize>().checked_mul(x.storage.size())?;
     match x.contiguous_bytes() {

@@ -10,7 +10,8 @@ mod staged;
 pub mod uninit;
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::with_default_float_env;
+use narrowcast_dispatch::{float_env_is_default, with_default_float_env};
+use narrowcast_types::seldom;
 
 pub use self::buffer::Buffer;
 use crate::engine::Engine;
@@ -52,7 +53,6 @@ impl ScopedContext<'_> {
     }
 
     /// Like `run_directly`, into any outputs.
-    #[inline]
     pub(crate) fn run(&self, job: &dyn Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let suits =
             |out: &TensorViewMut<'_>| job.can_write(out) && (out.is_contiguous() || !self.is_checked());
@@ -73,10 +73,17 @@ impl ScopedContext<'_> {
         Ok(())
     }
 
-    /// Like `run_directly`, for a job so short that calling it would show.
+    /// Like `run`, for the operators that are often called on little. It lays the usual path out in one piece, with no
+    /// check done twice. A tensor that fills the cache pushes that code out of it, so each line of it is a miss.
     #[inline(always)]
-    fn run_in_line(&self, job: &impl Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
-        if self.can_run_directly(0) { job.run(self.engine(), outs) } else { self.run_directly(job, outs) }
+    pub(crate) fn run_in_line(&self, job: &impl Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
+        if self.is_checked() || !float_env_is_default() || !outs.iter().all(|out| job.can_write(out)) {
+            seldom();
+            return self.run(job, outs);
+        }
+        job.run(self.engine(), outs)?;
+        outs.iter_mut().for_each(|out| out.is_written = true);
+        Ok(())
     }
 
     /// Like `run`, for a job with one output.

@@ -29,7 +29,10 @@ pub mod stochastic;
 use narrowcast_dispatch::Elementwise;
 use narrowcast_types::Storage;
 
+use narrowcast_types::seldom;
+
 use crate::engine::Map;
+use crate::tensor::layout::refuse;
 use crate::{DType, Error, Result, ScopedContext, Tensor, TensorView};
 
 /// A tensor's type and shape.
@@ -37,7 +40,7 @@ type Described<'a> = (DType, &'a [usize]);
 
 #[inline]
 fn require(supported: bool, operation: &'static str, dtype: DType, expected: &'static str) -> Result<()> {
-    if supported { Ok(()) } else { Err(Error::UnsupportedDType { operation, dtype, expected }) }
+    if supported { Ok(()) } else { refuse(Error::UnsupportedDType { operation, dtype, expected }) }
 }
 
 /// The types of [`is_value`], for messages.
@@ -62,15 +65,26 @@ fn expect_scale_shape(
 
 impl ScopedContext<'_> {
     /// Calls `work` on `x`, or on an unpacked copy if it is packed.
-    #[inline]
+    #[inline(always)]
     fn with_unpacked<R>(
         &self,
         x: &TensorView<'_>,
         work: impl FnOnce(&TensorView<'_>) -> Result<R>,
     ) -> Result<R> {
+        self.with_unpacked_if(x.is_packed(), x, work)
+    }
+
+    #[inline(always)]
+    fn with_unpacked_if<R>(
+        &self,
+        unpacks: bool,
+        x: &TensorView<'_>,
+        work: impl FnOnce(&TensorView<'_>) -> Result<R>,
+    ) -> Result<R> {
         let (copy, view);
         // With a single call, `work` is compiled in line.
-        work(if x.is_packed() {
+        work(if unpacks {
+            seldom();
             copy = self.unpacked_copy(x)?;
             view = copy.try_view()?;
             &view

@@ -183,7 +183,7 @@ impl ScopedContext<'_> {
     fn test_into(&self, op: Elementwise, x: &TensorView<'_>, out: &mut TensorViewMut<'_>) -> Result<()> {
         check_type(op.name(), x.dtype())?;
         out.expect("out", DType::Bool, x.shape())?;
-        self.run_into(&Map { op, x }, out)
+        self.run_in_line(&Map { op, x }, core::slice::from_mut(out))
     }
 
     fn mask(&self, op: Elementwise, x: &TensorView<'_>) -> Result<Vec<u8>> {

@@ -15,7 +15,7 @@ use narrowcast_types::{Extremum, Ranking, Storage};
 use super::require;
 use crate::engine::reduce::{Reduce, ReduceRun};
 use crate::engine::{Map, repack};
-use crate::tensor::layout::{element_count, resolve_axis};
+use crate::tensor::layout::{element_count, refuse, resolve_axis};
 use crate::tensor::resized::Resized;
 use crate::{Element, Error, ReduceOptions, Result, ScopedContext, Tensor, TensorView, TensorViewMut};
 
@@ -50,7 +50,7 @@ impl<'a> Reduction<'a> {
         for &axis in axes {
             let axis = resolve_axis(axis, shape.len())?;
             if reduced >> axis & 1 == 1 {
-                return Err(Error::DuplicateAxis { axis });
+                return refuse(Error::DuplicateAxis { axis });
             }
             reduced |= 1 << axis;
         }
@@ -239,10 +239,14 @@ impl ScopedContext<'_> {
     ) -> Result<()> {
         let reduction = Reduction::new(extremum.of(x.dtype()), x.shape(), axes, options)?;
         out.expect_resized("out", x.dtype(), reduction.shape)?;
-        self.with_unpacked(x, |x| match reduction.job(x) {
-            Some(job) => self.run_into(&job, out),
-            None => self.run_into(&Map { op: repack(x.storage, out), x }, out),
-        })
+        self.with_unpacked(
+            x,
+            #[inline(always)]
+            |x| match reduction.job(x) {
+                Some(job) => self.run_in_line(&job, core::slice::from_mut(out)),
+                None => self.run_into(&Map { op: repack(x.storage, out), x }, out),
+            },
+        )
     }
 }
 

@@ -14,7 +14,7 @@ use narrowcast_types::{Extremum, Kind, Storage};
 use super::{Described, require};
 use crate::engine::select::{FindExtremes, FindTop};
 use crate::fill::Job;
-use crate::tensor::layout::{check_dtype, element_count, resolve_axis};
+use crate::tensor::layout::{check_dtype, element_count, refuse, resolve_axis};
 use crate::tensor::resized::Resized;
 use crate::{
     ArgOptions, DType, Element, Error, Result, ScopedContext, Tensor, TensorView, TensorViewMut, TopKOptions,
@@ -37,7 +37,7 @@ impl<'a> Selection<'a> {
         let len = options.keepdims.then_some(1);
         let selection = Self::new(name(extremum), x, (options.axis, len), options.index_dtype)?;
         match x.1[selection.axis] {
-            0 => Err(Error::EmptyAxis { axis: selection.axis, shape: x.1.into() }),
+            0 => refuse(Error::EmptyAxis { axis: selection.axis, shape: x.1.into() }),
             _ => Ok(selection),
         }
     }
@@ -45,7 +45,7 @@ impl<'a> Selection<'a> {
     fn of_top(x: Described<'a>, k: usize, options: TopKOptions) -> Result<Self> {
         let selection = Self::new("TopK", x, (options.axis, Some(k)), options.index_dtype)?;
         match x.1[selection.axis] {
-            axis_len if k > axis_len => Err(Error::KTooLarge { k, axis_len }),
+            axis_len if k > axis_len => refuse(Error::KTooLarge { k, axis_len }),
             _ => Ok(selection),
         }
     }
@@ -69,7 +69,7 @@ impl<'a> Selection<'a> {
         element_count(shape)?;
         let axis = resolve_axis(axis, shape.len())?;
         if shape[axis] as u128 > 1 << (index_dtype.bits() - usize::from(kind == Kind::Signed)) {
-            return Err(Error::IndexTypeTooNarrow { dtype: index_dtype, axis_len: shape[axis] });
+            return refuse(Error::IndexTypeTooNarrow { dtype: index_dtype, axis_len: shape[axis] });
         }
         Ok(Self { axis, index_dtype, shape: Resized { shape, axes: 1 << axis, len } })
     }
@@ -217,7 +217,7 @@ impl ScopedContext<'_> {
 
     fn arg_slice(&self, search: &ArgSearch, x: &TensorView<'_>) -> Result<usize> {
         if x.is_empty() {
-            return Err(Error::EmptyAxis { axis: 0, shape: x.shape().into() });
+            return refuse(Error::EmptyAxis { axis: 0, shape: x.shape().into() });
         }
         let job = FindExtremes { operator: name(search.ranking().extremum), search, x };
         Ok(self.run_into_slots(&job, &mut [0u64], Storage::onnx(DType::U64))?[0] as usize)

@@ -4,13 +4,20 @@ use alloc::format;
 use core::convert::identity;
 use core::ops::Range;
 
-use narrowcast_types::Storage;
+use narrowcast_types::{Storage, seldom};
 use smallvec::SmallVec;
 
 use crate::{DType, Error, MAX_RANK, Result, allocate};
 
 /// Something for each axis. Ordinary ranks need no allocation.
 pub type PerAxis<T> = SmallVec<[T; 8]>;
+
+/// The error of a check that every call makes, and that [`seldom`] fails.
+#[inline(always)]
+pub fn refuse<T>(error: Error) -> Result<T> {
+    seldom();
+    Err(error)
+}
 
 /// A copy of something for each axis.
 #[inline(always)]
@@ -65,12 +72,16 @@ pub fn check_bytes(storage: Storage, shape: &[usize], bytes: usize) -> Result<()
 
 #[inline]
 pub fn check_len(what: &'static str, expected: usize, actual: usize) -> Result<()> {
-    if expected == actual { Ok(()) } else { Err(Error::LengthMismatch { what, expected, actual }) }
+    if expected == actual { Ok(()) } else { refuse(Error::LengthMismatch { what, expected, actual }) }
 }
 
 #[inline]
 pub fn check_dtype(argument: &'static str, expected: DType, actual: DType) -> Result<()> {
-    if expected == actual { Ok(()) } else { Err(Error::ArgumentDTypeMismatch { argument, expected, actual }) }
+    if expected == actual {
+        Ok(())
+    } else {
+        refuse(Error::ArgumentDTypeMismatch { argument, expected, actual })
+    }
 }
 
 /// ONNX's axis number as an index.
@@ -78,7 +89,7 @@ pub fn check_dtype(argument: &'static str, expected: DType, actual: DType) -> Re
 pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     match usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }) {
         Ok(index) if index < rank => Ok(index),
-        _ => Err(Error::AxisOutOfRange { axis, rank }),
+        _ => refuse(Error::AxisOutOfRange { axis, rank }),
     }
 }
 

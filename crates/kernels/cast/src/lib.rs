@@ -1,6 +1,6 @@
 //! The kernels of Cast, and the route through them for each pair of types.
 //!
-//! Everything here is a `const fn`. A call whose types are known at compile time finds its route in a `const`,
+//! The choice is a `const fn`. A call whose types are known at compile time finds its route in a `const`,
 //! and so links the kernels of that pair alone.
 //!
 //! **Internal.** This crate has no stable API; depend on `narrowcast` or `narrowcast-core` instead.
@@ -12,4 +12,4 @@ mod floats;
 mod integers;
 mod route;
 
-pub use route::route;
+pub use route::{find_route, route};

@@ -5,7 +5,7 @@
 
 use narrowcast_kernels_copy::normalize;
 use narrowcast_simd::driver::{MapKernel, Pipeline, Route};
-use narrowcast_types::{DType, Kind};
+use narrowcast_types::{DType, Kind, PerType, per_type};
 
 use crate::{floats, integers};
 
@@ -22,6 +22,24 @@ pub const fn route(from: DType, to: DType) -> Option<Route> {
         Some(first) => Route { baseline: staged(from, to, true), others: Pipeline { first, second: None } },
         None => Route { baseline: staged(from, to, true), others: staged(from, to, false) },
     })
+}
+
+/// Like [`route`], with a table for the pairs that take one kernel on every tier. Those are the commonest, and so
+/// cheap that working out their route would show.
+#[inline(always)]
+pub fn find_route(from: DType, to: DType) -> Option<Route> {
+    const fn single(from: DType, to: DType) -> Option<&'static MapKernel> {
+        match if from.is_numeric() && to.is_numeric() { route(from, to) } else { None } {
+            Some(Route { baseline: Pipeline { first, second: None }, .. }) => Some(first),
+            _ => None,
+        }
+    }
+    static SINGLES: PerType<Option<PerType<Option<&MapKernel>>>> =
+        per_type!(|from| Some(per_type!(|to| single(from, to))));
+    match SINGLES.get(from).as_ref().and_then(|targets| *targets.get(to)) {
+        Some(kernel) => Some(Route::of(kernel)),
+        None => route(from, to),
+    }
 }
 
 const fn is_integer(dtype: DType) -> bool {

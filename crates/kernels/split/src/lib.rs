@@ -6,7 +6,7 @@
 #![forbid(unsafe_code)]
 
 use narrowcast_simd::by_tier;
-use narrowcast_simd::driver::{self, Parts, Reader, Traffic};
+use narrowcast_simd::driver::{self, Part, Reader, Traffic};
 use narrowcast_simd::isa::{ByTier, Isa};
 use narrowcast_types::Output;
 
@@ -32,8 +32,8 @@ pub static INTERLEAVE: ByTier<Interleave> = {
     by_tier!(entry::<_>())
 };
 
-/// Copies so many rows of each part, a row of each in turn.
-pub type MoveParts = fn(Parts<'_, '_>, usize, Reader);
+/// Copies the rows of each part, a row of each in turn.
+pub type MoveParts = fn(&mut [Part<'_>], Reader);
 
 /// [`MoveParts`] on each tier.
 pub static MOVE_PARTS: ByTier<MoveParts> = {

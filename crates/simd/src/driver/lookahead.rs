@@ -1,5 +1,7 @@
 //! A policy at work in a loop whose order is its own. Only the prefetches can then take turns.
 
+use narrowcast_types::seldom;
+
 use super::{STREAMS, TURN};
 use crate::isa::prefetch_lines;
 
@@ -87,11 +89,6 @@ impl Follower {
     /// For a loop that is about to read at `address`.
     #[inline(always)]
     pub fn reach(&mut self, address: *const u8) {
-        /// It keeps the prefetches out of the loop's straight path.
-        #[cold]
-        #[inline(always)]
-        fn seldom() {}
-
         if address >= self.due {
             seldom();
             self.lookahead.fetch_regardless(self.due, Self::STEP);

@@ -25,7 +25,7 @@ use core::mem::MaybeUninit;
 
 pub use appender::Appender;
 pub use blocks::Blocks;
-pub use copy::{Parts, copy_rows, move_parts, move_rows_apart};
+pub use copy::{Part, copy_rows, move_parts, move_rows_apart};
 pub use deinterleave::{are_channels, deinterleave};
 pub use groups::{Groups, Shared};
 pub use indexed::IndexedRun;

@@ -65,7 +65,7 @@ impl<'o> Traffic<'o> {
     }
 
     /// Runs `work`, which may stream if the volume is large, and then fences.
-    #[inline]
+    #[inline(always)]
     pub fn scope<R>(volume: Volume, work: impl FnOnce(&Self) -> R) -> R {
         /// Also fences if `work` panics. It never leaves this function, so it cannot be leaked.
         struct Fence;

@@ -9,7 +9,7 @@ mod run;
 mod tiled;
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::{Backend, Ranker, SELF_CONTAINED_ROW, Traffic, Volume};
+use narrowcast_dispatch::{Backend, Ranker, SELF_CONTAINED_ROW, Traffic, Volume, copy_in_line};
 use narrowcast_types::{Matrices, Output, Ranking, Rows, Sink, Spacing};
 
 use self::plan::{Axis, Plan, points};
@@ -41,25 +41,33 @@ unsafe impl Job for Reduce<'_> {
         out.is_contiguous() && !out.is_packed()
     }
 
+    #[inline(always)]
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let ([out], &Self { ranker, x, axes }) = (outs, self) else { panic!("a reduction has one output") };
-        let kept = x.shape().iter().enumerate().filter(|(axis, _)| axes >> axis & 1 == 0);
-        assert!(
-            ranker.ranking.dtype == x.dtype() && out.holds(x.storage, kept.map(|(_, len)| len).product())
-        );
+        let kept =
+            x.shape().iter().enumerate().map(|(axis, &len)| if axes >> axis & 1 == 0 { len } else { 1 });
+        assert!(ranker.ranking.dtype == x.dtype() && out.holds(x.storage, kept.product()));
         self.fill(engine, out.bytes.reborrow())
     }
 }
 
 impl Reduce<'_> {
+    #[inline(always)]
     pub fn fill(self, engine: Engine<'_>, out: Output<'_>) -> Result<()> {
+        match self.x.contiguous_bytes().filter(|_| out.len() == self.x.storage.size()) {
+            // The commonest reduction needs no plan, which would cost more than a short run.
+            Some(run) => ReduceRun { ranker: &self.ranker.for_runs(), run }.fill(engine, out),
+            None => self.fill_many(engine, out),
+        }
+    }
+
+    /// For several results, or a strided input.
+    #[inline(never)]
+    fn fill_many(self, engine: Engine<'_>, out: Output<'_>) -> Result<()> {
         let (x, backend) = (self.x, engine.backend);
         let volume = engine.volume(x.len().saturating_mul(x.storage.size()));
         if x.is_empty() {
             fill_with_identity(self.ranker.ranking, out);
-        } else if let Some(run) = x.contiguous_bytes().filter(|_| out.len() == x.storage.size()) {
-            // The commonest reduction needs no plan, which would cost more than a short run.
-            ReduceRun { ranker: &self.ranker.for_runs(), run }.fill(engine, out)?;
         } else if let Some(workers) = engine.workers(volume) {
             parallel::reduce(workers, backend, self, out, volume)?;
         } else {
@@ -109,8 +117,9 @@ impl Reduce<'_> {
     }
 }
 
-fn write_code(code: u64, mut out: Output<'_>) {
-    out.write(0, &code.to_le_bytes()[..out.len()]);
+#[inline(always)]
+fn write_code(code: u64, out: Output<'_>) {
+    copy_in_line(&code.to_le_bytes()[..out.len()], out);
 }
 
 fn fill_with_identity(ranking: Ranking, mut out: Output<'_>) {

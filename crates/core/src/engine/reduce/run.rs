@@ -1,11 +1,12 @@
 //! The reduction of one contiguous run, which needs no plan and no kernel for rows or columns.
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::{RunRanker, Traffic};
+use narrowcast_dispatch::{Backend, RunRanker, Traffic, Volume};
 use narrowcast_types::{Output, Storage};
 
 use super::{fill_with_identity, write_code};
 use crate::engine::Engine;
+use crate::engine::parallel::Workers;
 use crate::fill::Job;
 use crate::{Result, TensorViewMut, allocate};
 
@@ -29,25 +30,32 @@ unsafe impl Job for ReduceRun<'_> {
 }
 
 impl ReduceRun<'_> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn fill(&self, engine: Engine<'_>, out: Output<'_>) -> Result<()> {
-        let (&Self { ranker, run }, size) = (self, out.len());
-        let volume = engine.volume(run.len());
-        let reduce = |run: &[u8], out: Output<'_>| {
-            write_code(ranker.all(engine.backend, run, &Traffic::reading(volume)), out);
-        };
-        if run.is_empty() {
-            fill_with_identity(ranker.ranking, out);
-        } else if let Some(workers) = engine.workers(volume) {
-            // A piece is a multiple of 512 bytes, and so holds whole elements.
-            let pieces = run.chunks(workers.stretch_len(run.len()));
-            let mut partials = allocate::repeat(0, pieces.len() * size)?;
-            workers
-                .share(pieces.zip(partials.chunks_mut(size)), |(piece, out)| reduce(piece, Output::new(out)));
-            reduce(&partials, out);
-        } else {
-            reduce(run, out);
+        let volume = engine.volume(self.run.len());
+        match engine.workers(volume) {
+            _ if self.run.is_empty() => fill_with_identity(self.ranker.ranking, out),
+            Some(workers) => self.share(workers, (engine.backend, volume), out)?,
+            None => write_code(self.ranker.all(engine.backend, self.run, &Traffic::reading(volume)), out),
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn share(
+        &self,
+        workers: Workers<'_>,
+        (backend, volume): (Backend, Volume),
+        out: Output<'_>,
+    ) -> Result<()> {
+        let reduce = |run: &[u8], out: Output<'_>| {
+            write_code(self.ranker.all(backend, run, &Traffic::reading(volume)), out);
+        };
+        // A piece is a multiple of 512 bytes, and so holds whole elements.
+        let (pieces, size) = (self.run.chunks(workers.stretch_len(self.run.len())), out.len());
+        let mut partials = allocate::repeat(0, pieces.len() * size)?;
+        workers.share(pieces.zip(partials.chunks_mut(size)), |(piece, out)| reduce(piece, Output::new(out)));
+        reduce(&partials, out);
         Ok(())
     }
 }

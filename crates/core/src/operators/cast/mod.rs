@@ -12,6 +12,7 @@ mod bits;
 mod pack;
 
 use alloc::string::String;
+use core::slice;
 
 use narrowcast_dispatch::Elementwise;
 use narrowcast_types::Storage;
@@ -137,11 +138,15 @@ impl ScopedContext<'_> {
     /// If either type is complex, or a string is not a number, or is one that an integer `to` cannot hold.
     pub fn cast(&self, x: &TensorView<'_>, to: DType, options: CastOptions) -> Result<Tensor> {
         check_types(x.dtype(), to)?;
-        if to == DType::String {
-            let mut tensor = Tensor::of_strings(x.shape())?;
-            return self.cast_to_strings(x, tensor.try_view_mut()?.strings).map(|()| tensor);
-        }
-        with_job(x, to, options, |job| self.run_into_tensor(job, Storage::onnx(to), x.shape()))
+        let job: &dyn Job = match (x.dtype(), to) {
+            (_, DType::String) => {
+                let mut tensor = Tensor::of_strings(x.shape())?;
+                return self.cast_to_strings(x, tensor.try_view_mut()?.strings).map(|()| tensor);
+            }
+            (DType::String, _) => &text::Parse { x, options },
+            (from, _) => &Map { op: Elementwise::find_cast(from, to).with_options(options), x },
+        };
+        self.run_into_tensor(job, Storage::onnx(to), x.shape())
     }
 
     /// Casts `x` to the type of `like`, whose shape and elements do not matter.
@@ -173,12 +178,17 @@ impl ScopedContext<'_> {
     ) -> Result<()> {
         check_types(x.dtype(), out.dtype())?;
         out.expect("out", out.dtype(), x.shape())?;
-        match out.dtype() {
-            DType::String => self.cast_to_strings(x, out.strings),
-            to => with_job(x, to, options, |job| self.run_into(job, out)),
+        match (x.dtype(), out.dtype()) {
+            (_, DType::String) => self.cast_to_strings(x, out.strings),
+            (DType::String, _) => self.run_into(&text::Parse { x, options }, out),
+            (from, to) => {
+                let op = Elementwise::find_cast(from, to).with_options(options);
+                self.run_in_line(&Map { op, x }, slice::from_mut(out))
+            }
         }
     }
 
+    #[inline(never)]
     fn cast_to_strings(&self, x: &TensorView<'_>, out: &mut [String]) -> Result<()> {
         if x.dtype() != DType::String {
             return text::format(self, x, out);
@@ -186,15 +196,6 @@ impl ScopedContext<'_> {
         text::make_room(x.strings()?, out)?;
         text::overwrite(x.strings()?, out);
         Ok(())
-    }
-}
-
-/// Calls `run` with the job that casts `x` to the numeric type `to`.
-#[inline]
-fn with_job<R>(x: &TensorView<'_>, to: DType, options: CastOptions, run: impl FnOnce(&dyn Job) -> R) -> R {
-    match x.dtype() {
-        DType::String => run(&text::Parse { x, options }),
-        from => run(&Map { op: Elementwise::cast(from, to).with_options(options), x }),
     }
 }
 

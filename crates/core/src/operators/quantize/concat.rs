@@ -98,7 +98,7 @@ impl Joined {
         let blockings = allocate::collect(parts.iter().map(QuantizedView::blocking))?;
         let shapes =
             || parts.iter().zip(&blockings).map(|(part, blocking)| blocking.value_shape(part.codes.shape()));
-        let (values, _) = resolve(shapes().map(|shape| (DType::F16, shape)), options)?;
+        let values = resolve(shapes().map(|shape| (DType::F16, shape)), options)?.spec()?;
         let (first, rank) = (&parts[0], values.shape().len());
         let (axis, mut scheme) = (resolve_axis(options.axis, rank)?, first.scheme);
         if options.new_axis && scheme.block != BlockShape::Tensor {

@@ -5,36 +5,80 @@ use alloc::string::String;
 use crate::engine::concat::Join;
 use crate::engine::{Axes, Map, repack};
 use crate::operators::Described;
-use crate::tensor::layout::{element_count, resolve_axis};
+use crate::tensor::layout::{element_count, refuse, resolve_axis};
+use crate::tensor::resized::Resized;
 use crate::{
     ConcatOptions, DType, Error, MAX_PARTS, MAX_RANK, Result, ScopedContext, Tensor, TensorSpec, TensorView,
     TensorViewMut, text,
 };
 
-/// The result of joining `parts`, and the product of its axes before the joined one.
-pub(crate) fn resolve<'a>(
-    parts: impl ExactSizeIterator<Item = Described<'a>>,
-    options: ConcatOptions,
-) -> Result<(TensorSpec, usize)> {
-    let (count, mut parts) = (parts.len(), parts.peekable());
-    if count > MAX_PARTS {
-        return Err(Error::TooManyParts { parts: count, limit: MAX_PARTS });
+/// The result of a concatenation, as a change to its first part.
+#[derive(Clone, Copy)]
+pub(crate) struct Concatenation<'a> {
+    dtype: DType,
+    first: &'a [usize],
+    axis: usize,
+    /// The length of that axis, and whether it is a new one.
+    len: usize,
+    is_new: bool,
+}
+
+impl Concatenation<'_> {
+    pub(crate) fn spec(self) -> Result<TensorSpec> {
+        let mut shape = Axes::from_slice(self.first);
+        if self.is_new {
+            shape.insert(self.axis, self.len)
+        } else {
+            shape[self.axis] = self.len
+        }
+        TensorSpec::new(self.dtype, &shape)
     }
-    let &(dtype, first) = parts.peek().ok_or(Error::NoParts)?;
+
+    /// The product of the axes before the joined one.
+    #[inline]
+    fn rows(self) -> usize {
+        self.first[..self.axis].iter().product()
+    }
+
+    /// Checks that `out` is the place for it.
+    #[inline]
+    fn expect(self, out: &TensorViewMut<'_>) -> Result<()> {
+        if self.is_new {
+            return out.expect("out", self.dtype, self.spec()?.shape());
+        }
+        out.expect_resized(
+            "out",
+            self.dtype,
+            Resized { shape: self.first, axes: 1 << self.axis, len: Some(self.len) },
+        )
+    }
+}
+
+#[inline]
+pub(crate) fn resolve<'a>(
+    mut parts: impl ExactSizeIterator<Item = Described<'a>>,
+    options: ConcatOptions,
+) -> Result<Concatenation<'a>> {
+    let count = parts.len();
+    if count > MAX_PARTS {
+        return refuse(Error::TooManyParts { parts: count, limit: MAX_PARTS });
+    }
+    let Some((dtype, first)) = parts.next() else { return refuse(Error::NoParts) };
     let rank = first.len() + usize::from(options.new_axis);
     if rank > MAX_RANK {
-        return Err(Error::RankTooLarge { rank, limit: MAX_RANK });
+        return refuse(Error::RankTooLarge { rank, limit: MAX_RANK });
     }
     let axis = resolve_axis(options.axis, rank)?;
-    let (free, mut len) = ((!options.new_axis).then_some(axis), 0usize);
-    for (index, (own, shape)) in parts.enumerate() {
+    let free = (!options.new_axis).then_some(axis);
+    let mut len = free.map_or(1, |axis| first[axis]);
+    for (index, (own, shape)) in (1..).zip(parts) {
         if own != dtype {
-            return Err(Error::PartDTypeMismatch { index, actual: own, first: dtype });
+            return refuse(Error::PartDTypeMismatch { index, actual: own, first: dtype });
         }
         let agrees = |axis| Some(axis) == free || shape[axis] == first[axis];
         if shape.len() != first.len() || !(0..first.len()).all(agrees) {
             element_count(shape)?;
-            return Err(Error::PartShapeMismatch {
+            return refuse(Error::PartShapeMismatch {
                 index,
                 actual: shape.into(),
                 first: first.into(),
@@ -43,13 +87,7 @@ pub(crate) fn resolve<'a>(
         }
         len = len.saturating_add(free.map_or(1, |axis| shape[axis]));
     }
-    let mut shape = Axes::from_slice(first);
-    if options.new_axis {
-        shape.insert(axis, len)
-    } else {
-        shape[axis] = len
-    }
-    Ok((TensorSpec::new(dtype, &shape)?, shape[..axis].iter().product()))
+    Ok(Concatenation { dtype, first, axis, len, is_new: options.new_axis })
 }
 
 #[narrowcast_macros::operators]
@@ -70,7 +108,8 @@ impl ScopedContext<'_> {
     ///
     /// If there are no parts, the axis is out of range, or the parts differ in type or along any other axis.
     pub fn concat(&self, parts: &[TensorView<'_>], options: ConcatOptions) -> Result<Tensor> {
-        let (spec, rows) = resolve(parts.iter().map(TensorView::describe), options)?;
+        let joined = resolve(parts.iter().map(TensorView::describe), options)?;
+        let (spec, rows) = (joined.spec()?, joined.rows());
         if spec.dtype() != DType::String {
             return self.run_into_tensor(&Join { parts, rows }, parts[0].storage, spec.shape());
         }
@@ -91,17 +130,18 @@ impl ScopedContext<'_> {
         options: ConcatOptions,
         out: &mut TensorViewMut<'_>,
     ) -> Result<()> {
-        let (spec, rows) = resolve(parts.iter().map(TensorView::describe), options)?;
-        out.expect("out", spec.dtype(), spec.shape())?;
+        let joined = resolve(parts.iter().map(TensorView::describe), options)?;
+        joined.expect(out)?;
         match parts {
-            _ if spec.dtype() == DType::String => join_strings(parts, rows, out.strings),
+            _ if joined.dtype == DType::String => join_strings(parts, joined.rows(), out.strings),
             // A plain copy, which needs no stand-in for a strided output.
             [x] => self.run_into(&Map { op: repack(x.storage, out), x }, out),
-            _ => self.run_into(&Join { parts, rows }, out),
+            _ => self.run_in_line(&Join { parts, rows: joined.rows() }, core::slice::from_mut(out)),
         }
     }
 }
 
+#[inline(never)]
 fn join_strings(parts: &[TensorView<'_>], rows: usize, out: &mut [String]) -> Result<()> {
     let rows = if out.is_empty() { 0 } else { rows };
     let texts = || {
@@ -122,6 +162,6 @@ pub(crate) mod infer {
     ///
     /// As for [`concat`](crate::concat), except for what depends on the elements.
     pub fn concat(parts: &[(DType, &[usize])], options: ConcatOptions) -> Result<TensorSpec> {
-        Ok(resolve(parts.iter().copied(), options)?.0)
+        resolve(parts.iter().copied(), options)?.spec()
     }
 }

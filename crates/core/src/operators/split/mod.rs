@@ -17,7 +17,7 @@ pub use self::concat::*;
 use crate::allocate::{self, collect};
 use crate::engine::cuts::Cuts;
 use crate::engine::split::CopyParts;
-use crate::tensor::layout::{check_len, element_count, resolve_axis};
+use crate::tensor::layout::{check_len, element_count, refuse, resolve_axis};
 use crate::{
     DType, Error, MAX_PARTS, Result, ScopedContext, SplitOptions, Tensor, TensorView, TensorViewMut, text,
 };
@@ -38,16 +38,17 @@ pub enum Split<'a> {
     Parts(usize),
 }
 
+#[inline]
 fn resolve<'a>(shape: &[usize], split: Split<'a>, options: SplitOptions) -> Result<Cuts<'a>> {
     element_count(shape)?;
     let axis = resolve_axis(options.axis, shape.len())?;
     let axis_len = shape[axis];
     let (every, lengths) = match split {
         Split::Ones => (1, None),
-        Split::Every(length @ ..=0) => return Err(Error::InvalidSplitLength { length }),
+        Split::Every(length @ ..=0) => return refuse(Error::InvalidSplitLength { length }),
         Split::Every(length) => (usize::try_from(length).unwrap_or(usize::MAX), None),
         Split::Lengths(lengths) => (0, Some(lengths)),
-        Split::Parts(0) => return Err(Error::NoParts),
+        Split::Parts(0) => return refuse(Error::NoParts),
         Split::Parts(count) => (axis_len.div_ceil(count), None),
     };
     let count = match split {
@@ -55,13 +56,13 @@ fn resolve<'a>(shape: &[usize], split: Split<'a>, options: SplitOptions) -> Resu
         _ => lengths.map_or_else(|| axis_len.div_ceil(every), <[_]>::len),
     };
     if count > MAX_PARTS {
-        return Err(Error::TooManyParts { parts: count, limit: MAX_PARTS });
+        return refuse(Error::TooManyParts { parts: count, limit: MAX_PARTS });
     }
     if let Some(lengths) = lengths {
         let each = lengths.iter().map(|&length| u128::try_from(length).or(Err(length)));
         let sum = each.sum::<Result<u128, i64>>().map_err(|length| Error::InvalidSplitLength { length })?;
         if sum != axis_len as u128 {
-            return Err(Error::SplitSumMismatch { sum, axis_len });
+            return refuse(Error::SplitSumMismatch { sum, axis_len });
         }
     }
     let drops_axis = split == Split::Ones && !options.keepdims;
@@ -160,11 +161,17 @@ impl ScopedContext<'_> {
         if x.dtype() == DType::String {
             split_strings(x, cuts, outs)
         } else {
-            self.with_copy_job(x, cuts, |job| self.run(job, outs))
+            self.with_copy_job(
+                x,
+                cuts,
+                #[inline(always)]
+                |job| self.run_in_line(job, outs),
+            )
         }
     }
 
     /// A packed tensor is unpacked first if a part would cut a byte.
+    #[inline(always)]
     fn with_copy_job<R>(
         &self,
         x: &TensorView<'_>,
@@ -173,13 +180,17 @@ impl ScopedContext<'_> {
     ) -> Result<R> {
         let is_a_view =
             |range| x.narrowed(cuts.axis, range, false).and_then(TensorView::on_whole_bytes).is_ok();
-        if !x.is_packed() || cuts.ranges().all(is_a_view) {
-            return run(&CopyParts { x, cuts });
-        }
-        self.with_unpacked(x, |x| run(&CopyParts { x, cuts }))
+        let unpacks = x.is_packed() && !cuts.ranges().all(is_a_view);
+        self.with_unpacked_if(
+            unpacks,
+            x,
+            #[inline(always)]
+            |x| run(&CopyParts { x, cuts }),
+        )
     }
 }
 
+#[inline(never)]
 fn split_strings(x: &TensorView<'_>, cuts: Cuts<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
     for (range, out) in cuts.ranges().zip(&mut *outs) {
         text::make_room(x.strings_in(cuts.axis, range), out.strings)?;

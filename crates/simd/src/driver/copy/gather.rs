@@ -124,9 +124,15 @@ pub unsafe fn move_wide_row<S: Isa>(isa: S, src: *const u8, dst: *mut u8, width:
 #[inline(always)]
 unsafe fn move_lines<S: Isa, const LINES: usize>(isa: S, src: *const u8, dst: *mut u8, reader: Reader) {
     reader.fetch(src, LINES * LINE);
-    let (src, dst) = (src.cast::<S::Reg>(), dst.cast::<S::Reg>());
-    for index in 0..LINES * LINE / S::BYTES {
+    let (src, dst, count) = (src.cast::<S::Reg>(), dst.cast::<S::Reg>(), LINES * LINE / S::BYTES);
+    let mut regs = [isa.splat(0u8); 4 * LINE / 16];
+    // All loads go first. One that follows a store to the same place in another page would wait for it.
+    for (index, reg) in regs[..count].iter_mut().enumerate() {
         // SAFETY: as the caller promises. Hiding the bytes keeps the loop from becoming a `memcpy`.
-        unsafe { dst.add(index).write_unaligned(isa.opaque(src.add(index).read_unaligned())) }
+        *reg = isa.opaque(unsafe { src.add(index).read_unaligned() });
+    }
+    for (index, &reg) in regs[..count].iter().enumerate() {
+        // SAFETY: as the caller promises.
+        unsafe { dst.add(index).write_unaligned(reg) }
     }
 }

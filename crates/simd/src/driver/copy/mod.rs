@@ -12,7 +12,7 @@ use narrowcast_types::{Matrices, Output, Rows};
 use self::among_gaps::pick_among_gaps;
 use self::gather::gather;
 pub use self::gather::move_rows_apart;
-pub use self::parts::{Parts, move_parts};
+pub use self::parts::{Part, move_parts};
 use self::pick::Pick;
 use self::stream::{STREAMED_ROW, stream_rows};
 use self::transpose::try_transpose;
