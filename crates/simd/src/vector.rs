@@ -261,7 +261,8 @@ impl<S: Isa, T: Lane> Vector<S, T> {
     /// its own inverse.
     #[inline(always)]
     pub fn mirror_negatives(self) -> Self {
-        self ^ self.lt(T::from_bits(0)).keep(T::MAX)
+        // Knowing the constant, LLVM takes two shifts, which compete with the shuffles.
+        self ^ self.lt(T::from_bits(0)).keep(Self::splat(self.isa, T::MAX).opaque())
     }
 
     /// [`Isa::narrow_mixed`] of `self` followed by `next`.

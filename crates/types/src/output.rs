@@ -98,3 +98,14 @@ pub enum Sink<'a> {
     /// Into earlier results, which take part in the reduction.
     Merge(&'a mut [u8]),
 }
+
+impl Sink<'_> {
+    /// The bytes `range` of it.
+    #[inline(always)]
+    pub fn slice(&mut self, range: Range<usize>) -> Sink<'_> {
+        match self {
+            Self::Write(out) => Sink::Write(out.slice(range)),
+            Self::Merge(results) => Sink::Merge(&mut results[range]),
+        }
+    }
+}

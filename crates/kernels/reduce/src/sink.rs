@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::vector::Vector;
-use narrowcast_types::{Output, Sink};
+use narrowcast_types::{Output, Sink, seldom};
 
 use crate::order::Order;
 
@@ -25,6 +25,24 @@ pub fn deliver<S: Isa, O: Order>(
         }
     };
     order.result(keys).store_partial(out);
+}
+
+/// Hands over a register of `results`, or as much of it as is left of the sink, and moves that on.
+#[inline(always)]
+pub fn append<S: Isa, O: Order>(order: O, mut results: Vector<S, O::Key>, sink: &mut Sink<'_>) {
+    let out = match sink {
+        Sink::Write(out) if out.len() >= S::BYTES => {
+            return out.take_front(S::BYTES).write(0, results.bytes());
+        }
+        Sink::Write(out) => out.take_front(out.len()),
+        Sink::Merge(all) => {
+            let own = all.split_off_mut(..all.len().min(S::BYTES)).expect("it is no longer than they are");
+            results = order.result_of([results, Vector::load_partial(results.isa, own)]);
+            Output::new(own)
+        }
+    };
+    seldom();
+    results.store_partial(out);
 }
 
 /// Hands over as many of `keys` as the bytes `range` of the results take.

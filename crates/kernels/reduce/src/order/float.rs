@@ -46,6 +46,19 @@ impl<T: Lane> Order for SignMagnitude<T> {
         key.gt(T::from_bits(self.top.to_bits() - self.nans.to_bits())).select(self.nan, self.code(key))
     }
 
+    /// With no keys. The signed maximum is the answer if it is positive, and so below any code that has a sign. Otherwise the
+    /// unsigned minimum is. The unsigned maximum shows a negative NaN.
+    #[inline(always)]
+    fn result_of<S: Isa, const N: usize>(self, codes: [Vector<S, T>; N]) -> Vector<S, T> {
+        let (mut highest, [mut nearest, mut farthest]) = (codes[0], [codes[0].unsigned(); 2]);
+        for &code in &codes[1..] {
+            highest = highest.max(code);
+            (nearest, farthest) = (nearest.min(code.unsigned()), farthest.max(code.unsigned()));
+        }
+        let number = highest.unsigned().min((nearest.cast::<T>() | T::MIN).unsigned());
+        highest.max(farthest.without_sign().cast()).gt(self.top).select(self.nan, number.cast::<T>())
+    }
+
     /// The maximum is always one of two codes, which take three instructions to track and not five.
     /// The signed maximum is the answer if there is a positive NaN, or no NaN and anything positive.
     /// Otherwise it is the unsigned minimum, once the negative NaNs are wrapped round to the bottom.
@@ -61,7 +74,10 @@ impl<T: Lane> Order for SignMagnitude<T> {
 
     #[inline(always)]
     fn finish<S: Isa>(self, [highest, lowest, _]: Accumulators<S, T>) -> Vector<S, T> {
-        self.key(highest).max(self.key(lowest - self.nans))
+        // The key of a negative code. From a positive one it is rubbish, but not above `top`, where the negative NaNs go.
+        let of_lowest = Vector::splat(lowest.isa, T::MAX) - lowest;
+        let signs = highest | of_lowest.gt(self.top).keep(T::MIN);
+        signs.lt(T::from_bits(0)).select(of_lowest, highest - self.nans)
     }
 }
 

@@ -68,6 +68,16 @@ pub trait Order: Copy {
         self.with_plain_nan(self.code(key))
     }
 
+    /// The result of a few registers of codes, lane by lane.
+    #[inline(always)]
+    fn result_of<S: Isa, const N: usize>(self, codes: [Vector<S, Self::Key>; N]) -> Vector<S, Self::Key> {
+        let mut keys = self.key(codes[0]);
+        for &code in &codes[1..] {
+            keys = Self::max(keys, self.key(code));
+        }
+        self.result(keys)
+    }
+
     #[inline(always)]
     fn max<S: Isa>(a: Vector<S, Self::Key>, b: Vector<S, Self::Key>) -> Vector<S, Self::Key> {
         a.max(b)

@@ -10,7 +10,7 @@ use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Rows, Sink};
 
 use crate::order::Order;
-use crate::sink::deliver;
+use crate::sink::append;
 
 /// Returns whether the rows were of that kind.
 #[inline(always)]
@@ -39,17 +39,17 @@ fn max<S: Isa, O: Order, const COLUMNS: usize>(
     lookahead: Lookahead,
 ) {
     let (len, results) = (COLUMNS * S::BYTES, rows.count * O::Key::BYTES);
-    let mut follower = lookahead.follower(rows.address(0));
+    let (mut follower, mut rest) = (lookahead.follower(rows.address(0)), sink.slice(0..results));
     Windows::from_start_of(rows, results.div_ceil(S::BYTES), len, len).for_each(
         #[inline(always)]
-        |index, window| {
+        |_, window| {
             follower.reach(window.as_ptr());
             let columns = isa.load_channels::<O::Key, COLUMNS>(window);
-            let mut keys = order.key(Vector::new(isa, columns[0]));
-            for &column in &columns[1..] {
-                keys = O::max(keys, order.key(Vector::new(isa, column)));
+            let mut codes = [Vector::new(isa, columns[0]); COLUMNS];
+            for (codes, column) in codes.iter_mut().zip(columns) {
+                *codes = Vector::new(isa, column);
             }
-            deliver(order, keys, sink, index * S::BYTES, results);
+            append(order, order.result_of(codes), &mut rest);
         },
     );
 }
