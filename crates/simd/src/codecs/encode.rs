@@ -9,6 +9,7 @@ use super::planes::Planes;
 use super::{Attributes, Step, encode_fp4};
 use crate::block::Block;
 use crate::isa::Isa;
+use crate::lane::Lane;
 use crate::vector::{Mask, Vector};
 
 pub struct Encode<From, To>(PhantomData<(From, To)>);
@@ -25,11 +26,15 @@ impl<From: Format, To: Format> Step for Encode<From, To> {
 }
 
 impl<From: Format, To: Format> Encode<From, To> {
-    /// Mantissa bits that a normal result loses.
-    const DROPPED: u32 = From::FLOAT.mantissa_bits - To::FLOAT.mantissa_bits;
+    /// Whether a magnitude is the source doubled, and not with its sign cleared. That gives bf16's exponent a byte of its own.
+    const IS_DOUBLED: bool = matches!(From::DTYPE, DType::BF16);
+    /// The bits below the exponent of a magnitude.
+    const POINT: u32 = From::FLOAT.mantissa_bits + Self::IS_DOUBLED as u32;
+    /// Those of them that a normal result loses.
+    const DROPPED: u32 = Self::POINT - To::FLOAT.mantissa_bits;
     /// The source's exponent field at the target's smallest normal value.
     const LOWEST_NORMAL: i32 = From::FLOAT.bias - To::FLOAT.bias + 1;
-    const ONE: u16 = (From::FLOAT.bias as u16) << From::FLOAT.mantissa_bits;
+    const ONE: u16 = (From::FLOAT.bias as u16) << Self::POINT;
 
     /// With `nan`, every NaN gives that code, whatever its sign.
     #[inline(always)]
@@ -44,7 +49,7 @@ impl<From: Format, To: Format> Encode<From, To> {
                 } {
                     encode_fp4::codes(a, b, nan)
                 } else {
-                    Self::codes([a, b], [Vector::splat(a.isa, Self::ONE); 2], saturate, nan)
+                    Self::codes([a, b], None, saturate, nan)
                 }
             },
         )
@@ -60,7 +65,7 @@ impl<From: Format, To: Format> Encode<From, To> {
     ) -> Block<S, u8> {
         x.mix_pairs(
             #[inline(always)]
-            |a, b| Self::codes([a, b], [divisors.get(0), divisors.get(1)], saturate, Some(nan)),
+            |a, b| Self::codes([a, b], Some([divisors.get(0), divisors.get(1)]), saturate, Some(nan)),
         )
     }
 
@@ -68,13 +73,29 @@ impl<From: Format, To: Format> Encode<From, To> {
     #[inline(always)]
     fn codes<S: Isa>(
         [a, b]: [Vector<S, u16>; 2],
-        divisors: [Vector<S, u16>; 2],
+        divisors: Option<[Vector<S, u16>; 2]>,
         saturate: bool,
         nan: Option<u8>,
     ) -> Vector<S, u8> {
-        let (sign, infinity) = (a.narrow_mixed::<i8>(b), From::FLOAT.exponent() as u16);
-        let (a, b) = (a.without_sign(), b.without_sign());
-        let magnitude = Self::rounded(a, divisors[0]).narrow_mixed::<u8>(Self::rounded(b, divisors[1]));
+        let (sign, infinity) =
+            (a.narrow_mixed::<i8>(b), (From::FLOAT.exponent() as u16) << u32::from(Self::IS_DOUBLED));
+        let (a, b) = (Self::magnitude(a), Self::magnitude(b));
+        // The top binades of a doubled source pass for negative, and so give codes far below zero. A signed pack makes those
+        // 0x80, which serves as overflow unless 0x7F is a number. A small divisor would bring them too near zero.
+        let may_wrap = Self::IS_DOUBLED && divisors.is_none() && To::FLOAT.max_finite() < 0x7F;
+        let [first, second] = u16::array(
+            #[inline(always)]
+            |index| {
+                let divisor = match divisors {
+                    Some(divisors) => Self::magnitude(divisors[index]),
+                    None => Vector::splat(a.isa, Self::ONE),
+                };
+                let (fixed, scale) = Self::fixed_point([a, b][index], divisor);
+                round_product(if Self::IS_DOUBLED && !may_wrap { fixed.min(0x7FFF) } else { fixed }, scale)
+            },
+        );
+        let magnitude =
+            if may_wrap { first.narrow_mixed::<i8>(second).cast() } else { first.narrow_mixed::<u8>(second) };
         let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
         Self::finish((magnitude, sign, is_number), saturate, nan)
     }
@@ -114,14 +135,12 @@ impl<From: Format, To: Format> Encode<From, To> {
         }
     }
 
-    /// The nearest code, as if the target's exponent field had no top.
     #[inline(always)]
-    fn rounded<S: Isa>(magnitude: Vector<S, u16>, divisor: Vector<S, u16>) -> Vector<S, u16> {
-        let (fixed, scale) = Self::fixed_point(magnitude, divisor);
-        round_product(fixed, scale)
+    fn magnitude<S: Isa>(x: Vector<S, u16>) -> Vector<S, u16> {
+        if Self::IS_DOUBLED { x + x } else { x.without_sign() }
     }
 
-    /// Two factors below 2^15 whose product is the target's code, before rounding, times 2^15.
+    /// Two factors whose product is the target's code, before rounding, times 2^15, as if its exponent field had no top.
     ///
     /// For a normal result, the first is the source with its exponent rebased and the second is
     /// constant. For a subnormal one, the first is the significand, and the second halves with each
@@ -131,7 +150,7 @@ impl<From: Format, To: Format> Encode<From, To> {
         magnitude: Vector<S, u16>,
         divisor: Vector<S, u16>,
     ) -> (Vector<S, u16>, Vector<S, u16>) {
-        let (isa, point) = (magnitude.isa, From::FLOAT.mantissa_bits);
+        let (isa, point) = (magnitude.isa, Self::POINT);
         let leading_one = 1 << point;
         let normal_scale = 15 - Self::DROPPED;
         match Self::LOWEST_NORMAL {
@@ -147,12 +166,21 @@ impl<From: Format, To: Format> Encode<From, To> {
                 let vanishing = (lowest_normal as u16 - depth as u16) << point;
                 // Dividing by a power of two only moves that place.
                 let rebased = magnitude.saturating_sub(divisor - (Self::ONE - vanishing));
-                let height = (rebased & From::FLOAT.exponent() as u16)
-                    .signed()
-                    .min((depth as i16) << point)
-                    .unsigned();
-                let scale = isa.pow2_16(normal_scale - depth, (height >> point).reg);
-                (rebased - height + leading_one, Vector::new(isa, scale))
+                let top = Vector::splat(isa, (depth as u16) << point);
+                let height = match Self::IS_DOUBLED {
+                    // The low byte of the limit is 0, so one minimum of bytes also clears the mantissa.
+                    true => rebased.cast::<u8>().min(top.cast::<u8>().opaque()).cast(),
+                    false => (rebased & From::FLOAT.exponent() as u16).signed().min(top.signed()).unsigned(),
+                };
+                let scale = if const { Self::IS_DOUBLED && S::FAST_SHUFFLES } {
+                    // In its high byte, a height of 1 looks up 2^8. The low byte looks up 0.
+                    let powers =
+                        height.cast::<u8>().lookup(&[0, 1, 2, 4, 8, 16, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
+                    powers.cast::<u16>() >> (7 - (normal_scale - depth))
+                } else {
+                    Vector::new(isa, isa.pow2_16(normal_scale - depth, (height >> point).reg))
+                };
+                (rebased - height + leading_one, scale)
             }
         }
     }
