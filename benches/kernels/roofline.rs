@@ -7,6 +7,8 @@ use pulp::{Arch, Simd, WithSimd};
 const LINE: usize = 64;
 /// The bytes that are prefetched ahead, over all streams.
 const AHEAD: usize = 4096;
+/// The bytes whose pages share a line of the page table, which one prefetch brings in for streaming stores.
+const PAGES: usize = 32 << 10;
 /// The lines that are moved in one stream before the next has its turn.
 const TURN: usize = 8;
 
@@ -86,6 +88,9 @@ impl<const READ: usize, const WRITTEN: usize> WithSimd for Steps<'_, READ, WRITT
             // In order, the parts would look like a stride, and the hardware would fetch beyond them.
             for place in [0, 2, 1, 3][..parts].iter().map(|part| part * turns + turn) {
                 let mut dst = &mut dst[place * written..][..written];
+                if prefetch && stream && dst.as_ptr().addr() % PAGES < size_of_val(dst) {
+                    hints::prefetch(dst.as_ptr().wrapping_byte_add(2 * PAGES));
+                }
                 for step in src[place * read..][..read].chunks_exact(READ * per_line) {
                     let mut sum = step[0];
                     for (index, vector) in step.iter().enumerate() {

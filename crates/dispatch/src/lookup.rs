@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use narrowcast_kernels_scaled::{
-    Keys, LookupKernel, Planes, TablesKernel, dequantize_by_lookup, is_moderate, shortest_group,
+    Keys, LookupKernel, Planes, TablesKernel, blocks, dequantize_by_lookup, is_moderate, shortest_group,
 };
 use narrowcast_types::{DType, Factors, Output, Run, Storage};
 
@@ -47,6 +47,11 @@ impl LookupTables {
             Run { src, from: Storage::unpacked(from), dst, to: Storage::onnx(DType::F32), count: CODES };
         conversion(from, DType::F32).apply(backend, run, &Traffic::cached());
         Some(Self { kernels, from, values, planes: [[[0; CODES]; Self::LEN]; 2], usable: 0..0 })
+    }
+
+    /// Whether [`Backend::dequantize`] is faster without them, where there are no zero points.
+    pub fn are_needless(backend: Backend, types: [DType; 2], group: usize) -> bool {
+        backend.tier.is_some_and(|tier| blocks::makes_own_tables(tier, types, group))
     }
 
     /// Makes the tables of the keys from 0 on, one for each of the factors.

@@ -22,7 +22,7 @@ const PAGE: usize = 4096;
 /// Registers side by side in a strip, each with its own chain of maxima.
 const STRIP: usize = 4;
 /// From this many bytes, a matrix that is far away repays reading it as [`STREAMS`].
-const TALL: usize = 1 << 20;
+const TALL: usize = 256 << 10;
 
 /// Which rows are folded between visits to the tile. Joined rows count as one.
 #[derive(Clone, Copy)]

@@ -114,7 +114,11 @@ pub fn dequantize<'o, S: Isa, F: Format>(
                                 )
                             },
                         );
-                        let words = isa.unmix_zipped(products::<S, F>(codes.get(0), tables));
+                        let words = match codes.mixed() {
+                            // Zipping undoes that mixing, which does no harm under a single table.
+                            (codes, 2) if S::BYTES <= grain => products::<S, F>(codes, tables),
+                            _ => isa.unmix_zipped(products::<S, F>(codes.get(0), tables)),
+                        };
                         Block::<S, u16>::from_fn(|index| Vector::new(isa, words[index]))
                     },
                 );

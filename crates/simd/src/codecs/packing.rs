@@ -61,6 +61,30 @@ pub fn unpack<S: Isa, W: Width>(stream: Vector<S, u8>) -> Vector<S, u8> {
     split_fields::<S, u16>(pairs, W::BITS).cast()
 }
 
+/// [`unpack`] of six bits for a register of two halves, straight from the `stream` in memory. Both halves load the same 16
+/// bytes, so that nothing has to cross between them. The result is mixed.
+#[inline(always)]
+pub fn unpack_sixes<S: Isa>(isa: S, stream: &[u8; 24]) -> Block<S, u8> {
+    /// The two bytes in which each of 16 codes lies. The last code needs no second.
+    const fn pairs(skipped: usize) -> [u8; MAX_BYTES] {
+        byte_table!(MAX_BYTES, |to| ((skipped + to / 2 * 6 / 8 + to % 2) % 16) as u8)
+    }
+    const PAIRS: [[u8; MAX_BYTES]; 2] = [pairs(0), pairs(4)];
+    // The codes start at bits 0, 6, 4 and 2 of their lanes, and these factors raise them to the top. Knowing them or the
+    // indices, LLVM takes twice the instructions.
+    let raise =
+        Vector::splat(isa, bytemuck::cast::<_, u64>([1u16 << 10, 1 << 4, 1 << 6, 1 << 8])).opaque().cast();
+    Block::<S, u16>::from_fn(
+        #[inline(always)]
+        |half| {
+            let window = isa.splat_16(stream[8 * half..].first_chunk().expect("it has 16 bytes"));
+            let pairs = Vector::<S, u8>::load(isa, &PAIRS[half], 0).opaque().lookup_in(window);
+            pairs.cast::<u16>().wrapping_mul(raise) >> 10
+        },
+    )
+    .resize_in_range()
+}
+
 /// Moves the second `bits`-bit field of each lane to the lane's upper half, and clears all else. Both fields lie in
 /// the lower half, so the two copies do not overlap where it matters and one mask serves both.
 #[inline(always)]

@@ -12,13 +12,19 @@ pub struct Appender<'a, 'o, S> {
     rest: Output<'o>,
     store: Store,
     /// Whoever streams must be gone before the traffic fences.
-    _traffic: &'a Traffic<'o>,
+    traffic: &'a Traffic<'o>,
 }
 
 impl<'a, 'o, S: Isa> Appender<'a, 'o, S> {
     #[inline(always)]
     pub fn new(isa: S, dst: Output<'o>, traffic: &'a Traffic<'o>) -> Self {
-        Self { isa, store: traffic.store_at(dst.as_ptr()), rest: dst, _traffic: traffic }
+        Self { isa, store: traffic.store_at(dst.as_ptr()), rest: dst, traffic }
+    }
+
+    /// For a loop that is about to write `len` bytes.
+    #[inline(always)]
+    pub fn expect(&self, len: usize) {
+        self.traffic.look_up_pages(self.rest.as_ptr(), len);
     }
 
     /// It panics if there is no room.

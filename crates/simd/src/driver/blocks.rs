@@ -51,7 +51,7 @@ impl<'a, S: Isa, T: Lane, W: Width<Lane = T>> Blocks<'a, S, W> {
     pub fn get(&self, index: usize) -> Block<S, T> {
         assert!(index < self.whole());
         // SAFETY: the bytes hold `count` elements.
-        self.side.decode(unsafe { self.side.load(self.isa, self.bytes.as_ptr().add(index * self.step())) })
+        unsafe { self.side.read(self.isa, self.bytes.as_ptr().add(index * self.step())) }
     }
 
     /// Tells `reader` that a loop has come to the block `index`.

@@ -52,6 +52,7 @@ impl<'a, S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = O
         let (input, output) =
             (Packing::holding(from, count, src.len()), Packing::holding(to, count, dst.len()));
         let store = traffic.store_at(dst.as_ptr());
+        traffic.look_up_pages(dst.as_ptr(), dst.len());
         // Only f32 leaves these loops waiting for memory; for narrower inputs, rotating costs more than it saves.
         let lookahead = traffic.lookahead(traffic.lead(), In::BYTES == 4);
         Self { isa, input, output, src, dst, count, lookahead, store }
@@ -230,7 +231,7 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
             N,
             // SAFETY: as the caller promises.
             #[inline(always)]
-            |index| blocks[index] = side.decode(unsafe { side.load(isa, src.add(index * len)) }),
+            |index| blocks[index] = unsafe { side.read(isa, src.add(index * len)) },
         );
         blocks
     }

@@ -2,11 +2,13 @@
 
 use narrowcast_types::seldom;
 
-use super::{STREAMS, TURN};
+use super::STREAMS;
 use crate::isa::prefetch_lines;
 
 /// Bytes that are fetched by turns. The second-level cache holds two such chunks easily.
 const CHUNK: usize = 128 << 10;
+/// Bytes that are fetched from one of its quarters before the next. Longer bursts of prefetches would hold up the loads.
+const TURN: usize = 256;
 
 /// Which lines to ask for, given those that are being read. [`Traffic`](super::Traffic) makes them.
 #[derive(Clone, Copy, Debug)]
@@ -83,8 +85,8 @@ pub struct Follower {
 }
 
 impl Follower {
-    /// The furthest that a loop may move between two calls. Longer bursts of prefetches would hold up the loads.
-    pub const STEP: usize = TURN / 2;
+    /// The furthest that a loop may move between two calls.
+    pub const STEP: usize = TURN;
 
     /// For a loop that is about to read at `address`.
     #[inline(always)]

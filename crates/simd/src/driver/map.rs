@@ -7,7 +7,7 @@ use narrowcast_types::{Output, Storage};
 
 use super::every_other::{self, EveryOther};
 use super::packing::{Packing, load_tail, store_tail};
-use super::{Reader, TURN};
+use super::{CACHED_TURN, Reader, TURN};
 use crate::by_tier;
 use crate::codecs::width::{InputOf, OutputOf};
 use crate::codecs::{Attributes, Step};
@@ -152,11 +152,16 @@ unsafe fn run_blocks<S: Isa, K: Step>(
 ) {
     let (read, written) = (input.bytes(S::BYTES), output.bytes(S::BYTES));
     // A turn must not leave a streamed line half written.
-    let turn = (TURN / read).next_multiple_of((LINE >> written.trailing_zeros()).max(1));
-    for range in mode.reader.pieces(blocks, turn) {
+    let whole_lines = |turn: usize| turn.next_multiple_of((LINE >> written.trailing_zeros()).max(1));
+    let turn = whole_lines(TURN / read);
+    let pieces = match mode.reader.prefetches() {
+        true => mode.reader.pieces(blocks, turn),
+        false => mode.reader.pieces(blocks, whole_lines(CACHED_TURN / read.max(written))),
+    };
+    for range in pieces {
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
-        // Only the last range is shorter than a turn, and a constant length needs no loop.
+        // Only the last range is not a turn, and a constant length needs no loop.
         mode.reader.fetch(src, turn * read);
         let mut left = range.len();
         // SAFETY: the turns partition the blocks. A streamed one is a multiple of its own length past the first.
@@ -165,13 +170,13 @@ unsafe fn run_blocks<S: Isa, K: Step>(
             while const { K::In::BYTES == 1 && K::Out::BYTES == 1 } && left >= 4 {
                 let four = u32::array(
                     #[inline(always)]
-                    |index| K::apply(input.decode(input.load(isa, src.add(index * read))), mode.attributes),
+                    |index| K::apply(input.read(isa, src.add(index * read)), mode.attributes),
                 );
                 output.store_four(four, dst, mode.stream);
                 (src, dst, left) = (src.add(4 * read), dst.add(4 * written), left - 4);
             }
             for _ in 0..left {
-                let block = K::apply(input.decode(input.load(isa, src)), mode.attributes);
+                let block = K::apply(input.read(isa, src), mode.attributes);
                 output.store(output.encode(block), dst, mode.stream);
                 (src, dst) = (src.add(read), dst.add(written));
             }

@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use narrowcast_types::{Output, Storage};
 
 use crate::block::Block;
-use crate::codecs::packing::{pack, pack_four_twos, unpack};
+use crate::codecs::packing::{pack, pack_four_twos, unpack, unpack_sixes};
 use crate::codecs::width::Width;
 use crate::isa::{Isa, LINE, stream_in_16s};
 use crate::lane::Lane;
@@ -104,11 +104,17 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
         self.encode(block)
     }
 
+    /// Loads and decodes.
+    ///
     /// # Safety
     /// `src` is valid for reading a block.
     #[inline(always)]
-    pub unsafe fn load<S: Isa>(self, isa: S, src: *const u8) -> Block<S, T> {
-        Block::from_fn(
+    pub unsafe fn read<S: Isa>(self, isa: S, src: *const u8) -> Block<S, T> {
+        if const { W::BITS == 6 && S::BYTES == 32 } && self.packed {
+            // SAFETY: such a block has 24 bytes, which the caller promises.
+            return unpack_sixes(isa, unsafe { &*src.cast() }).cast();
+        }
+        self.decode(Block::from_fn(
             #[inline(always)]
             |index| {
                 let mut reg = S::Reg::zeroed();
@@ -127,7 +133,7 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
                 }
                 Vector::new(isa, reg)
             },
-        )
+        ))
     }
 
     /// # Safety

@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use narrowcast_types::seldom;
+
 use super::Policy;
 use crate::isa::prefetch_lines;
 
@@ -9,6 +11,9 @@ use crate::isa::prefetch_lines;
 pub const STREAMS: usize = 4;
 /// Bytes read from one stream before turning to the next.
 pub const TURN: usize = 512;
+/// The same for what is in the last cache, where a loop is so fast that turning more often would show. From memory,
+/// such long bursts of prefetches lose a tenth.
+pub const CACHED_TURN: usize = 2 * TURN;
 
 /// A loop takes its order from this, and tells it what it is about to read. [`Traffic`](super::Traffic) makes them.
 #[derive(Clone, Copy, Debug)]
@@ -29,10 +34,15 @@ impl Reader {
         Self { distance: if by_turns { distance / STREAMS } else { distance }, by_turns }
     }
 
+    #[inline(always)]
+    pub(super) fn prefetches(self) -> bool {
+        self.distance != 0
+    }
+
     /// For a loop that is about to read `len` bytes at `address`.
     #[inline(always)]
     pub fn fetch(self, address: *const u8, len: usize) {
-        if self.distance != 0 {
+        if self.prefetches() {
             prefetch_lines(address.wrapping_add(self.distance), len);
         }
     }
@@ -43,15 +53,33 @@ impl Reader {
         if self.by_turns { STREAMS } else { 1 }
     }
 
-    /// Cuts `0..len` into ranges, in the order in which to read them. All are `piece` long but the last, which may be
-    /// empty. For a plain reader that is the only one.
+    /// Cuts `0..len` into ranges, in the order in which to read them. All are `piece` long but the last, which has the
+    /// rest: fewer than two for each stream, or for a plain reader all.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
-        let count = if self.distance == 0 { 0 } else { len / piece };
-        let turns = self.turns(count);
-        (0..count + 1).map(move |index| {
-            let start = place(index, turns) * piece;
-            start..if index == count { len } else { start + piece }
+        let turns = self.turns(len / piece);
+        let count = if self.by_turns {
+            STREAMS * turns
+        } else if self.prefetches() {
+            len / piece
+        } else {
+            0
+        };
+        // From each piece to the next, by how many are left. One addition is all that a light loop can spare.
+        let (quarter, back) = (turns * piece, usize::wrapping_neg);
+        let steps = match self.by_turns {
+            true => [piece.wrapping_sub(3 * quarter), 2 * quarter, back(quarter), 2 * quarter],
+            false => [piece; STREAMS],
+        };
+        let mut next = 0usize;
+        (0..count + 1).rev().map(move |left| {
+            if left == 0 {
+                seldom();
+                return count * piece..len;
+            }
+            let start = next;
+            next = start.wrapping_add(steps[(left - 1) % STREAMS]);
+            start..start + piece
         })
     }
 

@@ -6,6 +6,8 @@ use core::marker::PhantomData;
 use super::{Lookahead, Policy, Reader, Volume};
 use crate::isa::{self, LINE};
 
+/// From three quarters of Zen 3's second cache, some of the input comes from the third, and faster in several streams.
+const TURNS_FROM: usize = 384 << 10;
 /// Past a core's own caches, the latency of a line begins to matter.
 const FAR_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
@@ -29,6 +31,7 @@ pub(super) enum Store {
 pub struct Traffic<'o> {
     /// It is `Plain` unless the input `is_far`.
     policy: Policy,
+    takes_turns: bool,
     is_far: bool,
     is_in_memory: bool,
     stream: bool,
@@ -54,6 +57,7 @@ impl<'o> Traffic<'o> {
         let is_far = volume.weight() >= FAR_FROM;
         Self {
             policy: if is_far { volume.policy } else { Policy::Plain },
+            takes_turns: volume.policy == Policy::Turns && volume.weight() >= TURNS_FROM,
             is_far,
             is_in_memory: volume.weight() >= STREAM_FROM,
             stream: false,
@@ -84,9 +88,10 @@ impl<'o> Traffic<'o> {
     /// The same, with ordinary stores.
     #[inline]
     pub fn with_cached_output<'any>(&self) -> Traffic<'any> {
-        let Self { policy, is_far, is_in_memory, multiplier, .. } = *self;
+        let Self { policy, takes_turns, is_far, is_in_memory, multiplier, .. } = *self;
         Traffic {
             policy,
+            takes_turns,
             is_far,
             is_in_memory,
             multiplier,
@@ -117,7 +122,9 @@ impl<'o> Traffic<'o> {
     /// For a loop that takes its order from the reader.
     #[inline(always)]
     pub fn guide(&self) -> Reader {
-        Reader::new(self.policy.distance(), self.policy == Policy::Turns)
+        // Turns keep enough lines in flight from the last cache, where prefetches would only be in the way.
+        let prefetches = self.is_in_memory || !self.takes_turns;
+        Reader::new(if prefetches { self.policy.distance() } else { 0 }, self.takes_turns)
     }
 
     /// For a loop with an order of its own, which `is_dense` if it skips no bytes. With a `lead`, the lines that it
@@ -164,6 +171,22 @@ impl<'o> Traffic<'o> {
             address if !self.stream || !address.is_multiple_of(16) => Store::Cached,
             address if address.is_multiple_of(LINE) => Store::Streamed,
             _ => Store::StreamedIn16s,
+        }
+    }
+
+    /// For a loop that is about to stream `len` bytes to `address`. No hardware looks up the page of such a store ahead of time,
+    /// and a loop with much to compute never makes up for the wait. One prefetch brings in the entries of eight pages.
+    #[inline(always)]
+    pub(super) fn look_up_pages(&self, address: *const u8, len: usize) {
+        /// The bytes whose entries share a line of the page table, and the most that are looked up at once.
+        const SPAN: usize = 32 << 10;
+        const MOST: usize = 32 * SPAN;
+        if self.stream && self.policy == Policy::Turns {
+            let mut offset = address.addr().wrapping_neg() % SPAN;
+            while offset < len.min(MOST) {
+                isa::prefetch(address.wrapping_add(offset + 2 * SPAN));
+                offset += SPAN;
+            }
         }
     }
 

@@ -98,6 +98,17 @@ impl Grid {
         before + top..before + self.rows.min(top + self.block_rows)
     }
 
+    /// How many whole rows of whole blocks, at the start of `elements`, lie in the band of their first `block`. It is at least 1.
+    pub fn rows_alike(&self, block: usize, elements: &Range<usize>) -> usize {
+        if self.block_rows == 1
+            || !elements.start.is_multiple_of(self.cols)
+            || self.period() != self.block_cols
+        {
+            return 1;
+        }
+        (self.band(block).end.min(elements.end / self.cols) - elements.start / self.cols).max(1)
+    }
+
     /// The first element of `block`. Past the last block, it is the number of elements.
     pub fn start(&self, block: usize) -> usize {
         self.band(block).start * self.cols + block % self.across * self.block_cols

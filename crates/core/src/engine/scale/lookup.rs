@@ -15,6 +15,8 @@ pub struct Lookup {
     tables: LookupTables,
     /// The blocks that have a table each. Scales of one byte need no such thing, as they are the keys.
     held: Option<Range<usize>>,
+    /// The keys of a row, several times over.
+    repeated: [u8; HELD],
 }
 
 impl Lookup {
@@ -28,7 +30,9 @@ impl Lookup {
     ) -> Option<Self> {
         let storage = stored.scales.storage;
         let scales_are_keys = storage.bits() == 8 && stored.zeros.is_none() && stored.scales.is_contiguous();
-        let is_repaid = scales_are_keys || grid.block_len() >= PAYBACK;
+        let is_needless =
+            stored.zeros.is_none() && LookupTables::are_needless(backend, types, grid.block_cols);
+        let is_repaid = scales_are_keys || (grid.block_len() >= PAYBACK && !is_needless);
         if !is_repaid || len < PAYBACK * LookupTables::LEN {
             return None;
         }
@@ -41,15 +45,16 @@ impl Lookup {
                 1,
             ));
         }
-        Some(Self { tables, held: (!scales_are_keys).then_some(0..0) })
+        Some(Self { tables, held: (!scales_are_keys).then_some(0..0), repeated: [0; _] })
     }
 
-    /// The keys of the first of `blocks`, unless a scale among them needs the general kernel.
+    /// The keys of the first of `blocks`, unless a scale among them needs the general kernel. If the blocks are a whole row
+    /// and so many `rows` share them, it has the keys of several of those. A call for each row would cost a tenth.
     pub fn get<'a>(
         &'a mut self,
         stored: &Stored<'a>,
         decoded: &mut Decoded,
-        blocks: &Range<usize>,
+        (blocks, rows): (&Range<usize>, usize),
     ) -> Option<(&'a LookupTables, &'a [u8])> {
         let keys = match &mut self.held {
             None => {
@@ -65,6 +70,14 @@ impl Lookup {
                 &LookupTables::KEYS[blocks.start - held.start..][..len]
             }
         };
-        self.tables.has(keys).then_some((&self.tables, keys))
+        if !self.tables.has(keys) {
+            return None;
+        }
+        if rows == 1 || keys.len() < blocks.len() {
+            return Some((&self.tables, keys));
+        }
+        let repeated = &mut self.repeated[..rows.min(HELD / keys.len()) * keys.len()];
+        repeated.chunks_exact_mut(keys.len()).for_each(|row| row.copy_from_slice(keys));
+        Some((&self.tables, repeated))
     }
 }

@@ -212,12 +212,19 @@ impl<'a, 'x> Walker<'a, 'x> {
             let reach = on_a_byte(if spans_groups { rest_of_row } else { rest_of_row.min(width - offset) });
             let (source, count) = if is_direct && reach > 0 {
                 let blocks = block..block + reach.div_ceil(width);
-                let covered = |groups: usize| on_a_byte(reach.min(groups.saturating_mul(width)));
-                match lookup.as_mut().and_then(|lookup| lookup.get(stored, &mut self.decoded, &blocks)) {
-                    Some((tables, keys)) => (ScaleSource::Tables(tables, keys), covered(keys.len())),
+                let covered =
+                    |groups: usize, rows: usize| on_a_byte((rows * reach).min(groups.saturating_mul(width)));
+                let tables = lookup.as_mut().and_then(|lookup| {
+                    let rows = if spans_groups { grid.rows_alike(block, &range) } else { 1 };
+                    Some((lookup.get(stored, &mut self.decoded, (&blocks, rows))?, rows))
+                });
+                match tables {
+                    Some(((tables, keys), rows)) => {
+                        (ScaleSource::Tables(tables, keys), covered(keys.len(), rows))
+                    }
                     None => {
                         let (factors, may_overflow) = self.decoded.get_watched(stored, blocks, width);
-                        (ScaleSource::Factors(factors, may_overflow), covered(factors.scales.len()))
+                        (ScaleSource::Factors(factors, may_overflow), covered(factors.scales.len(), 1))
                     }
                 }
             } else {

@@ -126,6 +126,11 @@ pub fn codes_by_thresholds(tier: Tier, types: [DType; 3], group: usize) -> Optio
     *kernels.get(tier)
 }
 
+/// Whether the kernel of [`values`] makes lookup tables as it goes, and so needs none.
+pub fn makes_own_tables(tier: Tier, types: [DType; 2], group: usize) -> bool {
+    types == [I4, DType::BF16] && tier != Tier::BASELINE && values::suits_own_tables(group)
+}
+
 /// The kernel that dequantizes groups of `group` with no zero points to f32, f16 or bf16, if there is one.
 pub fn values(tier: Tier, [from, to]: [DType; 2], group: usize) -> Option<ScaledKernel> {
     const fn entry<S: Isa, W: Step, N: Step>() -> Option<ScaledKernel> {
@@ -137,6 +142,9 @@ pub fn values(tier: Tier, [from, to]: [DType; 2], group: usize) -> Option<Scaled
     }
     const fn bytes_to_bf16<S: Isa>() -> Option<ScaledKernel> {
         if S::IS_BASELINE { None } else { Some(values::bytes_to_bf16::<S::Parent>) }
+    }
+    const fn nibbles_to_bf16<S: Isa>() -> Option<ScaledKernel> {
+        if S::IS_BASELINE { None } else { Some(values::nibbles_to_bf16::<S::Parent>) }
     }
     macro_rules! to_any {
         ($widen:ty) => {
@@ -151,6 +159,7 @@ pub fn values(tier: Tier, [from, to]: [DType; 2], group: usize) -> Option<Scaled
         _ if group < 16 => return None,
         I8 if to == DType::BF16 => static_by_tier!(Option<ScaledKernel>, bytes_to_bf16::<_>()),
         I8 => to_any!(IntToFloat<i8, f32>),
+        I4 if to == DType::BF16 => static_by_tier!(Option<ScaledKernel>, nibbles_to_bf16::<_>()),
         I4 => to_any!(Decode<format_of!(I4), BF16, u32>),
         F8E4M3Fn => to_any!(Decode<format_of!(F8E4M3Fn), BF16, u32>),
         F6E2M3 => to_any!(Decode<format_of!(F6E2M3), BF16, u32>),

@@ -1,15 +1,17 @@
 //! From codes and their scales back to values, for groups with no zero points.
 
 use narrowcast_simd::block::Block;
-use narrowcast_simd::codecs::decode::widened;
+use narrowcast_simd::codecs::decode::{Decode, widened};
+use narrowcast_simd::codecs::formats::BF16;
 use narrowcast_simd::codecs::numeric::IntToFloat;
 use narrowcast_simd::codecs::wide_float::{F32ToBf16, lower_to_bf16, zip_as_bf16};
 use narrowcast_simd::codecs::width::{Bits, InputOf, OutputOf};
 use narrowcast_simd::codecs::{Attributes, Step};
 use narrowcast_simd::driver::{Groups, IndexedRun, Scratch, Traffic, enter};
-use narrowcast_simd::isa::Isa;
-use narrowcast_simd::lane::pow2;
+use narrowcast_simd::isa::{Isa, MAX_BYTES};
+use narrowcast_simd::lane::{Lane, pow2};
 use narrowcast_simd::vector::Vector;
+use narrowcast_simd::{byte_table, format_of};
 use narrowcast_types::{DType, Encoding, Factors, Kind, Run, Specials};
 
 use super::SINGLE;
@@ -89,6 +91,65 @@ pub fn bytes_to_bf16<'o, S: Isa>(
                             )
                         },
                     )
+                },
+            );
+        },
+    );
+}
+
+/// Whether [`nibbles_to_bf16`] makes its own tables for such groups. Each block must lie within one.
+pub const fn suits_own_tables(group: usize) -> bool {
+    group >= MAX_BYTES
+}
+
+/// [`decode`] from int4 to bf16. It works out the eight magnitudes that a scale gives, and looks the codes up in those.
+/// Making the tables beforehand would leave memory idle for a fifth of the time.
+pub fn nibbles_to_bf16<'o, S: Isa>(
+    mut run: Run<'_, 'o>,
+    factors: &Factors<'_>,
+    encoding: Encoding,
+    traffic: &Traffic<'o>,
+) {
+    /// Where the low byte of each code's magnitude lies. A shuffle gives 0 for the first.
+    const LOW: [u8; 16] = [0x80, 0, 2, 4, 6, 8, 10, 12, 14, 12, 10, 8, 6, 4, 2, 0];
+    /// Likewise the high byte, of which zero keeps only the sign. The codes from 8 on are negative.
+    const HIGH: [u8; 16] = byte_table!(16, |code| LOW[code] % 16 + 1);
+    const KEPT: [u8; 16] = byte_table!(16, |code| if code == 0 { 0x80 } else { 0xFF });
+    const SIGNS: [u8; 16] = byte_table!(16, |code| if code < 8 { 0 } else { 0x80 });
+    let Factors { scales, group, .. } = *factors;
+    if !suits_own_tables(group) || !scales.iter().fold(true, |all, scale| all & scale.is_finite()) {
+        return decode::<S, Decode<format_of!(I4), BF16, u32>, F32ToBf16<false>>(
+            run, factors, encoding, traffic,
+        );
+    }
+    enter(
+        #[inline(always)]
+        |isa: S| {
+            // Seeing through the indices, LLVM takes several shuffles for one.
+            let [low, high, kept, signs] = u32::array(
+                #[inline(always)]
+                |index| Vector::<S, u8>::new(isa, isa.splat_16(&[LOW, HIGH, KEPT, SIGNS][index])).opaque(),
+            );
+            IndexedRun::<S, Bits<u8, 4>, Bits<u16, 16>>::new(isa, run.take(), traffic).map_groups_in_pairs(
+                Groups::new([scales], group),
+                #[inline(always)]
+                |codes, scales| {
+                    let [front, back] = u16::array(
+                        #[inline(always)]
+                        |half| {
+                            let numbers = [[1f32, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]][half];
+                            Vector::<S, f32>::new(isa, isa.splat_16(&bytemuck::cast(numbers)))
+                                * scales.of(0, 0)
+                        },
+                    );
+                    let [dropped, whole] = front.unsigned().halves_mixed(back.unsigned());
+                    let magnitudes = whole.rounded(dropped).reg;
+                    let (low, high) =
+                        (low.lookup_in(magnitudes), (high.lookup_in(magnitudes) & kept) ^ signs);
+                    let codes = codes.get(0);
+                    let words = isa.zip_mixed(codes.lookup_in(low.reg).reg, codes.lookup_in(high.reg).reg, 1);
+                    let words = isa.unmix_zipped(words);
+                    Block::from_fn(|index| Vector::new(isa, words[index]))
                 },
             );
         },
