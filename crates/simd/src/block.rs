@@ -246,6 +246,15 @@ impl<S: Isa> Block<S, u32> {
     }
 }
 
+impl<S: Isa> Block<S, u16> {
+    /// Two blocks of bytes end to end, with two neighbours in each lane.
+    #[inline(always)]
+    pub fn join(a: Block<S, u8>, b: Block<S, u8>) -> Self {
+        let (a, b) = if a.sources == b.sources { (a, b) } else { (a.in_order(), b.in_order()) };
+        Self { vectors: [a.vectors[0].cast(), b.vectors[0].cast()], sources: a.sources }
+    }
+}
+
 impl<S: Isa> Block<S, u8> {
     /// The register as it is, and how many sources it is mixed from.
     #[inline(always)]

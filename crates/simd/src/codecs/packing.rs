@@ -31,6 +31,17 @@ fn fours<S: Isa>(codes: Vector<S, u8>, bits: u32) -> Vector<S, u8> {
     Vector::new(isa, isa.join_fields::<u32>(isa.join_fields::<u16>(codes.reg, bits), 2 * bits))
 }
 
+/// Packs two blocks of 4-bit codes into one, with half of the shuffles that each would take alone.
+#[inline(always)]
+pub fn pack_two_fours<S: Isa>([a, b]: [Block<S, u8>; 2]) -> Block<S, u8> {
+    Block::join(a, b)
+        .map(
+            #[inline(always)]
+            |pairs| Vector::<S, u16>::new(pairs.isa, pairs.isa.join_fields::<u16>((pairs & 0x0F0F).reg, 4)),
+        )
+        .resize_in_range()
+}
+
 /// Packs four registers of 2-bit codes into one, with a quarter of the shuffles that each would take alone.
 #[inline(always)]
 pub fn pack_four_twos<S: Isa>(codes: [Vector<S, u8>; 4]) -> Block<S, u8> {

@@ -18,7 +18,8 @@ impl<S: Isa> Planes<S> {
     #[inline(always)]
     pub fn new([low, high]: [Vector<S, u8>; 2]) -> Self {
         // Doubling drops the sign, and makes room for the exponent's last bit, which is the top one of the low byte.
-        let exponents = (high + high).increment_where(low.signed().lt(0));
+        // Knowing the zero, LLVM takes a shift and a mask for the comparison.
+        let exponents = (high + high).increment_where(low.signed().lt(Vector::splat(low.isa, 0).opaque()));
         Self { signs: high, exponents, significands: low | 0x80 }
     }
 

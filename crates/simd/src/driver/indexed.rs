@@ -12,7 +12,8 @@ use super::tail::{LARGEST_BLOCK, Padded};
 use super::traffic::Store;
 use super::{Groups, Lookahead, Shared, Traffic};
 use crate::block::Block;
-use crate::codecs::width::Width;
+use crate::codecs::packing::pack_two_fours;
+use crate::codecs::width::{Bits, Width};
 use crate::compile::unrolled;
 use crate::isa::Isa;
 use crate::lane::Lane;
@@ -237,11 +238,25 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
     }
 
     /// # Safety
-    /// There is room left for the blocks.
+    /// There is room left for the blocks. Several are dense, and follow a multiple of as many.
     #[inline(always)]
-    unsafe fn write<const N: usize>(&mut self, mut blocks: [Block<S, Out>; N]) {
-        let (side, dst) = self.output;
-        let len = side.bytes(S::BYTES);
+    unsafe fn write<const N: usize>(&mut self, blocks: [Block<S, Out>; N]) {
+        // SAFETY: as the caller promises. Two blocks of nibbles take the room of one of bytes.
+        unsafe {
+            if const { N == 2 && To::BITS == 4 } {
+                let bytes = pack_two_fours([blocks[0].cast(), blocks[N - 1].cast()]);
+                self.put(Packing::<Bits<u8, 8>>::new(false), [bytes]);
+            } else {
+                self.put(self.output.0, blocks);
+            }
+        }
+    }
+
+    /// # Safety
+    /// There is room left for the blocks as `side` stores them, and a multiple of their length has been written.
+    #[inline(always)]
+    unsafe fn put<W: Width, const N: usize>(&mut self, side: Packing<W>, mut blocks: [Block<S, W::Lane>; N]) {
+        let (dst, len) = (self.output.1, side.bytes(S::BYTES));
         unrolled::<N>(
             N,
             #[inline(always)]

@@ -7,7 +7,7 @@ use bytemuck::Zeroable;
 use narrowcast_types::{Output, Storage};
 
 use crate::block::Block;
-use crate::codecs::packing::{pack, pack_four_twos, unpack, unpack_sixes};
+use crate::codecs::packing::{pack, pack_four_twos, pack_two_fours, unpack, unpack_sixes};
 use crate::codecs::width::Width;
 use crate::isa::{Isa, LINE, stream_in_16s};
 use crate::lane::Lane;
@@ -172,10 +172,26 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
         }
     }
 
+    /// Encodes and stores two blocks.
+    ///
+    /// # Safety
+    /// As for [`Packing::store`], for both as one.
+    #[inline(always)]
+    pub unsafe fn store_two<S: Isa>(self, [a, b]: [Block<S, T>; 2], dst: *mut u8, stream: bool) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            if const { W::BITS == 4 } && self.packed {
+                return store_each(pack_two_fours([a.cast(), b.cast()]), dst, S::BYTES, stream);
+            }
+            self.store(self.encode(a), dst, stream);
+            self.store(self.encode(b), dst.add(self.bytes(S::BYTES)), stream);
+        }
+    }
+
     /// Encodes and stores four blocks of bytes.
     ///
     /// # Safety
-    /// As for [`Packing::store`], for all four.
+    /// As for [`Packing::store`], for all four as one.
     #[inline(always)]
     pub unsafe fn store_four<S: Isa>(self, blocks: [Block<S, T>; 4], dst: *mut u8, stream: bool) {
         // SAFETY: as the caller promises.
@@ -187,9 +203,8 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
                 );
                 return store_each(pack_four_twos(codes), dst, S::BYTES, stream);
             }
-            for (index, block) in blocks.into_iter().enumerate() {
-                self.store(self.encode(block), dst.add(index * self.bytes(S::BYTES)), stream);
-            }
+            self.store_two([blocks[0], blocks[1]], dst, stream);
+            self.store_two([blocks[2], blocks[3]], dst.add(self.bytes(2 * S::BYTES)), stream);
         }
     }
 }

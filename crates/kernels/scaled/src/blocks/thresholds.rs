@@ -137,7 +137,8 @@ pub fn encode<'o, S: Isa, const GROUP: usize>(
 
 #[inline(always)]
 fn codes<S: Isa>(x: Planes<S>, [starts, thresholds]: [S::Reg; 2]) -> Vector<S, u8> {
-    let first = Vector::splat(x.signs.isa, ROWS).lookup_in(starts);
+    // Knowing the index, LLVM takes two slower shuffles for this one.
+    let first = Vector::splat(x.signs.isa, ROWS).opaque().lookup_in(starts);
     let row = x.exponents.saturating_sub(first).min(ROWS - 1);
     let mut code = row.lookup_in(starts);
     for row in [row, row + ROWS] {
