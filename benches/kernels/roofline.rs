@@ -80,9 +80,10 @@ impl<const READ: usize, const WRITTEN: usize> WithSimd for Steps<'_, READ, WRITT
         let (dst, _) = S::as_mut_simd_u64s(bytemuck::cast_slice_mut(&mut self.dst[..whole]));
         let (Mode { prefetch, stream, parts }, steps) = (self.mode, TURN.div_ceil(READ));
         let (read, written) = (steps * READ * per_line, steps * WRITTEN * per_line);
-        // An odd number of turns keeps the parts out of each other's cache sets.
-        let turns =
-            ((src.len() / read).min(dst.len().checked_div(written).unwrap_or(usize::MAX)) / parts - 1) | 1;
+        let most = (src.len() / read).min(dst.len().checked_div(written).unwrap_or(usize::MAX)) / parts;
+        // The parts are fastest if they lie whole quarters of a page apart, but not whole pages.
+        let is_staggered = |turns: &usize| matches!(turns * steps * READ * LINE % 4096, 1024 | 2048 | 3072);
+        let turns = (1..=most).rev().find(is_staggered).unwrap_or(most);
         let mut seen = simd.splat_u64s(0);
         for turn in 0..turns {
             // In order, the parts would look like a stride, and the hardware would fetch beyond them.

@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{Lookahead, STREAMS, TURN, Traffic, Windows, enter};
+use narrowcast_simd::driver::{Lookahead, PAGE, STREAMS, TURN, Traffic, Windows, enter, spacing};
 use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -17,8 +17,6 @@ use crate::sink::deliver;
 
 /// Bytes of accumulators.
 const TILE: usize = 8192;
-/// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
-const PAGE: usize = 4096;
 /// Registers side by side in a strip, each with its own chain of maxima.
 const STRIP: usize = 4;
 /// From this many bytes, a matrix that is far away repays reading it as [`STREAMS`].
@@ -82,8 +80,7 @@ pub fn max_columns<S: Isa, O: Order>(
             let spreads = has_streams && stride == width as isize && width <= room && is_tall;
             let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { TURN } else { 0 });
             let band = if spreads {
-                // An odd distance keeps the parts out of each other's cache sets.
-                Band::Spread((count / joined / STREAMS - 1) | 1)
+                Band::Spread(spacing(count / joined, joined * width))
             } else {
                 Band::Adjacent(neighbours(joined * stride as usize, traffic.is_far()))
             };

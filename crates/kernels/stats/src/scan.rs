@@ -34,7 +34,7 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
             let stretches = blocks.whole() / per_stretch;
             let (mut finite, mut any_finite) = (Extremes::none(isa), false);
             // What is left over counts as one more stretch, so that the inspector's long code is compiled only once.
-            for stretch in reader.order(stretches).chain([stretches]) {
+            for stretch in reader.order(stretches, TURN).chain([stretches]) {
                 let (first, is_whole) = (stretch * per_stretch, stretch < stretches);
                 let mut extremes = Extremes::none(isa);
                 if is_whole && in_pairs {

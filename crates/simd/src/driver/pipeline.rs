@@ -152,7 +152,7 @@ impl Loops {
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
-        for index in mode.reader.order(count.div_ceil(TILE)) {
+        for index in mode.reader.order(count.div_ceil(TILE), from.bytes(TILE)) {
             let (done, len) = (index * TILE, TILE.min(count - index * TILE));
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.

@@ -5,8 +5,10 @@ use core::ops::Range;
 use narrowcast_types::seldom;
 
 use super::Policy;
-use crate::isa::prefetch_lines;
+use crate::isa::{LINE, prefetch_lines};
 
+/// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
+pub const PAGE: usize = 4096;
 /// Where the hardware keeps only so many lines of one stream in flight, a core that follows four reads faster.
 pub const STREAMS: usize = 4;
 /// Bytes read from one stream before turning to the next.
@@ -54,10 +56,11 @@ impl Reader {
     }
 
     /// Cuts `0..len` into ranges, in the order in which to read them. All are `piece` long but the last, which has the
-    /// rest: fewer than two for each stream, or for a plain reader all.
+    /// rest: fewer than four for each stream, or for a plain reader all.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
-        let turns = self.turns(len / piece);
+        // Twice an odd number of either kind of turn is a good `spacing`.
+        let turns = ((len / piece / STREAMS + 2) & !3).saturating_sub(2);
         let count = if self.by_turns {
             STREAMS * turns
         } else if self.prefetches() {
@@ -83,18 +86,27 @@ impl Reader {
         })
     }
 
-    /// The indices of `count` pieces, in the order in which to read them.
+    /// The indices of `count` pieces of so many `bytes`, in the order in which to read them.
     #[inline(always)]
-    pub fn order(self, count: usize) -> impl Iterator<Item = usize> {
-        let turns = self.turns(count);
+    pub fn order(self, count: usize, bytes: usize) -> impl Iterator<Item = usize> {
+        let turns = if self.by_turns { spacing(count, bytes) } else { 0 };
         (0..count).map(move |index| place(index, turns))
     }
+}
 
-    /// The pieces in each stream. An odd number keeps the streams out of each other's cache sets.
-    #[inline(always)]
-    fn turns(self, pieces: usize) -> usize {
-        if self.by_turns { ((pieces / STREAMS + 1) & !1).saturating_sub(1) } else { 0 }
-    }
+/// How many of `count` pieces of so many `bytes` each stream gets. It is nearly their share.
+///
+/// Streams that keep step through their pages all wait for a new one at once, and compete for the same sets of the cache.
+/// They are up to a fifth faster if each is one, two or three quarters of a page ahead of the last.
+#[inline(never)]
+pub fn spacing(count: usize, bytes: usize) -> usize {
+    const QUARTER: usize = PAGE / 4;
+    let most = count / STREAMS;
+    let miss = |&turns: &usize| {
+        let phase = turns.wrapping_mul(bytes) % PAGE;
+        [QUARTER, 2 * QUARTER, 3 * QUARTER].map(|good| phase.abs_diff(good) / (4 * LINE)).into_iter().min()
+    };
+    (most - (most / 8).min(7)..=most).rev().min_by_key(miss).expect("the range is not empty")
 }
 
 /// Where the piece lies that is read `index`-th. Those that the streams leave over follow in order.

@@ -41,7 +41,7 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(
     found: &mut [u64],
 ) {
     let (is_long, parts) = (are_long::<S>(rows), Parts::of::<S>(rows));
-    let (mut order, constants) = (reader.order(parts.count()), scan.constants);
+    let (mut order, constants) = (reader.order(parts.count(), parts.width), scan.constants);
     if !parts.are_whole_rows() {
         found.fill(0);
     }

@@ -15,7 +15,7 @@ pub struct Parts<'a> {
     rows: &'a Rows<'a>,
     /// From a part's index to its row's.
     shift: u32,
-    width: usize,
+    pub width: usize,
 }
 
 impl<'a> Parts<'a> {
