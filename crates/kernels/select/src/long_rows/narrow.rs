@@ -2,7 +2,7 @@
 //!
 //! Each lane keeps its best key and the number of the stretch that had it, and the lanes are folded at the end.
 
-use narrowcast_simd::driver::{Reader, STREAMS};
+use narrowcast_simd::driver::{Follower, Reader, STREAMS};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -58,7 +58,8 @@ impl<S: Isa, T: Lane> Leaders<S, T> {
         Self { keys: Vector::splat(isa, T::MIN), numbers: zero, next: zero }
     }
 
-    /// Takes in `bytes` as stretches of so many `registers`, of which the last overlaps the one before it.
+    /// Takes in `bytes` as stretches of so many `registers`, of which the last overlaps the one before it. It calls `fetch`
+    /// at least once for each [`Follower::STEP`].
     #[inline(always)]
     fn add<K: Keys<T>>(
         mut self,
@@ -71,11 +72,16 @@ impl<S: Isa, T: Lane> Leaders<S, T> {
         let (mut start, last) = (0, bytes.len() - len);
         loop {
             let stretch = &bytes[start..][..len];
-            fetch(scan, stretch);
             let keys = K::largest(
                 registers,
                 #[inline(always)]
-                |index| scan.load::<T, K>(stretch, index, index * S::BYTES),
+                |index| {
+                    let offset = index * S::BYTES;
+                    if offset.is_multiple_of(Follower::STEP) {
+                        fetch(scan, &stretch[offset..])
+                    }
+                    scan.load::<T, K>(stretch, index, offset)
+                },
                 constants,
             );
             // The numbers only grow, so a maximum does for a blend.
@@ -106,7 +112,7 @@ pub fn narrow_by_turns<S: Isa, T: Lane, K: Keys<T>>(
                 MANY,
                 &candidate.bytes[start..][..turn],
                 #[inline(always)]
-                |_, stretch| reader.fetch(stretch.as_ptr(), len),
+                |_, bytes| reader.fetch(bytes.as_ptr(), Follower::STEP),
             );
         }
     }
