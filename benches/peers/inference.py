@@ -76,7 +76,7 @@ def all_cases(count: int) -> list[Case]:
 
 def _prepare(case: Case, x: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray], int, int]:
     """The operands, the outputs, the axis and k."""
-    return case.operands(x), [empty(*output) for output in case.outputs], case.args.get("axis"), case.args.get("k")
+    return case.operands(x), case.places(), case.args.get("axis"), case.args.get("k")
 
 
 def _pick(calls: dict[str, Any], case: Case) -> Any:

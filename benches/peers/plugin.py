@@ -17,7 +17,7 @@ from statistics import geometric_mean
 import inference
 import quantization
 import runners
-from cases import SIZES, TYPES, Case, all_cases
+from cases import SIZES, TYPES, Case, all_cases, empty
 from cliffs import speedup, values
 
 
@@ -47,7 +47,7 @@ def race_nodes(count: int, threads: int, pattern: str) -> dict[str, dict[str, fl
     for case in (case for case in nodes(count) if re.search(pattern, f"{case.group} {case.name}")):
         modules = {quantization.ScaledCase: quantization, inference.InferenceCase: inference}
         runner = modules.get(type(case), runners).onnxruntime
-        x = runners.empty(case.shape, case.src)
+        x = empty(case.shape, case.src)
         x[...] = values(x.size, case.src).reshape(x.shape)
         try:
             (stock, _), (ours, _) = runner(case, x, threads), runner(case, x, threads, plugin=True)

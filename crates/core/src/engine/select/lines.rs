@@ -14,7 +14,7 @@ use crate::{Result, TensorView, allocate};
 /// Elements from which a contiguous run is worth calls of its own.
 const DIRECT_RUN: usize = 64;
 /// Indices that are found before they are written, unless one line has more.
-const FOUND: usize = 256;
+const FOUND: usize = 512;
 /// Bytes of short contiguous lines that are copied at a time. They fit the scratch on the stack.
 const FEW_LINES: usize = 8 << 10;
 /// The fewest and the most bytes of strided lines that are copied at a time, unless a single line has more.
