@@ -178,6 +178,7 @@ fn check_both_ways(codes: &Trial<'_>, values: &Trial<'_>) -> Result<(), Error> {
     for (scales, group, has_zeros, precision) in [
         (&scales, 1, true, DType::F16),
         (&scales, 32, false, DType::F32),
+        (&scales, 64, false, DType::F32),
         (&scales, COUNT, true, DType::BF16),
         (&powers, 32, false, DType::F32),
     ] {

@@ -132,7 +132,7 @@ impl Join<'_> {
     fn by_rows(&self, backend: Backend, first: usize, mut out: OutputRows<'_>, volume: Volume) {
         let count = out.count;
         let parts = self.matrices().map(|part| (part.window(first, count), out.take_columns(part.width)));
-        backend.move_parts(parts, Traffic::reading(volume).guide());
+        backend.move_parts(parts, Traffic::reading(volume).reader());
     }
 
     /// Fills `out` with the `rows` of the result. All parts write to one band of them while it is in the cache.

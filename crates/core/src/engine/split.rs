@@ -110,7 +110,7 @@ impl<'a> Bands<'a> {
                 let part = self.rows.columns(range.start * self.step..range.end * self.step);
                 (part, OutputRows::dense(out, part.width))
             });
-        self.backend.move_parts(parts, Traffic::reading(self.volume).guide());
+        self.backend.move_parts(parts, Traffic::reading(self.volume).reader());
     }
 
     #[inline(never)]

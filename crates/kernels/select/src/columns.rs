@@ -14,6 +14,9 @@ use crate::keys::{Constants, Floats, Integers, Keys};
 /// apart, as the planes of an image do.
 const BAND: usize = 4;
 
+/// Lines that are prefetched ahead in each row. A whole band ahead, they would leave the first cache before their turn.
+const LEAD: usize = 32;
+
 type Kernel = fn(&ColumnSearch, &Rows<'_>, &mut [u8], bool);
 
 /// The search for one extreme of one type, from one end.
@@ -78,13 +81,21 @@ fn search<S: Isa, T: Integer, K: Keys<T>>(
                 let next: [_; BAND] =
                     core::array::from_fn(|step| rows.address(row_at(next + step)).wrapping_add(beside));
                 let numbering = [origin.wrapping_add(first as u64), flip].map(T::from_bits);
-                for (start, count) in [(0, width / LINE), (width - LINE, usize::from(width % LINE > 0))] {
+                // It prefetches a little ahead in each row, and near their ends in the next band.
+                let (lines, lead) = (width / LINE, LEAD.min(width / LINE));
+                let same: [_; BAND] =
+                    core::array::from_fn(|step| band[step].as_ptr().wrapping_add(lead * LINE));
+                for (start, count, next) in [
+                    (0, lines - lead, same),
+                    ((lines - lead) * LINE, lead, next),
+                    (width - LINE, usize::from(width % LINE > 0), next),
+                ] {
                     let band = band.map(|row| &row[start..].as_chunks::<LINE>().0[..count]);
                     let keys = &mut keys[start..].as_chunks_mut::<LINE>().0[..count];
                     let indices = &mut indices[start..].as_chunks_mut::<LINE>().0[..count];
                     for line in 0..count {
                         if is_far {
-                            next.iter().for_each(|row| prefetch(row.wrapping_add(start + line * LINE)));
+                            next.iter().for_each(|row| prefetch(row.wrapping_add(line * LINE)));
                         }
                         let best = (&mut keys[line], &mut indices[line]);
                         merge::<S, T, K>(isa, constants, band.map(|row| &row[line]), numbering, best);

@@ -14,6 +14,8 @@ fn streamed_casts_are_right_at_any_alignment() {
         (F32, F8E4M3Fn),
         (F32, F6E2M3),
         (F32, I4),
+        (BF16, F4E2M1),
+        (I8, I4),
         (I8, I2),
         (F4E2M1, F32),
         (F6E3M2, BF16),

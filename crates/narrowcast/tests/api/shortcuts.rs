@@ -153,3 +153,54 @@ fn every_int8_under_scales_that_put_it_on_ties_and_at_the_ends_of_a_binade() {
         }
     }
 }
+
+#[test]
+fn every_int4_under_any_scale_in_groups_that_make_their_own_tables() {
+    let rng = &mut rng(5);
+    // Mantissas of few bits give ties. Exponents at both ends give subnormals, zeros and overflow.
+    let finite =
+        (0..4096).map(|step| (rng.random_range(0..2) << 31) | ((step % 255) << 23) | ((step % 512) << 14));
+    let finite: Vec<f32> = finite.map(f32::from_bits).chain([0.0, -0.0, f32::MAX, 1e-45]).collect();
+    for scales in [finite, vec![1.5, f32::INFINITY, -2.0], vec![f32::NAN, 3.0]] {
+        for group in [32, 64, 128, 208] {
+            let (shape, codes) = ([scales.len(), group], 0xFEDC_BA98_7654_3210u64.to_le_bytes());
+            let codes = codes.repeat(scales.len() * group / 16);
+            let q = QuantizedView::new(
+                Scheme::new(I4, Group(group), ScaleRule::Ratio),
+                TensorView::from_bytes(I4, &codes, &shape).unwrap(),
+                TensorView::new(&scales, &[scales.len(), 1]).unwrap(),
+            );
+            agree(
+                || format!("groups of {group} from {}", scales[0]),
+                |context| context.dequantize(&q, BF16).unwrap(),
+            );
+        }
+    }
+}
+
+#[test]
+fn the_rows_of_a_band_of_tiles_share_their_tables() {
+    let rng = &mut rng(6);
+    // The last band is short, a band has more keys than one call takes, and threads cut rows.
+    for (element, shape, block) in [
+        (F8E4M3Fn, [2, 203, 384], Tile(128, 128)),
+        (F6E2M3, [1, 150, 1280], Tile(64, 32)),
+        (F4E2M1, [1, 37, 4800], Tile(16, 16)),
+        (I4, [3, 50, 1024], Tile(8, 32)),
+    ] {
+        let scheme = Scheme::new(element, block, ScaleRule::Ratio);
+        let (_, spec) = infer::quantize(F32, &shape, scheme).unwrap();
+        let scales: Vec<f32> = (0..spec.len()).map(|_| rng.random_range(0.01..9.0)).collect();
+        let codes = random_codes(rng, element, &shape);
+        let q = QuantizedView::new(
+            scheme,
+            TensorView::from_bytes(element, &codes, &shape).unwrap(),
+            TensorView::new(&scales, spec.shape()).unwrap(),
+        );
+        let expected = scalar().dequantize(&q, BF16).unwrap();
+        for context in contexts_of_any_size() {
+            let found = context.dequantize(&q, BF16).unwrap();
+            assert_same(found.as_bytes(), expected.as_bytes(), |_| format!("{context:?}: {scheme:?}"));
+        }
+    }
+}

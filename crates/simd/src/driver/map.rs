@@ -7,7 +7,8 @@ use narrowcast_types::{Output, Storage};
 
 use super::every_other::{self, EveryOther};
 use super::packing::{Packing, load_tail, store_tail};
-use super::{CACHED_TURN, Reader, TURN};
+use super::reader::CACHED_TURN;
+use super::{Reader, TURN};
 use crate::by_tier;
 use crate::codecs::width::{InputOf, OutputOf};
 use crate::codecs::{Attributes, Step};

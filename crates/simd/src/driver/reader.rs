@@ -117,3 +117,20 @@ fn place(index: usize, turns: usize) -> usize {
     let quarter = (index & 1) << 1 | (index & 2) >> 1;
     if index < STREAMS * turns { index / STREAMS + quarter * turns } else { index }
 }
+
+#[test]
+fn every_order_takes_each_piece_once() {
+    extern crate std;
+    use std::vec::Vec;
+
+    let readers = [Reader::PLAIN, Reader::AHEAD, Reader::new(0, true), Reader::new(PAGE, true)];
+    for (reader, len) in readers.into_iter().flat_map(|reader| (0..300).map(move |len| (reader, len))) {
+        let pieces = [1, 3, 8].map(|piece| Vec::from_iter(reader.pieces(len, piece).flatten()));
+        let orders = [TURN, 1000, PAGE].map(|bytes| Vec::from_iter(reader.order(len, bytes)));
+        for mut indices in pieces.into_iter().chain(orders) {
+            assert!(len < 64 || indices.is_sorted() != reader.by_turns, "{reader:?}, {len}");
+            indices.sort_unstable();
+            assert!(indices.into_iter().eq(0..len), "{reader:?}, {len}");
+        }
+    }
+}

@@ -33,12 +33,7 @@ impl<S: Isa, T: Lane> Candidate<'_, S, T> {
         let first =
             leaders.keys.eq(highest).select(leaders.numbers, T::Signed::MAX).fold_into_all(Vector::min);
         let offset = (first.first() as usize).saturating_mul(len).min(self.bytes.len() - len);
-        *self = Self {
-            row: self.row,
-            start: self.start + offset,
-            bytes: &self.bytes[offset..][..len],
-            key: highest,
-        };
+        (self.start, self.bytes, self.key) = (self.start + offset, &self.bytes[offset..][..len], highest);
     }
 }
 

@@ -2,13 +2,11 @@
 
 use narrowcast_types::{Matrices, Output, OutputRows, Spacing};
 
-use crate::driver::{CACHED_TURN, Reader, enter};
+use crate::driver::{Reader, enter};
 use crate::isa::{Isa, LINE, prefers_memcpy};
 
 /// Rows this wide repay the cost of calling `memcpy`, on a CPU that [`prefers_memcpy`].
 const MEMCPY_ROW: usize = 2048;
-/// Rows this wide have streams of a page or more, which the hardware can follow.
-const LONG_ROW: usize = 16 << 10;
 
 /// Fills `dst`, which is exactly as long as the rows of all the matrices together.
 #[inline]
@@ -107,15 +105,6 @@ pub unsafe fn move_wide_row<S: Isa>(isa: S, src: *const u8, dst: *mut u8, width:
     unsafe {
         if done > 0 {
             move_lines::<S, 1>(isa, src, dst, reader);
-        }
-        if width >= LONG_ROW {
-            let fours = (width - done) / (4 * LINE);
-            for piece in reader.pieces(fours, CACHED_TURN / (4 * LINE)) {
-                for start in piece.map(|four| done + four * 4 * LINE) {
-                    move_lines::<S, 4>(isa, src.add(start), dst.add(start), reader);
-                }
-            }
-            done += fours * 4 * LINE;
         }
         // In fours, or counting would show.
         while done + 4 * LINE <= width {
