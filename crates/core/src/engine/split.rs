@@ -44,18 +44,21 @@ unsafe impl Job for CopyParts<'_> {
     #[inline(always)]
     fn run(&self, engine: Engine<'_>, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         let Self { x, cuts } = *self;
-        let (per_index, mut are_copies) =
-            (x.len().checked_div(x.shape()[cuts.axis]).unwrap_or(0), !x.is_packed());
-        assert!(cuts.count == outs.len());
+        let (per_index, mut is_packed) = (x.len().checked_div(cuts.axis_len).unwrap_or(0), x.is_packed());
+        assert!(cuts.count == outs.len() && cuts.axis_len == x.shape()[cuts.axis]);
+        let mut has_rust_bools = false;
         for (range, out) in cuts.ranges().zip(&*outs) {
             assert!(out.dtype() == x.dtype() && out.holds(out.storage, range.len() * per_index));
-            are_copies &= !(out.is_packed() || out.is_rust_bool);
+            (is_packed, has_rust_bools) = (is_packed | out.is_packed(), has_rust_bools | out.is_rust_bool);
         }
         if x.is_empty() {
             return Ok(());
         }
+        if is_packed {
+            return self.repack(engine, outs);
+        }
         let (backend, volume) = (engine.backend, engine.volume(x.len().saturating_mul(2 * x.storage.size())));
-        let rows = if are_copies { as_rows(x, cuts.axis) } else { None };
+        let rows = if has_rust_bools { None } else { as_rows(x, cuts.axis) };
         let bands = rows.map(|rows| Bands { backend, rows, cuts, step: rows.width / cuts.axis_len, volume });
         match (bands, engine.workers(volume)) {
             (Some(bands), None) if bands.are_wide() => {
@@ -65,7 +68,6 @@ unsafe impl Job for CopyParts<'_> {
             (Some(bands), Some(workers)) if bands.rows.count >= workers.pieces() => {
                 bands.share(workers, outs)?
             }
-            _ if x.is_packed() || outs.iter().any(TensorViewMut::is_packed) => self.repack(engine, outs)?,
             (_, workers) => by_parts(backend, workers, self, outs, volume),
         }
         Ok(())

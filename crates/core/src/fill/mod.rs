@@ -74,7 +74,7 @@ impl ScopedContext<'_> {
     }
 
     /// Like `run`, for the operators that are often called on little. It lays the usual path out in one piece, with no
-    /// check done twice. A tensor that fills the cache pushes that code out of it, so each line of it is a miss.
+    /// check done twice. That counts even for a tensor as large as the cache, which evicts the code between calls.
     #[inline(always)]
     pub(crate) fn run_in_line(&self, job: &impl Job, outs: &mut [TensorViewMut<'_>]) -> Result<()> {
         if self.is_checked() || !float_env_is_default() || !outs.iter().all(|out| job.can_write(out)) {

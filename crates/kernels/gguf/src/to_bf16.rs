@@ -29,7 +29,8 @@ const REGISTERS: usize = 8;
 /// Eight values of each block, and the next eight.
 type Sixteen<S> = [Vector<S, u16>; 2];
 
-/// The *turns* whose factors are found together, each of a block in every 16 bytes. Those bytes hold four factors.
+/// A *turn* takes one block for each 16 bytes of a register. Those bytes can hold four factors, so the factors of this
+/// many turns are found together.
 #[inline(always)]
 fn turns(layout: &Layout) -> usize {
     4 / layout.subs()
@@ -48,7 +49,7 @@ pub fn dequantize<'o, S: Isa, F: Format>(src: &mut &[u8], dst: &mut Output<'o>, 
             while let Some(factors) = next {
                 let batch = rest.split_off(..turns(layout) * turn).expect("it has factors");
                 reader.fetch(batch.as_ptr(), batch.len());
-                out.expect(batch.len() / layout.bytes * layout.len * size_of::<u16>());
+                out.look_up_pages(batch.len() / layout.bytes * layout.len * size_of::<u16>());
                 next = first_factors(isa, layout, rest);
                 // The indices of the first factor, four times over.
                 let mut own = Vector::splat(isa, 0x0302_0100u32).cast::<u8>();

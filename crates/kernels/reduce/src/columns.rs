@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{Lookahead, PAGE, STREAMS, TURN, Traffic, Windows, enter, spacing};
+use narrowcast_simd::driver::{Lookahead, PAGE, STREAMS, TURN, Traffic, Windows, enter, stagger};
 use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -19,7 +19,7 @@ use crate::sink::deliver;
 const TILE: usize = 8192;
 /// Registers side by side in a strip, each with its own chain of maxima.
 const STRIP: usize = 4;
-/// From this many bytes, a matrix that is far away repays reading it as [`STREAMS`].
+/// From this many bytes, a matrix repays reading it as [`STREAMS`].
 const TALL: usize = 256 << 10;
 
 /// Which rows are folded between visits to the tile. Joined rows count as one.
@@ -80,7 +80,7 @@ pub fn max_columns<S: Isa, O: Order>(
             let spreads = has_streams && stride == width as isize && width <= room && is_tall;
             let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { TURN } else { 0 });
             let band = if spreads {
-                Band::Spread(spacing(count / joined, joined * width))
+                Band::Spread(stagger(count / joined, joined * width))
             } else {
                 Band::Adjacent(neighbours(joined * stride as usize, traffic.is_far()))
             };

@@ -2,6 +2,8 @@
 //!
 //! A tile holds each column's best key so far, and its index in a lane of the same width.
 
+use core::hint::black_box;
+
 use narrowcast_simd::driver::{Traffic, enter};
 use narrowcast_simd::isa::{ByTier, Isa, LINE, Tier, prefetch};
 use narrowcast_simd::lane::{Integer, Lane};
@@ -85,11 +87,12 @@ fn search<S: Isa, T: Integer, K: Keys<T>>(
                 let (lines, lead) = (width / LINE, LEAD.min(width / LINE));
                 let same: [_; BAND] =
                     core::array::from_fn(|step| band[step].as_ptr().wrapping_add(lead * LINE));
-                for (start, count, next) in [
+                // Hidden, the three stretches share one copy of the loop.
+                for &(start, count, next) in black_box(&[
                     (0, lines - lead, same),
                     ((lines - lead) * LINE, lead, next),
                     (width - LINE, usize::from(width % LINE > 0), next),
-                ] {
+                ]) {
                     let band = band.map(|row| &row[start..].as_chunks::<LINE>().0[..count]);
                     let keys = &mut keys[start..].as_chunks_mut::<LINE>().0[..count];
                     let indices = &mut indices[start..].as_chunks_mut::<LINE>().0[..count];

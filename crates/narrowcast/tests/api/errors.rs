@@ -207,7 +207,10 @@ fn searches_and_joins_name_the_values_at_fault() {
     );
     says(concat(&[of(&[1; MAX_RANK])], stacked), "rank 65 is above the limit of 64");
     let huge = of(&[1]).as_strided(&[isize::MAX as usize], &[0], 0).unwrap();
-    assert!(matches!(concat(&[huge.clone(), huge.clone(), huge], joined), Err(Error::SizeOverflow { .. })));
+    let (parts, out) =
+        ([huge.clone(), huge.clone(), huge], &mut TensorViewMut::new(&mut [0u8; 0], &[0]).unwrap());
+    assert!(matches!(concat(&parts, joined), Err(Error::SizeOverflow { .. })));
+    assert!(matches!(concat_into(&parts, joined, out), Err(Error::SizeOverflow { .. })));
 
     let (mut values, mut indices) = ([7f32; 2], [7u8; 3]);
     let outs = (

@@ -9,7 +9,6 @@ use super::planes::Planes;
 use super::{Attributes, Step, encode_fp4};
 use crate::block::Block;
 use crate::isa::Isa;
-use crate::lane::Lane;
 use crate::vector::{Mask, Vector};
 
 pub struct Encode<From, To>(PhantomData<(From, To)>);
@@ -34,7 +33,9 @@ impl<From: Format, To: Format> Encode<From, To> {
     const DROPPED: u32 = Self::POINT - To::FLOAT.mantissa_bits;
     /// The source's exponent field at the target's smallest normal value.
     const LOWEST_NORMAL: i32 = From::FLOAT.bias - To::FLOAT.bias + 1;
-    const ONE: u16 = (From::FLOAT.bias as u16) << Self::POINT;
+    /// The top binades of a doubled source pass for negative, and so give codes far below zero. A signed pack makes those
+    /// 0x80, which serves as overflow unless 0x7F is a number.
+    const MAY_WRAP: bool = Self::IS_DOUBLED && To::FLOAT.max_finite() < 0x7F;
 
     /// With `nan`, every NaN gives that code, whatever its sign.
     #[inline(always)]
@@ -49,53 +50,22 @@ impl<From: Format, To: Format> Encode<From, To> {
                 } {
                     encode_fp4::codes(a, b, nan)
                 } else {
-                    Self::codes([a, b], None, saturate, nan)
+                    Self::codes([a, b], saturate, nan)
                 }
             },
         )
     }
 
-    /// Encodes bf16 over `divisors`, which are moderate powers of two, and the same in all lanes of a register.
-    #[inline(always)]
-    pub fn encode_quotient<S: Isa>(
-        x: Block<S, u16>,
-        divisors: Block<S, u16>,
-        saturate: bool,
-        nan: u8,
-    ) -> Block<S, u8> {
-        x.mix_pairs(
-            #[inline(always)]
-            |a, b| Self::codes([a, b], Some([divisors.get(0), divisors.get(1)]), saturate, Some(nan)),
-        )
-    }
-
     /// Only rounding needs 16 bits. Saturating packs bring the rest to bytes, where it costs half as much.
     #[inline(always)]
-    fn codes<S: Isa>(
-        [a, b]: [Vector<S, u16>; 2],
-        divisors: Option<[Vector<S, u16>; 2]>,
-        saturate: bool,
-        nan: Option<u8>,
-    ) -> Vector<S, u8> {
+    fn codes<S: Isa>([a, b]: [Vector<S, u16>; 2], saturate: bool, nan: Option<u8>) -> Vector<S, u8> {
         let (sign, infinity) =
             (a.narrow_mixed::<i8>(b), (From::FLOAT.exponent() as u16) << u32::from(Self::IS_DOUBLED));
-        let (a, b) = (Self::magnitude(a), Self::magnitude(b));
-        // The top binades of a doubled source pass for negative, and so give codes far below zero. A signed pack makes those
-        // 0x80, which serves as overflow unless 0x7F is a number. A small divisor would bring them too near zero.
-        let may_wrap = Self::IS_DOUBLED && divisors.is_none() && To::FLOAT.max_finite() < 0x7F;
-        let [first, second] = u16::array(
-            #[inline(always)]
-            |index| {
-                let divisor = match divisors {
-                    Some(divisors) => Self::magnitude(divisors[index]),
-                    None => Vector::splat(a.isa, Self::ONE),
-                };
-                let (fixed, scale) = Self::fixed_point([a, b][index], divisor);
-                round_product(if Self::IS_DOUBLED && !may_wrap { fixed.min(0x7FFF) } else { fixed }, scale)
-            },
-        );
-        let magnitude =
-            if may_wrap { first.narrow_mixed::<i8>(second).cast() } else { first.narrow_mixed::<u8>(second) };
+        let (a, b) = if Self::IS_DOUBLED { (a + a, b + b) } else { (a.without_sign(), b.without_sign()) };
+        let magnitude = match Self::MAY_WRAP {
+            true => Self::rounded(a).narrow_mixed::<i8>(Self::rounded(b)).cast(),
+            false => Self::rounded(a).narrow_mixed::<u8>(Self::rounded(b)),
+        };
         let is_number = a.saturating_sub(infinity).narrow_mixed::<u8>(b.saturating_sub(infinity)).eq(0);
         Self::finish((magnitude, sign, is_number), saturate, nan)
     }
@@ -135,21 +105,20 @@ impl<From: Format, To: Format> Encode<From, To> {
         }
     }
 
+    /// The nearest code, as if the target's exponent field had no top.
     #[inline(always)]
-    fn magnitude<S: Isa>(x: Vector<S, u16>) -> Vector<S, u16> {
-        if Self::IS_DOUBLED { x + x } else { x.without_sign() }
+    fn rounded<S: Isa>(magnitude: Vector<S, u16>) -> Vector<S, u16> {
+        let (fixed, scale) = Self::fixed_point(magnitude);
+        round_product(if Self::IS_DOUBLED && !Self::MAY_WRAP { fixed.min(0x7FFF) } else { fixed }, scale)
     }
 
-    /// Two factors whose product is the target's code, before rounding, times 2^15, as if its exponent field had no top.
+    /// Two factors whose product is the target's code, before rounding, times 2^15.
     ///
     /// For a normal result, the first is the source with its exponent rebased and the second is
     /// constant. For a subnormal one, the first is the significand, and the second halves with each
     /// binade below the normal range.
     #[inline(always)]
-    fn fixed_point<S: Isa>(
-        magnitude: Vector<S, u16>,
-        divisor: Vector<S, u16>,
-    ) -> (Vector<S, u16>, Vector<S, u16>) {
+    fn fixed_point<S: Isa>(magnitude: Vector<S, u16>) -> (Vector<S, u16>, Vector<S, u16>) {
         let (isa, point) = (magnitude.isa, Self::POINT);
         let leading_one = 1 << point;
         let normal_scale = 15 - Self::DROPPED;
@@ -164,8 +133,7 @@ impl<From: Format, To: Format> Encode<From, To> {
                 // This many binades below the normal range, everything rounds to zero.
                 let depth = To::FLOAT.mantissa_bits + 2;
                 let vanishing = (lowest_normal as u16 - depth as u16) << point;
-                // Dividing by a power of two only moves that place.
-                let rebased = magnitude.saturating_sub(divisor - (Self::ONE - vanishing));
+                let rebased = magnitude.saturating_sub(vanishing);
                 let top = Vector::splat(isa, (depth as u16) << point);
                 let height = match Self::IS_DOUBLED {
                     // The low byte of the limit is 0, so one minimum of bytes also clears the mantissa.

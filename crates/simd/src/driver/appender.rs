@@ -23,7 +23,7 @@ impl<'a, 'o, S: Isa> Appender<'a, 'o, S> {
 
     /// For a loop that is about to write `len` bytes.
     #[inline(always)]
-    pub fn expect(&self, len: usize) {
+    pub fn look_up_pages(&self, len: usize) {
         self.traffic.look_up_pages(self.rest.as_ptr(), len);
     }
 

@@ -219,7 +219,7 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
     }
 
     /// # Safety
-    /// There are so many blocks left to read.
+    /// There are so many blocks left to read. If they are more than one, the input is dense.
     #[inline(always)]
     unsafe fn read<const N: usize>(&mut self) -> [Block<S, In>; N] {
         let (isa, (side, src)) = (self.isa, self.input);
@@ -232,13 +232,18 @@ impl<S: Isa, In: Lane, Out: Lane, From: Width<Lane = In>, To: Width<Lane = Out>>
             N,
             // SAFETY: as the caller promises.
             #[inline(always)]
-            |index| blocks[index] = unsafe { side.read(isa, src.add(index * len)) },
+            |index| unsafe {
+                let src = src.add(index * len);
+                blocks[index] =
+                    if const { N == 1 } { side.read(isa, src) } else { side.read_dense(isa, src) };
+            },
         );
         blocks
     }
 
     /// # Safety
-    /// There is room left for the blocks. Several are dense, and follow a multiple of as many.
+    /// There is room left for the blocks. If they are more than one, the output is dense, and
+    /// a multiple of `N` blocks has been written.
     #[inline(always)]
     unsafe fn write<const N: usize>(&mut self, blocks: [Block<S, Out>; N]) {
         // SAFETY: as the caller promises. Two blocks of nibbles take the room of one of bytes.

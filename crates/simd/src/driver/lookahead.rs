@@ -7,15 +7,15 @@ use crate::isa::prefetch_lines;
 
 /// Bytes that are fetched by turns. The second-level cache holds two such chunks easily.
 const CHUNK: usize = 128 << 10;
-/// Bytes that are fetched from one of its quarters before the next. Longer bursts of prefetches would hold up the loads.
-const TURN: usize = 256;
+/// A *burst* is the bytes that are fetched from one of its quarters before the next. Longer ones would hold up the loads.
+const BURST: usize = 256;
 
 /// Which lines to ask for, given those that are being read. [`Traffic`](super::Traffic) makes them.
 #[derive(Clone, Copy, Debug)]
 pub struct Lookahead {
     /// How far ahead it prefetches, or 0 if it does not.
     distance: usize,
-    /// The bits of an address that count turns within a chunk, or 0 to fetch in order.
+    /// The bits of an address that count bursts within a chunk, or 0 to fetch in order.
     rotation: usize,
 }
 
@@ -32,7 +32,7 @@ impl Lookahead {
     /// the hardware follows [`STREAMS`] streams all the same.
     #[inline(always)]
     pub(super) const fn by_turns(distance: usize) -> Self {
-        Self { distance: distance + CHUNK, rotation: CHUNK - TURN }
+        Self { distance: distance + CHUNK, rotation: CHUNK - BURST }
     }
 
     /// For a loop that is known not to be dense. It spares the arithmetic of taking turns.
@@ -47,7 +47,7 @@ impl Lookahead {
         Self { distance: self.distance / streams, ..self }
     }
 
-    /// For a loop that is about to read `len` bytes at `address`. Unless it fetches in order, they are at most a turn.
+    /// For a loop that is about to read `len` bytes at `address`. Unless it fetches in order, they are at most a burst.
     #[inline(always)]
     pub fn fetch(self, address: *const u8, len: usize) {
         if self.distance != 0 {
@@ -67,8 +67,8 @@ impl Lookahead {
     #[inline(always)]
     pub(super) fn fetch_regardless(self, address: *const u8, len: usize) {
         let ahead = address.wrapping_add(self.distance).map_addr(|address| {
-            // Rotating the number of a turn makes its lowest bits choose the quarter, and the rest a place in that.
-            let quarter = (address / TURN % STREAMS) * (CHUNK / STREAMS);
+            // Rotating the number of a burst makes its lowest bits choose the quarter, and the rest a place in that.
+            let quarter = (address / BURST % STREAMS) * (CHUNK / STREAMS);
             let rotated = quarter | (address % CHUNK / STREAMS);
             address ^ ((address ^ rotated) & self.rotation)
         });
@@ -86,7 +86,7 @@ pub struct Follower {
 
 impl Follower {
     /// The furthest that a loop may move between two calls.
-    pub const STEP: usize = TURN;
+    pub const STEP: usize = BURST;
 
     /// For a loop that is about to read at `address`.
     #[inline(always)]

@@ -155,11 +155,8 @@ unsafe fn run_blocks<S: Isa, K: Step>(
     // A turn must not leave a streamed line half written.
     let whole_lines = |turn: usize| turn.next_multiple_of((LINE >> written.trailing_zeros()).max(1));
     let turn = whole_lines(TURN / read);
-    let pieces = match mode.reader.prefetches() {
-        true => mode.reader.pieces(blocks, turn),
-        false => mode.reader.pieces(blocks, whole_lines(CACHED_TURN / read.max(written))),
-    };
-    for range in pieces {
+    let piece = if mode.reader.prefetches() { turn } else { whole_lines(CACHED_TURN / read.max(written)) };
+    for range in mode.reader.pieces(blocks, piece) {
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
         // Only the last range is not a turn, and a constant length needs no loop.

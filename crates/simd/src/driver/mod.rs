@@ -34,7 +34,7 @@ pub use lookahead::{Follower, Lookahead};
 pub use map::MapKernel;
 pub use pipeline::{Pipeline, Route};
 pub use policy::Policy;
-pub use reader::{PAGE, Reader, STREAMS, TURN, spacing};
+pub use reader::{PAGE, Reader, STREAMS, TURN, stagger};
 pub use scratch::Scratch;
 pub use traffic::Traffic;
 pub use volume::Volume;

@@ -104,6 +104,22 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
         self.encode(block)
     }
 
+    /// Like `read`, but the block may be mixed.
+    ///
+    /// # Safety
+    /// `src` is valid for reading a block, and this side [is dense](Self::is_dense).
+    #[inline(always)]
+    pub unsafe fn read_dense<S: Isa>(self, isa: S, src: *const u8) -> Block<S, T> {
+        // SAFETY: as the caller promises. Such a block of six bits has 24 bytes.
+        unsafe {
+            if const { W::BITS == 6 && S::BYTES == 32 } {
+                unpack_sixes(isa, &*src.cast()).cast()
+            } else {
+                self.decode(self.load(isa, src))
+            }
+        }
+    }
+
     /// Loads and decodes.
     ///
     /// # Safety
@@ -111,10 +127,18 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
     #[inline(always)]
     pub unsafe fn read<S: Isa>(self, isa: S, src: *const u8) -> Block<S, T> {
         if const { W::BITS == 6 && S::BYTES == 32 } && self.packed {
-            // SAFETY: such a block has 24 bytes, which the caller promises.
-            return unpack_sixes(isa, unsafe { &*src.cast() }).cast();
+            // SAFETY: as the caller promises. Both ways out give a block in order, so that stays a constant.
+            return unsafe { self.read_dense(isa, src) }.in_order();
         }
-        self.decode(Block::from_fn(
+        // SAFETY: as the caller promises.
+        self.decode(unsafe { self.load(isa, src) })
+    }
+
+    /// # Safety
+    /// `src` is valid for reading a block.
+    #[inline(always)]
+    unsafe fn load<S: Isa>(self, isa: S, src: *const u8) -> Block<S, T> {
+        Block::from_fn(
             #[inline(always)]
             |index| {
                 let mut reg = S::Reg::zeroed();
@@ -133,7 +157,7 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
                 }
                 Vector::new(isa, reg)
             },
-        ))
+        )
     }
 
     /// # Safety

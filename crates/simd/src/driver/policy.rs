@@ -2,14 +2,14 @@
 
 use crate::isa;
 
-/// What a loop does about an input that is beyond the core's own caches. Only the drivers look at it.
+/// What a loop does about an input that is too large for the core's own caches. Only the drivers look at it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
     /// It reads in order, and leaves the rest to the hardware.
     Plain,
     /// It reads in order, and prefetches.
     Ahead,
-    /// It reads the quarters of a run by turns, and prefetches in each.
+    /// It reads the quarters of a run by turns. If they are beyond the last cache too, it prefetches in each.
     Turns,
 }
 

@@ -2,8 +2,6 @@
 
 use core::ops::Range;
 
-use narrowcast_types::seldom;
-
 use super::Policy;
 use crate::isa::{LINE, prefetch_lines};
 
@@ -59,37 +57,34 @@ impl Reader {
     /// rest: fewer than four for each stream, or for a plain reader all.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
-        // Twice an odd number of either kind of turn is a good `spacing`.
-        let turns = ((len / piece / STREAMS + 2) & !3).saturating_sub(2);
-        let count = if self.by_turns {
-            STREAMS * turns
-        } else if self.prefetches() {
-            len / piece
-        } else {
-            0
-        };
-        // From each piece to the next, by how many are left. One addition is all that a light loop can spare.
-        let (quarter, back) = (turns * piece, usize::wrapping_neg);
-        let steps = match self.by_turns {
-            true => [piece.wrapping_sub(3 * quarter), 2 * quarter, back(quarter), 2 * quarter],
-            false => [piece; STREAMS],
-        };
+        let (count, steps) =
+            if self.by_turns || self.prefetches() { self.steps(len, piece) } else { (0, [0; _]) };
         let mut next = 0usize;
         (0..count + 1).rev().map(move |left| {
-            if left == 0 {
-                seldom();
-                return count * piece..len;
-            }
             let start = next;
-            next = start.wrapping_add(steps[(left - 1) % STREAMS]);
-            start..start + piece
+            next = start.wrapping_add(steps[left % STREAMS]);
+            if left == 0 { count * piece..len } else { start..start + piece }
         })
+    }
+
+    /// How many whole pieces there are, and the step from each to the next, by how many are left. One addition is all that
+    /// a light loop can spare. This is out of line, since every kernel would have a copy.
+    #[inline(never)]
+    fn steps(self, len: usize, piece: usize) -> (usize, [usize; STREAMS]) {
+        if !self.by_turns {
+            return (len / piece, [piece; _]);
+        }
+        // The largest number that fits and is twice an odd one. For either kind of turn, that is what `stagger` seeks.
+        let turns = ((len / piece / STREAMS + 2) & !3).saturating_sub(2);
+        // The order is that of `place`.
+        let quarter = turns * piece;
+        (STREAMS * turns, [2 * quarter, piece.wrapping_sub(3 * quarter), 2 * quarter, quarter.wrapping_neg()])
     }
 
     /// The indices of `count` pieces of so many `bytes`, in the order in which to read them.
     #[inline(always)]
     pub fn order(self, count: usize, bytes: usize) -> impl Iterator<Item = usize> {
-        let turns = if self.by_turns { spacing(count, bytes) } else { 0 };
+        let turns = if self.by_turns { stagger(count, bytes) } else { 0 };
         (0..count).map(move |index| place(index, turns))
     }
 }
@@ -99,7 +94,7 @@ impl Reader {
 /// Streams that keep step through their pages all wait for a new one at once, and compete for the same sets of the cache.
 /// They are up to a fifth faster if each is one, two or three quarters of a page ahead of the last.
 #[inline(never)]
-pub fn spacing(count: usize, bytes: usize) -> usize {
+pub fn stagger(count: usize, bytes: usize) -> usize {
     const QUARTER: usize = PAGE / 4;
     let most = count / STREAMS;
     let miss = |&turns: &usize| {

@@ -48,8 +48,8 @@ impl Lookup {
         Some(Self { tables, held: (!scales_are_keys).then_some(0..0), repeated: [0; _] })
     }
 
-    /// The keys of the first of `blocks`, unless a scale among them needs the general kernel. If the blocks are a whole row
-    /// and so many `rows` share them, it has the keys of several of those. A call for each row would cost a tenth.
+    /// The keys of the first of `blocks`, unless a scale among them needs the general kernel. Where several whole `rows`
+    /// lie in these blocks, the keys are repeated for as many of those as fit, which saves a kernel call for each.
     pub fn get<'a>(
         &'a mut self,
         stored: &Stored<'a>,

@@ -43,14 +43,12 @@ impl Concatenation<'_> {
     /// Checks that `out` is the place for it.
     #[inline]
     fn expect(self, out: &TensorViewMut<'_>) -> Result<()> {
-        if self.is_new {
-            return out.expect("out", self.dtype, self.spec()?.shape());
+        let shape = Resized { shape: self.first, axes: 1 << self.axis, len: Some(self.len) };
+        if !self.is_new && out.dtype() == self.dtype && shape.equals(out.shape()) {
+            return Ok(());
         }
-        out.expect_resized(
-            "out",
-            self.dtype,
-            Resized { shape: self.first, axes: 1 << self.axis, len: Some(self.len) },
-        )
+        // Writing the shape out also finds it if it is too large.
+        out.expect("out", self.dtype, self.spec()?.shape())
     }
 }
 

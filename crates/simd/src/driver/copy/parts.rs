@@ -33,12 +33,13 @@ impl<'a> Part<'a> {
 
 /// For parts that have equally many rows.
 pub fn move_parts<S: Isa>(parts: &mut [Part<'_>], reader: Reader) {
+    let rows = parts.first().map_or(0, |part| part.count);
+    assert!(parts.iter().all(|part| part.count == rows));
     enter(
         #[inline(always)]
         move |isa: S| {
-            for row in 0..parts.first().map_or(0, |part| part.count) {
-                for &Part { src: (src, src_stride), dst: (dst, dst_stride), count, width, .. } in &*parts {
-                    assert!(row < count);
+            for row in 0..rows {
+                for &Part { src: (src, src_stride), dst: (dst, dst_stride), width, .. } in &*parts {
                     // SAFETY: the part has this row on both sides, and borrows them.
                     unsafe {
                         let (src, dst) =
