@@ -114,8 +114,9 @@ pub fn fold_rows<S: Isa, T: Lane, const N: usize>(
             if piece <= cheapest_piece::<T>() && piece < pitch {
                 live = live.div_ceil(2);
                 for index in 0..live.min(N / 2) {
+                    // Hiding the result keeps LLVM from unrolling so short a loop.
                     registers[index] =
-                        registers[2 * index].fold_pieces(registers[2 * index + 1], piece, fold);
+                        registers[2 * index].fold_pieces(registers[2 * index + 1], piece, fold).opaque();
                 }
             }
         },

@@ -68,7 +68,8 @@ pub fn fold_run<S: Isa, O: Order>(
     }
     for single in singles.chunks_exact(S::BYTES) {
         fetch(single);
-        best = O::merge(best, load(isa, order, single, 0));
+        // Hiding the codes keeps LLVM from unrolling so short a loop.
+        best = O::merge(best, order.accumulate(Vector::load(isa, single, 0).opaque()));
     }
     // The last register covers whatever the loops left over.
     let last = &run[run.len() - S::BYTES..];

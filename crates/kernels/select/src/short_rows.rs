@@ -28,7 +28,7 @@ type Pairs<S, T> = [Vector<S, Pair<T>>; MAX_BYTES];
 
 #[inline(always)]
 pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, found: &mut [u64]) {
-    let pairs: &mut Pairs<S, T> = &mut [Vector::splat(scan.isa, Lane::MIN); _];
+    let pairs: &mut Pairs<S, T> = &mut [Vector::splat(scan.isa, Lane::from_bits(0)); _];
     for (first, found) in (0..rows.count).step_by(S::BYTES).zip(found.chunks_mut(S::BYTES)) {
         let batch = &rows.window(first, S::BYTES);
         match (rows.width / T::BYTES).div_ceil(S::BYTES) {

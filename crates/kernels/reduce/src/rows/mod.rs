@@ -35,7 +35,8 @@ pub fn max_rows<S: Isa, O: Order>(
             let pitch = short::pitch::<S, O::Key>(rows);
             let spread = short::spread_indices::<S, O::Key>(isa, rows, pitch);
             let (per_register, is_short) = (S::BYTES / pitch, rows.width <= 2 * S::BYTES);
-            let mut keys = [Vector::splat(isa, O::Key::MIN); BATCH];
+            // No result depends on these. Zeros take one call, where any other value takes a store for each.
+            let mut keys = [Vector::splat(isa, O::Key::from_bits(0)); BATCH];
             // Of rows that lie far apart, it would fetch mostly the gaps.
             let are_close =
                 per_register * rows.stride as usize <= if is_short { 2 * S::BYTES } else { Follower::STEP };
