@@ -76,7 +76,8 @@ impl Route {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
-            reader: traffic.guide(),
+            // Until the input is far, turns gain only where the stores are most of the traffic.
+            reader: if traffic.is_far() || to.bits() > from.bits() { traffic.guide() } else { Reader::PLAIN },
             stream: traffic.streams(),
         };
         let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());

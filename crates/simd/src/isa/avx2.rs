@@ -535,12 +535,14 @@ impl Isa for Avx2 {
     #[inline(always)]
     fn f32_to_f16(self, a: __m256i, b: __m256i) -> __m256i {
         // SAFETY: `self` proves that the CPU has these instructions.
-        unsafe {
-            self.join(
+        let [a, b] = unsafe {
+            [
                 _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(a)),
                 _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(cast(b)),
-            )
-        }
+            ]
+        };
+        // As for `f64_to_f32`.
+        self.opaque(self.join(a, b))
     }
 
     #[inline(always)]
