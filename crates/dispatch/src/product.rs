@@ -7,19 +7,13 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use narrowcast_kernels_product::{FloatKernels, FloatSpan, Int8Kernels, RoundedSpan};
 pub use narrowcast_kernels_product::{Lanes, SpanBytes, Strip, prepare};
 use narrowcast_scalar::product as scalar;
+use narrowcast_simd::driver::Pace;
 use narrowcast_types::gguf::GgufFormat;
 use narrowcast_types::product::{Codes, Format, PANEL, SPAN, Scales, Weights};
 use narrowcast_types::{Activations, DType, Error, Storage, TensorScale};
 
 use crate::self_test::Trial;
 use crate::{Backend, Policy, Reader, Traffic, Volume};
-
-/// Weights are prefetched under every policy, and at any size. A model's matrices evict one another, however small each
-/// is. And a product takes so many instructions for a cache line that the CPU alone keeps too few of those in flight.
-pub fn reader_for_weights(policy: Policy) -> Reader {
-    let policy = if policy == Policy::Plain { Policy::Ahead } else { policy };
-    Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy }).guide()
-}
 
 /// The kernels for one matrix and one kind of activations.
 #[derive(Clone, Copy)]
@@ -53,6 +47,14 @@ impl Multiplier {
             (Some(tier), _) => Kernels::Float(FloatKernels::new(tier, weights)),
         };
         (rank == 0).then_some(Self(kernels))
+    }
+
+    /// Weights are prefetched under every policy, and at any size. A model's matrices evict one another, however small each
+    /// is. And a product takes so many instructions for a cache line that the CPU alone keeps too few of those in flight.
+    pub fn reader(&self, policy: Policy) -> Reader {
+        let policy = if policy == Policy::Plain { Policy::Ahead } else { policy };
+        let pace = if let Kernels::Int8(_) = self.0 { Pace::Heavy } else { Pace::Steady };
+        Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy }).guide(pace, usize::MAX)
     }
 
     /// The bytes in which it wants a span of one row of activations. They are a multiple of 32.
@@ -164,7 +166,7 @@ fn check(
                 x[if index < rows { SPAN } else { COLUMNS - SPAN }..].fill(0.0);
                 multiplier.take_span(bytemuck::cast_ref(&x), span);
             }
-            let reader = reader_for_weights(Policy::Turns);
+            let reader = multiplier.reader(Policy::Turns);
             let scratch = &mut vec![[0.0; PANEL]; Strip::scratch_len(weights, reader)];
             let outputs = &mut vec![[0.0; PANEL]; rows];
             multiplier.multiply(

@@ -33,8 +33,9 @@ impl Backend {
         let Some(tier) = self.tier else {
             return parts.for_each(|(src, dst)| narrowcast_scalar::scatter_rows(src, dst));
         };
-        let (mut group, mut count) = ([Part::NONE; GROUP], 0);
+        let (mut group, mut count, mut rows) = ([Part::NONE; GROUP], 0, None);
         for (src, dst) in parts {
+            assert!(*rows.get_or_insert(src.count) == src.count);
             if count == GROUP {
                 MOVE_PARTS.get(tier)(&mut group, reader);
                 count = 0;

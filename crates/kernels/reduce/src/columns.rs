@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{Lookahead, PAGE, STREAMS, TURN, Traffic, Windows, enter, stagger};
+use narrowcast_simd::driver::{Lookahead, PAGE, Pace, STREAMS, Traffic, Windows, enter, stagger};
 use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -21,6 +21,8 @@ const TILE: usize = 8192;
 const STRIP: usize = 4;
 /// From this many bytes, a matrix repays reading it as [`STREAMS`].
 const TALL: usize = 256 << 10;
+/// The fewest bytes that are then read from each between two bands, since setting one up takes as long as folding these.
+const SPREAD_ROW: usize = 512;
 
 /// Which rows are folded between visits to the tile. Joined rows count as one.
 #[derive(Clone, Copy)]
@@ -69,7 +71,7 @@ pub fn max_columns<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, has_streams) = (O::new(constants), traffic.guide().streams() == STREAMS);
+    let order = O::new(constants);
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -77,10 +79,11 @@ pub fn max_columns<S: Isa, O: Order>(
             let room = Tile::<S, O>::WIDTH;
             let is_tall =
                 traffic.weigh(count * width) >= TALL && count >= 2 * STREAMS && count * width >= PAGE;
+            let has_streams = traffic.guide(Pace::Steady, count * width).streams() > 1;
             let spreads = has_streams && stride == width as isize && width <= room && is_tall;
-            let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { TURN } else { 0 });
+            let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { SPREAD_ROW } else { 0 });
             let band = if spreads {
-                Band::Spread(stagger(count / joined, joined * width))
+                Band::Spread(stagger(count / joined, joined * width, STREAMS))
             } else {
                 Band::Adjacent(neighbours(joined * stride as usize, traffic.is_far()))
             };

@@ -1,6 +1,6 @@
 //! The maximum of one contiguous run.
 
-use narrowcast_simd::driver::{Lookahead, Reader, TURN, Traffic, enter};
+use narrowcast_simd::driver::{Lookahead, Pace, Reader, Traffic, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -9,9 +9,11 @@ use crate::order::{Accumulators, Constants, Order};
 
 /// Registers merged among themselves before they meet the running result, whose latency they hide.
 const GROUP: usize = 8;
+/// From this many bytes, a run repays aligning its loads.
+const ALIGNED_RUN: usize = 512;
 
 pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-    let (order, reader) = (O::new(constants), traffic.guide());
+    let (order, reader) = (O::new(constants), traffic.guide(Pace::Brisk, run.len()));
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -53,14 +55,15 @@ pub fn fold_run<S: Isa, O: Order>(
     let mut best = load(isa, order, run, 0);
     let mut rest = &run[S::BYTES..];
     fetch(&run[..S::BYTES]);
-    if run.len() >= TURN {
+    if run.len() >= ALIGNED_RUN {
         // The first load lets all the others start on a boundary, if the elements themselves do.
         let gap = run.as_ptr().addr().wrapping_neg() % S::BYTES;
         rest = &run[gap - gap % O::Key::BYTES..];
     }
-    let (groups, singles) = rest.split_at(rest.len() - rest.len() % (GROUP * S::BYTES));
-    for piece in reader.pieces(groups.len(), TURN) {
-        for group in groups[piece].chunks_exact(GROUP * S::BYTES) {
+    let len = GROUP * S::BYTES;
+    let (groups, singles) = rest.split_at(rest.len() - rest.len() % len);
+    for piece in reader.pieces(groups.len(), reader.turn(len, 0) * len) {
+        for group in groups[piece].chunks_exact(len) {
             fetch(group);
             let (front, back) = group.split_at(GROUP / 2 * S::BYTES);
             best = O::merge(best, O::merge(merge_four(isa, order, front), merge_four(isa, order, back)));

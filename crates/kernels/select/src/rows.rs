@@ -1,6 +1,6 @@
 //! The index of the first extreme of each row, in one pass over memory and with no branch that depends on a value.
 
-use narrowcast_simd::driver::{Lookahead, Reader, Traffic, enter};
+use narrowcast_simd::driver::{Lookahead, Pace, Reader, Traffic, enter};
 use narrowcast_simd::isa::{ByTier, Isa, Tier};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::static_by_tier;
@@ -54,7 +54,7 @@ fn search<S: Isa, T: Lane, K: Keys<T>>(
         move |isa: S| {
             let is_short = rows.width <= SHORT * T::BYTES;
             let (lookahead, reader) = match !is_short && long_rows::are_long::<S>(rows) {
-                true => (Lookahead::NONE, traffic.guide()),
+                true => (Lookahead::NONE, traffic.guide(Pace::Light, rows.count * rows.width)),
                 false => (traffic.lookahead(0, true), Reader::PLAIN),
             };
             let scan = &mut Scan::new(isa, constants, lookahead.follower(rows.address(0)));

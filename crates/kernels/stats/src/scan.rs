@@ -4,7 +4,7 @@
 //! read again, from the first-level cache, to count.
 
 use narrowcast_simd::codecs::width::Width;
-use narrowcast_simd::driver::{Blocks, TURN, Traffic, enter};
+use narrowcast_simd::driver::{Blocks, Pace, Traffic, enter};
 use narrowcast_simd::isa::{Isa, LINE};
 use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::vector::Vector;
@@ -14,6 +14,9 @@ use crate::Findings;
 use crate::extremes::Extremes;
 use crate::inspector::{Inspector, Limits, lift};
 
+/// Bytes whose extremes are checked together.
+const STRETCH: usize = 512;
+
 /// The lanes of `W` are signed if the format is.
 pub fn scan<S: Isa, W: Width<Lane: Integer>>(
     src: &[u8],
@@ -21,7 +24,7 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
     count: usize,
     traffic: &Traffic<'_>,
 ) -> Findings {
-    let (limits, reader) = (&Limits::of(from.dtype()), traffic.guide());
+    let (limits, reader) = (&Limits::of(from.dtype()), traffic.guide(Pace::Brisk, src.len()));
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -30,16 +33,16 @@ pub fn scan<S: Isa, W: Width<Lane: Integer>>(
                 (Inspector::<S, W>::new(isa, limits), Extremes::of(isa, limits.extremes));
             // FP4 has no index to report, so its codes need no unpacking into order.
             let in_pairs = const { W::BITS == 4 } && from.is_packed();
-            let per_stretch = TURN / (W::Lane::BYTES * S::BYTES) * if in_pairs { 2 } else { 1 };
+            let per_stretch = STRETCH / (W::Lane::BYTES * S::BYTES) * if in_pairs { 2 } else { 1 };
             let stretches = blocks.whole() / per_stretch;
             let (mut finite, mut any_finite) = (Extremes::none(isa), false);
             // What is left over counts as one more stretch, so that the inspector's long code is compiled only once.
-            for stretch in reader.order(stretches, TURN).chain([stretches]) {
+            for stretch in reader.order(stretches, STRETCH).chain([stretches]) {
                 let (first, is_whole) = (stretch * per_stretch, stretch < stretches);
                 let mut extremes = Extremes::none(isa);
                 if is_whole && in_pairs {
-                    reader.fetch(src.as_ptr().wrapping_add(stretch * TURN), TURN);
-                    for pairs in src[stretch * TURN..][..TURN].chunks_exact(S::BYTES) {
+                    reader.fetch(src.as_ptr().wrapping_add(stretch * STRETCH), STRETCH);
+                    for pairs in src[stretch * STRETCH..][..STRETCH].chunks_exact(S::BYTES) {
                         let pairs = Vector::<S, u16>::load(isa, pairs, 0);
                         extremes = extremes.with(pairs.cast()).with((pairs << 4).cast());
                     }

@@ -5,10 +5,9 @@ use core::slice;
 
 use narrowcast_types::{Output, Storage};
 
+use super::Reader;
 use super::every_other::{self, EveryOther};
 use super::packing::{Packing, load_tail, store_tail};
-use super::reader::CACHED_TURN;
-use super::{Reader, TURN};
 use crate::by_tier;
 use crate::codecs::width::{InputOf, OutputOf};
 use crate::codecs::{Attributes, Step};
@@ -154,13 +153,11 @@ unsafe fn run_blocks<S: Isa, K: Step>(
     let (read, written) = (input.bytes(S::BYTES), output.bytes(S::BYTES));
     // A turn must not leave a streamed line half written.
     let whole_lines = |turn: usize| turn.next_multiple_of((LINE >> written.trailing_zeros()).max(1));
-    let turn = whole_lines(TURN / read);
-    let piece = if mode.reader.prefetches() { turn } else { whole_lines(CACHED_TURN / read.max(written)) };
-    for range in mode.reader.pieces(blocks, piece) {
+    for range in mode.reader.pieces(blocks, whole_lines(mode.reader.turn(read, written))) {
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
         // Only the last range is not a turn, and a constant length needs no loop.
-        mode.reader.fetch(src, turn * read);
+        mode.reader.fetch(src, whole_lines(Reader::fetched_turn(read)) * read);
         let mut left = range.len();
         // SAFETY: the turns partition the blocks. A streamed one is a multiple of its own length past the first.
         unsafe {

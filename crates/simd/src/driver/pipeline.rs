@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use narrowcast_types::{Output, Rows, Run, Storage};
 
 use super::map::{Loop, MapKernel, Mode, fits};
-use super::{Reader, Traffic};
+use super::{Pace, Reader, Traffic};
 use crate::codecs::Attributes;
 use crate::isa::{LINE, Tier};
 
@@ -72,12 +72,16 @@ impl Route {
             second.is_none_or(|second| first.out_bits == second.in_bits && matches!(second.in_bits, 8..=32))
         );
         assert!(from.holds(count, src.len()) && to.holds(count, dst.len()));
+        let widens = to.bits() > from.bits();
+        let pace = if widens { Pace::Steady } else { Pace::Brisk };
+        // Two kernels see a tile at a time, which is too short for turns.
+        let bytes = if second.is_some() { 0 } else { src.len() + dst.len() };
         let mode = Mode {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
             // Until the input is far, turns gain only where the stores are most of the traffic.
-            reader: if traffic.is_far() || to.bits() > from.bits() { traffic.guide() } else { Reader::PLAIN },
+            reader: if traffic.is_far() || widens { traffic.guide(pace, bytes) } else { Reader::PLAIN },
             stream: traffic.streams(),
         };
         let (src, dst) = (src.as_ptr(), dst.as_mut_ptr());
@@ -153,8 +157,8 @@ impl Loops {
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
-        for index in mode.reader.order(count.div_ceil(TILE), from.bytes(TILE)) {
-            let (done, len) = (index * TILE, TILE.min(count - index * TILE));
+        for done in (0..count).step_by(TILE) {
+            let len = TILE.min(count - done);
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.
             unsafe {

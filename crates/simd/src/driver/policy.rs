@@ -1,5 +1,6 @@
 //! How a CPU reads a long run from memory. `cargo bench --bench memory` times each way on the CPU at hand.
 
+use super::reader::{MOST_STREAMS, Reader, STREAMS};
 use crate::isa;
 
 /// What a loop does about an input that is too large for the core's own caches. Only the drivers look at it.
@@ -9,7 +10,7 @@ pub enum Policy {
     Plain,
     /// It reads in order, and prefetches.
     Ahead,
-    /// It reads the quarters of a run by turns. If they are beyond the last cache too, it prefetches in each.
+    /// It reads several parts of a run by turns. If they are beyond the last cache too, it prefetches in each.
     Turns,
 }
 
@@ -22,12 +23,41 @@ impl Policy {
         if isa::gains_by_turns() { Self::Turns } else { Self::Plain }
     }
 
-    /// How many bytes ahead it prefetches. Bandwidth times latency is 2 to 4 KiB for one core, which its streams share.
+    /// How many bytes ahead it prefetches for a loop that reads in order. Bandwidth times latency is 2 to 4 KiB for one core.
     #[inline(always)]
     pub(super) const fn distance(self) -> usize {
         match self {
             Self::Plain => 0,
             Self::Ahead | Self::Turns => 4096,
+        }
+    }
+}
+
+/// What a loop that can take turns does in each. It says nothing of any CPU, so a kernel may state it.
+#[derive(Clone, Copy, Debug)]
+pub enum Pace {
+    /// It turns as often as its [`Reader`] asks, and writes no more than it reads.
+    Brisk,
+    /// Its turns are longer, and it does next to nothing with what it reads.
+    Light,
+    /// It mostly writes, or it has long turns and some work.
+    Steady,
+    /// It does much with each line, and keeps data of its own in the first cache for each stream.
+    Heavy,
+}
+
+impl Pace {
+    /// How [`Policy::Turns`] reads from memory at this pace. Each is the best of 1 to 8 streams and 0 to 4 KiB.
+    ///
+    /// A prefetch holds a place in the first cache's queue of misses until its line arrives, and the hardware's own do not. A
+    /// light loop runs so far ahead by itself that it would overfill that queue, and be a fifth slower than with no prefetches.
+    #[inline(always)]
+    pub(super) const fn by_turns(self) -> Reader {
+        match self {
+            Self::Brisk => Reader::new(512, MOST_STREAMS),
+            Self::Light => Reader::new(128, STREAMS),
+            Self::Steady => Reader::new(512, STREAMS),
+            Self::Heavy => Reader::new(1024, 2),
         }
     }
 }

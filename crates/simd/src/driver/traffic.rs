@@ -3,11 +3,13 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::{Lookahead, Policy, Reader, Volume};
+use super::{Lookahead, Pace, Policy, Reader, STREAMS, Volume};
 use crate::isa::{self, LINE};
 
 /// From three quarters of Zen 3's second cache, some of the input comes from the third, and faster in several streams.
 const TURNS_FROM: usize = 384 << 10;
+/// The hardware takes so long to follow a stream that a shorter run is read faster in order.
+const LONG_RUN: usize = 128 << 10;
 /// Past a core's own caches, the latency of a line begins to matter.
 const FAR_FROM: usize = 2 << 20;
 /// Past a core's share of the last cache, results would be evicted before anyone read them.
@@ -116,15 +118,22 @@ impl<'o> Traffic<'o> {
     /// For a loop that reads in order, and too little at a time for turns to matter.
     #[inline(always)]
     pub fn reader(&self) -> Reader {
-        Reader::new(self.policy.distance(), false)
+        Reader::new(self.policy.distance(), 1)
     }
 
-    /// For a loop that takes its order from the reader.
+    /// For a loop that takes its order from the reader, and moves so many `bytes` before it ends.
     #[inline(always)]
-    pub fn guide(&self) -> Reader {
-        // Turns keep enough lines in flight from the last cache, where prefetches would only be in the way.
-        let prefetches = self.is_in_memory || !self.takes_turns;
-        Reader::new(if prefetches { self.policy.distance() } else { 0 }, self.takes_turns)
+    pub fn guide(&self, pace: Pace, bytes: usize) -> Reader {
+        if !self.takes_turns {
+            return self.reader();
+        }
+        // From the last cache, prefetches would only be in the way.
+        match (self.weigh(bytes) >= LONG_RUN, self.is_in_memory) {
+            (false, false) => Reader::PLAIN,
+            (false, true) => self.reader(),
+            (true, false) => Reader::new(0, STREAMS),
+            (true, true) => pace.by_turns(),
+        }
     }
 
     /// For a loop with an order of its own, which `is_dense` if it skips no bytes. With a `lead`, the lines that it

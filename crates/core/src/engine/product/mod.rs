@@ -9,7 +9,7 @@ pub mod prepare;
 use core::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use narrowcast_dispatch::product::{Lanes, Multiplier, Strip, reader_for_weights};
+use narrowcast_dispatch::product::{Lanes, Multiplier, Strip};
 use narrowcast_dispatch::verify::Call;
 use narrowcast_dispatch::{Backend, Elementwise, LINE, Reader, Traffic};
 use narrowcast_types::product::{PANEL, SPAN, Weights};
@@ -95,7 +95,7 @@ unsafe impl Job for Linear<'_> {
         let workers =
             engine.workers(volume.or_work((weights.rows * weights.columns).saturating_mul(batch), COST));
         let strip = (STRIP[usize::from(batch > 1)] / batch).min(panels);
-        let reader = reader_for_weights(engine.policy);
+        let reader = multiplier.reader(engine.policy);
         let room = [strip * batch, self.bias.map_or(0, |_| strip), Strip::scratch_len(weights, reader)];
         let work = Work { job: self, backend: engine.backend, multiplier, reader, strip, room, to };
 
