@@ -5,47 +5,47 @@ use std::hint::black_box;
 use pulp::{Arch, Simd, WithSimd};
 
 const LINE: usize = 64;
-/// The bytes that are prefetched ahead, over all streams.
-const AHEAD: usize = 4096;
+const PAGE: usize = 4096;
 /// The bytes whose pages share a line of the page table, which one prefetch brings in for streaming stores.
-const PAGES: usize = 32 << 10;
-/// The lines that are moved in one stream before the next has its turn.
-const TURN: usize = 8;
+const PAGES: usize = 8 * PAGE;
+/// The lines that are read from one part of the input before the next has its turn.
+const TURN: usize = 4;
+/// The ways to read that may be the fastest: how many parts take turns, and how many bytes are prefetched ahead in each.
+const READINGS: [(usize, usize); 5] = [(1, 0), (1, 4096), (4, 128), (8, 128), (8, 512)];
 
 #[derive(Clone, Copy)]
 struct Mode {
-    prefetch: bool,
+    parts: usize,
+    ahead: usize,
     /// Whether the stores bypass the cache.
     stream: bool,
-    /// How many parts of the buffers it works on by turns.
-    parts: usize,
 }
 
 type Loop = fn(&[u8], &mut [u8], Mode) -> usize;
 
-/// A loop for each count of lines read and written in a step, with the share of them that it writes.
+/// A loop for each count of lines that are written in so many turns, with the share of its bytes that it writes.
 const LOOPS: &[(f32, Loop)] = &[
-    step::<8, 0>(),
-    step::<32, 1>(),
-    step::<8, 1>(),
-    step::<16, 3>(),
-    step::<4, 1>(),
-    step::<3, 1>(),
-    step::<2, 1>(),
-    step::<1, 1>(),
-    step::<1, 2>(),
-    step::<1, 4>(),
-    step::<3, 16>(),
-    step::<1, 8>(),
+    writing::<0, 1>(),
+    writing::<1, 8>(),
+    writing::<1, 2>(),
+    writing::<3, 4>(),
+    writing::<1, 1>(),
+    writing::<4, 3>(),
+    writing::<2, 1>(),
+    writing::<4, 1>(),
+    writing::<8, 1>(),
+    writing::<16, 1>(),
+    writing::<21, 1>(),
+    writing::<32, 1>(),
 ];
 
-const fn step<const READ: usize, const WRITTEN: usize>() -> (f32, Loop) {
-    let run: Loop = |src, dst, mode| Arch::new().dispatch(Steps::<READ, WRITTEN> { src, dst, mode });
-    (WRITTEN as f32 / (READ + WRITTEN) as f32, run)
+const fn writing<const LINES: usize, const TURNS: usize>() -> (f32, Loop) {
+    let run: Loop = |src, dst, mode| Arch::new().dispatch(Steps::<LINES, TURNS> { src, dst, mode });
+    (LINES as f32 / (TURNS * TURN + LINES) as f32, run)
 }
 
-/// The loop nearest to buffers of these sizes, in each way that may be the fastest: plain, with prefetching, and with
-/// prefetching in four parts by turns. Each comes with and without streaming stores, if it writes.
+/// The loop nearest to buffers of these sizes, for each of the [`READINGS`]. Each comes with and without streaming stores,
+/// if it writes.
 ///
 /// Both buffers start a cache line. A loop stops near the end of either, and returns how many bytes it has moved.
 pub fn loops(read: usize, written: usize) -> Vec<impl Fn(&[u8], &mut [u8]) -> usize + Copy> {
@@ -55,21 +55,20 @@ pub fn loops(read: usize, written: usize) -> Vec<impl Fn(&[u8], &mut [u8]) -> us
     // A loop pays for writing back what the one before left in the cache. So the fastest come after another that streams.
     [false, true]
         .into_iter()
-        .flat_map(|stream| {
-            [(false, 1), (true, 1), (true, 4)].map(|(prefetch, parts)| Mode { prefetch, stream, parts })
-        })
+        .flat_map(|stream| READINGS.map(|(parts, ahead)| Mode { parts, ahead, stream }))
         .filter(|mode| nearest > 0.0 || !mode.stream)
         .map(|mode| move |src: &[u8], dst: &mut [u8]| run(src, dst, mode))
         .collect()
 }
 
-struct Steps<'a, const READ: usize, const WRITTEN: usize> {
+/// A step is `TURNS` turns in each part, after the last of which it writes `LINES` lines.
+struct Steps<'a, const LINES: usize, const TURNS: usize> {
     src: &'a [u8],
     dst: &'a mut [u8],
     mode: Mode,
 }
 
-impl<const READ: usize, const WRITTEN: usize> WithSimd for Steps<'_, READ, WRITTEN> {
+impl<const LINES: usize, const TURNS: usize> WithSimd for Steps<'_, LINES, TURNS> {
     type Output = usize;
 
     #[inline(always)]
@@ -78,38 +77,43 @@ impl<const READ: usize, const WRITTEN: usize> WithSimd for Steps<'_, READ, WRITT
         let (src, _) = S::as_simd_u64s(bytemuck::cast_slice(&self.src[..self.src.len() & !7]));
         let whole = self.dst.len() & !7;
         let (dst, _) = S::as_mut_simd_u64s(bytemuck::cast_slice_mut(&mut self.dst[..whole]));
-        let (Mode { prefetch, stream, parts }, steps) = (self.mode, TURN.div_ceil(READ));
-        let (read, written) = (steps * READ * per_line, steps * WRITTEN * per_line);
-        let most = (src.len() / read).min(dst.len().checked_div(written).unwrap_or(usize::MAX)) / parts;
-        // The parts are fastest if they lie whole quarters of a page apart, but not whole pages.
-        let is_staggered = |turns: &usize| matches!(turns * steps * READ * LINE % 4096, 1024 | 2048 | 3072);
-        let turns = (1..=most).rev().find(is_staggered).unwrap_or(most);
+        let (Mode { parts, ahead, stream }, read, written) = (self.mode, TURN * per_line, LINES * per_line);
+        let most =
+            (src.len() / read / TURNS).min(dst.len().checked_div(written).unwrap_or(usize::MAX)) / parts;
+        // The parts are fastest if they reach new pages at different times.
+        let is_staggered =
+            |steps: &usize| steps * TURNS * TURN * LINE % PAGE == (PAGE / parts).max(TURNS * TURN * LINE);
+        let steps = (most - most / 64..=most).rev().find(is_staggered).unwrap_or(most);
         let mut seen = simd.splat_u64s(0);
-        for turn in 0..turns {
+        for turn in 0..steps * TURNS {
             // In order, the parts would look like a stride, and the hardware would fetch beyond them.
-            for place in [0, 2, 1, 3][..parts].iter().map(|part| part * turns + turn) {
-                let mut dst = &mut dst[place * written..][..written];
-                if prefetch && stream && dst.as_ptr().addr() % PAGES < size_of_val(dst) {
+            for part in &[0, 2, 1, 3, 4, 6, 5, 7][..parts] {
+                let src = &src[(part * steps * TURNS + turn) * read..][..read];
+                if ahead > 0 {
+                    (0..TURN).for_each(|line| {
+                        hints::prefetch(src.as_ptr().wrapping_byte_add(ahead + line * LINE))
+                    });
+                }
+                let mut sum = src[0];
+                for &vector in &src[1..] {
+                    sum = simd.or_u64s(sum, vector);
+                }
+                seen = simd.or_u64s(seen, sum);
+                if turn % TURNS < TURNS - 1 {
+                    continue;
+                }
+                let dst = &mut dst[(part * steps + turn / TURNS) * written..][..written];
+                if ahead > 0 && stream && dst.as_ptr().addr() % PAGES < size_of_val(dst) {
                     hints::prefetch(dst.as_ptr().wrapping_byte_add(2 * PAGES));
                 }
-                for step in src[place * read..][..read].chunks_exact(READ * per_line) {
-                    let mut sum = step[0];
-                    for (index, vector) in step.iter().enumerate() {
-                        if prefetch && index % per_line == 0 {
-                            hints::prefetch(std::ptr::from_ref(vector).wrapping_byte_add(AHEAD / parts));
-                        }
-                        sum = simd.or_u64s(sum, *vector);
-                    }
-                    for result in dst.split_off_mut(..WRITTEN * per_line).unwrap() {
-                        if stream { hints::stream(result, sum) } else { *result = sum }
-                    }
-                    seen = simd.or_u64s(seen, sum);
+                for result in dst {
+                    if stream { hints::stream(result, sum) } else { *result = sum }
                 }
             }
         }
         hints::fence();
         black_box(seen);
-        parts * turns * steps * (READ + WRITTEN) * LINE
+        parts * steps * (TURNS * TURN + LINES) * LINE
     }
 }
 
