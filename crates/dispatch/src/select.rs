@@ -27,8 +27,8 @@ pub struct ArgSearch {
 }
 
 impl ArgSearch {
-    /// The narrowest and the widest rows that [`columns`](Self::columns) takes, in bytes.
-    pub const COLUMN_WIDTHS: [usize; 2] = ColumnSearch::WIDTHS;
+    /// Bytes in the narrowest rows that [`columns`](Self::columns) takes.
+    pub const NARROWEST_COLUMNS: usize = ColumnSearch::NARROWEST;
 
     /// For the maximum or the minimum of a numeric type.
     pub const fn new(ranking: Ranking, select_last: bool) -> Self {
@@ -112,9 +112,16 @@ impl ArgSearch {
     }
 
     /// Fills `indices`, which is as long as a row, with an unsigned index as wide as an element for each column.
-    pub fn columns(&self, backend: Backend, rows: Rows<'_>, indices: &mut [u8], traffic: &Traffic<'_>) {
+    /// `keys` is as long, and is scratch.
+    pub fn columns(
+        &self,
+        backend: Backend,
+        rows: Rows<'_>,
+        [indices, keys]: [&mut [u8]; 2],
+        traffic: &Traffic<'_>,
+    ) {
         if let Some((tier, search)) = backend.tier.zip(self.columns) {
-            return search.run(tier, &rows, indices, traffic);
+            return search.run(tier, &rows, [indices, keys], traffic);
         }
         let storage = self.storage();
         for (column, index) in indices.chunks_mut(storage.size()).enumerate() {
@@ -178,9 +185,9 @@ pub fn self_test(trial @ &Trial { src, from, .. }: &Trial<'_>) -> Result<(), Err
                 search.rows(backend, &src[..rows.count * rows.width], found, traffic);
                 dst.write(0, bytemuck::cast_slice(found));
             })?;
-            if rows.width >= ArgSearch::COLUMN_WIDTHS[0] {
+            if rows.width >= ArgSearch::NARROWEST_COLUMNS {
                 trial.compare(operator, (from, columns), &|backend, dst| {
-                    search.columns(backend, rows, dst.into_zeroed(), traffic);
+                    search.columns(backend, rows, [dst.into_zeroed(), &mut [0; COUNT * 8]], traffic);
                 })?;
             }
         }

@@ -19,7 +19,7 @@ const BAND: usize = 4;
 /// Lines that are prefetched ahead in each row. A whole band ahead, they would leave the first cache before their turn.
 const LEAD: usize = 32;
 
-type Kernel = fn(&ColumnSearch, &Rows<'_>, &mut [u8], bool);
+type Kernel = fn(&ColumnSearch, &Rows<'_>, [&mut [u8]; 2], bool);
 
 /// The search for one extreme of one type, from one end.
 #[derive(Clone, Copy, Debug)]
@@ -30,8 +30,8 @@ pub struct ColumnSearch {
 }
 
 impl ColumnSearch {
-    /// The narrowest and the widest rows that it takes, in bytes.
-    pub const WIDTHS: [usize; 2] = [LINE, 4096];
+    /// Bytes in the narrowest rows that it takes.
+    pub const NARROWEST: usize = LINE;
 
     /// There is none for the types that have no keys.
     pub const fn new(ranking @ Ranking { dtype, .. }: Ranking, from_the_end: bool) -> Option<Self> {
@@ -47,21 +47,19 @@ impl ColumnSearch {
     }
 
     /// Fills `indices`, which is as long as a row, with unsigned lanes as wide as the elements. Those must hold the
-    /// index of the last row.
+    /// index of the last row. `keys` is as long, and is scratch.
     #[inline]
-    pub fn run(&self, tier: Tier, rows: &Rows<'_>, indices: &mut [u8], traffic: &Traffic<'_>) {
-        self.kernels.get(tier)(self, rows, indices, traffic.is_far());
+    pub fn run(&self, tier: Tier, rows: &Rows<'_>, [indices, keys]: [&mut [u8]; 2], traffic: &Traffic<'_>) {
+        self.kernels.get(tier)(self, rows, [indices, keys], traffic.is_far());
     }
 }
 
 fn search<S: Isa, T: Integer, K: Keys<T>>(
     &search: &ColumnSearch,
     rows: &Rows<'_>,
-    indices: &mut [u8],
+    [indices, keys]: [&mut [u8]; 2],
     is_far: bool,
 ) {
-    #[repr(align(64))]
-    struct Tile([u8; ColumnSearch::WIDTHS[1]]);
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -73,7 +71,7 @@ fn search<S: Isa, T: Integer, K: Keys<T>>(
                 |step: usize| if from_the_end { last_row.saturating_sub(step) } else { step.min(last_row) };
             // Counting up from the complement of the last row gives the complements of the rows before it.
             let (origin, flip) = if from_the_end { (!(last_row as u64), u64::MAX) } else { (0, 0) };
-            let (keys, indices) = (&mut Tile([0; _]).0[..width], &mut indices[..width]);
+            let (keys, indices) = (&mut keys[..width], &mut indices[..width]);
             fill(keys, Vector::splat(isa, T::MIN));
             fill(indices, Vector::splat(isa, T::from_bits(origin ^ flip)));
             for first in (0..rows.count).step_by(BAND) {

@@ -12,6 +12,7 @@ use crate::engine::Engine;
 use crate::engine::parallel::stretches;
 use crate::engine::runs::Axis;
 use crate::engine::strided::Strided;
+use crate::engine::{TILE, Tile};
 use crate::fill::Job;
 use crate::{Result, TensorView, TensorViewMut};
 
@@ -62,7 +63,7 @@ unsafe impl Job for FindExtremes<'_> {
         }
         if (stride != 1 || len == 1) && search.takes_columns(len) {
             let firsts = &Strided::of(&x.narrowed(last, 0..1, true)?);
-            if firsts.run_len() * size >= ArgSearch::COLUMN_WIDTHS[0] {
+            if firsts.run_len() * size >= ArgSearch::NARROWEST_COLUMNS {
                 let down = Axis { len, stride: if len > 1 { stride * size as isize } else { 0 } };
                 let (count, volume) = (x.len() / len, engine.volume_of(x, out.bytes.len()));
                 let run = |(lines, out)| {
@@ -97,10 +98,21 @@ impl FindExtremes<'_> {
         (mut out, to): (Output<'o>, Storage),
         traffic: &Traffic<'o>,
     ) {
-        #[repr(align(64))]
-        struct Indices([u8; ArgSearch::COLUMN_WIDTHS[1]]);
-        let (size, Indices(indices)) = (self.x.storage.size(), &mut Indices([0; _]));
-        let [fewest, most] = ArgSearch::COLUMN_WIDTHS.map(|bytes| bytes / size);
+        // Wider tiles overflow the first cache and take longer to clear, but make streams that the hardware can follow.
+        let (mut small, mut large);
+        let size = self.x.storage.size();
+        let tiles: &mut [u8] = match traffic.is_far() && firsts.run_len() * size > TILE {
+            true => {
+                large = Tile([0; 8 * TILE]);
+                &mut large.0
+            }
+            false => {
+                small = Tile([0; 2 * TILE]);
+                &mut small.0
+            }
+        };
+        let (indices, keys) = tiles.split_at_mut(tiles.len() / 2);
+        let [fewest, most] = [ArgSearch::NARROWEST_COLUMNS, keys.len()].map(|bytes| bytes / size);
         let cached = traffic.with_cached_output();
         while !lines.is_empty() {
             let rest = firsts.run_len() - lines.start % firsts.run_len();
@@ -109,10 +121,15 @@ impl FindExtremes<'_> {
             let (before, width) = (fewest.saturating_sub(rest), count.max(fewest) * size);
             // SAFETY: as the caller promises.
             let rows = unsafe { firsts.rows_along(down, lines.start - before, width) };
-            self.search.columns(backend, rows, &mut indices[..width], traffic);
+            self.search.columns(backend, rows, [&mut indices[..width], keys], traffic);
             let (found, out) = (&indices[before * size..][..count * size], out.take_front(to.bytes(count)));
             // A short piece ends in a line half written, and streaming around that costs more than it saves.
-            write_indices(backend, (found, size), (out, to), if count == most { traffic } else { &cached });
+            write_indices(
+                backend,
+                (found, size),
+                (out, to),
+                if count * size >= TILE { traffic } else { &cached },
+            );
             lines.start += count;
         }
     }
