@@ -52,9 +52,10 @@ impl Multiplier {
     /// Weights are prefetched under every policy, and at any size. A model's matrices evict one another, however small each
     /// is. And a product takes so many instructions for a cache line that the CPU alone keeps too few of those in flight.
     pub fn reader(&self, policy: Policy) -> Reader {
-        let policy = if policy == Policy::Plain { Policy::Ahead } else { policy };
         let pace = if let Kernels::Int8(_) = self.0 { Pace::Heavy } else { Pace::Steady };
-        Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy }).guide(pace, usize::MAX)
+        Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy })
+            .guide(pace, usize::MAX)
+            .or_ahead()
     }
 
     /// The bytes in which it wants a span of one row of activations. They are a multiple of 32.

@@ -28,7 +28,7 @@ mod words;
 use narrowcast_simd::codecs::Step;
 use narrowcast_simd::codecs::integer::Resize;
 use narrowcast_simd::codecs::wide_float::{F32ToBf16, F32ToF16};
-use narrowcast_simd::driver::{Lookahead, Reader, Traffic};
+use narrowcast_simd::driver::{Lookahead, Pace, Reader, Traffic};
 use narrowcast_simd::isa::{Isa, Tier};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::gguf::{Direct, GgufFormat, Importance, Layout, Recipe, Searched};
@@ -62,7 +62,7 @@ macro_rules! by_format {
     };
 }
 
-type DirectKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
+type DirectKernel = fn(&[u8], Output<'_>, Reader) -> u32;
 
 /// Fills `dst` with the blocks of `src`, which holds f32. A search needs them finite. A formula returns the bits of the
 /// largest magnitude, and if that is too large for the format, its blocks are rubbish.
@@ -74,12 +74,13 @@ pub fn quantize(
     dst: Output<'_>,
     traffic: &Traffic<'_>,
 ) -> Option<u32> {
+    type Q8KKernel = fn(&[u8], Output<'_>, Lookahead) -> u32;
     type LongKernel = fn(&Layout, Direct, &[u8], Output<'_>, Lookahead) -> u32;
     type SearchedKernel = fn(&Layout, Searched, &[u8], Option<Importance<'_>>, Output<'_>);
     const fn direct<S: Isa, F: Format>() -> DirectKernel {
         direct::quantize::<S::Parent, F>
     }
-    const fn q8_k<S: Isa>() -> DirectKernel {
+    const fn q8_k<S: Isa>() -> Q8KKernel {
         q8_k::quantize::<S::Parent>
     }
     const fn long<S: Isa>() -> LongKernel {
@@ -91,7 +92,7 @@ pub fn quantize(
     match Recipe::of(format, importance.is_some()) {
         Recipe::Cast => panic!("the casts have that kernel"),
         Recipe::Direct(Direct::Factor) => {
-            Some(static_by_tier!(DirectKernel, q8_k::<_>()).get(tier)(src, dst, traffic.lookahead(0, true)))
+            Some(static_by_tier!(Q8KKernel, q8_k::<_>()).get(tier)(src, dst, traffic.lookahead(0, true)))
         }
         Recipe::Direct(direct) if long::takes(Layout::of(format), direct) => {
             let lookahead = traffic.lookahead(LEAD.max(64 * format.block_len()), false);
@@ -105,7 +106,12 @@ pub fn quantize(
         }
         Recipe::Direct(_) => {
             let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);
-            Some(kernels.get(tier)(src, dst, traffic.lookahead(LEAD, false)))
+            let reader = if traffic.is_far() {
+                traffic.guide(Pace::Heavy, src.len()).or_ahead()
+            } else {
+                Reader::PLAIN
+            };
+            Some(kernels.get(tier)(src, dst, reader))
         }
         Recipe::Searched(recipe) => {
             static_by_tier!(SearchedKernel, searched::<_>()).get(tier)(

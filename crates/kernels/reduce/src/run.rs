@@ -62,7 +62,7 @@ pub fn fold_run<S: Isa, O: Order>(
     }
     let len = GROUP * S::BYTES;
     let (groups, singles) = rest.split_at(rest.len() - rest.len() % len);
-    for piece in reader.pieces(groups.len(), reader.turn(len, 0) * len) {
+    for piece in reader.pieces(groups.len(), reader.turn(len, 0) * len, 1) {
         for group in groups[piece].chunks_exact(len) {
             fetch(group);
             let (front, back) = group.split_at(GROUP / 2 * S::BYTES);

@@ -41,6 +41,12 @@ impl Reader {
         self.distance != 0
     }
 
+    /// For a loop that the hardware cannot follow, and that must prefetch under any policy.
+    #[inline(always)]
+    pub fn or_ahead(self) -> Self {
+        if self.prefetches() { self } else { Self::AHEAD }
+    }
+
     /// How many steps make a turn, if each reads and writes so many bytes.
     #[inline(always)]
     pub fn turn(self, read: usize, written: usize) -> usize {
@@ -68,11 +74,11 @@ impl Reader {
     }
 
     /// Cuts `0..len` into ranges, in the order in which to read them. All are `piece` long but the last, which has the
-    /// rest: fewer than four for each stream, or for a plain reader all.
+    /// rest: up to 8 for each stream, or for a plain reader all. Each index stands for so many `bytes`.
     #[inline(always)]
-    pub fn pieces(self, len: usize, piece: usize) -> impl Iterator<Item = Range<usize>> {
+    pub fn pieces(self, len: usize, piece: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
         let (count, steps) =
-            if self.streams > 1 || self.prefetches() { self.steps(len, piece) } else { (0, [0; _]) };
+            if self.streams > 1 || self.prefetches() { self.steps(len, piece, bytes) } else { (0, [0; _]) };
         let mut next = 0usize;
         (0..count + 1).rev().map(move |left| {
             let start = next;
@@ -81,52 +87,53 @@ impl Reader {
         })
     }
 
-    /// How many whole pieces there are, and the step from each to the next, by how many are left. One addition is all that
-    /// a light loop can spare. This is out of line, since every kernel would have a copy.
+    /// The indices of `len` pieces of so many `bytes`, in the order in which to read them.
+    #[inline(always)]
+    pub fn order(self, len: usize, bytes: usize) -> impl Iterator<Item = usize> {
+        let (count, steps) = if self.streams > 1 { self.steps(len, 1, bytes) } else { (0, [0; _]) };
+        let mut next = 0usize;
+        (0..len).map(move |index| {
+            if index >= count {
+                return index;
+            }
+            let start = next;
+            next = start.wrapping_add(steps[(count - index) % MOST_STREAMS]);
+            start
+        })
+    }
+
+    /// How many pieces take turns, and the step from each to the next, by how many are left. One addition is all that a
+    /// light loop can spare. This is out of line, since every kernel would have a copy.
     #[inline(never)]
-    fn steps(self, len: usize, piece: usize) -> (usize, [usize; MOST_STREAMS]) {
-        if self.streams == 1 {
+    fn steps(self, len: usize, piece: usize, bytes: usize) -> (usize, [usize; MOST_STREAMS]) {
+        let streams = self.streams();
+        if streams == 1 {
             return (len / piece, [piece; _]);
         }
-        // The largest number that fits and is twice an odd one. For either kind of turn, that is what `stagger` seeks.
-        let turns = ((len / piece / self.streams() + 2) & !3).saturating_sub(2);
-        let start = |index| self.place(index, turns) * piece;
+        let turns = stagger(len / piece, piece * bytes, streams);
+        // In order, the streams would look like a stride, and the hardware would fetch beyond the last for nothing.
+        let order = if streams > 2 { [0, 2, 1, 3, 4, 6, 5, 7] } else { [0, 1, 0, 0, 0, 0, 0, 0] };
+        let start = |index: usize| if index < streams { order[index] * turns * piece } else { piece };
         let step = |left: usize| {
-            let index = left.wrapping_neg() % self.streams();
+            let index = left.wrapping_neg() & (streams - 1);
             start(index + 1).wrapping_sub(start(index))
         };
-        (self.streams() * turns, core::array::from_fn(step))
-    }
-
-    /// The indices of `count` pieces of so many `bytes`, in the order in which to read them.
-    #[inline(always)]
-    pub fn order(self, count: usize, bytes: usize) -> impl Iterator<Item = usize> {
-        let turns = if self.streams > 1 { stagger(count, bytes, self.streams()) } else { 0 };
-        (0..count).map(move |index| self.place(index, turns))
-    }
-
-    /// Where the piece lies that is read `index`-th. Those that the streams leave over follow in order.
-    #[inline(always)]
-    fn place(self, index: usize, turns: usize) -> usize {
-        let (turn, stream) = (index >> self.streams.trailing_zeros(), index & (self.streams() - 1));
-        // In order, the streams would look like a stride, and the hardware would fetch beyond the last for nothing.
-        // Swapping the two low bits gives 0, 2, 1, 3.
-        let part =
-            if self.streams > 2 { stream & !3 | (stream & 1) << 1 | (stream & 2) >> 1 } else { stream };
-        if turn < turns { turn + part * turns } else { index }
+        (streams * turns, core::array::from_fn(step))
     }
 }
 
-/// How many of `count` pieces of so many `bytes` each stream gets. It is nearly their share.
+/// How many of `count` pieces of so many `bytes` each of the `streams` gets. It is nearly their share.
 ///
 /// Streams that keep step through their pages all wait for a new one at once, and compete for the same sets of the cache.
-/// They are up to a fifth faster if they start at equal steps round a page, or if that cannot be, as near to it as they can.
+/// They are up to a fifth faster if they are spread round a page.
 #[inline(never)]
 pub fn stagger(count: usize, bytes: usize, streams: usize) -> usize {
-    let (most, step) = (count / streams, PAGE / streams);
+    const SHARE: usize = PAGE / MOST_STREAMS;
+    let most = count / streams;
+    // An odd number of shares between neighbours gives each stream a place of its own. Anything is better than none.
     let miss = |&turns: &usize| {
         let phase = turns.wrapping_mul(bytes) % PAGE;
-        (1..streams).map(|steps| phase.abs_diff(steps * step) / (4 * LINE)).min()
+        (phase == 0, (phase % (2 * SHARE)).abs_diff(SHARE) / (2 * LINE))
     };
     (most - (most / 8).min(7)..=most).rev().min_by_key(miss).expect("the range is not empty")
 }
@@ -144,7 +151,7 @@ fn every_order_takes_each_piece_once() {
         Reader::new(PAGE, 2),
     ];
     for (reader, len) in readers.into_iter().flat_map(|reader| (0..400).map(move |len| (reader, len))) {
-        let pieces = [1, 3, 8].map(|piece| Vec::from_iter(reader.pieces(len, piece).flatten()));
+        let pieces = [1, 3, 8].map(|piece| Vec::from_iter(reader.pieces(len, piece, 100).flatten()));
         let orders = [TURN, 1000, PAGE].map(|bytes| Vec::from_iter(reader.order(len, bytes)));
         for mut indices in pieces.into_iter().chain(orders) {
             assert!(len < 128 || indices.is_sorted() == (reader.streams == 1), "{reader:?}, {len}");

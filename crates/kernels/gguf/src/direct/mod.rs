@@ -8,7 +8,7 @@ mod e2m1;
 mod integers;
 
 use narrowcast_simd::compile::unrolled;
-use narrowcast_simd::driver::{Lookahead, enter};
+use narrowcast_simd::driver::{Reader, enter};
 use narrowcast_simd::folds::fold_each;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
@@ -35,28 +35,29 @@ struct Turn<'a> {
 }
 
 /// Returns the bits of the largest magnitude. If that is too large for the format, the blocks are rubbish.
-pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, lookahead: Lookahead) -> u32 {
+pub fn quantize<S: Isa, F: Format>(src: &[u8], mut dst: Output<'_>, reader: Reader) -> u32 {
     if dst.len() < blocks_in_turn::<S>(F::LAYOUT) * F::LAYOUT.bytes {
         return with_padding(quantize::<S, F>, (F::LAYOUT, blocks_in_turn::<S>(F::LAYOUT)), src, dst);
     }
     enter(
         #[inline(always)]
         move |isa: S| {
-            let (count, lookahead) = (blocks_in_turn::<S>(F::LAYOUT), lookahead.without_turns());
-            let last = src.len() / (size_of::<f32>() * F::LAYOUT.len) - count;
+            let (count, width) = (blocks_in_turn::<S>(F::LAYOUT), size_of::<f32>() * F::LAYOUT.len);
+            let last = src.len() / width - count;
             // The last turn takes some blocks again, so that every turn is whole and needs no checks.
-            let mut firsts = (0..last + count).step_by(count).map(|first| first.min(last));
+            let mut firsts =
+                reader.order(last.div_ceil(count) + 1, count * width).map(|turn| (turn * count).min(last));
             let (mut largest, mut waiting) = (Vector::splat(isa, 0), None);
             // The scales are found a turn ahead, or the CPU would idle during their long chain.
             loop {
                 let mut next = None;
                 if let Some(first) = firsts.next() {
-                    let (operands, amax) =
-                        Turn::at::<S, F>(first, src, &mut dst).write_scales(isa, lookahead);
+                    let (operands, amax) = Turn::at::<S, F>(first, src, &mut dst).write_scales(isa, reader);
                     (largest, next) = (largest.max(amax), Some((first, operands)));
                 }
                 if let Some((first, operands)) = waiting {
-                    Turn::at::<S, F>(first, src, &mut dst).write_codes(operands, lookahead);
+                    let newest = src.as_ptr().wrapping_add(next.map_or(first, |next| next.0) * width);
+                    Turn::at::<S, F>(first, src, &mut dst).write_codes(operands, reader, newest);
                 }
                 if next.is_none() {
                     return largest.fold_lanes(Vector::max).first() as u32;
@@ -84,7 +85,7 @@ fn with_padding(
     let values = &mut [0; MAX_LANES * LONGEST * size_of::<f32>()][..count * layout.len * size_of::<f32>()];
     let blocks = &mut [0; MAX_LANES * LONGEST * 2][..count * layout.bytes];
     values[..src.len()].copy_from_slice(src);
-    let largest = kernel(values, Output::new(blocks), Lookahead::NONE);
+    let largest = kernel(values, Output::new(blocks), Reader::PLAIN);
     dst.write(0, &blocks[..dst.len()]);
     largest
 }
@@ -110,15 +111,16 @@ impl<'a> Turn<'a> {
 
     /// It also returns the bits of each sub-block's largest magnitude.
     #[inline(always)]
-    fn write_scales<S: Isa>(mut self, isa: S, lookahead: Lookahead) -> (Operands<S>, Ints<S>) {
+    fn write_scales<S: Isa>(mut self, isa: S, reader: Reader) -> (Operands<S>, Ints<S>) {
         let (values, width, is_signed) =
             (self.values, self.width(), matches!(self.direct, Direct::Extreme | Direct::Range));
         let [positive, negative] = fold_each(
             #[inline(always)]
             |sub| {
-                // This prefetches for the first half of a turn, and `write_codes` for the second, so memory never idles.
+                // This prefetches for half a turn, and `write_codes` for the next half, so memory never idles. It starts
+                // from the middle, since all of a turn is read at once.
                 if sub % 2 == 0 {
-                    lookahead.fetch(values[sub * width / 2..].as_ptr(), width);
+                    reader.fetch(values[values.len() / 2 + sub * width / 2..].as_ptr(), width);
                 }
                 ends(
                     isa,
@@ -142,8 +144,9 @@ impl<'a> Turn<'a> {
         (operands, amax)
     }
 
+    /// It prefetches for the `newest` turn whose scales have been found, since prefetches out of order would lose the stream.
     #[inline(always)]
-    fn write_codes<S: Isa>(mut self, operands: Operands<S>, lookahead: Lookahead) {
+    fn write_codes<S: Isa>(mut self, operands: Operands<S>, reader: Reader, newest: *const u8) {
         let (values, width, direct, layout) = (self.values, self.width(), self.direct, self.layout);
         // Every fourth sub-block has its lane at the same place within 16 bytes. A step takes 32 codes for each 16 bytes.
         let steps = 4 * layout.sub_len / 32;
@@ -151,9 +154,8 @@ impl<'a> Turn<'a> {
             steps,
             #[inline(always)]
             |step| {
-                // This is in the next turn, since prefetches that were out of order would lose the stream.
                 let part = values.len() / 2 / steps;
-                lookahead.fetch(values.as_ptr().wrapping_add(3 * values.len() / 2 + step * part), part);
+                reader.fetch(newest.wrapping_add(values.len() + step * part), part);
                 let codes = u16::array(
                     #[inline(always)]
                     |half| {
