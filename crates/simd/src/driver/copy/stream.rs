@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use narrowcast_types::{Output, Rows};
 
 use super::gather::gather;
-use crate::driver::{Reader, Traffic, enter};
+use crate::driver::{Pace, Reader, Traffic, enter};
 use crate::isa::{Isa, LINE};
 
 /// Bytes that pass through the first-level cache at a time.
@@ -17,9 +17,9 @@ pub const STREAMED_ROW: usize = 1024;
 /// Fills `dst`, which is exactly as long as the rows together. It panics unless the traffic streams.
 pub fn stream_rows<'o, S: Isa>(rows: &Rows<'_>, mut dst: Output<'o>, traffic: &Traffic<'o>) {
     if rows.width >= STREAMED_ROW {
-        return (0..rows.count).for_each(|index| {
-            stream::<S>(rows.row(index), dst.take_front(rows.width), traffic, traffic.reader())
-        });
+        let reader = traffic.guide(Pace::Brisk, 2 * rows.width);
+        return (0..rows.count)
+            .for_each(|index| stream::<S>(rows.row(index), dst.take_front(rows.width), traffic, reader));
     }
     #[repr(align(64))]
     struct Tile([MaybeUninit<u8>; TILE]);
@@ -45,14 +45,22 @@ fn stream<'o, S: Isa>(src: &[u8], mut dst: Output<'o>, traffic: &Traffic<'o>, re
             if !head.is_empty() {
                 dst.take_front(head.len()).write(0, head);
             }
-            for line in lines {
-                reader.fetch(line.as_ptr(), LINE);
-                let to = dst.take_front(LINE).as_mut_ptr();
-                for (index, bytes) in line.chunks_exact(S::BYTES).enumerate() {
-                    // SAFETY: `to` starts a line of `dst`, and this register lies within that line. It stays
-                    // borrowed until `traffic` has fenced.
-                    unsafe {
-                        isa.stream(bytemuck::pod_read_unaligned(bytes), to.add(index * S::BYTES), S::BYTES)
+            let mut out = dst.take_front(size_of_val(lines));
+            for piece in reader.pieces(lines.len(), reader.turn(LINE, LINE), LINE) {
+                let mut out = out.slice(piece.start * LINE..piece.end * LINE);
+                for line in &lines[piece] {
+                    reader.fetch(line.as_ptr(), LINE);
+                    let to = out.take_front(LINE).as_mut_ptr();
+                    for (index, bytes) in line.chunks_exact(S::BYTES).enumerate() {
+                        // SAFETY: `to` starts a line of `dst`, and this register lies within that line. It stays
+                        // borrowed until `traffic` has fenced.
+                        unsafe {
+                            isa.stream(
+                                bytemuck::pod_read_unaligned(bytes),
+                                to.add(index * S::BYTES),
+                                S::BYTES,
+                            )
+                        }
                     }
                 }
             }
