@@ -6,7 +6,7 @@ use narrowcast_scalar as scalar;
 use narrowcast_types::{Error, Extremum, Matrices, PerType, Ranking, Rows, Sink, per_type};
 
 use crate::self_test::{Trial, WIDTHS};
-use crate::{Backend, Traffic};
+use crate::{Backend, Policy, Traffic, Volume};
 
 /// A ranking together with its kernels. Made in a `const`, it links no others.
 ///
@@ -148,6 +148,14 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
                 ranker.columns(backend, rows.into(), Sink::Write(dst), traffic);
             })?;
         }
+        // Long rows from memory may have a loop of their own.
+        let repeated = trial.src.repeat(4);
+        let rows = Rows::dense(&repeated, 264);
+        let in_memory =
+            &Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1 << 20, policy: Policy::Turns });
+        trial.compare(operator, (to, rows.count), &|backend, dst| {
+            ranker.for_rows().rows(backend, rows, Sink::Write(dst), in_memory);
+        })?;
     }
     Ok(())
 }

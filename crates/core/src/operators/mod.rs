@@ -27,9 +27,7 @@ pub mod stats;
 pub mod stochastic;
 
 use narrowcast_dispatch::Elementwise;
-use narrowcast_types::Storage;
-
-use narrowcast_types::seldom;
+use narrowcast_types::{Storage, seldom};
 
 use crate::engine::Map;
 use crate::tensor::layout::refuse;

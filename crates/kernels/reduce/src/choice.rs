@@ -8,8 +8,9 @@ use narrowcast_types::{DType, Extremum, Kind, Ranking, Specials};
 use crate::order::{
     Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces, Unmasked,
 };
+use crate::rows::streams;
 use crate::run::max_all;
-use crate::{ColumnLoop, Reduction, RowLoop, RowReduction, RunLoop, RunReduction, loops};
+use crate::{ColumnLoop, Reduction, RowLoop, RowReduction, RunLoop, RunReduction, StreamLoop, loops};
 
 /// The tables of loops for one order, or for the three among which instruction sets choose for f32 and f64.
 macro_rules! compiled {
@@ -54,7 +55,11 @@ impl Reduction {
         constants: Constants,
     ) -> Self {
         Self {
-            of_rows: RowReduction { of_run: RunReduction { loops: run, constants }, loops: rows },
+            of_rows: RowReduction {
+                of_run: RunReduction { loops: run, constants },
+                loops: rows,
+                by_streams: None,
+            },
             loops: columns,
         }
     }
@@ -90,8 +95,11 @@ impl Reduction {
             // The NaN of E8M0 is its largest code.
             _ => masked(bits, unsigned),
         };
-        if let (Extremum::Max, Some(loops)) = (extremum, unflipped_run(dtype)) {
-            reduction.of_rows.of_run.loops = loops;
+        if matches!(extremum, Extremum::Max) {
+            reduction.of_rows.by_streams = by_streams(dtype);
+            if let Some(loops) = unflipped_run(dtype) {
+                reduction.of_rows.of_run.loops = loops;
+            }
         }
         Some(reduction)
     }
@@ -113,6 +121,19 @@ const fn unflipped_run(dtype: DType) -> Option<&'static ByTier<RunLoop>> {
             type Emulated = EmulatedFloat<f64>;
             static_by_tier!(RunLoop, run_loop::<_, NativeFloat<f64>, Emulated, Emulated>())
         }
+        _ => return None,
+    })
+}
+
+/// Only the maxima of the types that models compute in earn the bytes of this loop.
+const fn by_streams(dtype: DType) -> Option<&'static ByTier<Option<StreamLoop>>> {
+    const fn entry<S: Isa, O: Order>() -> Option<StreamLoop> {
+        if S::IS_BASELINE { None } else { Some(streams::max_rows::<S::Parent, O>) }
+    }
+    Some(match dtype {
+        DType::F32 => static_by_tier!(Option<StreamLoop>, entry::<_, SignMagnitude<i32>>()),
+        DType::F16 | DType::BF16 => static_by_tier!(Option<StreamLoop>, entry::<_, SignMagnitude<i16>>()),
+        DType::I8 => static_by_tier!(Option<StreamLoop>, entry::<_, Unmasked<i8>>()),
         _ => return None,
     })
 }

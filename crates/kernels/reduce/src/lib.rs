@@ -2,7 +2,7 @@
 //!
 //! Each of those is a maximum in some order of the codes. There are three loops: over one run, along each row and
 //! down each column. They are compiled for eleven orders, whose constants cover every type and operator. The
-//! first loop is compiled for a few more, which need no constants.
+//! first loop is compiled for a few more, which need no constants. The commonest maxima have a fourth, for long rows in memory.
 //!
 //! Taking an element twice does not change a maximum, so ragged ends are covered by overlapping loads.
 //!
@@ -18,10 +18,10 @@ mod rows;
 mod run;
 mod sink;
 
-use narrowcast_simd::driver::Traffic;
+use narrowcast_simd::driver::{Reader, Traffic};
 use narrowcast_simd::isa::{ByTier, Isa, MAX_BYTES, Tier};
 use narrowcast_simd::lane::Lane;
-use narrowcast_types::{Matrices, Rows, Sink};
+use narrowcast_types::{Matrices, Output, Rows, Sink};
 
 use self::order::{Constants, Order};
 
@@ -52,13 +52,27 @@ pub struct RowReduction {
     /// The kernel over one run.
     pub of_run: RunReduction,
     loops: &'static ByTier<RowLoop>,
+    /// For long rows in memory.
+    by_streams: Option<&'static ByTier<Option<StreamLoop>>>,
 }
 
 impl RowReduction {
     /// What ranks highest in each row.
     #[inline]
     pub fn rows(&self, tier: Tier, rows: &Rows<'_>, sink: &mut Sink<'_>, traffic: &Traffic<'_>) {
-        self.loops.get(tier)(&self.of_run.constants, rows, sink, traffic);
+        let (constants, in_order) = (&self.of_run.constants, self.loops.get(tier));
+        if let Some(reader) = rows::streams::reader(rows, traffic)
+            && let Some(by_streams) = self.by_streams.and_then(|loops| *loops.get(tier))
+            && let Sink::Write(out) = sink
+        {
+            let (done, written) = by_streams(constants, rows, out.reborrow(), reader);
+            if done < rows.count {
+                let rest = &mut Sink::Write(out.slice(written..out.len()));
+                in_order(constants, &rows.window(done, rows.count), rest, traffic);
+            }
+        } else {
+            in_order(constants, rows, sink, traffic);
+        }
     }
 }
 
@@ -80,6 +94,7 @@ impl Reduction {
 
 type RunLoop = fn(&Constants, &[u8], &Traffic<'_>) -> u64;
 type RowLoop = fn(&Constants, &Rows<'_>, &mut Sink<'_>, &Traffic<'_>);
+type StreamLoop = fn(&Constants, &Rows<'_>, Output<'_>, Reader) -> (usize, usize);
 type ColumnLoop = fn(&Constants, &Matrices<'_>, &mut Sink<'_>, &Traffic<'_>);
 
 /// Only short rows of bytes gain from byte permutes.

@@ -62,6 +62,19 @@ fn streamed_splits_masks_and_maxima_are_right() {
 }
 
 #[test]
+fn long_parts_that_are_copied_by_turns_arrive_whole() {
+    let src = random_bytes(&mut rng(10), 200_003);
+    let lengths = [1024, 2111, 70_000, 126_868];
+    for context in contexts_of_any_size() {
+        let parts = context
+            .split_to_sequence_owned(&src[..].into(), Split::Lengths(&lengths), SplitOptions::new())
+            .unwrap();
+        let joined = parts.iter().map(|part| part.as_bytes()).collect::<Vec<_>>().concat();
+        assert_same(&joined, &src, |_| format!("{context:?}"));
+    }
+}
+
+#[test]
 fn column_maxima_of_tall_matrices_miss_no_row() {
     for (columns, extra) in
         [250, 1000, 8192].into_iter().flat_map(|columns| (0..9).map(move |extra| (columns, extra)))

@@ -71,6 +71,33 @@ fn the_maximum_and_nan_are_found_at_every_position() {
     }
 }
 
+/// Each row has one of two results, so a result in the wrong row shows too.
+#[test]
+fn rows_that_are_read_side_by_side_find_it_at_every_position() {
+    for dtype in [DType::F32, DType::F16, DType::BF16, DType::I8] {
+        for ([background, planted, result], len) in
+            contests(dtype).into_iter().flat_map(|contest| [256, 257, 390].map(|len| (contest, len)))
+        {
+            let (rows, is_planted) = (3 * len + 2, |row: usize| row.is_multiple_of(3));
+            let code = |at| {
+                if is_planted(at / len) && at / len / 3 % len == at % len { planted } else { background }
+            };
+            let bytes = to_bytes(dtype, &Vec::from_iter((0..rows * len).map(code)));
+            let expected =
+                Vec::from_iter((0..rows).map(|row| if is_planted(row) { result } else { background }));
+            for (context, rows) in simd_contexts()
+                .map(as_if_large)
+                .flat_map(|context| [3, 4, 9, rows].map(|rows| (context.clone(), rows)))
+            {
+                let found = reduce(&context, dtype, &bytes[..rows * len * size(dtype)], &[rows, len], &[1]);
+                assert_same(&found, &expected[..rows], |_| {
+                    format!("{context:?}: {dtype} {planted:X}, {rows} by {len}")
+                });
+            }
+        }
+    }
+}
+
 #[test]
 fn long_runs_and_narrow_columns_find_it_at_every_position() {
     const ROWS: usize = 443;

@@ -202,6 +202,23 @@ fn the_first_of_two_winners_is_found_in_rows_of_any_length() {
     }
 }
 
+#[test]
+fn columns_from_memory_keep_their_places_across_wide_tiles() {
+    let (rng, shape @ [rows, columns]) = (&mut rng(4), [6, 33_000]);
+    let values: Vec<f64> = (0..rows * columns).map(|_| rng.random_range(0..9).into()).collect();
+    let first_largest =
+        |column: usize| (0..rows).min_by_key(|row| -values[row * columns + column] as i32).unwrap() as u64;
+    let expected: Vec<_> = (0..columns).map(first_largest).collect();
+    for dtype in [DType::U8, DType::BF16, DType::F32] {
+        let bytes = input_near(&values, dtype);
+        let x = TensorView::from_bytes(dtype, &bytes, &shape).unwrap();
+        for context in contexts_of_any_size().skip(1) {
+            let found = context.arg_max(&x, ArgOptions::new().axis(0)).unwrap();
+            assert_same(&indices(&found), &expected, |_| format!("{context:?} {dtype}"));
+        }
+    }
+}
+
 /// Only so many rows are read from the quarters of a batch, and have their indices streamed.
 #[test]
 fn many_rows_that_are_read_by_turns_keep_their_order() {

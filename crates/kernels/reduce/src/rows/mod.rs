@@ -5,6 +5,7 @@
 mod channels;
 mod long;
 mod short;
+pub mod streams;
 
 use narrowcast_simd::driver::{Follower, Lookahead, Traffic, enter};
 use narrowcast_simd::folds::fold_rows;
