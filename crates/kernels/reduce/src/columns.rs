@@ -5,7 +5,7 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{Lookahead, PAGE, Pace, STREAMS, Traffic, Windows, enter, stagger};
+use narrowcast_simd::driver::{Lookahead, PAGE, STREAMS, Traffic, Windows, enter, stagger};
 use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -71,7 +71,7 @@ pub fn max_columns<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let order = O::new(constants);
+    let (order, has_streams) = (O::new(constants), traffic.takes_turns());
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -79,7 +79,6 @@ pub fn max_columns<S: Isa, O: Order>(
             let room = Tile::<S, O>::WIDTH;
             let is_tall =
                 traffic.weigh(count * width) >= TALL && count >= 2 * STREAMS && count * width >= PAGE;
-            let has_streams = traffic.guide(Pace::Steady, count * width).streams() > 1;
             let spreads = has_streams && stride == width as isize && width <= room && is_tall;
             let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { SPREAD_ROW } else { 0 });
             let band = if spreads {
@@ -99,7 +98,8 @@ pub fn max_columns<S: Isa, O: Order>(
                 && stride == width as isize
                 && width < PAGE.min(room)
                 && (matrices.count() == 1 || matrices.stride() == (count * width) as isize);
-            let lookahead = traffic.lookahead(ahead, is_dense).shared_by(if spreads { STREAMS } else { 1 });
+            let lookahead =
+                traffic.lookahead(ahead, is_dense).on::<S>().shared_by(if spreads { STREAMS } else { 1 });
             if const { !S::IS_BASELINE }
                 && let (Sink::Write(out), Band::Adjacent(most)) = (&mut *sink, band)
                 && count <= most

@@ -18,7 +18,7 @@ mod rows;
 mod run;
 mod sink;
 
-use narrowcast_simd::driver::{Reader, Traffic};
+use narrowcast_simd::driver::{Pace, Reader, Traffic};
 use narrowcast_simd::isa::{ByTier, Isa, MAX_BYTES, Tier};
 use narrowcast_simd::lane::Lane;
 use narrowcast_types::{Matrices, Output, Rows, Sink};
@@ -40,7 +40,7 @@ impl RunReduction {
     /// The code that ranks highest in `run`, which is not empty.
     #[inline]
     pub fn all(&self, tier: Tier, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-        self.loops.get(tier)(&self.constants, run, traffic)
+        self.loops.get(tier)(&self.constants, run, traffic.guide(Pace::Brisk, run.len()))
     }
 }
 
@@ -92,7 +92,7 @@ impl Reduction {
     }
 }
 
-type RunLoop = fn(&Constants, &[u8], &Traffic<'_>) -> u64;
+type RunLoop = fn(&Constants, &[u8], Reader) -> u64;
 type RowLoop = fn(&Constants, &Rows<'_>, &mut Sink<'_>, &Traffic<'_>);
 type StreamLoop = fn(&Constants, &Rows<'_>, Output<'_>, Reader) -> (usize, usize);
 type ColumnLoop = fn(&Constants, &Matrices<'_>, &mut Sink<'_>, &Traffic<'_>);

@@ -1,6 +1,6 @@
 //! The maximum of one contiguous run.
 
-use narrowcast_simd::driver::{Lookahead, Pace, Reader, Traffic, enter};
+use narrowcast_simd::driver::{Lookahead, Reader, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -12,8 +12,8 @@ const GROUP: usize = 8;
 /// From this many bytes, a run repays aligning its loads.
 const ALIGNED_RUN: usize = 512;
 
-pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], traffic: &Traffic<'_>) -> u64 {
-    let (order, reader) = (O::new(constants), traffic.guide(Pace::Brisk, run.len()));
+pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], reader: Reader) -> u64 {
+    let order = O::new(constants);
     enter(
         #[inline(always)]
         move |isa: S| {

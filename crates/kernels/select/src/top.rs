@@ -90,7 +90,7 @@ fn gather<S: Isa, T: Lane>(
             while done < len {
                 // The last block overlaps the one before, whose bits are shifted out.
                 let start = done.min(len - S::BYTES);
-                lookahead.fetch(run.as_ptr().wrapping_add(start * T::BYTES), T::BYTES * S::BYTES);
+                lookahead.on::<S>().fetch(run.as_ptr().wrapping_add(start * T::BYTES), T::BYTES * S::BYTES);
                 let wanted = Block::<S, T>::load(isa, &run[start * T::BYTES..]).test(
                     #[inline(always)]
                     |codes| {

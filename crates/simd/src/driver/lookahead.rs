@@ -3,7 +3,7 @@
 use narrowcast_types::seldom;
 
 use super::STREAMS;
-use crate::isa::prefetch_lines;
+use crate::isa::{Isa, prefetch_lines};
 
 /// Bytes that are fetched by turns. The second-level cache holds two such chunks easily.
 const CHUNK: usize = 128 << 10;
@@ -39,6 +39,16 @@ impl Lookahead {
     #[inline(always)]
     pub fn without_turns(self) -> Self {
         Self::in_order(self.distance)
+    }
+
+    /// The baseline fetches in order. No CPU that gains by turns is left with it, and their arithmetic would be in each of its loops.
+    #[inline(always)]
+    pub fn on<S: Isa>(self) -> Self {
+        match (S::IS_BASELINE, self.rotation) {
+            (false, _) => self,
+            (true, 0) => self.without_turns(),
+            (true, _) => Self::in_order(self.distance - CHUNK),
+        }
     }
 
     /// For a loop that reads so many streams side by side.

@@ -115,6 +115,12 @@ impl<'o> Traffic<'o> {
         self.is_in_memory
     }
 
+    /// Whether a loop that keeps an order of its own gains by reading several streams.
+    #[inline(always)]
+    pub fn takes_turns(&self) -> bool {
+        self.takes_turns
+    }
+
     /// For a loop that reads in order, and too little at a time for turns to matter.
     #[inline(always)]
     pub fn reader(&self) -> Reader {

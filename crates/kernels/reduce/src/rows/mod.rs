@@ -30,6 +30,7 @@ pub fn max_rows<S: Isa, O: Order>(
     enter(
         #[inline(always)]
         move |isa: S| {
+            let lookahead = lookahead.on::<S>();
             if channels::try_max(isa, order, rows, sink, lookahead) {
                 return;
             }

@@ -3,6 +3,7 @@
 //! From memory, that is a fifth faster than any prefetches that the other loop can make in its own order.
 
 use narrowcast_simd::driver::{Pace, Reader, STREAMS, Traffic, enter, stagger};
+use narrowcast_simd::folds::fold_rows;
 use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
@@ -35,7 +36,10 @@ pub fn max_rows<S: Isa, O: Order>(
     enter(
         #[inline(always)]
         move |isa: S| {
+            const { assert!(STREAMS * O::Key::BYTES <= S::BYTES) };
             let (len, width, size) = (STEP * S::BYTES, rows.width, O::Key::BYTES);
+            // It prefetches already. Knowing that, LLVM makes no second copy of the loop.
+            let reader = reader.or_ahead();
             for first in 0..gap {
                 let band = u32::array(
                     #[inline(always)]
@@ -50,9 +54,14 @@ pub fn max_rows<S: Isa, O: Order>(
                         *best = O::merge(*best, merge_four(isa, order, step));
                     }
                 }
-                for (stream, best) in best.into_iter().enumerate() {
-                    let result = order.result(order.finish(best).fold_into_all(O::max));
-                    out.write((first + stream * gap) * size, &result.bytes()[..size]);
+                let mut keys = u32::array(
+                    #[inline(always)]
+                    |stream| order.finish(best[stream]),
+                );
+                fold_rows(&mut keys, (STREAMS, S::BYTES), O::max);
+                let results = order.result(keys[0]);
+                for (stream, result) in results.bytes().chunks_exact(size).take(STREAMS).enumerate() {
+                    out.write((first + stream * gap) * size, result);
                 }
             }
             (STREAMS * gap, STREAMS * gap * size)
