@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use narrowcast::{Backend, CastOptions, Context, DType, Result, TensorSpec, TensorView, TensorViewMut};
@@ -119,16 +119,22 @@ impl Case {
                 let mut dst = new_output();
                 let loops = roofline::loops(src.get().len(), dst.get().len());
                 let fastest = loops.into_iter().min_by_key(|move_bytes| {
-                    let time = |_| {
-                        let start = Instant::now();
-                        move_bytes(black_box(src.get()), dst.get_mut());
-                        start.elapsed()
-                    };
-                    (0..7).map(time).min()
+                    (0..7).map(|_| time_roofline(move_bytes, (src.get(), dst.get_mut()), 1)).min()
                 });
                 (dst, fastest.unwrap())
             });
-            bencher.iter(|| move_bytes(black_box(src.get()), dst.get_mut()));
+            bencher.iter_custom(|repeats| time_roofline(move_bytes, (src.get(), dst.get_mut()), repeats));
         });
     }
+}
+
+/// A loop may stop short of a buffer's end, so this is the time that it would take for all their bytes.
+fn time_roofline(
+    move_bytes: &impl Fn(&[u8], &mut [u8]) -> usize,
+    (src, dst): (&[u8], &mut [u8]),
+    repeats: u64,
+) -> Duration {
+    let start = Instant::now();
+    let moved = (0..repeats).fold(0, |_, _| move_bytes(black_box(src), dst));
+    start.elapsed().mul_f64((src.len() + dst.len()) as f64 / moved.max(1) as f64)
 }

@@ -11,7 +11,7 @@ const PAGES: usize = 8 * PAGE;
 /// The lines that are read from one part of the input before the next has its turn.
 const TURN: usize = 4;
 /// The ways to read that may be the fastest: how many parts take turns, and how many bytes are prefetched ahead in each.
-const READINGS: [(usize, usize); 5] = [(1, 0), (1, 4096), (4, 128), (8, 128), (8, 512)];
+const READINGS: [(usize, usize); 7] = [(1, 0), (1, 4096), (2, 0), (2, 4096), (4, 128), (8, 128), (8, 512)];
 
 #[derive(Clone, Copy)]
 struct Mode {
@@ -52,7 +52,6 @@ pub fn loops(read: usize, written: usize) -> Vec<impl Fn(&[u8], &mut [u8]) -> us
     let share = written as f32 / (read + written) as f32;
     let &(nearest, run) =
         LOOPS.iter().min_by(|a, b| (a.0 - share).abs().total_cmp(&(b.0 - share).abs())).unwrap();
-    // A loop pays for writing back what the one before left in the cache. So the fastest come after another that streams.
     [false, true]
         .into_iter()
         .flat_map(|stream| READINGS.map(|(parts, ahead)| Mode { parts, ahead, stream }))
@@ -78,17 +77,17 @@ impl<const LINES: usize, const TURNS: usize> WithSimd for Steps<'_, LINES, TURNS
         let whole = self.dst.len() & !7;
         let (dst, _) = S::as_mut_simd_u64s(bytemuck::cast_slice_mut(&mut self.dst[..whole]));
         let (Mode { parts, ahead, stream }, read, written) = (self.mode, TURN * per_line, LINES * per_line);
-        let most =
-            (src.len() / read / TURNS).min(dst.len().checked_div(written).unwrap_or(usize::MAX)) / parts;
-        // The parts are fastest if they reach new pages at different times.
-        let is_staggered =
-            |steps: &usize| steps * TURNS * TURN * LINE % PAGE == (PAGE / parts).max(TURNS * TURN * LINE);
-        let steps = (most - most / 64..=most).rev().find(is_staggered).unwrap_or(most);
+        // The parts are fastest if they reach new pages at different times. A long input can spare the turns for that.
+        let most = src.len() / read / parts;
+        let is_staggered = |turns: &usize| parts == 1 || turns * TURN * LINE % PAGE == PAGE / 8;
+        let apart = (most - most / 64..=most).rev().find(is_staggered).unwrap_or(most);
+        let steps = (apart / TURNS).min(dst.len().checked_div(parts * written).unwrap_or(usize::MAX));
         let mut seen = simd.splat_u64s(0);
+        // In order, the parts would look like a stride, and the hardware would fetch beyond them.
+        let order = if parts > 2 { &[0, 2, 1, 3, 4, 6, 5, 7][..parts] } else { &[0, 1][..parts] };
         for turn in 0..steps * TURNS {
-            // In order, the parts would look like a stride, and the hardware would fetch beyond them.
-            for part in &[0, 2, 1, 3, 4, 6, 5, 7][..parts] {
-                let src = &src[(part * steps * TURNS + turn) * read..][..read];
+            for part in order {
+                let src = &src[(part * apart + turn) * read..][..read];
                 if ahead > 0 {
                     (0..TURN).for_each(|line| {
                         hints::prefetch(src.as_ptr().wrapping_byte_add(ahead + line * LINE))

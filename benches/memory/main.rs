@@ -13,26 +13,24 @@ mod cases;
 mod products;
 #[path = "../kernels/roofline.rs"]
 mod roofline;
+mod timing;
 #[path = "../kernels/weights.rs"]
 mod weights;
 
 use std::hint::black_box;
-use std::time::Instant;
 
 use narrowcast::{Backend, Context, Policy};
 
 use self::buffer::Buffer;
 use self::case::{Case, len};
-
-/// It writes to the buffer, and returns how many bytes it has moved.
-type Contender<'a> = Box<dyn Fn(&mut [u8]) -> usize + 'a>;
+use self::timing::{Contender, FINALISTS, finalists, median_speeds};
 
 const BYTES: usize = 512 << 20;
 /// The bytes of the part in the cache. They are too few for any policy to apply.
 const CACHED: usize = 1 << 20;
 /// Rows come in multiples of this, so that the tiles of every scheme are whole.
 const TILE: usize = 128;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 15;
 
 fn main() {
     let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
@@ -97,10 +95,12 @@ fn race(
     // Each pass of the roofline has loops of its own.
     let passes = &[written, 0][..1 + usize::from(case.reads_twice)];
     let total = passes.len() * read + written;
-    let loops: Vec<_> = passes.iter().map(|&written| roofline::loops(read, written)).collect();
     let mut contenders: Vec<Contender<'_>> = vec![];
-    for &move_bytes in loops.iter().flatten() {
-        contenders.push(Box::new(move |dst| move_bytes(black_box(src), dst)));
+    for &written in passes {
+        let loops = roofline::loops(read, written)
+            .into_iter()
+            .map(|move_bytes| -> Contender<'_> { Box::new(move |dst| move_bytes(black_box(src), dst)) });
+        contenders.extend(finalists(loops.collect(), dst));
     }
     for context in contexts {
         contenders.push(Box::new(move |dst| {
@@ -117,22 +117,10 @@ fn race(
         repeats * (passes.len() * len(&part[0]) + len(&part[1]))
     }));
     let mut medians = median_speeds(&contenders, dst, rounds).into_iter();
-    let seconds = passes.iter().zip(&loops).map(|(written, loops)| {
-        (read + written) as f64 / medians.by_ref().take(loops.len()).fold(0.0, f64::max)
-    });
+    let seconds = passes
+        .iter()
+        .map(|written| (read + written) as f64 / medians.by_ref().take(FINALISTS).fold(0.0, f64::max));
     (total as f64 / seconds.sum::<f64>(), medians.collect())
-}
-
-/// Runs the contenders by turns. Their speeds are in bytes a second.
-fn median_speeds(contenders: &[Contender<'_>], dst: &mut [u8], rounds: usize) -> Vec<f64> {
-    let mut speeds = vec![vec![]; contenders.len()];
-    for _ in 0..rounds {
-        for (contender, speeds) in contenders.iter().zip(&mut speeds) {
-            let start = Instant::now();
-            speeds.push(contender(dst) as f64 / start.elapsed().as_secs_f64());
-        }
-    }
-    speeds.iter_mut().map(|speeds| *speeds.select_nth_unstable_by(rounds / 2, f64::total_cmp).1).collect()
 }
 
 fn print_row(name: &str, roofline: &str, cells: impl Iterator<Item = String>) {

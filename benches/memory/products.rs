@@ -4,8 +4,9 @@ use std::hint::black_box;
 
 use narrowcast::{Backend, Context, LinearOptions, Prepared};
 
+use crate::timing::{Contender, finalists, median_speeds};
 use crate::weights::{FORMATS, Weights, values};
-use crate::{Contender, median_speeds, print_row, roofline};
+use crate::{print_row, roofline};
 
 const SHAPES: [[usize; 2]; 4] = [[4096, 4096], [14336, 4096], [4096, 14336], [1536, 576]];
 
@@ -50,15 +51,16 @@ fn race(
         matrices.iter().for_each(|w| _ = black_box(context.linear(&x[..].into(), w, None, options).unwrap()));
         total
     })];
-    for read in roofline::loops(1, 0) {
-        contenders.push(Box::new(move |_| {
+    let loops = roofline::loops(1, 0).into_iter().map(|read| -> Contender<'_> {
+        Box::new(move |_| {
             matrices
                 .iter()
                 .map(Prepared::as_bytes)
                 .map(|bytes| read(bytes, bytemuck::cast_slice_mut::<u64, _>(&mut [])))
                 .sum()
-        }));
-    }
+        })
+    });
+    contenders.extend(finalists(loops.collect(), &mut []));
     let speeds = median_speeds(&contenders, &mut [], rounds);
     let roofline = speeds[1..].iter().copied().fold(0.0, f64::max);
     (roofline, speeds[0] / roofline)
