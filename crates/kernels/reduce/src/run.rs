@@ -64,9 +64,15 @@ pub fn fold_run<S: Isa, O: Order>(
     let (groups, singles) = rest.split_at(rest.len() - rest.len() % len);
     for piece in reader.pieces(groups.len(), reader.turn(len, 0) * len, 1) {
         for group in groups[piece].chunks_exact(len) {
-            fetch(group);
-            let (front, back) = group.split_at(GROUP / 2 * S::BYTES);
-            best = O::merge(best, O::merge(merge_four(isa, order, front), merge_four(isa, order, back)));
+            let [front, back] = u16::array(
+                #[inline(always)]
+                |half| {
+                    let four = &group[half * len / 2..][..len / 2];
+                    fetch(four);
+                    merge_four(isa, order, four)
+                },
+            );
+            best = O::merge(best, O::merge(front, back));
         }
     }
     for single in singles.chunks_exact(S::BYTES) {

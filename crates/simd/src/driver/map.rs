@@ -15,6 +15,8 @@ use crate::isa::{ByTier, Isa, LINE, Tier};
 use crate::lane::Lane;
 
 /// What varies between calls of one kernel.
+///
+/// It goes by reference. A copy would load at once what several stores have just written, and so wait for all earlier stores.
 #[derive(Clone, Copy)]
 pub struct Mode {
     pub attributes: Attributes,
@@ -29,7 +31,7 @@ pub struct Mode {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Loop {
     /// [`run`]
-    pub run: unsafe fn(*const u8, *mut u8, usize, Mode),
+    pub run: unsafe fn(*const u8, *mut u8, usize, &Mode),
     pub every_other: Option<EveryOther>,
     /// A power of two that divides every count that `run` takes.
     pub granule: u8,
@@ -100,12 +102,13 @@ pub fn fits(bits: u8, storage: Storage) -> bool {
 /// # Safety
 /// The CPU has `S`. `src` is valid for reading, and `dst` for writing, `count` elements stored as `mode`
 /// says, and they do not overlap. With `mode.stream`, `dst` starts a cache line and a fence follows.
-unsafe fn run<S: Isa, K: Step>(src: *const u8, dst: *mut u8, count: usize, mode: Mode) {
+unsafe fn run<S: Isa, K: Step>(src: *const u8, dst: *mut u8, count: usize, mode: &Mode) {
     // SAFETY: as the caller promises. Asking again would double the cost of entering.
     let isa = unsafe { S::assume() };
     isa.vectorize(
         #[inline(always)]
         move || {
+            let mode = *mode;
             let (input, output) = (Packing::new(mode.packed_in), Packing::new(mode.packed_out));
             let blocks = count / S::BYTES;
             // The cheapest kernels take two cycles a block, so a branch in their loop would halve their speed.

@@ -151,8 +151,8 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
                         reg = src.cast::<S::Reg>().add(index).read_unaligned();
                     }
                 }
-                if const { T::BYTES * S::BYTES > 4 * LINE } {
-                    // LLVM may load a block's lines backwards, and over so many the hardware loses the stream.
+                if const { T::BYTES * S::BYTES > 2 * LINE } {
+                    // LLVM may load a block's lines backwards, and over more than two the hardware loses the stream.
                     compiler_fence(Ordering::SeqCst);
                 }
                 Vector::new(isa, reg)

@@ -76,7 +76,7 @@ impl Route {
         let pace = if widens { Pace::Steady } else { Pace::Brisk };
         // Two kernels see a tile at a time, which is too short for turns.
         let bytes = if second.is_some() { 0 } else { src.len() + dst.len() };
-        let mode = Mode {
+        let mode = &Mode {
             attributes,
             packed_in: from.is_packed(),
             packed_out: to.is_packed(),
@@ -117,7 +117,7 @@ impl Loops {
         (src, from): (*const u8, Storage),
         (dst, to): (*mut u8, Storage),
         count: usize,
-        mode: Mode,
+        mode: &Mode,
     ) {
         let head = if mode.stream || to.bits() >= from.bits() {
             elements_to_line(dst, to, from)
@@ -131,7 +131,7 @@ impl Loops {
             // sides, and on a line of `dst` if it streams.
             unsafe {
                 let (src, dst) = (src.add(from.bytes(start)), dst.add(to.bytes(start)));
-                self.run_staged((src, from), (dst, to), len, Mode { stream, ..mode });
+                self.run_staged((src, from), (dst, to), len, &Mode { stream, ..*mode });
             }
         };
         if head > 0 {
@@ -147,7 +147,7 @@ impl Loops {
         (src, from): (*const u8, Storage),
         (dst, to): (*mut u8, Storage),
         count: usize,
-        mode: Mode,
+        mode: &Mode,
     ) {
         let Some(second) = self.second else {
             // SAFETY: as the caller promises.
@@ -157,13 +157,14 @@ impl Loops {
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
+        let (filling, draining) = (&Mode { stream: false, ..*mode }, &Mode { reader: Reader::PLAIN, ..*mode });
         for done in (0..count).step_by(TILE) {
             let len = TILE.min(count - done);
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second
             // reads. `done` elements are whole lines on both sides.
             unsafe {
-                self.first.call(src.add(from.bytes(done)), tile, len, Mode { stream: false, ..mode });
-                second.call(tile, dst.add(to.bytes(done)), len, Mode { reader: Reader::PLAIN, ..mode });
+                self.first.call(src.add(from.bytes(done)), tile, len, filling);
+                second.call(tile, dst.add(to.bytes(done)), len, draining);
             }
         }
     }

@@ -11,7 +11,7 @@ pub const PAGE: usize = 4096;
 pub const STREAMS: usize = 4;
 /// Those of a [brisk](super::Pace::Brisk) loop.
 pub(super) const MOST_STREAMS: usize = 8;
-/// Bytes that such a loop reads from one stream in memory, before it turns to the next.
+/// Bytes that a loop reads from one stream in memory, before it turns to the next or prefetches again.
 const TURN: usize = 256;
 /// The same for what is in the last cache, where a loop is so fast that turning more often would show.
 const CACHED_TURN: usize = 1024;
@@ -77,8 +77,11 @@ impl Reader {
     /// rest: up to 8 for each stream, or for a plain reader all. Each index stands for so many `bytes`.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-        let (count, steps) =
-            if self.streams > 1 || self.prefetches() { self.steps(len, piece, bytes) } else { (0, [0; _]) };
+        let (count, steps) = match self.streams {
+            // A tile is so short that the call would show.
+            1 => (if self.prefetches() { len / piece } else { 0 }, [piece; _]),
+            _ => self.steps(len, piece, bytes),
+        };
         let mut next = 0usize;
         (0..count + 1).rev().map(move |left| {
             let start = next;
@@ -107,9 +110,6 @@ impl Reader {
     #[inline(never)]
     fn steps(self, len: usize, piece: usize, bytes: usize) -> (usize, [usize; MOST_STREAMS]) {
         let streams = self.streams();
-        if streams == 1 {
-            return (len / piece, [piece; _]);
-        }
         let turns = stagger(len / piece, piece * bytes, streams);
         // In order, the streams would look like a stride, and the hardware would fetch beyond the last for nothing.
         let order = if streams > 2 { [0, 2, 1, 3, 4, 6, 5, 7] } else { [0, 1, 0, 0, 0, 0, 0, 0] };

@@ -58,7 +58,7 @@ impl Loop {
     /// # Safety
     /// As for `run`.
     #[inline(always)]
-    pub(super) unsafe fn call(&self, src: *const u8, dst: *mut u8, count: usize, mode: Mode) {
+    pub(super) unsafe fn call(&self, src: *const u8, dst: *mut u8, count: usize, mode: &Mode) {
         // SAFETY: as the caller promises.
         unsafe {
             if count & (usize::from(self.granule) - 1) == 0 {
@@ -72,12 +72,12 @@ impl Loop {
     /// # Safety
     /// As for `run`.
     #[inline(never)]
-    unsafe fn call_with_tail(&self, src: *const u8, dst: *mut u8, count: usize, mode: Mode) {
+    unsafe fn call_with_tail(&self, src: *const u8, dst: *mut u8, count: usize, mode: &Mode) {
         let stride = |bits: u8, packed| usize::from(if packed { bits } else { bits.max(8) });
         let (in_bits, out_bits) =
             (stride(self.in_bits, mode.packed_in), stride(self.out_bits, mode.packed_out));
         let (block, cached) =
-            (usize::from(self.granule), Mode { reader: Reader::PLAIN, stream: false, ..mode });
+            (usize::from(self.granule), &Mode { reader: Reader::PLAIN, stream: false, ..*mode });
         let (whole, left) = (count & !(block - 1), count & (block - 1));
         // SAFETY: each call takes whole blocks, of the caller's elements or of the two buffers, which have room for
         // a block of any type. Blocks start on a byte. The copies are of the remaining elements.

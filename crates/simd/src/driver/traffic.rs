@@ -118,7 +118,7 @@ impl<'o> Traffic<'o> {
     /// Whether a loop that keeps an order of its own gains by reading several streams.
     #[inline(always)]
     pub fn takes_turns(&self) -> bool {
-        self.takes_turns
+        self.takes_turns || self.policy == Policy::Ahead
     }
 
     /// For a loop that reads in order, and too little at a time for turns to matter.
