@@ -1,6 +1,7 @@
 //! The roofline, which no kernel can beat: it reads a case's input and writes its output at full vector width, computing nothing.
 
 use std::hint::black_box;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 use pulp::{Arch, Simd, WithSimd};
 
@@ -11,7 +12,8 @@ const PAGES: usize = 8 * PAGE;
 /// The lines that are read from one part of the input before the next has its turn.
 const TURN: usize = 4;
 /// The ways to read that may be the fastest: how many parts take turns, and how many bytes are prefetched ahead in each.
-const READINGS: [(usize, usize); 7] = [(1, 0), (1, 4096), (2, 0), (2, 4096), (4, 128), (8, 128), (8, 512)];
+const READINGS: [(usize, usize); 8] =
+    [(1, 0), (1, 4096), (1, 8192), (2, 0), (2, 4096), (4, 128), (8, 128), (8, 512)];
 
 #[derive(Clone, Copy)]
 struct Mode {
@@ -94,8 +96,10 @@ impl<const LINES: usize, const TURNS: usize> WithSimd for Steps<'_, LINES, TURNS
                     });
                 }
                 let mut sum = src[0];
-                for &vector in &src[1..] {
-                    sum = simd.or_u64s(sum, vector);
+                for vector in &src[1..] {
+                    // LLVM may load the lines backwards, which hinders the hardware in following them.
+                    compiler_fence(SeqCst);
+                    sum = simd.or_u64s(sum, *vector);
                 }
                 seen = simd.or_u64s(seen, sum);
                 if turn % TURNS < TURNS - 1 {
@@ -126,7 +130,7 @@ mod hints {
     #[inline(always)]
     pub fn prefetch<T>(address: *const T) {
         // SAFETY: a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
     }
 
     #[inline(always)]

@@ -149,7 +149,7 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
             })?;
         }
         // Long rows from memory may have a loop of their own.
-        let repeated = trial.src.repeat(4);
+        let repeated = trial.src.repeat(5);
         let rows = Rows::dense(&repeated, 264);
         let in_memory =
             &Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1 << 20, policy: Policy::Turns });

@@ -112,7 +112,7 @@ impl ArgSearch {
     }
 
     /// Fills `indices`, which is as long as a row, with an unsigned index as wide as an element for each column.
-    /// `keys` is as long, and is scratch.
+    /// `keys` is at least as long, and is scratch.
     pub fn columns(
         &self,
         backend: Backend,

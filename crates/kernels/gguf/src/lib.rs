@@ -36,8 +36,8 @@ use narrowcast_types::{DType, Output};
 
 pub use self::unpack::Unpacked;
 
-/// The hardware loses the stream in a kernel that goes back and forth among several blocks. So under any policy they are
-/// prefetched this far ahead, which is past all the blocks that one turn reads.
+/// The hardware loses the stream in the kernel for long blocks, which goes back and forth among several. So under any policy
+/// they are prefetched at least this far ahead, and past all the blocks that one turn reads.
 const LEAD: usize = 4096;
 
 /// A format as a type, so that a kernel which is compiled for it folds its layout into constants.

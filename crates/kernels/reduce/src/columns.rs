@@ -71,7 +71,7 @@ pub fn max_columns<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, has_streams) = (O::new(constants), traffic.takes_turns());
+    let (order, has_streams) = (O::new(constants), traffic.spreads_rows());
     enter(
         #[inline(always)]
         move |isa: S| {

@@ -47,7 +47,7 @@ impl ColumnSearch {
     }
 
     /// Fills `indices`, which is as long as a row, with unsigned lanes as wide as the elements. Those must hold the
-    /// index of the last row. `keys` is as long, and is scratch.
+    /// index of the last row. `keys` is at least as long, and is scratch.
     #[inline]
     pub fn run(&self, tier: Tier, rows: &Rows<'_>, [indices, keys]: [&mut [u8]; 2], traffic: &Traffic<'_>) {
         self.kernels.get(tier)(self, rows, [indices, keys], traffic.is_far());

@@ -157,7 +157,8 @@ impl Loops {
         struct Tile(MaybeUninit<[u32; TILE]>);
         let mut tile = Tile(MaybeUninit::uninit());
         let tile = tile.0.as_mut_ptr().cast::<u8>();
-        let (filling, draining) = (&Mode { stream: false, ..*mode }, &Mode { reader: Reader::PLAIN, ..*mode });
+        let (filling, draining) =
+            (&Mode { stream: false, ..*mode }, &Mode { reader: Reader::PLAIN, ..*mode });
         for done in (0..count).step_by(TILE) {
             let len = TILE.min(count - done);
             // SAFETY: the tile has room for `len` elements, and the first kernel writes all that the second

@@ -1,7 +1,7 @@
 //! How a CPU reads a long run from memory. `cargo bench --bench memory` times each way on the CPU at hand.
 
 use super::reader::{MOST_STREAMS, Reader, STREAMS};
-use crate::isa;
+use crate::isa::Core;
 
 /// What a loop does about an input that is too large for the core's own caches. Only the drivers look at it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,15 +20,21 @@ impl Policy {
     /// A CPU gets another than `Plain` only where the benchmark has shown that to gain a tenth.
     #[inline]
     pub fn of_this_cpu() -> Self {
-        if isa::gains_by_turns() { Self::Turns } else { Self::Plain }
+        match Core::of_this_cpu() {
+            Some(Core::Zen3) => Self::Turns,
+            Some(Core::Zen5) => Self::Ahead,
+            None => Self::Plain,
+        }
     }
 
-    /// How many bytes ahead it prefetches for a loop that reads in order. Bandwidth times latency is 2 to 4 KiB for one core.
+    /// How many bytes ahead it prefetches for a loop that reads in order. One core's bandwidth times the latency of memory is
+    /// under 4 KiB on Zen 3, and about twice that on Zen 5.
     #[inline(always)]
     pub(super) const fn distance(self) -> usize {
         match self {
             Self::Plain => 0,
-            Self::Ahead | Self::Turns => 4096,
+            Self::Ahead => 8192,
+            Self::Turns => 4096,
         }
     }
 }
@@ -36,7 +42,7 @@ impl Policy {
 /// What a loop that can take turns does in each. It says nothing of any CPU, so a kernel may state it.
 #[derive(Clone, Copy, Debug)]
 pub enum Pace {
-    /// It turns as often as its [`Reader`] asks, and writes no more than it reads.
+    /// Its turns are a few lines long, and it writes no more than it reads.
     Brisk,
     /// Its turns are longer, and it does next to nothing with what it reads.
     Light,

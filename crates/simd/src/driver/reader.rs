@@ -2,7 +2,6 @@
 
 use core::ops::Range;
 
-use super::Policy;
 use crate::isa::{LINE, prefetch_lines};
 
 /// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
@@ -28,8 +27,8 @@ pub struct Reader {
 impl Reader {
     /// It reads in order and prefetches nothing, as is best for what is in the cache.
     pub const PLAIN: Self = Self::new(0, 1);
-    /// That of [`Policy::Ahead`].
-    pub const AHEAD: Self = Self::new(Policy::Ahead.distance(), 1);
+    /// It reads in order and prefetches a page ahead, for a loop that needs that under any policy.
+    pub const AHEAD: Self = Self::new(PAGE, 1);
 
     #[inline(always)]
     pub(super) const fn new(distance: usize, streams: usize) -> Self {

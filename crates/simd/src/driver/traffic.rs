@@ -115,9 +115,10 @@ impl<'o> Traffic<'o> {
         self.is_in_memory
     }
 
-    /// Whether a loop that keeps an order of its own gains by reading several streams.
+    /// Whether a loop that merges several rows at a time should take them from far apart. Neighbours would be read out of
+    /// order, which hinders the prefetches of any policy that has them.
     #[inline(always)]
-    pub fn takes_turns(&self) -> bool {
+    pub fn spreads_rows(&self) -> bool {
         self.takes_turns || self.policy == Policy::Ahead
     }
 

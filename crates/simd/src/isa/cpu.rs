@@ -3,13 +3,24 @@
 #[cfg(target_arch = "x86_64")]
 pub use self::x86::*;
 
-/// Whether the CPU reads four streams faster than one. Zen 3 does, and Zen 4 and Zen 5 read them slower.
-#[inline]
-pub fn gains_by_turns() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return holds(ZEN_3);
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+/// The cores whose ways of reading memory have been measured.
+#[derive(Clone, Copy, Debug)]
+pub enum Core {
+    Zen3,
+    Zen5,
+}
+
+impl Core {
+    #[inline]
+    pub fn of_this_cpu() -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        return [(ZEN_3, Self::Zen3), (ZEN_5, Self::Zen5)]
+            .into_iter()
+            .find(|core| holds(core.0))
+            .map(|core| core.1);
+        #[cfg(not(target_arch = "x86_64"))]
+        None
+    }
 }
 
 /// Whether `memcpy` beats a vector loop on long runs. It uses `rep movsb`, which is up to 40% faster on Intel, but
@@ -36,6 +47,7 @@ mod x86 {
     pub const AVX_VNNI: u8 = 4;
     pub(super) const INTEL: u8 = 8;
     pub(super) const ZEN_3: u8 = 16;
+    pub(super) const ZEN_5: u8 = 32;
     const ASKED: u8 = 128;
 
     /// With `std`, pulp's detection covers this. Without, it asks only the CPU.
@@ -60,6 +72,7 @@ mod x86 {
         // SAFETY: OSXSAVE says that `xgetbv` may be used.
         let saved = basic.as_ref().filter(|basic| basic.has_oxsave()).map_or(0, |_| unsafe { _xgetbv(0) });
         let has_avx512 = extended.as_ref().is_some_and(|extended| extended.has_avx512f());
+        let family = basic.map(|basic| basic.family_id());
         let facts = [
             // Bits 1 and 2 are XMM and YMM, and bits 5 to 7 the masks and both parts of ZMM.
             (YMM, saved & 0x06 == 0x06),
@@ -67,7 +80,8 @@ mod x86 {
             (AVX_VNNI, extended.is_some_and(|extended| extended.has_avx_vnni())),
             (INTEL, cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel")),
             // Zen 4 has the same family, and AVX-512.
-            (ZEN_3, !has_avx512 && basic.is_some_and(|basic| basic.family_id() == 0x19)),
+            (ZEN_3, !has_avx512 && family == Some(0x19)),
+            (ZEN_5, family == Some(0x1A)),
         ];
         let known = facts.into_iter().filter(|fact| fact.1).fold(ASKED, |known, fact| known | fact.0);
         KNOWN.store(known, Relaxed);

@@ -24,7 +24,7 @@ use narrowcast_types::Output;
 #[cfg(target_arch = "x86_64")]
 pub use self::{avx2::Avx2, avx512::Avx512, avx512::Avx512Vbmi};
 pub use baseline::Baseline;
-pub use cpu::{gains_by_turns, prefers_memcpy};
+pub use cpu::{Core, prefers_memcpy};
 pub use dot::*;
 pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]

@@ -1,18 +1,20 @@
 //! Asking for a line before it is needed. That belongs to the architecture's baseline, so it needs no token.
 
 #[cfg(target_arch = "x86_64")]
-use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
 
-/// Asks for the line at `address`, which need not be valid, to be brought to the second-level cache.
+/// Asks for the line at `address`, which need not be valid, to be brought into the core's own caches.
+///
+/// On x86 that is the first. If Zen 5 leaves the line in the second, a loop with much to compute loses up to a third.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
     // SAFETY: SSE is part of x86-64, and a prefetch never faults.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     // SAFETY: a prefetch never faults, and changes nothing that a program can see.
     #[cfg(target_arch = "aarch64")]
