@@ -72,7 +72,7 @@ mod x86 {
         // SAFETY: OSXSAVE says that `xgetbv` may be used.
         let saved = basic.as_ref().filter(|basic| basic.has_oxsave()).map_or(0, |_| unsafe { _xgetbv(0) });
         let has_avx512 = extended.as_ref().is_some_and(|extended| extended.has_avx512f());
-        let family = basic.map(|basic| basic.family_id());
+        let (family, model) = basic.map_or((0, 0), |basic| (basic.family_id(), basic.model_id()));
         let facts = [
             // Bits 1 and 2 are XMM and YMM, and bits 5 to 7 the masks and both parts of ZMM.
             (YMM, saved & 0x06 == 0x06),
@@ -80,8 +80,9 @@ mod x86 {
             (AVX_VNNI, extended.is_some_and(|extended| extended.has_avx_vnni())),
             (INTEL, cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel")),
             // Zen 4 has the same family, and AVX-512.
-            (ZEN_3, !has_avx512 && family == Some(0x19)),
-            (ZEN_5, family == Some(0x1A)),
+            (ZEN_3, !has_avx512 && family == 0x19),
+            // The family's other models are Zen 6.
+            (ZEN_5, family == 0x1A && matches!(model, 0x00..=0x2F | 0x40..=0x4F | 0x60..=0x7F)),
         ];
         let known = facts.into_iter().filter(|fact| fact.1).fold(ASKED, |known, fact| known | fact.0);
         KNOWN.store(known, Relaxed);
