@@ -81,7 +81,7 @@ mod x86 {
             (INTEL, cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel")),
             // Zen 4 has the same family, and AVX-512.
             (ZEN_3, !has_avx512 && family == 0x19),
-            // The family's other models are Zen 6.
+            // Zen 6 has the same family.
             (ZEN_5, family == 0x1A && matches!(model, 0x00..=0x2F | 0x40..=0x4F | 0x60..=0x7F)),
         ];
         let known = facts.into_iter().filter(|fact| fact.1).fold(ASKED, |known, fact| known | fact.0);
