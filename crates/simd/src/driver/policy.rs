@@ -8,7 +8,7 @@ use crate::isa::Core;
 pub enum Policy {
     /// It reads in order, and leaves the rest to the hardware.
     Plain,
-    /// It reads in order, and prefetches.
+    /// It reads in order, and prefetches what is beyond the last cache too.
     Ahead,
     /// It reads several parts of a run by turns. If they are beyond the last cache too, it prefetches in each.
     Turns,

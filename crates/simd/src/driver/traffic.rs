@@ -31,9 +31,10 @@ pub(super) enum Store {
 /// kernels take their output as an `Output<'o>`, which keeps it borrowed until that scope has fenced.
 #[derive(Debug)]
 pub struct Traffic<'o> {
-    /// It is `Plain` unless the input `is_far`.
+    /// It is `Plain` unless the input is large enough for another to gain.
     policy: Policy,
     takes_turns: bool,
+    spreads_rows: bool,
     is_far: bool,
     is_in_memory: bool,
     stream: bool,
@@ -56,12 +57,17 @@ impl<'o> Traffic<'o> {
     /// For a step whose output is small, or is read again at once.
     #[inline(always)]
     pub fn reading(volume: Volume) -> Self {
-        let is_far = volume.weight() >= FAR_FROM;
+        let (is_far, is_in_memory) = (volume.weight() >= FAR_FROM, volume.weight() >= STREAM_FROM);
+        let takes_turns = volume.policy == Policy::Turns && volume.weight() >= TURNS_FROM;
+        let is_ahead = volume.policy == Policy::Ahead;
+        // Zen 5 reads its last cache up to a sixth slower with prefetches than without.
+        let applies = if is_ahead { is_in_memory } else { is_far };
         Self {
-            policy: if is_far { volume.policy } else { Policy::Plain },
-            takes_turns: volume.policy == Policy::Turns && volume.weight() >= TURNS_FROM,
+            policy: if applies { volume.policy } else { Policy::Plain },
+            takes_turns,
+            spreads_rows: takes_turns || is_ahead && is_far,
             is_far,
-            is_in_memory: volume.weight() >= STREAM_FROM,
+            is_in_memory,
             stream: false,
             multiplier: volume.multiplier,
             lead: Cell::new(0),
@@ -90,10 +96,11 @@ impl<'o> Traffic<'o> {
     /// The same, with ordinary stores.
     #[inline]
     pub fn with_cached_output<'any>(&self) -> Traffic<'any> {
-        let Self { policy, takes_turns, is_far, is_in_memory, multiplier, .. } = *self;
+        let Self { policy, takes_turns, spreads_rows, is_far, is_in_memory, multiplier, .. } = *self;
         Traffic {
             policy,
             takes_turns,
+            spreads_rows,
             is_far,
             is_in_memory,
             multiplier,
@@ -116,10 +123,10 @@ impl<'o> Traffic<'o> {
     }
 
     /// Whether a loop that merges several rows at a time should take them from far apart. Neighbours would be read out of
-    /// order, which hinders the prefetches of any policy that has them.
+    /// order, which hinders all prefetching.
     #[inline(always)]
     pub fn spreads_rows(&self) -> bool {
-        self.takes_turns || self.policy == Policy::Ahead
+        self.spreads_rows
     }
 
     /// For a loop that reads in order, and too little at a time for turns to matter.
