@@ -23,12 +23,15 @@ impl Core {
     }
 }
 
-/// Whether `memcpy` beats a vector loop on long runs. It uses `rep movsb`, which is up to 40% faster on Intel, but
-/// on AMD twenty times slower at some distances between its buffers.
+/// Whether `memcpy`, which uses `rep movsb`, beats a vector loop at moving `len` bytes by such a `distance`.
+///
+/// On Intel it is up to 40% faster, once the row repays the call. On Zen 5 it is as much faster for rows beyond the first
+/// cache, if both sides are aligned alike. On earlier AMD cores it is twenty times slower at some distances.
 #[inline]
-pub fn prefers_memcpy() -> bool {
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub fn prefers_memcpy(len: usize, distance: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
-    return holds(INTEL);
+    return len >= 2048 && (holds(INTEL) || len >= 32 << 10 && distance.is_multiple_of(32) && holds(ZEN_5));
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

@@ -5,9 +5,6 @@ use narrowcast_types::{Matrices, Output, OutputRows, Spacing};
 use crate::driver::{Reader, enter};
 use crate::isa::{Isa, LINE, prefers_memcpy};
 
-/// Rows this wide repay the cost of calling `memcpy`, on a CPU that [`prefers_memcpy`].
-const MEMCPY_ROW: usize = 2048;
-
 /// Fills `dst`, which is exactly as long as the rows of all the matrices together.
 #[inline]
 pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, reader: Reader) {
@@ -19,7 +16,7 @@ pub fn gather<S: Isa>(matrices: &Matrices<'_>, dst: Output<'_>, reader: Reader) 
 
 /// Copies each row of the matrices to a row of `dst`. Those are as many and as wide, and not empty.
 #[inline(never)]
-pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, reader: Reader) {
+pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, mut dst: OutputRows<'_>, reader: Reader) {
     enter(
         #[inline(always)]
         move |isa: S| match matrices.rows().width {
@@ -33,16 +30,18 @@ pub fn move_rows_apart<S: Isa>(matrices: &Matrices<'_>, dst: OutputRows<'_>, rea
             17..=32 => move_rows::<16, 2>(matrices, dst),
             33..=64 => move_rows::<32, 2>(matrices, dst),
             65..=128 => move_rows::<64, 2>(matrices, dst),
-            width if is_for_vectors(width) => move_wide_rows(isa, matrices, dst, reader),
+            width if is_for_vectors(matrices.matrix(0).address(0), dst.as_mut_ptr(), width) => {
+                move_wide_rows(isa, matrices, dst, reader)
+            }
             _ => memcpy_rows(matrices, dst),
         },
     );
 }
 
-/// Whether [`move_wide_row`] takes a row of this width, and beats `memcpy` on it.
+/// Whether [`move_wide_row`] takes this row, and beats `memcpy` on it.
 #[inline(always)]
-pub fn is_for_vectors(width: usize) -> bool {
-    width > 2 * LINE && (width < MEMCPY_ROW || !prefers_memcpy())
+pub fn is_for_vectors(src: *const u8, dst: *const u8, width: usize) -> bool {
+    width > 2 * LINE && !prefers_memcpy(width, dst.addr().wrapping_sub(src.addr()))
 }
 
 /// Copies each row as one move of `N` bytes, or as two that overlap in the middle.

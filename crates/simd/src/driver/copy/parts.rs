@@ -44,7 +44,7 @@ pub fn move_parts<S: Isa>(parts: &mut [Part<'_>], reader: Reader) {
                     unsafe {
                         let (src, dst) =
                             (src.offset(row as isize * src_stride), dst.offset(row as isize * dst_stride));
-                        if is_for_vectors(width) {
+                        if is_for_vectors(src, dst, width) {
                             move_wide_row(isa, src, dst, width, reader);
                         } else {
                             dst.copy_from_nonoverlapping(src, width);
