@@ -76,15 +76,15 @@ impl Reader {
     /// rest: up to 8 for each stream, or for a plain reader all. Each index stands for so many `bytes`.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-        let (count, steps) = match self.streams {
+        let (count, jumps) = match self.streams {
             // A tile is so short that the call would show.
-            1 => (if self.prefetches() { len / piece } else { 0 }, [piece; _]),
-            _ => self.steps(len, piece, bytes),
+            1 => (if self.prefetches() { len / piece } else { 0 }, [0; _]),
+            _ => self.jumps(len, piece, bytes),
         };
         let mut next = 0usize;
         (0..count + 1).rev().map(move |left| {
             let start = next;
-            next = start.wrapping_add(steps[left % MOST_STREAMS]);
+            next = (start + piece).wrapping_add(jumps[left % MOST_STREAMS]);
             if left == 0 { count * piece..len } else { start..start + piece }
         })
     }
@@ -92,32 +92,32 @@ impl Reader {
     /// The indices of `len` pieces of so many `bytes`, in the order in which to read them.
     #[inline(always)]
     pub fn order(self, len: usize, bytes: usize) -> impl Iterator<Item = usize> {
-        let (count, steps) = if self.streams > 1 { self.steps(len, 1, bytes) } else { (0, [0; _]) };
+        let (count, jumps) = if self.streams > 1 { self.jumps(len, 1, bytes) } else { (0, [0; _]) };
         let mut next = 0usize;
         (0..len).map(move |index| {
             if index >= count {
                 return index;
             }
             let start = next;
-            next = start.wrapping_add(steps[(count - index) % MOST_STREAMS]);
+            next = (start + 1).wrapping_add(jumps[(count - index) % MOST_STREAMS]);
             start
         })
     }
 
-    /// How many pieces take turns, and the step from each to the next, by how many are left. One addition is all that a
-    /// light loop can spare. This is out of line, since every kernel would have a copy.
+    /// How many pieces take turns, and the jump from the end of each to the next, by how many are left. One addition is
+    /// all that a light loop can spare. This is out of line, since every kernel would have a copy.
     #[inline(never)]
-    fn steps(self, len: usize, piece: usize, bytes: usize) -> (usize, [usize; MOST_STREAMS]) {
+    fn jumps(self, len: usize, piece: usize, bytes: usize) -> (usize, [usize; MOST_STREAMS]) {
         let streams = self.streams();
         let turns = stagger(len / piece, piece * bytes, streams);
         // In order, the streams would look like a stride, and the hardware would fetch beyond the last for nothing.
         let order = if streams > 2 { [0, 2, 1, 3, 4, 6, 5, 7] } else { [0, 1, 0, 0, 0, 0, 0, 0] };
         let start = |index: usize| if index < streams { order[index] * turns * piece } else { piece };
-        let step = |left: usize| {
+        let jump = |left: usize| {
             let index = left.wrapping_neg() & (streams - 1);
-            start(index + 1).wrapping_sub(start(index))
+            start(index + 1).wrapping_sub(start(index) + piece)
         };
-        (streams * turns, core::array::from_fn(step))
+        (streams * turns, core::array::from_fn(jump))
     }
 }
 

@@ -20,11 +20,12 @@ pub fn find<S: Isa>(rows: Spacing) -> Option<Pick> {
         }
         EveryNth::<S, T>::step_for(stride).and(Some(pick::<S, T>))
     }
+    // Only bytes gain from what a tier adds to its parent, and a second copy of the others would take 16 kB.
     match rows.width {
         1 => of::<S, u8>(rows.stride),
-        2 => of::<S, u16>(rows.stride),
-        4 => of::<S, u32>(rows.stride),
-        8 => of::<S, u64>(rows.stride),
+        2 => of::<S::Parent, u16>(rows.stride),
+        4 => of::<S::Parent, u32>(rows.stride),
+        8 => of::<S::Parent, u64>(rows.stride),
         _ => None,
     }
 }
