@@ -55,7 +55,7 @@ impl Multiplier {
         let pace = if let Kernels::Int8(_) = self.0 { Pace::Heavy } else { Pace::Steady };
         Traffic::reading(Volume { bytes: usize::MAX, multiplier: 1, policy })
             .guide(pace, usize::MAX)
-            .or_ahead()
+            .or_next_page()
     }
 
     /// The bytes in which it wants a span of one row of activations. They are a multiple of 32.

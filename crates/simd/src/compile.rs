@@ -1,6 +1,16 @@
-//! Has code compiled once for each value of a number, which is then a constant in it.
+//! Has code compiled as it is written.
 //!
-//! In functions as large as these kernels, LLVM neither unrolls loops nor takes tests out of them.
+//! In functions as large as these kernels, LLVM neither unrolls loops nor takes tests out of them. So they are compiled once for each
+//! value of a number, which is then a constant.
+
+use core::sync::atomic::{Ordering, compiler_fence};
+
+/// No load moves across this, and it takes no instruction. LLVM would otherwise read cache lines in any order, and the hardware
+/// would lose the stream.
+#[inline(always)]
+pub fn keep_loads_in_order() {
+    compiler_fence(Ordering::SeqCst);
+}
 
 /// Calls `step` with each index below `count`, which is at most `MOST`. So many copies of it are made.
 #[inline(always)]

@@ -107,7 +107,7 @@ pub fn quantize(
         Recipe::Direct(_) => {
             let kernels = by_format!(format, DirectKernel, direct, Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 MXFP4 NVFP4);
             let reader = if traffic.is_far() {
-                traffic.guide(Pace::Heavy, src.len()).or_ahead()
+                traffic.guide(Pace::Heavy, src.len()).or_next_page()
             } else {
                 Reader::PLAIN
             };

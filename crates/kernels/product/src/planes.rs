@@ -91,7 +91,7 @@ impl Unpacker {
     /// The codes of `blocks` in whole bytes, and how to prefetch while reading those.
     #[inline(always)]
     pub fn run<'a>(&self, blocks: &'a [u8], tile: &'a mut Option<ByteTile>) -> (&'a [u8], Reader) {
-        let Some(kernel) = self.kernel else { return (blocks, Reader::AHEAD) };
+        let Some(kernel) = self.kernel else { return (blocks, Reader::NEXT_PAGE) };
         let tile = tile.get_or_insert_with(Aligned::zeroed);
         kernel(blocks, &self.table, tile);
         (&tile.0, Reader::PLAIN)
@@ -105,7 +105,7 @@ fn unpack<S: Isa, P: Planes>(blocks: &[u8], table: &[u8; 16], tile: &mut ByteTil
             let table = isa.splat_16(table);
             for (block, out) in blocks.chunks_exact(P::BITS * LINE).zip(tile.0.chunks_exact_mut(LINES * LINE))
             {
-                Reader::AHEAD.fetch(block.as_ptr(), block.len());
+                Reader::NEXT_PAGE.fetch(block.as_ptr(), block.len());
                 for offset in (0..registers::<S>()).map(|register| register * S::BYTES) {
                     // All loads come before the first store, which could otherwise make the compiler repeat them.
                     let lines = u64::array(

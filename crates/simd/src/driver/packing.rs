@@ -1,7 +1,6 @@
 //! Between blocks and the bytes in memory, packed or not.
 
 use core::marker::PhantomData;
-use core::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::Zeroable;
 use narrowcast_types::{Output, Storage};
@@ -9,6 +8,7 @@ use narrowcast_types::{Output, Storage};
 use crate::block::Block;
 use crate::codecs::packing::{pack, pack_four_twos, pack_two_fours, unpack, unpack_sixes};
 use crate::codecs::width::Width;
+use crate::compile::keep_loads_in_order;
 use crate::isa::{Isa, LINE, stream_in_16s};
 use crate::lane::Lane;
 use crate::vector::Vector;
@@ -152,8 +152,7 @@ impl<T: Lane, W: Width<Lane = T>> Packing<W> {
                     }
                 }
                 if const { T::BYTES * S::BYTES > 2 * LINE } {
-                    // LLVM may load a block's lines backwards, and over more than two the hardware loses the stream.
-                    compiler_fence(Ordering::SeqCst);
+                    keep_loads_in_order();
                 }
                 Vector::new(isa, reg)
             },

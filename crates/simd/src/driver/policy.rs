@@ -26,17 +26,6 @@ impl Policy {
             None => Self::Plain,
         }
     }
-
-    /// How many bytes ahead it prefetches for a loop that reads in order. One core's bandwidth times the latency of memory is
-    /// under 4 KiB on Zen 3, and about twice that on Zen 5.
-    #[inline(always)]
-    pub(super) const fn distance(self) -> usize {
-        match self {
-            Self::Plain => 0,
-            Self::Ahead => 8192,
-            Self::Turns => 4096,
-        }
-    }
 }
 
 /// What a loop that can take turns does in each. It says nothing of any CPU, so a kernel may state it.

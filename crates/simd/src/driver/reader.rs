@@ -28,7 +28,7 @@ impl Reader {
     /// It reads in order and prefetches nothing, as is best for what is in the cache.
     pub const PLAIN: Self = Self::new(0, 1);
     /// It reads in order and prefetches a page ahead, for a loop that needs that under any policy.
-    pub const AHEAD: Self = Self::new(PAGE, 1);
+    pub const NEXT_PAGE: Self = Self::new(PAGE, 1);
 
     #[inline(always)]
     pub(super) const fn new(distance: usize, streams: usize) -> Self {
@@ -42,8 +42,8 @@ impl Reader {
 
     /// For a loop that the hardware cannot follow, and that must prefetch under any policy.
     #[inline(always)]
-    pub fn or_ahead(self) -> Self {
-        if self.prefetches() { self } else { Self::AHEAD }
+    pub fn or_next_page(self) -> Self {
+        if self.prefetches() { self } else { Self::NEXT_PAGE }
     }
 
     /// How many steps make a turn, if each reads and writes so many bytes.
@@ -144,7 +144,7 @@ fn every_order_takes_each_piece_once() {
 
     let readers = [
         Reader::PLAIN,
-        Reader::AHEAD,
+        Reader::NEXT_PAGE,
         Reader::new(0, STREAMS),
         Reader::new(PAGE, MOST_STREAMS),
         Reader::new(PAGE, 2),

@@ -3,7 +3,7 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::{Lookahead, Pace, Policy, Reader, STREAMS, Volume};
+use super::{Lookahead, PAGE, Pace, Policy, Reader, STREAMS, Volume};
 use crate::isa::{self, LINE};
 
 /// From three quarters of Zen 3's second cache, some of the input comes from the third, and faster in several streams.
@@ -31,12 +31,9 @@ pub(super) enum Store {
 /// kernels take their output as an `Output<'o>`, which keeps it borrowed until that scope has fenced.
 #[derive(Debug)]
 pub struct Traffic<'o> {
-    /// It is `Plain` unless the input is large enough for another to gain.
     policy: Policy,
-    takes_turns: bool,
-    spreads_rows: bool,
-    is_far: bool,
-    is_in_memory: bool,
+    /// [`Volume::weight`] of the whole operation.
+    weight: usize,
     stream: bool,
     multiplier: usize,
     /// See `prefetch_next_stripe`.
@@ -57,17 +54,9 @@ impl<'o> Traffic<'o> {
     /// For a step whose output is small, or is read again at once.
     #[inline(always)]
     pub fn reading(volume: Volume) -> Self {
-        let (is_far, is_in_memory) = (volume.weight() >= FAR_FROM, volume.weight() >= STREAM_FROM);
-        let takes_turns = volume.policy == Policy::Turns && volume.weight() >= TURNS_FROM;
-        let is_ahead = volume.policy == Policy::Ahead;
-        // Zen 5 reads its last cache up to a sixth slower with prefetches than without.
-        let applies = if is_ahead { is_in_memory } else { is_far };
         Self {
-            policy: if applies { volume.policy } else { Policy::Plain },
-            takes_turns,
-            spreads_rows: takes_turns || is_ahead && is_far,
-            is_far,
-            is_in_memory,
+            policy: volume.policy,
+            weight: volume.weight(),
             stream: false,
             multiplier: volume.multiplier,
             lead: Cell::new(0),
@@ -96,13 +85,10 @@ impl<'o> Traffic<'o> {
     /// The same, with ordinary stores.
     #[inline]
     pub fn with_cached_output<'any>(&self) -> Traffic<'any> {
-        let Self { policy, takes_turns, spreads_rows, is_far, is_in_memory, multiplier, .. } = *self;
+        let Self { policy, weight, multiplier, .. } = *self;
         Traffic {
             policy,
-            takes_turns,
-            spreads_rows,
-            is_far,
-            is_in_memory,
+            weight,
             multiplier,
             lead: self.lead.clone(),
             share: self.share.clone(),
@@ -113,36 +99,53 @@ impl<'o> Traffic<'o> {
     /// Whether the input is expected to come from beyond the core's own caches.
     #[inline(always)]
     pub fn is_far(&self) -> bool {
-        self.is_far
+        self.weight >= FAR_FROM
     }
 
     /// Whether it is expected to come from beyond the last cache too.
     #[inline(always)]
     pub fn is_in_memory(&self) -> bool {
-        self.is_in_memory
+        self.weight >= STREAM_FROM
     }
 
     /// Whether a loop that merges several rows at a time should take them from far apart. Neighbours would be read out of
     /// order, which hinders all prefetching.
     #[inline(always)]
     pub fn spreads_rows(&self) -> bool {
-        self.spreads_rows
+        // Zen 5 gains even in its second cache.
+        self.policy == Policy::Ahead || self.takes_turns()
+    }
+
+    #[inline(always)]
+    fn takes_turns(&self) -> bool {
+        self.policy == Policy::Turns && self.weight >= TURNS_FROM
+    }
+
+    /// How many bytes ahead a loop prefetches if it reads in order. Each is the best distance on the CPUs with that policy.
+    #[inline(always)]
+    fn distance(&self) -> usize {
+        match self.policy {
+            // Zen 5 reads its last cache up to a sixth slower with prefetches than without.
+            Policy::Ahead if self.is_in_memory() => 2 * PAGE,
+            Policy::Turns if self.is_far() => PAGE,
+            _ => 0,
+        }
     }
 
     /// For a loop that reads in order, and too little at a time for turns to matter.
     #[inline(always)]
     pub fn reader(&self) -> Reader {
-        Reader::new(self.policy.distance(), 1)
+        Reader::new(self.distance(), 1)
     }
 
     /// For a loop that takes its order from the reader, and moves so many `bytes` before it ends.
     #[inline(always)]
     pub fn guide(&self, pace: Pace, bytes: usize) -> Reader {
-        if !self.takes_turns {
+        if !self.takes_turns() {
             return self.reader();
         }
         // From the last cache, prefetches would only be in the way.
-        match (self.weigh(bytes) >= LONG_RUN, self.is_in_memory) {
+        match (self.weigh(bytes) >= LONG_RUN, self.is_in_memory()) {
             (false, false) => Reader::PLAIN,
             (false, true) => self.reader(),
             (true, false) => Reader::new(0, STREAMS),
@@ -154,9 +157,9 @@ impl<'o> Traffic<'o> {
     /// needs next lie that far on. No hardware can know that, so they are prefetched under any policy.
     #[inline(always)]
     pub fn lookahead(&self, lead: usize, is_dense: bool) -> Lookahead {
-        let distance = if self.is_far { lead.max(self.policy.distance()) } else { 0 };
+        let distance = if self.is_far() { lead.max(self.distance()) } else { 0 };
         match self.policy {
-            Policy::Turns if is_dense && self.is_in_memory => Lookahead::by_turns(distance),
+            Policy::Turns if is_dense && self.is_in_memory() => Lookahead::by_turns(distance),
             _ => Lookahead::in_order(distance),
         }
     }
@@ -204,7 +207,7 @@ impl<'o> Traffic<'o> {
         /// The bytes whose entries share a line of the page table, and the most that are looked up at once.
         const SPAN: usize = 32 << 10;
         const MOST: usize = 32 * SPAN;
-        if self.stream && self.policy == Policy::Turns {
+        if self.stream && self.policy != Policy::Plain {
             let mut offset = address.addr().wrapping_neg() % SPAN;
             while offset < len.min(MOST) {
                 isa::prefetch(address.wrapping_add(offset + 2 * SPAN));
@@ -216,7 +219,7 @@ impl<'o> Traffic<'o> {
     /// How far ahead a scaled kernel prefetches.
     #[inline(always)]
     pub(super) fn lead(&self) -> usize {
-        self.lead.get() + self.policy.distance()
+        self.lead.get() + self.distance()
     }
 
     #[inline(always)]

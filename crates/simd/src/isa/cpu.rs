@@ -31,7 +31,13 @@ impl Core {
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub fn prefers_memcpy(len: usize, distance: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
-    return len >= 2048 && (holds(INTEL) || len >= 32 << 10 && distance.is_multiple_of(32) && holds(ZEN_5));
+    {
+        const REPAYS_CALL: usize = 2 << 10;
+        const BEYOND_FIRST_CACHE: usize = 32 << 10;
+        const ALIGNED_ALIKE: usize = 32;
+        let suits_zen_5 = len >= BEYOND_FIRST_CACHE && distance.is_multiple_of(ALIGNED_ALIKE);
+        len >= REPAYS_CALL && (holds(INTEL) || suits_zen_5 && holds(ZEN_5))
+    }
     #[cfg(not(target_arch = "x86_64"))]
     false
 }

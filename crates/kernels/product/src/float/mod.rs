@@ -73,7 +73,7 @@ impl FloatKernels {
             (strip.weights, self.constants, (None, None::<Tile>));
         let one_row = self.entry.and_then(|entry| entry.one_row).filter(|_| strip.rows == 1);
         let is_direct = one_row.is_some() && weights.format.codes.bits >= 8;
-        strip.reader = if is_direct { strip.reader } else { Reader::AHEAD };
+        strip.reader = if is_direct { strip.reader } else { Reader::NEXT_PAGE };
         let direct = Decoding { constants, reader: strip.reader };
         strip.walk(x, &self.widener, |spans, len, x| {
             // The padding of a last block must not be multiplied: under an infinite scale it would give NaN.

@@ -77,7 +77,7 @@ impl Int8Kernels {
         let (Entry { one_row, many_rows, rows, .. }, mut tile) = (self.entry, None);
         // So many rows go through a tile, one panel at a time.
         let count = strip.rows & !(rows - 1);
-        strip.reader = if count > 0 { Reader::AHEAD } else { strip.reader };
+        strip.reader = if count > 0 { Reader::NEXT_PAGE } else { strip.reader };
         let reader = if count > 0 { Reader::PLAIN } else { strip.reader };
         strip.walk(x, &self.widener, |spans, len, x| {
             if let (1.., [span]) = (count, &mut *spans) {

@@ -39,7 +39,7 @@ pub fn max_rows<S: Isa, O: Order>(
             const { assert!(STREAMS * O::Key::BYTES <= S::BYTES) };
             let (len, width, size) = (STEP * S::BYTES, rows.width, O::Key::BYTES);
             // It prefetches already. Knowing that, LLVM makes no second copy of the loop.
-            let reader = reader.or_ahead();
+            let reader = reader.or_next_page();
             for first in 0..gap {
                 let band = u32::array(
                     #[inline(always)]
