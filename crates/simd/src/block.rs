@@ -17,6 +17,9 @@ pub struct Block<S: Isa, T: Lane> {
 }
 
 impl<S: Isa, T: Lane> Block<S, T> {
+    /// Whether it has so many registers that narrowing them to [signs](Self::signs) costs less than comparing each.
+    const SHARES_A_COMPARISON: bool = S::MASK_REGISTERS && T::BYTES >= 4;
+
     #[inline(always)]
     pub fn from_fn(vector: impl Fn(usize) -> Vector<S, T>) -> Self {
         Self { vectors: T::array(vector), sources: 1 }
@@ -169,6 +172,43 @@ impl<S: Isa, T: Lane> Block<S, T> {
         } else {
             self.mix_pairs(Vector::narrow_mixed::<u16>).cast()
         }
+    }
+
+    /// Which integers equal `value`, as one mask of bytes.
+    #[inline(always)]
+    pub fn equal(self, value: T) -> Mask<S, u8> {
+        if const { Self::SHARES_A_COMPARISON } {
+            return self.map(|x| x ^ value).signs().eq(0);
+        }
+        self.test(
+            #[inline(always)]
+            |x| x.eq(value),
+        )
+    }
+
+    /// Which signed integers are above `value`, as one mask of bytes. None of them is negative.
+    #[inline(always)]
+    pub fn above(self, value: T) -> Mask<S, u8> {
+        if const { Self::SHARES_A_COMPARISON } {
+            return self.map(|x| x - value).signs().gt(0);
+        }
+        self.test(
+            #[inline(always)]
+            |x| x.gt(value),
+        )
+    }
+
+    /// Bytes that are negative, zero or positive as the signed lanes are, since saturating keeps that. One comparison then
+    /// serves the whole block.
+    #[inline(always)]
+    fn signs(self) -> Vector<S, i8> {
+        let bytes = if const { T::BYTES == 8 } {
+            // Each half of a lane saturates by itself, and the upper one has the sign.
+            self.mix_pairs::<i32>(|a, b| a.narrow_mixed::<i16>(b).cast()).resize_in_range()
+        } else {
+            self.resize_in_range()
+        };
+        bytes.get(0)
     }
 
     /// Applies `test` to each register and gathers the answers into one mask of bytes.

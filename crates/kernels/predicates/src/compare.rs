@@ -6,6 +6,7 @@ use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::{Attributes, Step};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
+use narrowcast_simd::vector::Vector;
 
 /// The pattern at the top of a lane.
 #[inline(always)]
@@ -26,11 +27,7 @@ impl<T: Lane> Step for Equal<T> {
     fn apply<S: Isa>(x: Block<S, T>, attributes: Attributes) -> Block<S, u8> {
         let compared =
             T::from_bits(if attributes.ignores_sign { T::Signed::MAX.to_bits() } else { u64::MAX });
-        let found = x.test(
-            #[inline(always)]
-            |x| (x & compared).eq(pattern::<T>(attributes)),
-        );
-        found.keep(1u8).into()
+        x.map(|x| x & compared).equal(pattern(attributes)).keep(1u8).into()
     }
 }
 
@@ -45,10 +42,6 @@ impl<T: Lane> Step for Above<T> {
 
     #[inline(always)]
     fn apply<S: Isa>(x: Block<S, T>, attributes: Attributes) -> Block<S, u8> {
-        let found = x.test(
-            #[inline(always)]
-            |x| x.without_sign().gt(pattern::<T>(attributes)),
-        );
-        found.keep(1u8).into()
+        x.map(Vector::without_sign).above(pattern(attributes)).keep(1u8).into()
     }
 }

@@ -1,48 +1,84 @@
 //! Which order ranks each type, and with which constants. It follows from the type's description.
 
+use core::marker::PhantomData;
+
 use narrowcast_simd::isa::{ByTier, FloatMaximum, Isa};
-use narrowcast_simd::lane::Lane;
+use narrowcast_simd::lane::{Float, Lane};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::{DType, Extremum, Kind, Ranking, Specials};
 
 use crate::order::{
-    Constants, EmulatedFloat, Flipped, Masked, NativeFloat, Order, Piece, SignMagnitude, TwoPieces, Unmasked,
+    Constants, EmulatedFloat, Flipped, Masked, NansApart, NativeFloat, Order, Piece, SignMagnitude,
+    TwoPieces, Unmasked,
 };
 use crate::rows::streams;
 use crate::run::max_all;
 use crate::{ColumnLoop, Reduction, RowLoop, RowReduction, RunLoop, RunReduction, StreamLoop, loops};
 
-/// The tables of loops for one order, or for the three among which instruction sets choose for f32 and f64.
-macro_rules! compiled {
-    ($order:ty) => {
-        compiled!($order, $order, $order)
-    };
-    ($($order:ty),*) => {(
-        static_by_tier!(RunLoop, run_loop::<_ $(, $order)*>()),
-        static_by_tier!(RowLoop, row_loop::<_ $(, $order)*>()),
-        static_by_tier!(ColumnLoop, column_loop::<_ $(, $order)*>()),
-    )};
+/// The order that an instruction set uses, for each [`FloatMaximum`]. Most types have the same for all.
+trait Orders {
+    type Native: Order;
+    type NansApart: Order;
+    type Emulated: Order;
+    type AsIntegers: Order;
 }
 
-const fn chosen<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> (RunLoop, RowLoop, ColumnLoop)
-{
+impl<O: Order> Orders for O {
+    type Native = O;
+    type NansApart = O;
+    type Emulated = O;
+    type AsIntegers = O;
+}
+
+/// The maxima of the float `T`. Where f32 is best ranked as an integer, it takes the order `I`.
+struct Wide<T, I>(PhantomData<(T, I)>);
+/// The same, with a sign that may first be flipped.
+struct FlippedWide<T, I>(PhantomData<(T, I)>);
+
+impl<T: Float, I: Order> Orders for Wide<T, I> {
+    type Native = NativeFloat<T>;
+    type NansApart = NansApart<T>;
+    type Emulated = EmulatedFloat<T>;
+    type AsIntegers = I;
+}
+
+impl<T: Float, I: Order> Orders for FlippedWide<T, I> {
+    type Native = Flipped<NativeFloat<T>>;
+    type NansApart = Flipped<NansApart<T>>;
+    type Emulated = Flipped<EmulatedFloat<T>>;
+    type AsIntegers = Flipped<I>;
+}
+
+/// The tables of loops for some [`Orders`].
+macro_rules! compiled {
+    ($orders:ty) => {
+        (
+            static_by_tier!(RunLoop, run_loop::<_, $orders>()),
+            static_by_tier!(RowLoop, row_loop::<_, $orders>()),
+            static_by_tier!(ColumnLoop, column_loop::<_, $orders>()),
+        )
+    };
+}
+
+const fn chosen<S: Isa, O: Orders>() -> (RunLoop, RowLoop, ColumnLoop) {
     match S::FLOAT_MAXIMUM {
-        FloatMaximum::Native => loops::<S, Native>(),
-        FloatMaximum::Emulated => loops::<S, Emulated>(),
-        FloatMaximum::F32AsIntegers => loops::<S, AsIntegers>(),
+        FloatMaximum::Native => loops::<S, O::Native>(),
+        FloatMaximum::NansApart => loops::<S, O::NansApart>(),
+        FloatMaximum::Emulated => loops::<S, O::Emulated>(),
+        FloatMaximum::F32AsIntegers => loops::<S, O::AsIntegers>(),
     }
 }
 
-const fn run_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> RunLoop {
-    chosen::<S, Native, Emulated, AsIntegers>().0
+const fn run_loop<S: Isa, O: Orders>() -> RunLoop {
+    chosen::<S, O>().0
 }
 
-const fn row_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> RowLoop {
-    chosen::<S, Native, Emulated, AsIntegers>().1
+const fn row_loop<S: Isa, O: Orders>() -> RowLoop {
+    chosen::<S, O>().1
 }
 
-const fn column_loop<S: Isa, Native: Order, Emulated: Order, AsIntegers: Order>() -> ColumnLoop {
-    chosen::<S, Native, Emulated, AsIntegers>().2
+const fn column_loop<S: Isa, O: Orders>() -> ColumnLoop {
+    chosen::<S, O>().2
 }
 
 impl Reduction {
@@ -117,10 +153,7 @@ const fn unflipped_run(dtype: DType) -> Option<&'static ByTier<RunLoop>> {
         DType::I16 => static_by_tier!(RunLoop, run::<_, i16>()),
         DType::I32 => static_by_tier!(RunLoop, run::<_, i32>()),
         DType::I64 => static_by_tier!(RunLoop, run::<_, i64>()),
-        DType::F64 => {
-            type Emulated = EmulatedFloat<f64>;
-            static_by_tier!(RunLoop, run_loop::<_, NativeFloat<f64>, Emulated, Emulated>())
-        }
+        DType::F64 => static_by_tier!(RunLoop, run_loop::<_, Wide<f64, EmulatedFloat<f64>>>()),
         _ => return None,
     })
 }
@@ -151,15 +184,13 @@ const fn masked(bits: usize, constants: Constants) -> Reduction {
 /// Flipping costs an instruction for each register. The maxima of f32, f16 and bf16 are the commonest
 /// reductions by far, so they have loops without it.
 const fn float(bits: usize, constants: Constants) -> Reduction {
-    type Native<T> = Flipped<NativeFloat<T>>;
-    type Emulated<T> = Flipped<EmulatedFloat<T>>;
     let tables = match (bits, constants.flip) {
         (8, _) => compiled!(Flipped<SignMagnitude<i8>>),
         (16, 0) => compiled!(SignMagnitude<i16>),
         (16, _) => compiled!(Flipped<SignMagnitude<i16>>),
-        (32, 0) => compiled!(NativeFloat<f32>, EmulatedFloat<f32>, SignMagnitude<i32>),
-        (32, _) => compiled!(Native<f32>, Emulated<f32>, Flipped<SignMagnitude<i32>>),
-        _ => compiled!(Native<f64>, Emulated<f64>, Emulated<f64>),
+        (32, 0) => compiled!(Wide<f32, SignMagnitude<i32>>),
+        (32, _) => compiled!(FlippedWide<f32, SignMagnitude<i32>>),
+        _ => compiled!(FlippedWide<f64, EmulatedFloat<f64>>),
     };
     Reduction::new(tables, constants)
 }

@@ -59,7 +59,7 @@ impl<S: Isa, O: Order> Tile<S, O> {
         if merge {
             accumulators = O::merge(accumulators, self.get(accumulators[0].isa, offset));
         }
-        for (plane, accumulator) in accumulators[..O::ACCUMULATORS].iter().enumerate() {
+        for (plane, accumulator) in O::condense(accumulators)[..O::ACCUMULATORS].iter().enumerate() {
             Output::new(&mut self.0).write(plane * Self::PLANE + offset, accumulator.bytes());
         }
     }
@@ -71,7 +71,7 @@ pub fn max_columns<S: Isa, O: Order>(
     sink: &mut Sink<'_>,
     traffic: &Traffic<'_>,
 ) {
-    let (order, has_streams) = (O::new(constants), traffic.spreads_rows());
+    let (order, may_spread) = (O::new(constants), traffic.spreads_rows());
     enter(
         #[inline(always)]
         move |isa: S| {
@@ -79,7 +79,7 @@ pub fn max_columns<S: Isa, O: Order>(
             let room = Tile::<S, O>::WIDTH;
             let is_tall =
                 traffic.weigh(count * width) >= TALL && count >= 2 * STREAMS && count * width >= PAGE;
-            let spreads = has_streams && stride == width as isize && width <= room && is_tall;
+            let spreads = may_spread && stride == width as isize && width <= room && is_tall;
             let joined = rows_to_join::<S>(&matrices.matrix(0), room, if spreads { SPREAD_ROW } else { 0 });
             let band = if spreads {
                 Band::Spread(stagger(count / joined, joined * width, STREAMS))

@@ -1,5 +1,6 @@
 //! The maximum of one contiguous run.
 
+use narrowcast_simd::compile::keep_loads_in_order;
 use narrowcast_simd::driver::{Lookahead, Reader, enter};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
@@ -17,11 +18,13 @@ pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], reader: Read
     enter(
         #[inline(always)]
         move |isa: S| {
+            // It prefetches as it goes, so a single stream needs no turns. Counting them would cost a tenth from memory.
+            let turns = if reader.streams() > 1 { reader } else { Reader::PLAIN };
             let keys = if run.len() >= S::BYTES {
                 fold_run(
                     isa,
                     order,
-                    (run, reader),
+                    (run, turns),
                     #[inline(always)]
                     |bytes| reader.fetch(bytes.as_ptr(), bytes.len()),
                 )
@@ -112,5 +115,6 @@ pub fn load<S: Isa, O: Order>(isa: S, order: O, bytes: &[u8], offset: usize) -> 
 pub fn merge_four<S: Isa, O: Order>(isa: S, order: O, bytes: &[u8]) -> Accumulators<S, O::Key> {
     let end = &bytes[bytes.len() - 2 * S::BYTES..];
     let front = O::merge(load(isa, order, bytes, 0), load(isa, order, bytes, S::BYTES));
+    keep_loads_in_order();
     O::merge(front, O::merge(load(isa, order, end, 0), load(isa, order, end, S::BYTES)))
 }

@@ -17,11 +17,8 @@ impl<T: Lane, const HAS_NEGATIVE_ZERO: bool> Step for NonZero<T, HAS_NEGATIVE_ZE
 
     #[inline(always)]
     fn apply<S: Isa>(x: Block<S, T>, _: Attributes) -> Block<S, u8> {
-        let is_zero = x.test(
-            #[inline(always)]
-            |x| if HAS_NEGATIVE_ZERO { x.without_sign() } else { x }.eq(T::from_bits(0)),
-        );
-        is_zero.select(0, 1u8).into()
+        let counted = if HAS_NEGATIVE_ZERO { x.map(Vector::without_sign) } else { x };
+        counted.equal(T::from_bits(0)).select(0, 1u8).into()
     }
 }
 

@@ -12,7 +12,7 @@ use super::cpu;
 use super::streaming::stream_in_16s;
 use super::x86::{evens_then_odds, load_16};
 use super::{FloatMaximum, Isa};
-use crate::lane::{AtLeast16, AtMost16, AtMost32, Float, Integer, Lane};
+use crate::lane::{AtLeast16, AtLeast32, AtMost16, AtMost32, Byte, Float, Integer, Lane};
 use crate::sealed::Sealed;
 
 /// A value proves that the CPU has these instructions, and VBMI if that is set. pulp's tokens for AVX-512 include VL.
@@ -83,11 +83,12 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     const NAME: &str = if VBMI { "avx512vbmi" } else { "avx512" };
     type Parent = Avx512;
     const SUMS_IN_PAIRS: bool = true;
-    const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::Native;
+    const FLOAT_MAXIMUM: FloatMaximum = FloatMaximum::NansApart;
 
     type Reg = __m512i;
     /// One bit a lane. The compiler keeps it in a mask register of the right width.
     type Mask = u64;
+    const MASK_REGISTERS: bool = true;
     const MASKED_MEMORY: bool = true;
     const NARROWEST_PERMUTED_LANE: usize = if VBMI { 1 } else { 2 };
     const ROUNDS_BYTES: bool = VBMI;
@@ -263,19 +264,38 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
         }
     }
 
-    /// `vrange` orders the zeros, which `vmax` does not. Both lose NaNs, so those lanes are masked off.
+    /// `vrange` loses NaNs, so those lanes are masked off.
     #[inline(always)]
     fn maximum<F: Float>(self, a: __m512i, b: __m512i) -> __m512i {
-        /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
-        const LARGER: i32 = 0b01_01;
         // Known to be all ones, it would be made anew for each use, on a port that the maximum needs.
         let nan = self.opaque(self.splat(u64::MAX));
-        if F::BYTES == 4 {
-            let ordered = self.f._mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b));
-            cast(self.dq._mm512_mask_range_ps::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
-        } else {
-            let ordered = self.f._mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b));
-            cast(self.dq._mm512_mask_range_pd::<LARGER>(cast(nan), ordered, cast(a), cast(b)))
+        let ordered = match F::TYPE {
+            F32 => self.f._mm512_cmp_ps_mask::<_CMP_ORD_Q>(cast(a), cast(b)).into(),
+            _ => self.f._mm512_cmp_pd_mask::<_CMP_ORD_Q>(cast(a), cast(b)).into(),
+        };
+        self.select::<F>(ordered, self.maximum_of_numbers::<F>(a, b), nan)
+    }
+
+    /// `vrange` orders the zeros, which `vmax` does not.
+    #[inline(always)]
+    fn maximum_of_numbers<F: Float>(self, a: __m512i, b: __m512i) -> __m512i {
+        /// Selects the maximum (bits 1:0) with its own sign (bits 3:2).
+        const LARGER: i32 = 0b01_01;
+        match F::TYPE {
+            F32 => cast(self.dq._mm512_range_ps::<LARGER>(cast(a), cast(b))),
+            _ => cast(self.dq._mm512_range_pd::<LARGER>(cast(a), cast(b))),
+        }
+    }
+
+    #[inline(always)]
+    fn take_nans<F: Float>(self, a: __m512i, b: __m512i) -> __m512i {
+        /// A nibble for each class that `b` may have, with the two kinds of NaN lowest. 1 takes `b`, and 0 keeps `a`.
+        const NANS_ONLY: u32 = 0x11;
+        // Read from memory, the table would be a second load in each instruction.
+        let table = self.opaque(self.splat(NANS_ONLY));
+        match F::TYPE {
+            F32 => cast(self.f._mm512_fixupimm_ps::<0>(cast(a), cast(b), table)),
+            _ => cast(self.f._mm512_fixupimm_pd::<0>(cast(a), cast(b), table)),
         }
     }
 
@@ -416,6 +436,21 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
             U16 => [self.f._mm512_cvtepu16_epi32(low), self.f._mm512_cvtepu16_epi32(high)],
             I32 => [self.f._mm512_cvtepi32_epi64(low), self.f._mm512_cvtepi32_epi64(high)],
             _ => [self.f._mm512_cvtepu32_epi64(low), self.f._mm512_cvtepu32_epi64(high)],
+        }
+    }
+
+    /// One instruction for each register, which also does the load.
+    #[inline(always)]
+    fn widen_bytes<T: Byte, U: AtLeast32>(self, a: __m512i, index: usize) -> __m512i {
+        let bytes = match U::BYTES {
+            4 => cast::<_, [__m128i; 4]>(a)[index],
+            _ => self.sse2._mm_set_epi64x(0, cast::<_, [i64; 8]>(a)[index]),
+        };
+        match (U::BYTES, T::SIGNED) {
+            (4, true) => self.f._mm512_cvtepi8_epi32(bytes),
+            (4, false) => self.f._mm512_cvtepu8_epi32(bytes),
+            (_, true) => self.f._mm512_cvtepi8_epi64(bytes),
+            (_, false) => self.f._mm512_cvtepu8_epi64(bytes),
         }
     }
 

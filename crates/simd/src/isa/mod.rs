@@ -71,6 +71,8 @@ pub trait Isa: Copy + Sealed + 'static {
     const BYTES: usize = size_of::<Self::Reg>();
     /// Whether shuffles by run-time indices are instructions. Where not, kernels that have a choice avoid them.
     const FAST_SHUFFLES: bool = true;
+    /// Whether masks have registers of their own. Only one comparison in each cycle can write to those.
+    const MASK_REGISTERS: bool = false;
     /// Whether `load_short` and `store_short` are single instructions.
     const MASKED_MEMORY: bool = false;
     /// Bytes in the narrowest lane that one shuffle can move anywhere in the register. At most 4.
@@ -150,6 +152,18 @@ pub trait Isa: Copy + Sealed + 'static {
     #[inline(always)]
     fn maximum<F: Float>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
         portable::maximum(Vector::<Self, F>::new(self, a), Vector::new(self, b)).reg
+    }
+
+    /// `maximum`, except that a NaN on either side gives anything.
+    #[inline(always)]
+    fn maximum_of_numbers<F: Float>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        self.maximum::<F>(a, b)
+    }
+
+    /// The lanes of `b` that are NaN, and elsewhere those of `a`.
+    #[inline(always)]
+    fn take_nans<F: Float>(self, a: Self::Reg, b: Self::Reg) -> Self::Reg {
+        self.select::<F>(self.eq::<F>(b, b), a, b)
     }
 
     /// Logical shifts of lanes wider than a byte, by less than their width.
@@ -450,8 +464,10 @@ pub const fn span<S: Isa, T: Lane>() -> usize {
 /// How an instruction set best finds the exact maximum of many floats.
 #[derive(Clone, Copy, Debug)]
 pub enum FloatMaximum {
-    /// [`Isa::maximum`] takes one or two instructions.
+    /// [`Isa::maximum`] takes one instruction.
     Native,
+    /// [`Isa::maximum_of_numbers`] and [`Isa::take_nans`] take one each.
+    NansApart,
     /// By the plain maximum, with NaNs and signs tracked beside it.
     Emulated,
     /// As `Emulated`, except that f32 is cheaper to rank by its bits as an integer.

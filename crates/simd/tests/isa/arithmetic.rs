@@ -54,6 +54,9 @@ fn floats<S: Isa, F: Float>(isa: S) {
         if a.is_nan() || b.is_nan() { f64::NAN } else { std::cmp::max_by(a, b, f64::total_cmp) }
     };
     lanewise(isa, any, |[a, b]| isa.maximum::<F>(a, b), wide(maximum));
+    let number = |lane: F| if lane.to_f64().is_nan() { F::from_f64(-0.0) } else { lane };
+    lanewise(isa, number, |[a, b]| isa.maximum_of_numbers::<F>(a, b), wide(maximum));
+    lanewise(isa, any, |[a, b]| isa.take_nans::<F>(a, b), wide(|a, b| if b.is_nan() { b } else { a }));
     let either_nan =
         |lanes: [F; 2]| wrap::<F::Signed>(-i128::from(lanes.iter().any(|lane| lane.to_f64().is_nan())));
     lanewise(isa, any, |[a, b]| isa.either_nan::<F>(a, b), either_nan);

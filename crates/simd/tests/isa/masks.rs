@@ -2,8 +2,12 @@
 
 use std::cmp::Ordering;
 
+use narrowcast_simd::block::Block;
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::{AtLeast16, Integer, Lane};
+use narrowcast_simd::vector::Vector;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
 
 use crate::lanes::*;
 
@@ -12,6 +16,7 @@ on_each_isa! {
     step_where<u8, i8, u16, i16, u32, i32, u64, i64>;
     join_masks<u16, u32, u64>;
     join_masks_twice;
+    compare_blocks<i8, i16, i32, i64>;
     mask_bits;
     all<u8, u16, u32, u64>;
 }
@@ -63,6 +68,25 @@ fn join_masks_twice<S: Isa>(isa: S) {
             &[ones::<S, u8>(isa, isa.unmix_mask(joined, 4))],
             above_100::<S, u32, _>(&registers),
         );
+    }
+}
+
+/// The lanes differ from the value in single bits, of which narrowing must lose none.
+fn compare_blocks<S: Isa, T: Integer>(isa: S) {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
+    for _ in 0..400 {
+        let value = T::from_bits(random.next_u64() >> (65 - T::BITS));
+        let lanes = Vec::from_iter((0..S::BYTES).map(|_| match random.next_u32() % (2 * T::BITS) {
+            bit if bit < T::BITS - 1 => T::from_bits(value.to_bits() ^ 1 << bit),
+            _ => value,
+        }));
+        let own = |index: usize| lanes[index * S::BYTES / T::BYTES..].iter().copied();
+        let block = Block::<S, T>::from_fn(|index| Vector::new(isa, register::<S, T>(own(index))));
+        for (mask, wanted) in [(block.equal(value), Ordering::Equal), (block.above(value), Ordering::Greater)]
+        {
+            let expected = lanes.iter().map(|&lane| u8::from(order(lane, value) == Some(wanted)));
+            assert_lanes::<S, u8>(&[ones::<S, u8>(isa, mask.bits)], expected);
+        }
     }
 }
 

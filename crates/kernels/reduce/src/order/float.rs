@@ -104,6 +104,46 @@ impl<T: Float> Order for NativeFloat<T> {
     }
 }
 
+/// Like [`NativeFloat`], where that maximum needs a mask for the NaNs. Long loops gather those beside it, with none.
+#[derive(Clone, Copy)]
+pub struct NansApart<T>(NativeFloat<T>);
+
+impl<T: Float> Order for NansApart<T> {
+    type Key = T;
+
+    #[inline(always)]
+    fn new(constants: &Constants) -> Self {
+        Self(NativeFloat::new(constants))
+    }
+
+    #[inline(always)]
+    fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
+        self.0.with_plain_nan(code)
+    }
+
+    #[inline(always)]
+    fn max<S: Isa>(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
+        NativeFloat::max(a, b)
+    }
+
+    #[inline(always)]
+    fn merge<S: Isa>(a: Accumulators<S, T>, b: Accumulators<S, T>) -> Accumulators<S, T> {
+        let isa = a[0].isa;
+        let largest = isa.maximum_of_numbers::<T>(a[0].reg, b[0].reg);
+        [Vector::new(isa, largest), Vector::new(isa, isa.take_nans::<T>(a[1].reg, b[1].reg)), a[2]]
+    }
+
+    #[inline(always)]
+    fn condense<S: Isa>([largest, nans, _]: Accumulators<S, T>) -> Accumulators<S, T> {
+        [Vector::new(largest.isa, largest.isa.take_nans::<T>(largest.reg, nans.reg)); 3]
+    }
+
+    #[inline(always)]
+    fn finish<S: Isa>(self, accumulators: Accumulators<S, T>) -> Vector<S, T> {
+        Self::condense(accumulators)[0]
+    }
+}
+
 /// Like [`NativeFloat`], where that maximum takes many instructions. Long loops put most of them off.
 #[derive(Clone, Copy)]
 pub struct EmulatedFloat<T>(NativeFloat<T>);
@@ -185,6 +225,11 @@ impl<O: Order> Order for Flipped<O> {
     #[inline(always)]
     fn merge<S: Isa>(a: Accumulators<S, O::Key>, b: Accumulators<S, O::Key>) -> Accumulators<S, O::Key> {
         O::merge(a, b)
+    }
+
+    #[inline(always)]
+    fn condense<S: Isa>(accumulators: Accumulators<S, O::Key>) -> Accumulators<S, O::Key> {
+        O::condense(accumulators)
     }
 
     #[inline(always)]

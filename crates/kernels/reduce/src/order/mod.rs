@@ -9,7 +9,7 @@ use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
 
-pub use self::float::{EmulatedFloat, Flipped, NativeFloat, SignMagnitude};
+pub use self::float::{EmulatedFloat, Flipped, NansApart, NativeFloat, SignMagnitude};
 pub use self::integer::{Masked, Piece, TwoPieces, Unmasked};
 
 /// What tells the users of one order apart. Each order reads the fields that it needs, and their low bits.
@@ -33,7 +33,7 @@ impl Constants {
         Self { keep: u64::MAX, flip: 0, top: u64::MAX, nan: 0, pieces: [Piece { xor: 0, add: 0 }; 2] };
 }
 
-/// What a long loop keeps for each lane. Only the first [`Order::ACCUMULATORS`] count.
+/// What a long loop keeps for each lane. Most orders use only the first one or two.
 pub type Accumulators<S, T> = [Vector<S, T>; 3];
 
 /// A total order on codes with NaN at the top, by way of keys that [`Order::max`] compares.
@@ -41,6 +41,7 @@ pub type Accumulators<S, T> = [Vector<S, T>; 3];
 /// No key is below `Key::MIN`.
 pub trait Order: Copy {
     type Key: Lane;
+    /// How many of its accumulators count, once they are [condensed](Self::condense).
     const ACCUMULATORS: usize = 1;
 
     fn new(constants: &Constants) -> Self;
@@ -95,6 +96,12 @@ pub trait Order: Copy {
         b: Accumulators<S, Self::Key>,
     ) -> Accumulators<S, Self::Key> {
         [Self::max(a[0], b[0]); 3]
+    }
+
+    /// Prepares them for being stored. The last that counts then stands for all after it.
+    #[inline(always)]
+    fn condense<S: Isa>(accumulators: Accumulators<S, Self::Key>) -> Accumulators<S, Self::Key> {
+        accumulators
     }
 
     /// The key of the maximum.
