@@ -6,7 +6,7 @@ use narrowcast_simd::codecs::formats::{BF16, F16};
 use narrowcast_simd::codecs::integer::{Codes, Extend, Resize, Truth};
 use narrowcast_simd::codecs::numeric::{FloatToInt, FloatToLowBits, IntToFloat, LongToF32, OddF32};
 use narrowcast_simd::codecs::to_bool::{AlwaysTrue, NonZero};
-use narrowcast_simd::codecs::wide_float::{Bf16ToF32, F32ToBf16, F32ToF64};
+use narrowcast_simd::codecs::wide_float::{Bf16ToF32, ExactBf16, F16ToF32, F32ToBf16, F32ToF16, F32ToF64};
 use narrowcast_simd::driver::MapKernel;
 use narrowcast_simd::{format_of, map_kernel};
 use narrowcast_types::DType::{self, Bool, F32, F64, I2, I4, I8, I16, I32, I64, U2, U4, U8, U16, U32, U64};
@@ -61,6 +61,10 @@ const fn to_float(from: DType, to: DType) -> Kernel {
         (U32, F32) => map_kernel!(IntToFloat<u32, f32>),
         (I64, F32) => map_kernel!(LongToF32<i64>),
         (U64, F32) => map_kernel!(LongToF32<u64>),
+        (I8, DType::F16) => map_kernel!(without_baseline(IntToFloat<i8, f32>, F32ToF16)),
+        (U8, DType::F16) => map_kernel!(without_baseline(IntToFloat<u8, f32>, F32ToF16)),
+        (I8, DType::BF16) => map_kernel!(without_baseline(IntToFloat<i8, f32>, ExactBf16)),
+        (U8, DType::BF16) => map_kernel!(without_baseline(IntToFloat<u8, f32>, ExactBf16)),
         (I16, DType::BF16) => map_kernel!(without_baseline(IntToFloat<i16, f32>, F32ToBf16<false>)),
         (U16, DType::BF16) => map_kernel!(without_baseline(IntToFloat<u16, f32>, F32ToBf16<false>)),
         (I32, DType::BF16) => map_kernel!(without_baseline(OddF32<i32>, F32ToBf16<false>)),
@@ -95,6 +99,10 @@ const fn from_float(from: DType, to: DType) -> Kernel {
         (F64, U32) => map_kernel!(FloatToInt<f64, u32>),
         (F64, I64) => map_kernel!(FloatToInt<f64, i64>),
         (F64, U64) => map_kernel!(FloatToInt<f64, u64>),
+        (DType::F16, I8) => map_kernel!(without_baseline(F16ToF32, FloatToInt<f32, i8>)),
+        (DType::F16, U8) => map_kernel!(without_baseline(F16ToF32, FloatToInt<f32, u8>)),
+        (DType::BF16, I8) => map_kernel!(without_baseline(Bf16ToF32, FloatToInt<f32, i8>)),
+        (DType::BF16, U8) => map_kernel!(without_baseline(Bf16ToF32, FloatToInt<f32, u8>)),
         (DType::BF16, I32) => map_kernel!(without_baseline(Bf16ToF32, FloatToInt<f32, i32>)),
         (DType::BF16, U32) => map_kernel!(without_baseline(Bf16ToF32, FloatToInt<f32, u32>)),
         _ => return None,

@@ -83,6 +83,19 @@ impl<const PAYLOADS: bool> Step for F32ToBf16<PAYLOADS> {
     }
 }
 
+/// For values that bf16 holds exactly, which are their upper halves.
+pub struct ExactBf16;
+
+impl Step for ExactBf16 {
+    type In = u32;
+    type Out = u16;
+
+    #[inline(always)]
+    fn apply<S: Isa>(x: Block<S, u32>, _: Attributes) -> Block<S, u16> {
+        x.join_halves(|_, kept| kept)
+    }
+}
+
 /// A value is *raised* if it is multiplied by this. Its last place is then that of its own bf16.
 pub const RAISED: f32 = 65536.0;
 
