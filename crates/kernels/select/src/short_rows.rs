@@ -3,7 +3,7 @@
 //! A key and the complement of its place make a *pair*, in a lane twice as wide. One maximum of those then finds
 //! the winner, and the first among equals. A batch of rows shares the folds across the lanes.
 
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 
 use narrowcast_simd::block::Block;
 use narrowcast_simd::compile::unrolled;
@@ -21,6 +21,8 @@ use crate::scan::Scan;
 pub const SHORT: usize = 256;
 /// The most blocks that are searched at a time.
 const PART: usize = 4;
+/// An eighth of the longest row. In steps of whole blocks, wide registers would read up to twice what a row has.
+const UNIT: usize = SHORT / 8;
 
 type Pair<T> = <<T as Lane>::Signed as Lane>::Wide;
 /// A register of pairs for each row of a batch, whose results make a block.
@@ -31,12 +33,16 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, 
     let pairs: &mut Pairs<S, T> = &mut [Vector::splat(scan.isa, Lane::from_bits(0)); _];
     for (first, found) in (0..rows.count).step_by(S::BYTES).zip(found.chunks_mut(S::BYTES)) {
         let batch = &rows.window(first, S::BYTES);
-        match (rows.width / T::BYTES).div_ceil(S::BYTES) {
-            1 => load::<S, T, K>(1, scan, batch, pairs),
-            2 => load::<S, T, K>(2, scan, batch, pairs),
-            3 => load::<S, T, K>(3, scan, batch, pairs),
-            PART => load::<S, T, K>(PART, scan, batch, pairs),
-            _ => load::<S, T, K>(PART + 1, scan, batch, pairs),
+        // Each arm is compiled for its own number of registers. Rows are padded to a multiple of this many elements.
+        let unit = S::BYTES.min(UNIT).max(S::BYTES / T::BYTES);
+        match (rows.width / T::BYTES).div_ceil(unit) {
+            1 => load::<S, T, K>(1..=unit, scan, batch, pairs),
+            2 => load::<S, T, K>(unit + 1..=2 * unit, scan, batch, pairs),
+            3 => load::<S, T, K>(2 * unit + 1..=3 * unit, scan, batch, pairs),
+            4 => load::<S, T, K>(3 * unit + 1..=4 * unit, scan, batch, pairs),
+            5 | 6 if unit < S::BYTES => load::<S, T, K>(4 * unit + 1..=6 * unit, scan, batch, pairs),
+            _ if unit < S::BYTES => load::<S, T, K>(6 * unit + 1..=8 * unit, scan, batch, pairs),
+            _ => load::<S, T, K>(PART * S::BYTES..=usize::MAX, scan, batch, pairs),
         }
         fold_rows(pairs, (found.len(), S::BYTES), Vector::max);
         let low_byte = <Pair<T> as Lane>::Unsigned::from_bits(0xFF);
@@ -51,51 +57,47 @@ pub fn search<S: Isa, T: Lane, K: Keys<T>>(scan: &mut Scan<S>, rows: &Rows<'_>, 
     }
 }
 
-/// For rows that reach into so many `blocks`. Any number above [`PART`] stands for all such.
+/// For rows whose number of elements lies in `lens`.
 #[inline(always)]
 fn load<S: Isa, T: Lane, K: Keys<T>>(
-    blocks: usize,
+    lens: RangeInclusive<usize>,
     scan: &mut Scan<S>,
     rows: &Rows<'_>,
     pairs: &mut Pairs<S, T>,
 ) {
-    let len = rows.width / T::BYTES;
-    // A row that is shorter than a block is padded. For the others the clamp changes nothing, but shows the compiler
-    // which loads lie in the row.
-    let padded = match blocks {
-        1 => S::BYTES,
-        ..=PART => len.clamp((blocks - 1) * S::BYTES + 1, blocks * S::BYTES),
-        _ => len.max(PART * S::BYTES),
-    };
+    let (len, (fewest, most), part) = (rows.width / T::BYTES, lens.into_inner(), PART * S::BYTES);
+    // The shortest rows are padded. For the others the clamp changes nothing, but shows the compiler which loads lie in the row.
+    let is_padded = fewest == 1;
+    let padded = if is_padded { most } else { len.clamp(fewest, most) };
     Windows::from_start_of(rows, rows.count, rows.width, padded * T::BYTES).for_each(
         #[inline(always)]
         |index, row| {
-            if blocks <= PART {
-                pairs[index % S::BYTES] = pairs_of::<S, T, K>(scan, blocks, row, 0..len);
+            if most <= part {
+                pairs[index % S::BYTES] = pairs_of::<S, T, K>(scan, (most, is_padded), row, 0..len);
                 return;
             }
-            let (part, mut best, mut end) = (PART * S::BYTES, Vector::splat(scan.isa, Pair::<T>::MIN), 0);
+            let (mut best, mut end) = (Vector::splat(scan.isa, Pair::<T>::MIN), 0);
             // The last part overlaps the one before it.
             while end < padded {
                 end = padded.min(end + part);
                 let bytes = &row[(end - part) * T::BYTES..][..part * T::BYTES];
-                best = best.max(pairs_of::<S, T, K>(scan, PART, bytes, end - part..end));
+                best = best.max(pairs_of::<S, T, K>(scan, (part, false), bytes, end - part..end));
             }
             pairs[index % S::BYTES] = best;
         },
     );
 }
 
-/// Pairs whose maximum is that of the elements at `places`. Their `bytes` reach into so many `blocks`.
+/// Pairs whose maximum is that of the elements at `places`. Their `bytes` hold at `most` so many.
 #[inline(always)]
 fn pairs_of<S: Isa, T: Lane, K: Keys<T>>(
     scan: &mut Scan<S>,
-    blocks: usize,
+    (most, is_padded): (usize, bool),
     bytes: &[u8],
     places: Range<usize>,
 ) -> Vector<S, Pair<T>> {
     let (isa, constants, lanes) = (scan.isa, scan.constants, S::BYTES / T::BYTES);
-    let (registers, last) = (blocks * T::BYTES, bytes.len() / T::BYTES - lanes);
+    let (registers, last) = (most / lanes, bytes.len() / T::BYTES - lanes);
     let iota = Block::from(Vector::iota(isa)).resize::<T::Signed>();
     let mut maxima = [Vector::splat(isa, T::MIN); MANY];
     unrolled::<MANY>(
@@ -109,7 +111,7 @@ fn pairs_of<S: Isa, T: Lane, K: Keys<T>>(
             }
             let codes = scan.load::<T, K>(bytes, register, offset);
             let mut keys = K::rough(codes, constants);
-            if blocks == 1 {
+            if is_padded {
                 // A ceiling brings the keys of the padding down to the lowest.
                 keys = keys.min(
                     iota.get(register)

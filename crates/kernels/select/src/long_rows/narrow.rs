@@ -2,6 +2,7 @@
 //!
 //! Each lane keeps its best key and the number of the stretch that had it, and the lanes are folded at the end.
 
+use narrowcast_simd::compile::keep_loads_in_order;
 use narrowcast_simd::driver::{Follower, Reader, STREAMS};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
@@ -107,7 +108,11 @@ pub fn narrow_by_turns<S: Isa, T: Lane, K: Keys<T>>(
                 MANY,
                 &candidate.bytes[start..][..turn],
                 #[inline(always)]
-                |_, bytes| reader.fetch(bytes.as_ptr(), Follower::STEP),
+                |_, bytes| {
+                    // LLVM would make all the prefetches of a stretch at once, which is a tenth slower.
+                    keep_loads_in_order();
+                    reader.fetch(bytes.as_ptr(), Follower::STEP);
+                },
             );
         }
     }
