@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use narrowcast_kernels_scaled::{
-    Keys, LookupKernel, Planes, TablesKernel, blocks, dequantize_by_lookup, is_moderate, shortest_group,
+    Keys, LookupKernel, Planes, TablesKernel, blocks, dequantize_by_lookup, is_moderate,
 };
 use narrowcast_types::{DType, Factors, Output, Run, Storage};
 
@@ -39,8 +39,7 @@ impl LookupTables {
 
     /// None as yet, from codes to values of these `types`, if the backend has a kernel for such a `group`.
     pub fn new(backend: Backend, [from, to]: [DType; 2], group: usize) -> Option<Self> {
-        let kernels =
-            dequantize_by_lookup(backend.tier?, from, to).filter(|_| group >= shortest_group(from))?;
+        let kernels = dequantize_by_lookup(backend.tier?, [from, to], group)?;
         let mut values = [0.0; CODES];
         let (src, dst) = (&Self::KEYS[..CODES], Output::new(bytemuck::cast_slice_mut(&mut values)));
         let run =

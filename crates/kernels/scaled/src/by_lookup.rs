@@ -27,7 +27,7 @@ pub struct Keys<'a> {
     pub planes: &'a Planes,
     /// Which of them each group takes.
     pub keys: &'a [u8],
-    /// Elements in a group. With more than one key, it is a power of two from [`shortest_group`] up.
+    /// Elements in a group. With more than one key, it is a power of two that the kernel was chosen for.
     pub group: usize,
 }
 
@@ -35,12 +35,6 @@ pub struct Keys<'a> {
 ///
 /// [moderate]: crate::is_moderate
 pub type LookupKernel = for<'o> fn(Run<'_, 'o>, &Keys<'_>, &Traffic<'o>);
-
-/// Elements in the shortest group of such codes that can be looked up. Only those of four bits come in 16s.
-#[inline(always)]
-pub const fn shortest_group(codes: DType) -> usize {
-    if codes.bits() == 4 { 16 } else { 32 }
-}
 
 /// Makes the tables of the keys from 0 on, one for each of the factors. It takes the values of the codes 0 to 15.
 pub type TablesKernel = fn(&[f32; 16], &Factors<'_>, &mut Planes);
@@ -88,7 +82,8 @@ fn spread<S: Isa>(isa: S, factors: &[f32]) -> Block<S, f32> {
     Block::from_fn(|_| factors)
 }
 
-pub fn dequantize<'o, S: Isa, F: Format>(
+/// For groups that are multiples of `GRAIN` elements, or a single one.
+pub fn dequantize<'o, S: Isa, F: Format, const GRAIN: usize>(
     run: Run<'_, 'o>,
     &Keys { planes, keys, group }: &Keys<'_>,
     traffic: &Traffic<'o>,
@@ -101,7 +96,6 @@ pub fn dequantize<'o, S: Isa, F: Format>(
                     Groups::new([keys], group),
                     #[inline(always)]
                     |codes: Block<S, u8>, keys| {
-                        let grain = shortest_group(F::DTYPE);
                         // A shuffle looks each 16 bytes up in a table of their own, so each can have another scale.
                         let tables = u16::array(
                             #[inline(always)]
@@ -109,14 +103,14 @@ pub fn dequantize<'o, S: Isa, F: Format>(
                                 isa.join_16s(
                                     #[inline(always)]
                                     |piece| {
-                                        &planes[plane][usize::from(keys.of(0, 16 * piece / grain * grain))]
+                                        &planes[plane][usize::from(keys.of(0, 16 * piece / GRAIN * GRAIN))]
                                     },
                                 )
                             },
                         );
                         let words = match codes.mixed() {
                             // Zipping undoes that mixing, which does no harm under a single table.
-                            (codes, 2) if S::BYTES <= grain => products::<S, F>(codes, tables),
+                            (codes, 2) if S::BYTES <= GRAIN => products::<S, F>(codes, tables),
                             _ => isa.unmix_zipped(products::<S, F>(codes.get(0), tables)),
                         };
                         Block::<S, u16>::from_fn(|index| Vector::new(isa, words[index]))

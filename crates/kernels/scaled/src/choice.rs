@@ -81,23 +81,35 @@ pub fn dequantize(tier: Tier, from: DType, to: DType) -> Option<ScaledKernel> {
     *kernels.get(tier)
 }
 
-/// The kernels that make lookup tables and dequantize by them, if there are any for these types.
-pub fn dequantize_by_lookup(tier: Tier, from: DType, to: DType) -> Option<(TablesKernel, LookupKernel)> {
+/// The kernels that make lookup tables and dequantize by them, if there are any for these types and such a `group`.
+pub fn dequantize_by_lookup(
+    tier: Tier,
+    [from, to]: [DType; 2],
+    group: usize,
+) -> Option<(TablesKernel, LookupKernel)> {
     const fn tables<S: Isa, N: Step<Out = u16>>() -> Option<TablesKernel> {
         if S::FAST_SHUFFLES { Some(by_lookup::tables::<S::Parent, N>) } else { None }
     }
-    const fn entry<S: Isa, F: Format>() -> Option<LookupKernel> {
-        if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F>) } else { None }
+    const fn in_16s<S: Isa, F: Format>() -> Option<LookupKernel> {
+        if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F, 16>) } else { None }
     }
-    let kernels = match (from, to) {
-        // All codes of four bits are in the table, so the kernel does not care what they mean.
-        (_, F16 | DType::BF16) if from.bits() == 4 => {
-            static_by_tier!(Option<LookupKernel>, entry::<_, format_of!(F4E2M1)>())
-        }
+    const fn in_32s<S: Isa, F: Format>() -> Option<LookupKernel> {
+        if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F, 32>) } else { None }
+    }
+    macro_rules! looking_up {
+        ($dtype:ident, $entry:ident) => {
+            static_by_tier!(Option<LookupKernel>, $entry::<_, format_of!($dtype)>())
+        };
+    }
+    let kernels = match (from, to, group) {
+        // All codes of four bits are in the table, so the kernel does not care what they mean. It does so little else that
+        // loading a table for each 16 costs it a quarter of its speed.
+        (_, F16 | DType::BF16, 16..32) if from.bits() == 4 => looking_up!(F4E2M1, in_16s),
+        (_, F16 | DType::BF16, 32..) if from.bits() == 4 => looking_up!(F4E2M1, in_32s),
         // Wider codes add to the table's exponents, and products often leave the normal range of f16.
-        (F8E4M3Fn, DType::BF16) => static_by_tier!(Option<LookupKernel>, entry::<_, format_of!(F8E4M3Fn)>()),
-        (F6E2M3, DType::BF16) => static_by_tier!(Option<LookupKernel>, entry::<_, format_of!(F6E2M3)>()),
-        (F6E3M2, DType::BF16) => static_by_tier!(Option<LookupKernel>, entry::<_, format_of!(F6E3M2)>()),
+        (F8E4M3Fn, DType::BF16, 32..) => looking_up!(F8E4M3Fn, in_32s),
+        (F6E2M3, DType::BF16, 32..) => looking_up!(F6E2M3, in_32s),
+        (F6E3M2, DType::BF16, 32..) => looking_up!(F6E3M2, in_32s),
         _ => return None,
     };
     let tables = match to {

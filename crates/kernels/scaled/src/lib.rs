@@ -21,7 +21,7 @@ use core::ops::Range;
 use narrowcast_simd::driver::Traffic;
 use narrowcast_types::{Encoding, Factors, Run};
 
-pub use self::by_lookup::{Keys, LookupKernel, Planes, TablesKernel, shortest_group};
+pub use self::by_lookup::{Keys, LookupKernel, Planes, TablesKernel};
 pub use self::choice::{dequantize, dequantize_by_lookup, quantize};
 
 /// Maps a run under its factors. Dequantizing ignores the encoding.
