@@ -5,7 +5,7 @@ use narrowcast_simd::codecs::width::{InputOf, OutputOf};
 use narrowcast_simd::driver::{Groups, IndexedRun, Traffic, enter};
 use narrowcast_simd::isa::{Isa, MAX_BYTES};
 use narrowcast_simd::vector::Vector;
-use narrowcast_types::{Encoding, Factors, Run};
+use narrowcast_types::{DType, Encoding, Factors, Run};
 
 use crate::steps::{Operands, ScaledStep};
 
@@ -32,12 +32,27 @@ pub fn run_scaled<'o, S: Isa, K: ScaledStep>(
             // The compiler would load anything behind a reference again after each store.
             let (Factors { scales, zeros, group }, run, encoding) = (*factors, run.take(), encoding);
             let (to, planes, mut last) = (run.to.dtype(), [scales, zeros.unwrap_or(scales)], None);
+            let (count, run) =
+                (run.count, IndexedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic));
+            let is_uniform = scales.len() == 1 && encoding.precision == DType::F32;
+            if const { K::HAS_UNIFORM_LOOP && !S::IS_BASELINE } && is_uniform {
+                // Below, half of all instructions only choose among the kinds of factors and precisions.
+                let factors = Planes::Uniform([scales[0], zeros.map_or(0.0, |zeros| zeros[0])]);
+                let operands =
+                    Operands { scales: factors.spread(isa, 0, 0), zeros: Some(factors.spread(isa, 1, 0)) };
+                return run.map_in_halves(
+                    #[inline(always)]
+                    |x, _| K::scale(x, operands, DType::F32),
+                    #[inline(always)]
+                    |y| K::finish(y, encoding, to),
+                );
+            }
             let planes = match group {
                 _ if scales.len() == 1 => Planes::Uniform([planes[0][0], planes[1][0]]),
-                1 => Planes::Single(planes, pad_last(planes, run.count - run.count % S::BYTES, &mut last)),
+                1 => Planes::Single(planes, pad_last(planes, count - count % S::BYTES, &mut last)),
                 _ => Planes::Grouped(Groups::new(planes, group)),
             };
-            IndexedRun::<S, InputOf<K::First>, OutputOf<K::Last>>::new(isa, run, traffic).map_in_halves(
+            run.map_in_halves(
                 #[inline(always)]
                 |x, start| {
                     let zeros = zeros.map(

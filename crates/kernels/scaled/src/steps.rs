@@ -33,6 +33,8 @@ pub trait ScaledStep {
     type First: Step;
     type Last: Step;
     const PERMUTES_BYTES: bool = Self::First::PERMUTES_BYTES;
+    /// Whether it is so common under one scale for a whole tensor that a second loop earns its bytes.
+    const HAS_UNIFORM_LOOP: bool = false;
 
     fn scale<S: Isa>(
         x: Block<S, <Self::First as Step>::In>,
@@ -151,6 +153,7 @@ const MAGIC: f32 = 1.5 * (1 << 23) as f32;
 impl<W: Step, C: Step> ScaledStep for QuantizeToInt<W, C> {
     type First = W;
     type Last = C;
+    const HAS_UNIFORM_LOOP: bool = C::OUT_BITS == 8;
 
     #[inline(always)]
     fn scale<S: Isa>(
