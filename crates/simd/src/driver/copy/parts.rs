@@ -15,19 +15,28 @@ pub struct Part<'a> {
     dst: (*mut u8, isize),
     count: usize,
     width: usize,
+    /// Whether it suits [`move_wide_row`]. The first row stands for all, since asking for each would show.
+    by_vectors: bool,
     borrow: PhantomData<(Rows<'a>, OutputRows<'a>)>,
 }
 
 impl<'a> Part<'a> {
     /// It has no rows.
-    pub const NONE: Self =
-        Self { src: (ptr::null(), 0), dst: (ptr::null_mut(), 0), count: 0, width: 0, borrow: PhantomData };
+    pub const NONE: Self = Self {
+        src: (ptr::null(), 0),
+        dst: (ptr::null_mut(), 0),
+        count: 0,
+        width: 0,
+        by_vectors: false,
+        borrow: PhantomData,
+    };
 
     #[inline(always)]
     pub fn new(src: Rows<'a>, mut dst: OutputRows<'a>) -> Self {
         assert!(src.count == dst.count && src.width == dst.width);
         let (count, width, borrow) = (src.count, src.width, PhantomData);
-        Self { src: (src.address(0), src.stride), dst: (dst.as_mut_ptr(), dst.stride), count, width, borrow }
+        let (src, dst) = ((src.address(0), src.stride), (dst.as_mut_ptr(), dst.stride));
+        Self { src, dst, count, width, by_vectors: is_for_vectors(src.0, dst.0, width), borrow }
     }
 }
 
@@ -39,12 +48,13 @@ pub fn move_parts<S: Isa>(parts: &mut [Part<'_>], reader: Reader) {
         #[inline(always)]
         move |isa: S| {
             for row in 0..rows {
-                for &Part { src: (src, src_stride), dst: (dst, dst_stride), width, .. } in &*parts {
-                    // SAFETY: the part has this row on both sides, and borrows them.
+                for &Part { src: (src, src_stride), dst: (dst, dst_stride), width, by_vectors, .. } in &*parts
+                {
+                    // SAFETY: the part has this row on both sides, and borrows them. One that goes by vectors is wide enough.
                     unsafe {
                         let (src, dst) =
                             (src.offset(row as isize * src_stride), dst.offset(row as isize * dst_stride));
-                        if is_for_vectors(src, dst, width) {
+                        if by_vectors {
                             move_wide_row(isa, src, dst, width, reader);
                         } else {
                             dst.copy_from_nonoverlapping(src, width);
