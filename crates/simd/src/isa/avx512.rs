@@ -11,9 +11,10 @@ use pulp::core_arch::x86;
 use super::cpu;
 use super::streaming::stream_in_16s;
 use super::x86::{evens_then_odds, load_16};
-use super::{FloatMaximum, Isa};
+use super::{FloatMaximum, Isa, portable};
 use crate::lane::{AtLeast16, AtLeast32, AtMost16, AtMost32, Byte, Float, Integer, Lane};
 use crate::sealed::Sealed;
+use crate::vector::Vector;
 
 /// A value proves that the CPU has these instructions, and VBMI if that is set. pulp's tokens for AVX-512 include VL.
 #[derive(Clone, Copy)]
@@ -343,6 +344,24 @@ impl<const VBMI: bool> Isa for Avx512<VBMI> {
     #[inline(always)]
     fn mul_round_16(self, a: __m512i, b: __m512i) -> __m512i {
         self.bw._mm512_mulhrs_epi16(a, b)
+    }
+
+    /// With -1 in the negative lanes, `(x ^ -1) - -1` negates them. A shift finds those twice as fast as a mask does, but bytes have none.
+    #[inline(always)]
+    fn with_signs<T: Integer>(self, magnitudes: __m512i, signs: __m512i) -> __m512i {
+        let negative = self.opaque(match T::BYTES {
+            1 => {
+                return portable::with_signs(
+                    Vector::<Self, T>::new(self, magnitudes),
+                    Vector::new(self, signs),
+                )
+                .reg;
+            }
+            2 => self.bw._mm512_srai_epi16::<15>(signs),
+            4 => self.f._mm512_srai_epi32::<31>(signs),
+            _ => self.f._mm512_srai_epi64::<63>(signs),
+        });
+        self.sub::<T>(self.xor(magnitudes, negative), negative)
     }
 
     /// Hiding the power keeps a multiplication by the result from becoming an addition and a shift.
