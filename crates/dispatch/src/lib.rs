@@ -45,6 +45,8 @@ pub mod verify;
 #[cfg(feature = "quantize")]
 mod whole_tensor;
 
+#[cfg(feature = "stats")]
+pub use narrowcast_kernels_stats::Scanner;
 pub use narrowcast_simd::driver::{Policy, Reader, Traffic, Volume, are_channels};
 pub use narrowcast_simd::isa::{LINE, copy_in_line, float_env_is_default, with_default_float_env};
 

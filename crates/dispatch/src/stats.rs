@@ -1,5 +1,6 @@
 //! One-pass statistics, of one run and of the difference between two.
 
+use narrowcast_kernels_stats::Scanner;
 use narrowcast_scalar as scalar;
 use narrowcast_types::{DType, Difference, Error, Stats, Storage};
 
@@ -9,9 +10,14 @@ use crate::{Backend, Traffic};
 
 impl Backend {
     /// The statistics of `count` elements of any float type, packed or not.
-    pub fn stats(self, src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Stats {
+    pub fn stats(
+        self,
+        scanner: Scanner,
+        (src, from, count): (&[u8], Storage, usize),
+        traffic: &Traffic<'_>,
+    ) -> Stats {
         let Some(tier) = self.tier else { return scalar::stats(src, from, count) };
-        let found = narrowcast_kernels_stats::scan(tier, src, from, count, traffic);
+        let found = scanner.run(tier, src, from, count, traffic);
         let mut stats = Stats::default();
         [stats.pos_inf_count, stats.neg_inf_count] = found.infinities;
         stats.nan_count = found.non_finite - stats.pos_inf_count - stats.neg_inf_count;
@@ -40,7 +46,11 @@ pub fn self_test(&Trial { backend, src, from }: &Trial<'_>) -> Result<(), Error>
     let call = |operator| Call { operator, input: from.dtype() };
     for count in [5, 128, COUNT].into_iter().filter(|_| from.dtype().is_float()) {
         fields_against_scalar(backend, call("Stats"), Stats::to_words, &|backend| {
-            Ok(backend.stats(&src[..from.bytes(count)], from, count, &Traffic::cached()))
+            Ok(backend.stats(
+                Scanner::of(from.dtype()),
+                (&src[..from.bytes(count)], from, count),
+                &Traffic::cached(),
+            ))
         })?;
     }
     if matches!(from.dtype(), DType::F32 | DType::F64) {

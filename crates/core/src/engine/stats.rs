@@ -2,13 +2,13 @@
 
 use core::ops::Range;
 
-use narrowcast_dispatch::{Elementwise, Traffic};
+use narrowcast_dispatch::{Elementwise, Scanner, Traffic};
 
 use super::Engine;
 use super::window::Window;
 use crate::{Result, Stats, TensorView, allocate};
 
-pub fn stats(engine: Engine<'_>, x: &TensorView<'_>) -> Result<Stats> {
+pub fn stats(engine: Engine<'_>, scanner: Scanner, x: &TensorView<'_>) -> Result<Stats> {
     let (backend, volume, scratch_len) =
         (engine.backend, engine.volume_of(x, 0), Window::scratch_len(x, x.storage));
     let of_range = |scratch: &mut [u8], mut range: Range<usize>| {
@@ -17,7 +17,7 @@ pub fn stats(engine: Engine<'_>, x: &TensorView<'_>) -> Result<Stats> {
         Window::open(backend, x, (Elementwise::COPY, x.storage), scratch, |window| {
             while !range.is_empty() {
                 let (src, count) = window.show(range.clone());
-                stats.merge(backend.stats(src, x.storage, count, &traffic), range.start);
+                stats.merge(backend.stats(scanner, (src, x.storage, count), &traffic), range.start);
                 range.start += count;
             }
         });

@@ -12,7 +12,7 @@ mod scan;
 
 use narrowcast_simd::codecs::width::{Bits, Width};
 use narrowcast_simd::driver::Traffic;
-use narrowcast_simd::isa::{Isa, Tier};
+use narrowcast_simd::isa::{ByTier, Isa, Tier};
 use narrowcast_simd::lane::{Integer, Lane};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::{DType, Difference, Storage};
@@ -32,21 +32,40 @@ pub struct Findings {
 
 type Scan = fn(&[u8], Storage, usize, &Traffic<'_>) -> Findings;
 
-/// Scans `count` elements of any float type. The kernel is compiled for each width, and takes the format as constants.
-pub fn scan(tier: Tier, src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Findings {
-    const fn entry<S: Isa, W: Width<Lane: Integer>>() -> Scan {
-        scan::scan::<S::Parent, W>
+/// The kernel that scans one float type. It is compiled for each width, and takes the format as constants.
+#[derive(Clone, Copy, Debug)]
+pub struct Scanner(&'static ByTier<Scan>);
+
+const fn entry<S: Isa, W: Width<Lane: Integer>>() -> Scan {
+    scan::scan::<S::Parent, W>
+}
+
+impl Scanner {
+    /// For any float type.
+    pub fn of(dtype: DType) -> Self {
+        Self(match dtype.bits() {
+            64 => static_by_tier!(Scan, entry::<_, Bits<i64, 64>>()),
+            32 | 16 => return Self::of_values(dtype),
+            8 if dtype == DType::F8E8M0 => static_by_tier!(Scan, entry::<_, Bits<u8, 8>>()),
+            8 => static_by_tier!(Scan, entry::<_, Bits<i8, 8>>()),
+            6 => static_by_tier!(Scan, entry::<_, Bits<i8, 6>>()),
+            _ => static_by_tier!(Scan, entry::<_, Bits<i8, 4>>()),
+        })
     }
-    let kernels = match from.dtype().bits() {
-        64 => static_by_tier!(Scan, entry::<_, Bits<i64, 64>>()),
-        32 => static_by_tier!(Scan, entry::<_, Bits<i32, 32>>()),
-        16 => static_by_tier!(Scan, entry::<_, Bits<i16, 16>>()),
-        8 if from.dtype() == DType::F8E8M0 => static_by_tier!(Scan, entry::<_, Bits<u8, 8>>()),
-        8 => static_by_tier!(Scan, entry::<_, Bits<i8, 8>>()),
-        6 => static_by_tier!(Scan, entry::<_, Bits<i8, 6>>()),
-        _ => static_by_tier!(Scan, entry::<_, Bits<i8, 4>>()),
-    };
-    kernels.get(tier)(src, from, count, traffic)
+
+    /// For f32, f16 or bf16, which are the types that can be quantized. It links no other's kernel.
+    pub fn of_values(dtype: DType) -> Self {
+        Self(match dtype {
+            DType::F32 => static_by_tier!(Scan, entry::<_, Bits<i32, 32>>()),
+            _ => static_by_tier!(Scan, entry::<_, Bits<i16, 16>>()),
+        })
+    }
+
+    /// Scans `count` elements. It panics if they have another width.
+    #[inline]
+    pub fn run(self, tier: Tier, src: &[u8], from: Storage, count: usize, traffic: &Traffic<'_>) -> Findings {
+        self.0.get(tier)(src, from, count, traffic)
+    }
 }
 
 type Compare = fn([&[u8]; 2]) -> Difference;

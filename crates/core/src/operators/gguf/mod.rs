@@ -16,7 +16,7 @@ mod packed;
 use alloc::format;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use narrowcast_dispatch::with_default_float_env;
+use narrowcast_dispatch::{Scanner, with_default_float_env};
 use narrowcast_scalar::gguf::limits;
 use narrowcast_types::Storage;
 use narrowcast_types::gguf::Recipe;
@@ -196,7 +196,7 @@ impl ScopedContext<'_> {
         (x, format, importance): (&TensorView<'_>, GgufFormat, Option<&[u8]>),
         run: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
-        let stats = self.stats(x)?;
+        let stats = self.stats_by(Scanner::of_values(x.dtype()), x)?;
         if let Some(index) = stats.first_non_finite {
             return Err(Error::NotFinite { index });
         }

@@ -1,5 +1,6 @@
 //! DynamicQuantizeLinear.
 
+use narrowcast_dispatch::Scanner;
 use narrowcast_dispatch::verify::Call;
 
 use crate::operators::{is_value, require};
@@ -58,7 +59,7 @@ impl ScopedContext<'_> {
         x: &TensorView<'_>,
         quantize: impl FnOnce(&TensorView<'_>, &TensorView<'_>) -> Result<R>,
     ) -> Result<(R, f32, u8)> {
-        let stats = self.stats(x)?;
+        let stats = self.stats_by(Scanner::of_values(x.dtype()), x)?;
         let [min, max] = [stats.min, stats.max].map(|end| end.unwrap_or(0.0));
         let call = Call { operator: "DynamicQuantizeLinear", input: x.dtype() };
         let bits = |(scale, zero): (f32, u8)| [scale.to_bits().into(), zero.into()];

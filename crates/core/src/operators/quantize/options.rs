@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::string::ToString;
 
 use narrowcast_dispatch::verify::Call;
-use narrowcast_dispatch::with_default_float_env;
+use narrowcast_dispatch::{Scanner, with_default_float_env};
 
 use crate::{DType, Error, QuantizeOptions, Result, ScaleRule, Scheme, ScopedContext, TensorView};
 
@@ -25,7 +25,7 @@ impl ScopedContext<'_> {
             return Ok(given);
         }
         with_default_float_env(|| {
-            let stats = self.stats(x)?;
+            let stats = self.stats_by(Scanner::of_values(x.dtype()), x)?;
             let amax = stats.min.zip(stats.max).map_or(0.0, |(min, max)| max.max(-min) as f32);
             check_magnitude(amax, scheme)?;
             scheme.has_tensor_scale().then(|| self.tensor_scale_for(amax, scheme)).transpose()

@@ -10,7 +10,7 @@
 mod difference;
 
 use narrowcast_dispatch::verify::{Call, fields_against_scalar};
-use narrowcast_dispatch::with_default_float_env;
+use narrowcast_dispatch::{Scanner, with_default_float_env};
 
 #[cfg(feature = "quantize")]
 pub use self::difference::*;
@@ -38,8 +38,13 @@ impl ScopedContext<'_> {
     /// If the type is not a float.
     pub fn stats(&self, x: &TensorView<'_>) -> Result<Stats> {
         require(x.dtype().is_float(), "Stats", x.dtype(), "the float types")?;
+        self.stats_by(Scanner::of(x.dtype()), x)
+    }
+
+    /// A caller that knows the type links fewer kernels this way.
+    pub(crate) fn stats_by(&self, scanner: Scanner, x: &TensorView<'_>) -> Result<Stats> {
         self.summarise(Call { operator: "Stats", input: x.dtype() }, Stats::to_words, |engine| {
-            crate::engine::stats::stats(engine, x)
+            crate::engine::stats::stats(engine, scanner, x)
         })
     }
 
