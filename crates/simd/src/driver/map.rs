@@ -160,7 +160,7 @@ unsafe fn run_blocks<S: Isa, K: Step>(
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
         // Only the last range is not a turn, and a constant length needs no loop.
-        mode.reader.fetch_turn(src, whole_lines(Reader::fetched_turn(read)) * read);
+        mode.reader.fetch(src, whole_lines(Reader::fetched_turn(read)) * read);
         let mut left = range.len();
         // SAFETY: the turns partition the blocks. A streamed one is a multiple of its own length past the first.
         unsafe {

@@ -66,15 +66,6 @@ impl Reader {
         }
     }
 
-    /// The same for a loop that asks only once in each turn. LLVM cannot take this test out of the loop, which would double its size.
-    #[inline(always)]
-    pub(super) fn fetch_turn(self, address: *const u8, len: usize) {
-        let ahead = address.wrapping_add(self.distance);
-        if ahead > address {
-            prefetch_lines(ahead, len);
-        }
-    }
-
     /// How many parts of a run are best read side by side.
     #[inline(always)]
     pub fn streams(self) -> usize {
