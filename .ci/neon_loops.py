@@ -24,7 +24,7 @@ KERNELS = {
     "E4M3FN to bf16": (f"run<Neon, Decode<{E4M3FN}, {BF16}, u16>>", 8),
     "bf16 to E2M1": (f"run<Neon, Encode<{BF16}, {E2M1}>>", 16),
     "IsInf of f32": ("run<Neon, Equal<u32>>", 32),
-    "max of f32": ("max_all<Neon, NativeFloat<f32>>", 32),
+    "max of f32": ("max_all<Neon, FloatLanes<f32>>", 32),
     "max of bf16": ("max_all<Neon, SignMagnitude<i16>>", 16),
 }
 CORES, TRIPS = ["neoverse-v2", "apple-m1"], 500

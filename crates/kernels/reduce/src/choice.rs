@@ -1,84 +1,47 @@
 //! Which order ranks each type, and with which constants. It follows from the type's description.
 
-use core::marker::PhantomData;
-
 use narrowcast_simd::isa::{ByTier, FloatMaximum, Isa};
-use narrowcast_simd::lane::{Float, Lane};
 use narrowcast_simd::static_by_tier;
 use narrowcast_types::{DType, Extremum, Kind, Ranking, Specials};
 
 use crate::order::{
-    Constants, EmulatedFloat, Flipped, Masked, NansApart, NativeFloat, Order, Piece, SignMagnitude,
-    TwoPieces, Unmasked,
+    Constants, Flipped, FloatLanes, Masked, Order, Piece, SignMagnitude, TwoPieces, Unmasked,
 };
 use crate::rows::streams;
 use crate::run::max_all;
 use crate::{ColumnLoop, Reduction, RowLoop, RowReduction, RunLoop, RunReduction, StreamLoop, loops};
 
-/// The order that an instruction set uses, for each [`FloatMaximum`]. Most types have the same for all.
-trait Orders {
-    type Native: Order;
-    type NansApart: Order;
-    type Emulated: Order;
-    type AsIntegers: Order;
-}
-
-impl<O: Order> Orders for O {
-    type Native = O;
-    type NansApart = O;
-    type Emulated = O;
-    type AsIntegers = O;
-}
-
-/// The maxima of the float `T`. Where f32 is best ranked as an integer, it takes the order `I`.
-struct Wide<T, I>(PhantomData<(T, I)>);
-/// The same, with a sign that may first be flipped.
-struct FlippedWide<T, I>(PhantomData<(T, I)>);
-
-impl<T: Float, I: Order> Orders for Wide<T, I> {
-    type Native = NativeFloat<T>;
-    type NansApart = NansApart<T>;
-    type Emulated = EmulatedFloat<T>;
-    type AsIntegers = I;
-}
-
-impl<T: Float, I: Order> Orders for FlippedWide<T, I> {
-    type Native = Flipped<NativeFloat<T>>;
-    type NansApart = Flipped<NansApart<T>>;
-    type Emulated = Flipped<EmulatedFloat<T>>;
-    type AsIntegers = Flipped<I>;
-}
-
-/// The tables of loops for some [`Orders`].
+/// The tables of loops for an order. An instruction set that ranks f32 as integers takes the second order, if there is one.
 macro_rules! compiled {
-    ($orders:ty) => {
+    ($order:ty) => {
+        compiled!($order, $order)
+    };
+    ($order:ty, $as_integers:ty) => {
         (
-            static_by_tier!(RunLoop, run_loop::<_, $orders>()),
-            static_by_tier!(RowLoop, row_loop::<_, $orders>()),
-            static_by_tier!(ColumnLoop, column_loop::<_, $orders>()),
+            static_by_tier!(RunLoop, run_loop::<_, $order, $as_integers>()),
+            static_by_tier!(RowLoop, row_loop::<_, $order, $as_integers>()),
+            static_by_tier!(ColumnLoop, column_loop::<_, $order, $as_integers>()),
         )
     };
 }
 
-const fn chosen<S: Isa, O: Orders>() -> (RunLoop, RowLoop, ColumnLoop) {
+const fn chosen<S: Isa, O: Order, AsIntegers: Order>() -> (RunLoop, RowLoop, ColumnLoop) {
     match S::FLOAT_MAXIMUM {
-        FloatMaximum::Native => loops::<S, O::Native>(),
-        FloatMaximum::NansApart => loops::<S, O::NansApart>(),
-        FloatMaximum::Emulated => loops::<S, O::Emulated>(),
-        FloatMaximum::F32AsIntegers => loops::<S, O::AsIntegers>(),
+        FloatMaximum::F32AsIntegers => loops::<S, AsIntegers>(),
+        _ => loops::<S, O>(),
     }
 }
 
-const fn run_loop<S: Isa, O: Orders>() -> RunLoop {
-    chosen::<S, O>().0
+const fn run_loop<S: Isa, O: Order, AsIntegers: Order>() -> RunLoop {
+    chosen::<S, O, AsIntegers>().0
 }
 
-const fn row_loop<S: Isa, O: Orders>() -> RowLoop {
-    chosen::<S, O>().1
+const fn row_loop<S: Isa, O: Order, AsIntegers: Order>() -> RowLoop {
+    chosen::<S, O, AsIntegers>().1
 }
 
-const fn column_loop<S: Isa, O: Orders>() -> ColumnLoop {
-    chosen::<S, O>().2
+const fn column_loop<S: Isa, O: Order, AsIntegers: Order>() -> ColumnLoop {
+    chosen::<S, O, AsIntegers>().2
 }
 
 impl Reduction {
@@ -144,16 +107,16 @@ impl Reduction {
 /// The maximum of one run does so little for each register that masking or flipping would cost it up to a fifth of
 /// its speed in the cache. So for these types, that one small loop is also compiled without them.
 const fn unflipped_run(dtype: DType) -> Option<&'static ByTier<RunLoop>> {
-    const fn run<S: Isa, T: Lane>() -> RunLoop {
-        max_all::<S::Parent, Unmasked<T>>
+    const fn run<S: Isa, O: Order>() -> RunLoop {
+        max_all::<S::Parent, O>
     }
     Some(match dtype {
-        DType::Bool | DType::U8 => static_by_tier!(RunLoop, run::<_, u8>()),
-        DType::I8 => static_by_tier!(RunLoop, run::<_, i8>()),
-        DType::I16 => static_by_tier!(RunLoop, run::<_, i16>()),
-        DType::I32 => static_by_tier!(RunLoop, run::<_, i32>()),
-        DType::I64 => static_by_tier!(RunLoop, run::<_, i64>()),
-        DType::F64 => static_by_tier!(RunLoop, run_loop::<_, Wide<f64, EmulatedFloat<f64>>>()),
+        DType::Bool | DType::U8 => static_by_tier!(RunLoop, run::<_, Unmasked<u8>>()),
+        DType::I8 => static_by_tier!(RunLoop, run::<_, Unmasked<i8>>()),
+        DType::I16 => static_by_tier!(RunLoop, run::<_, Unmasked<i16>>()),
+        DType::I32 => static_by_tier!(RunLoop, run::<_, Unmasked<i32>>()),
+        DType::I64 => static_by_tier!(RunLoop, run::<_, Unmasked<i64>>()),
+        DType::F64 => static_by_tier!(RunLoop, run::<_, FloatLanes<f64>>()),
         _ => return None,
     })
 }
@@ -188,9 +151,9 @@ const fn float(bits: usize, constants: Constants) -> Reduction {
         (8, _) => compiled!(Flipped<SignMagnitude<i8>>),
         (16, 0) => compiled!(SignMagnitude<i16>),
         (16, _) => compiled!(Flipped<SignMagnitude<i16>>),
-        (32, 0) => compiled!(Wide<f32, SignMagnitude<i32>>),
-        (32, _) => compiled!(FlippedWide<f32, SignMagnitude<i32>>),
-        _ => compiled!(FlippedWide<f64, EmulatedFloat<f64>>),
+        (32, 0) => compiled!(FloatLanes<f32>, SignMagnitude<i32>),
+        (32, _) => compiled!(Flipped<FloatLanes<f32>>, Flipped<SignMagnitude<i32>>),
+        _ => compiled!(Flipped<FloatLanes<f64>>),
     };
     Reduction::new(tables, constants)
 }

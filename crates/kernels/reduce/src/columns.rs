@@ -41,16 +41,24 @@ struct Tile<S, O>([u8; TILE + 3 * MAX_BYTES], PhantomData<(S, O)>);
 
 impl<S: Isa, O: Order> Tile<S, O> {
     /// Bytes of columns that it holds.
-    const WIDTH: usize = TILE / O::ACCUMULATORS.next_power_of_two();
-    const PLANE: usize = Self::WIDTH + MAX_BYTES;
+    #[inline(always)]
+    fn width() -> usize {
+        TILE / O::condensed::<S>().next_power_of_two()
+    }
+
+    /// Bytes from one accumulator of a column to the next.
+    #[inline(always)]
+    fn plane() -> usize {
+        Self::width() + MAX_BYTES
+    }
 
     #[inline(always)]
     fn get(&self, isa: S, offset: usize) -> Accumulators<S, O::Key> {
-        let last = O::ACCUMULATORS - 1;
+        let last = O::condensed::<S>() - 1;
         [
             Vector::load(isa, &self.0, offset),
-            Vector::load(isa, &self.0, last.min(1) * Self::PLANE + offset),
-            Vector::load(isa, &self.0, last * Self::PLANE + offset),
+            Vector::load(isa, &self.0, last.min(1) * Self::plane() + offset),
+            Vector::load(isa, &self.0, last * Self::plane() + offset),
         ]
     }
 
@@ -59,8 +67,8 @@ impl<S: Isa, O: Order> Tile<S, O> {
         if merge {
             accumulators = O::merge(accumulators, self.get(accumulators[0].isa, offset));
         }
-        for (plane, accumulator) in O::condense(accumulators)[..O::ACCUMULATORS].iter().enumerate() {
-            Output::new(&mut self.0).write(plane * Self::PLANE + offset, accumulator.bytes());
+        for (plane, accumulator) in O::condense(accumulators)[..O::condensed::<S>()].iter().enumerate() {
+            Output::new(&mut self.0).write(plane * Self::plane() + offset, accumulator.bytes());
         }
     }
 }
@@ -76,7 +84,7 @@ pub fn max_columns<S: Isa, O: Order>(
         #[inline(always)]
         move |isa: S| {
             let Spacing { count, width, stride } = matrices.rows();
-            let room = Tile::<S, O>::WIDTH;
+            let room = Tile::<S, O>::width();
             let is_tall =
                 traffic.weigh(count * width) >= TALL && count >= 2 * STREAMS && count * width >= PAGE;
             let spreads = may_spread && stride == width as isize && width <= room && is_tall;
@@ -251,7 +259,7 @@ fn merge_thin_band<S: Isa, O: Order>(
     lookahead: Lookahead,
 ) {
     let len = STRIP * S::BYTES;
-    let width = band.width.min(Tile::<S, O>::WIDTH);
+    let width = band.width.min(Tile::<S, O>::width());
     let mut rows = u32::array(
         #[inline(always)]
         |index| &band.row(index)[..width],

@@ -18,13 +18,11 @@ pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], reader: Read
     enter(
         #[inline(always)]
         move |isa: S| {
-            // It prefetches as it goes, so a single stream needs no turns. Counting them would cost a tenth from memory.
-            let turns = if reader.streams() > 1 { reader } else { Reader::PLAIN };
             let keys = if run.len() >= S::BYTES {
                 fold_run(
                     isa,
                     order,
-                    (run, turns),
+                    (run, reader),
                     #[inline(always)]
                     |bytes| reader.fetch(bytes.as_ptr(), bytes.len()),
                 )

@@ -90,26 +90,23 @@ pub fn dequantize_by_lookup(
     const fn tables<S: Isa, N: Step<Out = u16>>() -> Option<TablesKernel> {
         if S::FAST_SHUFFLES { Some(by_lookup::tables::<S::Parent, N>) } else { None }
     }
-    const fn in_16s<S: Isa, F: Format>() -> Option<LookupKernel> {
-        if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F, 16>) } else { None }
-    }
-    const fn in_32s<S: Isa, F: Format>() -> Option<LookupKernel> {
-        if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F, 32>) } else { None }
-    }
     macro_rules! looking_up {
-        ($dtype:ident, $entry:ident) => {
-            static_by_tier!(Option<LookupKernel>, $entry::<_, format_of!($dtype)>())
-        };
+        ($dtype:ident, $grain:literal) => {{
+            const fn entry<S: Isa, F: Format>() -> Option<LookupKernel> {
+                if S::FAST_SHUFFLES { Some(by_lookup::dequantize::<S::Parent, F, $grain>) } else { None }
+            }
+            static_by_tier!(Option<LookupKernel>, entry::<_, format_of!($dtype)>())
+        }};
     }
     let kernels = match (from, to, group) {
         // All codes of four bits are in the table, so the kernel does not care what they mean. It does so little else that
         // loading a table for each 16 costs it a quarter of its speed.
-        (_, F16 | DType::BF16, 16..32) if from.bits() == 4 => looking_up!(F4E2M1, in_16s),
-        (_, F16 | DType::BF16, 32..) if from.bits() == 4 => looking_up!(F4E2M1, in_32s),
+        (_, F16 | DType::BF16, 16..32) if from.bits() == 4 => looking_up!(F4E2M1, 16),
+        (_, F16 | DType::BF16, 32..) if from.bits() == 4 => looking_up!(F4E2M1, 32),
         // Wider codes add to the table's exponents, and products often leave the normal range of f16.
-        (F8E4M3Fn, DType::BF16, 32..) => looking_up!(F8E4M3Fn, in_32s),
-        (F6E2M3, DType::BF16, 32..) => looking_up!(F6E2M3, in_32s),
-        (F6E3M2, DType::BF16, 32..) => looking_up!(F6E3M2, in_32s),
+        (F8E4M3Fn, DType::BF16, 32..) => looking_up!(F8E4M3Fn, 32),
+        (F6E2M3, DType::BF16, 32..) => looking_up!(F6E2M3, 32),
+        (F6E3M2, DType::BF16, 32..) => looking_up!(F6E3M2, 32),
         _ => return None,
     };
     let tables = match to {

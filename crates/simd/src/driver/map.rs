@@ -156,7 +156,7 @@ unsafe fn run_blocks<S: Isa, K: Step>(
     let (read, written) = (input.bytes(S::BYTES), output.bytes(S::BYTES));
     // A turn must not leave a streamed line half written.
     let whole_lines = |turn: usize| turn.next_multiple_of((LINE >> written.trailing_zeros()).max(1));
-    for range in mode.reader.pieces(blocks, whole_lines(mode.reader.turn(read, written)), read) {
+    for range in mode.reader.fetched_pieces(blocks, whole_lines(mode.reader.turn(read, written)), read) {
         let (mut src, mut dst) =
             (src.wrapping_add(range.start * read), dst.wrapping_add(range.start * written));
         // Only the last range is not a turn, and a constant length needs no loop.

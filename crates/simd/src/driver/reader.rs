@@ -73,35 +73,40 @@ impl Reader {
     }
 
     /// Cuts `0..len` into ranges, in the order in which to read them. All are `piece` long but the last, which has the
-    /// rest: up to 8 for each stream, or for a plain reader all. Each index stands for so many `bytes`.
+    /// rest: up to 8 for each stream. A single stream has only that one, since counting turns would cost it a tenth.
+    /// Each index stands for so many `bytes`.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-        let (count, jumps) = match self.streams {
-            // A tile is so short that the call would show.
-            1 => (if self.prefetches() { len / piece } else { 0 }, [0; _]),
-            _ => self.jumps(len, piece, bytes),
-        };
-        let mut next = 0usize;
-        (0..count + 1).rev().map(move |left| {
-            let start = next;
-            next = (start + piece).wrapping_add(jumps[left % MOST_STREAMS]);
-            if left == 0 { count * piece..len } else { start..start + piece }
-        })
+        self.walk(len, piece, bytes).ranges(len)
+    }
+
+    /// Like `pieces`, for a loop that prefetches only at the start of each. So it cuts a single stream too.
+    #[inline(always)]
+    pub(super) fn fetched_pieces(
+        self,
+        len: usize,
+        piece: usize,
+        bytes: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        let mut walk = self.walk(len, piece, bytes);
+        if self.streams == 1 && self.prefetches() {
+            walk.count = len / piece;
+        }
+        walk.ranges(len)
     }
 
     /// The indices of `len` pieces of so many `bytes`, in the order in which to read them.
     #[inline(always)]
     pub fn order(self, len: usize, bytes: usize) -> impl Iterator<Item = usize> {
-        let (count, jumps) = if self.streams > 1 { self.jumps(len, 1, bytes) } else { (0, [0; _]) };
-        let mut next = 0usize;
-        (0..len).map(move |index| {
-            if index >= count {
-                return index;
-            }
-            let start = next;
-            next = (start + 1).wrapping_add(jumps[(count - index) % MOST_STREAMS]);
-            start
-        })
+        let mut walk = self.walk(len, 1, bytes);
+        (0..len).map(move |index| if index < walk.count { walk.step(walk.count - index) } else { index })
+    }
+
+    #[inline(always)]
+    fn walk(self, len: usize, piece: usize, bytes: usize) -> Walk {
+        // A tile is so short that the call would show.
+        let (count, jumps) = if self.streams > 1 { self.jumps(len, piece, bytes) } else { (0, [0; _]) };
+        Walk { count, piece, jumps, next: 0 }
     }
 
     /// How many pieces take turns, and the jump from the end of each to the next, by how many are left. One addition is
@@ -118,6 +123,33 @@ impl Reader {
             start(index + 1).wrapping_sub(start(index) + piece)
         };
         (streams * turns, core::array::from_fn(jump))
+    }
+}
+
+/// The pieces that take turns, as [`Reader::jumps`] orders them.
+struct Walk {
+    count: usize,
+    piece: usize,
+    jumps: [usize; MOST_STREAMS],
+    next: usize,
+}
+
+impl Walk {
+    /// The start of the next piece, when so many are `left`.
+    #[inline(always)]
+    fn step(&mut self, left: usize) -> usize {
+        let start = self.next;
+        self.next = (start + self.piece).wrapping_add(self.jumps[left % MOST_STREAMS]);
+        start
+    }
+
+    /// Each piece, and then the rest of `0..len`.
+    #[inline(always)]
+    fn ranges(mut self, len: usize) -> impl Iterator<Item = Range<usize>> {
+        (0..self.count + 1).rev().map(move |left| {
+            let start = self.step(left);
+            if left == 0 { self.count * self.piece..len } else { start..start + self.piece }
+        })
     }
 }
 
@@ -151,8 +183,9 @@ fn every_order_takes_each_piece_once() {
     ];
     for (reader, len) in readers.into_iter().flat_map(|reader| (0..400).map(move |len| (reader, len))) {
         let pieces = [1, 3, 8].map(|piece| Vec::from_iter(reader.pieces(len, piece, 100).flatten()));
+        let fetched = [1, 3, 8].map(|piece| Vec::from_iter(reader.fetched_pieces(len, piece, 100).flatten()));
         let orders = [TURN, 1000, PAGE].map(|bytes| Vec::from_iter(reader.order(len, bytes)));
-        for mut indices in pieces.into_iter().chain(orders) {
+        for mut indices in [pieces, fetched, orders].into_iter().flatten() {
             assert!(len < 128 || indices.is_sorted() == (reader.streams == 1), "{reader:?}, {len}");
             indices.sort_unstable();
             assert!(indices.into_iter().eq(0..len), "{reader:?}, {len}");

@@ -1,5 +1,6 @@
 //! The orders of signed floats. The plain x86 maximum loses NaNs and the sign of zero, so each has its own way.
 
+use narrowcast_simd::isa::FloatMaximum::{Emulated, F32AsIntegers, NansApart, Native};
 use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::{Float, Lane};
 use narrowcast_simd::vector::Vector;
@@ -17,7 +18,6 @@ pub struct SignMagnitude<T> {
 
 impl<T: Lane> Order for SignMagnitude<T> {
     type Key = T;
-    const ACCUMULATORS: usize = 2;
 
     #[inline(always)]
     fn new(&Constants { top, nan, .. }: &Constants) -> Self {
@@ -73,6 +73,11 @@ impl<T: Lane> Order for SignMagnitude<T> {
     }
 
     #[inline(always)]
+    fn condensed<S: Isa>() -> usize {
+        2
+    }
+
+    #[inline(always)]
     fn finish<S: Isa>(self, [highest, lowest, _]: Accumulators<S, T>) -> Vector<S, T> {
         // The key of a negative code. From a positive one it is rubbish, but not above `top`, where the negative NaNs go.
         let of_lowest = Vector::splat(lowest.isa, T::MAX) - lowest;
@@ -81,103 +86,69 @@ impl<T: Lane> Order for SignMagnitude<T> {
     }
 }
 
-/// f32 or f64 in their own lanes `T`, by [`Isa::maximum`]. It holds the NaN that results carry.
+/// f32 or f64 in their own lanes `T`. Long loops go the instruction set's [way](Isa::FLOAT_MAXIMUM), which puts off most of what an
+/// exact maximum takes.
 #[derive(Clone, Copy)]
-pub struct NativeFloat<T>(T);
+pub struct FloatLanes<T> {
+    nan: T,
+}
 
-impl<T: Float> Order for NativeFloat<T> {
+impl<T: Float> Order for FloatLanes<T> {
     type Key = T;
 
     #[inline(always)]
     fn new(constants: &Constants) -> Self {
-        Self(T::from_bits(constants.nan))
+        Self { nan: T::from_bits(constants.nan) }
     }
 
     #[inline(always)]
     fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
-        code.eq(code).select(code, self.0)
+        code.eq(code).select(code, self.nan)
     }
 
     #[inline(always)]
     fn max<S: Isa>(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
         Vector::new(a.isa, a.isa.maximum::<T>(a.reg, b.reg))
     }
-}
-
-/// Like [`NativeFloat`], where that maximum needs a mask for the NaNs. Long loops gather those beside it, with none.
-#[derive(Clone, Copy)]
-pub struct NansApart<T>(NativeFloat<T>);
-
-impl<T: Float> Order for NansApart<T> {
-    type Key = T;
-
-    #[inline(always)]
-    fn new(constants: &Constants) -> Self {
-        Self(NativeFloat::new(constants))
-    }
-
-    #[inline(always)]
-    fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
-        self.0.with_plain_nan(code)
-    }
-
-    #[inline(always)]
-    fn max<S: Isa>(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
-        NativeFloat::max(a, b)
-    }
 
     #[inline(always)]
     fn merge<S: Isa>(a: Accumulators<S, T>, b: Accumulators<S, T>) -> Accumulators<S, T> {
         let isa = a[0].isa;
-        let largest = isa.maximum_of_numbers::<T>(a[0].reg, b[0].reg);
-        [Vector::new(isa, largest), Vector::new(isa, isa.take_nans::<T>(a[1].reg, b[1].reg)), a[2]]
+        match S::FLOAT_MAXIMUM {
+            Native => [Self::max(a[0], b[0]); 3],
+            NansApart => {
+                let largest = isa.maximum_of_numbers::<T>(a[0].reg, b[0].reg);
+                [Vector::new(isa, largest), Vector::new(isa, isa.take_nans::<T>(a[1].reg, b[1].reg)), a[2]]
+            }
+            // Beside the plain maximum, it tracks whether every sign is set, and whether there is a NaN.
+            Emulated | F32AsIntegers => {
+                [a[0].max(b[0]), a[1] & b[1], Vector::new(isa, isa.either_nan::<T>(a[2].reg, b[2].reg))]
+            }
+        }
     }
 
     #[inline(always)]
-    fn condense<S: Isa>([largest, nans, _]: Accumulators<S, T>) -> Accumulators<S, T> {
-        [Vector::new(largest.isa, largest.isa.take_nans::<T>(largest.reg, nans.reg)); 3]
+    fn condense<S: Isa>(all @ [largest, nans, _]: Accumulators<S, T>) -> Accumulators<S, T> {
+        match S::FLOAT_MAXIMUM {
+            NansApart => [Vector::new(largest.isa, largest.isa.take_nans::<T>(largest.reg, nans.reg)); 3],
+            _ => all,
+        }
     }
 
     #[inline(always)]
-    fn finish<S: Isa>(self, accumulators: Accumulators<S, T>) -> Vector<S, T> {
-        Self::condense(accumulators)[0]
-    }
-}
-
-/// Like [`NativeFloat`], where that maximum takes many instructions. Long loops put most of them off.
-#[derive(Clone, Copy)]
-pub struct EmulatedFloat<T>(NativeFloat<T>);
-
-impl<T: Float> Order for EmulatedFloat<T> {
-    type Key = T;
-    const ACCUMULATORS: usize = 3;
-
-    #[inline(always)]
-    fn new(constants: &Constants) -> Self {
-        Self(NativeFloat::new(constants))
+    fn condensed<S: Isa>() -> usize {
+        if matches!(S::FLOAT_MAXIMUM, Native | NansApart) { 1 } else { 3 }
     }
 
     #[inline(always)]
-    fn with_plain_nan<S: Isa>(self, code: Vector<S, T>) -> Vector<S, T> {
-        self.0.with_plain_nan(code)
-    }
-
-    #[inline(always)]
-    fn max<S: Isa>(a: Vector<S, T>, b: Vector<S, T>) -> Vector<S, T> {
-        NativeFloat::max(a, b)
-    }
-
-    /// Beside the plain maximum, it tracks whether every sign is set, and whether there is a NaN.
-    #[inline(always)]
-    fn merge<S: Isa>(a: Accumulators<S, T>, b: Accumulators<S, T>) -> Accumulators<S, T> {
-        let isa = a[0].isa;
-        [a[0].max(b[0]), a[1] & b[1], Vector::new(isa, isa.either_nan::<T>(a[2].reg, b[2].reg))]
-    }
-
-    /// The result is negative only if everything is.
-    #[inline(always)]
-    fn finish<S: Isa>(self, [largest, signs, nan]: Accumulators<S, T>) -> Vector<S, T> {
-        nan.eq(nan).select(largest & (signs | T::from_bits(T::Signed::MAX.to_bits())), nan)
+    fn finish<S: Isa>(self, all @ [largest, signs, nan]: Accumulators<S, T>) -> Vector<S, T> {
+        match S::FLOAT_MAXIMUM {
+            Native | NansApart => Self::condense(all)[0],
+            // The result is negative only if everything is.
+            Emulated | F32AsIntegers => {
+                nan.eq(nan).select(largest & (signs | T::from_bits(T::Signed::MAX.to_bits())), nan)
+            }
+        }
     }
 }
 
@@ -190,7 +161,6 @@ pub struct Flipped<O: Order> {
 
 impl<O: Order> Order for Flipped<O> {
     type Key = O::Key;
-    const ACCUMULATORS: usize = O::ACCUMULATORS;
 
     #[inline(always)]
     fn new(constants: &Constants) -> Self {
@@ -230,6 +200,11 @@ impl<O: Order> Order for Flipped<O> {
     #[inline(always)]
     fn condense<S: Isa>(accumulators: Accumulators<S, O::Key>) -> Accumulators<S, O::Key> {
         O::condense(accumulators)
+    }
+
+    #[inline(always)]
+    fn condensed<S: Isa>() -> usize {
+        O::condensed::<S>()
     }
 
     #[inline(always)]

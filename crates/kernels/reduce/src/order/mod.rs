@@ -9,7 +9,7 @@ use narrowcast_simd::isa::Isa;
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
 
-pub use self::float::{EmulatedFloat, Flipped, NansApart, NativeFloat, SignMagnitude};
+pub use self::float::{Flipped, FloatLanes, SignMagnitude};
 pub use self::integer::{Masked, Piece, TwoPieces, Unmasked};
 
 /// What tells the users of one order apart. Each order reads the fields that it needs, and their low bits.
@@ -41,8 +41,6 @@ pub type Accumulators<S, T> = [Vector<S, T>; 3];
 /// No key is below `Key::MIN`.
 pub trait Order: Copy {
     type Key: Lane;
-    /// How many of its accumulators count, once they are [condensed](Self::condense).
-    const ACCUMULATORS: usize = 1;
 
     fn new(constants: &Constants) -> Self;
 
@@ -102,6 +100,12 @@ pub trait Order: Copy {
     #[inline(always)]
     fn condense<S: Isa>(accumulators: Accumulators<S, Self::Key>) -> Accumulators<S, Self::Key> {
         accumulators
+    }
+
+    /// How many of them count after that.
+    #[inline(always)]
+    fn condensed<S: Isa>() -> usize {
+        1
     }
 
     /// The key of the maximum.
