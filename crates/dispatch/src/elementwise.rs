@@ -179,7 +179,7 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
 
         let default = CastOptions::new();
         for to in DType::all().filter(|dtype| dtype.is_numeric()) {
-            // Claiming a huge size brings in the streaming stores.
+            // Claiming a huge size brings in the streaming stores, and the casts by table.
             for (storage, options, bytes) in [
                 (Storage::onnx(to), default, 0),
                 (Storage::unpacked(to), default.saturate(false).round_mode(RoundMode::Nearest), usize::MAX),
@@ -209,9 +209,10 @@ pub fn self_test(trial: &Trial<'_>) -> Result<(), Error> {
 fn check_one(trial: &Trial<'_>, operator: Elementwise, to: Storage, bytes: usize) -> Result<(), Error> {
     trial.compare(operator.name(), (to, COUNT), &|backend, dst| {
         let run = Run { src: trial.src, from: trial.from, dst, to, count: COUNT };
-        Traffic::scope(Volume { bytes, multiplier: 1, policy: Policy::of_this_cpu() }, |traffic| {
-            operator.apply(backend, run, traffic)
-        });
+        Traffic::scope(
+            Volume { bytes, multiplier: bytes.max(1), policy: Policy::of_this_cpu() },
+            |traffic| operator.apply(backend, run, traffic),
+        );
     })
 }
 

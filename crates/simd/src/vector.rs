@@ -316,6 +316,20 @@ impl<S: Isa> Vector<S, u8> {
         self.lookup_in(self.isa.splat_16(table))
     }
 
+    /// `table[lane % 128]`, among its first `len` entries. Without [`Isa::lookup_128`] it takes them 16 at a time.
+    #[inline(always)]
+    pub fn lookup_long(self, table: &[u8; 128], len: usize) -> Self {
+        if let Some(found) = self.isa.lookup_128(table, self.reg) {
+            return Self::new(self.isa, found);
+        }
+        let (rows, column) = (table.as_chunks().0, self & 15);
+        let mut found = column.lookup(&rows[0]);
+        for (row, entries) in rows[..len / 16].iter().enumerate().skip(1) {
+            found = (self & 0x70).eq(16 * row as u8).select(column.lookup(entries), found);
+        }
+        found
+    }
+
     /// Like `lookup`, where each 16 bytes have their own table.
     #[inline(always)]
     pub fn lookup_in(self, tables: S::Reg) -> Self {

@@ -8,6 +8,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod by_table;
 mod floats;
 mod integers;
 mod route;

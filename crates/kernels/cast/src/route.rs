@@ -7,7 +7,7 @@ use narrowcast_kernels_copy::normalize;
 use narrowcast_simd::driver::{MapKernel, Pipeline, Route};
 use narrowcast_types::{DType, Kind, PerType, per_type};
 
-use crate::{floats, integers};
+use crate::{by_table, floats, integers};
 
 /// The route between two numeric types. There is none where the cast leaves every byte as it is.
 pub const fn route(from: DType, to: DType) -> Option<Route> {
@@ -19,8 +19,12 @@ pub const fn route(from: DType, to: DType) -> Option<Route> {
     }
     Some(match fused(from, to, false) {
         Some(kernel) if kernel.is_in_baseline() => Route::of(kernel),
-        Some(first) => Route { baseline: staged(from, to, true), others: Pipeline { first, second: None } },
-        None => Route { baseline: staged(from, to, true), others: staged(from, to, false) },
+        Some(first) => Route { baseline: staged(from, to, true), ..Route::of(first) },
+        None => Route {
+            baseline: staged(from, to, true),
+            others: staged(from, to, false),
+            shortcut: by_table::shortcut(from, to),
+        },
     })
 }
 

@@ -24,7 +24,12 @@ fn check_all_targets(from: DType, codes: &[u64]) {
 fn every_code_of_every_narrow_source() {
     for from in numeric().filter(|dtype| dtype.bits() <= 16) {
         // Whole bytes, so that the unused bits of sub-byte elements are covered too.
-        check_all_targets(from, &(0..1 << (8 * size(from))).collect::<Vec<_>>());
+        let codes = Vec::from_iter(0..1 << (8 * size(from)));
+        check_all_targets(from, &codes);
+        if size(from) == 1 {
+            // A long run of them may go by a table.
+            check_all_targets(from, &codes.repeat(17)[3..]);
+        }
     }
 }
 

@@ -32,7 +32,7 @@ pub use indexed::IndexedRun;
 pub use interleave::interleave;
 pub use lookahead::{Follower, Lookahead};
 pub use map::MapKernel;
-pub use pipeline::{Pipeline, Route};
+pub use pipeline::{Pipeline, Route, Shortcut};
 pub use policy::{Pace, Policy};
 pub use reader::{PAGE, Reader, STREAMS, stagger};
 pub use scratch::Scratch;

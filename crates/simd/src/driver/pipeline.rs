@@ -30,14 +30,18 @@ pub struct Pipeline {
 pub struct Route {
     pub baseline: Pipeline,
     pub others: Pipeline,
+    pub shortcut: Option<Shortcut>,
 }
+
+/// Does what [`Route::run_kernels`] does, in a way that is quicker for some runs.
+pub type Shortcut = for<'o> fn(&Route, Tier, Run<'_, 'o>, Attributes, &Traffic<'o>);
 
 impl Route {
     /// A single kernel, which every tier has.
     #[inline]
     pub const fn of(kernel: &'static MapKernel) -> Self {
         let pipeline = Pipeline { first: kernel, second: None };
-        Self { baseline: pipeline, others: pipeline }
+        Self { baseline: pipeline, others: pipeline, shortcut: None }
     }
 
     /// Maps the first of some elements that lie two apart, to unpacked results, and returns how many. Most kernels map none.
@@ -64,6 +68,21 @@ impl Route {
     /// If the kernels do not match the storage, or the buffers do not hold exactly `count` elements.
     #[inline(always)]
     pub fn run<'o>(&self, tier: Tier, run: Run<'_, 'o>, attributes: Attributes, traffic: &Traffic<'o>) {
+        match self.shortcut {
+            Some(shortcut) => shortcut(self, tier, run, attributes, traffic),
+            None => self.run_kernels(tier, run, attributes, traffic),
+        }
+    }
+
+    /// Like `run`, without the shortcut.
+    #[inline(always)]
+    pub fn run_kernels<'o>(
+        &self,
+        tier: Tier,
+        run: Run<'_, 'o>,
+        attributes: Attributes,
+        traffic: &Traffic<'o>,
+    ) {
         let Pipeline { first, second } = self.on(tier);
         let (first, second) = (first.on(tier), second.map(|second| second.on(tier)));
         let Run { src, from, mut dst, to, count } = run;

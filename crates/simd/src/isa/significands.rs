@@ -35,18 +35,6 @@ pub fn round_by_lookup<S: Isa>(x: Vector<S, u8>, mantissa_bits: u32, gaps: Vecto
     let Tables { normal, subnormal } = &TABLES[mantissa_bits.clamp(1, 3) as usize - 1];
     // From a gap of 5 on, everything rounds to zero. Bytes so small can shift in pairs.
     let rows = (gaps.min(7).cast::<u16>() << 4).cast::<u8>();
-    gaps.eq(0).select(lookup(normal, x), lookup(subnormal, rows | lookup(&SHORTENED, x)))
-}
-
-/// Without the instruction it takes 16 entries at a time. No kernel does that, but it lets any CPU test the tables.
-#[inline(always)]
-fn lookup<S: Isa>(table: &[u8; 128], indices: Vector<S, u8>) -> Vector<S, u8> {
-    if let Some(found) = indices.isa.lookup_128(table, indices.reg) {
-        return Vector::new(indices.isa, found);
-    }
-    let mut found = indices;
-    for (row, entries) in table.as_chunks().0.iter().enumerate() {
-        found = (indices & 0x70).eq(16 * row as u8).select((indices & 15).lookup(entries), found);
-    }
-    found
+    let shortened = rows | x.lookup_long(&SHORTENED, 128);
+    gaps.eq(0).select(x.lookup_long(normal, 128), shortened.lookup_long(subnormal, 128))
 }
