@@ -24,7 +24,7 @@ pub fn max_all<S: Isa, O: Order>(constants: &Constants, run: &[u8], reader: Read
                     order,
                     (run, reader),
                     #[inline(always)]
-                    |bytes| reader.fetch(bytes.as_ptr(), bytes.len()),
+                    |address, len| reader.fetch(address, len),
                 )
             } else {
                 first_keys(order, Vector::load_partial(isa, run), run.len())
@@ -50,12 +50,11 @@ pub fn fold_run<S: Isa, O: Order>(
     isa: S,
     order: O,
     (run, reader): (&[u8], Reader),
-    fetch: impl Fn(&[u8]),
+    fetch: impl Fn(*const u8, usize),
 ) -> Vector<S, O::Key> {
     // Memory is touched in order, or the hardware would lose the stream.
     let mut best = load(isa, order, run, 0);
     let mut rest = &run[S::BYTES..];
-    fetch(&run[..S::BYTES]);
     if run.len() >= ALIGNED_RUN {
         // The first load lets all the others start on a boundary, if the elements themselves do.
         let gap = run.as_ptr().addr().wrapping_neg() % S::BYTES;
@@ -69,22 +68,23 @@ pub fn fold_run<S: Isa, O: Order>(
                 #[inline(always)]
                 |half| {
                     let four = &group[half * len / 2..][..len / 2];
-                    fetch(four);
+                    fetch(four.as_ptr(), four.len());
                     merge_four(isa, order, four)
                 },
             );
             best = O::merge(best, O::merge(front, back));
         }
     }
+    // This reaches into the start of the next row, which so needs no prefetch of its own.
+    for four in singles.chunks(len / 2) {
+        fetch(four.as_ptr(), len / 2);
+    }
     for single in singles.chunks_exact(S::BYTES) {
-        fetch(single);
         // Hiding the codes keeps LLVM from unrolling so short a loop.
         best = O::merge(best, order.accumulate(Vector::load(isa, single, 0).opaque()));
     }
     // The last register covers whatever the loops left over.
-    let last = &run[run.len() - S::BYTES..];
-    fetch(last);
-    order.finish(O::merge(best, load(isa, order, last, 0)))
+    order.finish(O::merge(best, load(isa, order, run, run.len() - S::BYTES)))
 }
 
 /// Like [`fold_run`], for a short run of more than four registers. Taking some twice costs less than counting them.

@@ -36,7 +36,7 @@ const TABLES: ([u8; 16], [[u8; 16]; 3]) = {
 pub fn codes<S: Isa>(a: Vector<S, u16>, b: Vector<S, u16>, nan: Option<u8>) -> Vector<S, u8> {
     let [low, high] = a.halves_mixed(b);
     let (low, binades) = ((low ^ 0x80).signed(), high.without_sign());
-    let row = (binades.max(ROWS[0]).min(ROWS[4]) - ROWS[0]).increment_where(binades.eq(ROWS[5]));
+    let row = binades.saturating_sub(ROWS[0]).min(ROWS[4] - ROWS[0]).increment_where(binades.eq(ROWS[5]));
     let (first, steps) = &TABLES;
     let mut code = row.lookup(first);
     for step in steps {

@@ -31,7 +31,7 @@ pub fn load<S: Isa, O: Order>(
                     order,
                     (row, Reader::PLAIN),
                     #[inline(always)]
-                    |bytes| lookahead.fetch(bytes.as_ptr(), bytes.len()),
+                    |address, len| lookahead.fetch(address, len),
                 )
             },
         );
