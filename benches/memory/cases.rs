@@ -47,9 +47,10 @@ fn casts() -> impl Iterator<Item = Case> {
     let there_and_back = floats.into_iter().chain([(F16, I8), (BF16, I8), (I8, I4)]);
     let fused = there_and_back.flat_map(|(a, b)| [("Cast", a, b), ("Cast", b, a)]);
     // These are among the many pairs that take two kernels.
-    let staged =
-        [(F64, BF16), (I32, F16), (F16, I16), (F8E4M3Fn, F8E5M2)].map(|(from, to)| ("StagedCast", from, to));
-    let casts = fused.chain(staged).map(|(family, from, to)| {
+    let staged = [(F64, BF16), (I32, F16), (F16, I16)].map(|(from, to)| ("StagedCast", from, to));
+    let by_table = [(F8E4M3Fn, F8E5M2), (F6E2M3, F8E4M3Fn), (F4E2M1, F8E4M3Fn)]
+        .map(|(from, to)| ("TableCast", from, to));
+    let casts = fused.chain(staged).chain(by_table).map(|(family, from, to)| {
         Case::new(family, format!("{from} to {to}"), matrices((from, ROW), [(to, ROW)]), |on, x, outs| {
             on.cast_into(&x[0], CastOptions::new(), &mut outs[0])
         })

@@ -79,7 +79,7 @@ def all_cases(count: int) -> list[Case]:
 
 def narrowcast(case: Case, x: np.ndarray, threads: int) -> Run:
     nc.set_num_threads(threads)
-    out = empty(*case.outputs[0])
+    out = case.places()[0]
     return partial(getattr(nc.gguf, case.op), x, case.name, **case.args, out=out), lambda: [out]
 
 
@@ -90,7 +90,7 @@ def run_ggml(case: Case, x: np.ndarray, threads: int, native: bool) -> Run:
         raise Lacks("bfloat16")
     if (case.op, case.name) == ("dequantize", "Q8_1"):
         raise Lacks(case.name)
-    out = empty(*case.outputs[0])
+    out = case.places()[0]
     return partial(
         getattr(ggml, case.op), x, case.name, **case.args, out=out, native=native
     ), None if native else lambda: [out]
@@ -99,7 +99,7 @@ def run_ggml(case: Case, x: np.ndarray, threads: int, native: bool) -> Run:
 def anamnesis(case: Case, x: np.ndarray, threads: int, build: str) -> Run:
     if case.op != "dequantize":
         raise Lacks(case.op)
-    out = empty(*case.outputs[0])
+    out = case.places()[0]
     return rust_peers.anamnesis(case, [x, x, out], 1.0, threads, build), lambda: [out]
 
 

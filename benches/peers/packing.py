@@ -54,13 +54,11 @@ def all_cases(count: int) -> list[Case]:
 
 def narrowcast(case: Case, x: np.ndarray, threads: int) -> Run:
     nc.set_num_threads(threads)
-    out = empty(*case.outputs[0])
-    calls = {
-        "pack": nc.pack_codes,
-        "unpack": partial(nc.unpack_codes, count=ROW),
-        "bit_cast": partial(nc.bit_cast, to=case.dst),
-    }
-    return partial(calls[case.op], x, **case.args, out=out), lambda: [out]
+    out = case.places()[0]
+    if case.op == "bit_cast":
+        return lambda: nc.bit_cast(x, out.dtype, out=out), lambda: [out]
+    call = nc.pack_codes if case.op == "pack" else partial(nc.unpack_codes, count=ROW)
+    return partial(call, x, **case.args, out=out), lambda: [out]
 
 
 def regrouped(x: Any, case: Case, stack: Any) -> Any:
@@ -79,7 +77,7 @@ def regrouped(x: Any, case: Case, stack: Any) -> Any:
 
 def numpy(case: Case, x: np.ndarray, threads: int) -> Run:
     if case.op == "bit_cast":
-        out = empty(*case.outputs[0])
+        out = case.places()[0]
         return partial(np.copyto, out, x.view(case.dst)), lambda: [out]
     call: Any = partial(regrouped, x, case, np.stack)
     if case.args["bits"] == 1:
@@ -93,7 +91,7 @@ def compiled(case: Case, x: np.ndarray, threads: int) -> Run:
     if case.op == "bit_cast":
         raise Lacks(case.op)
     torch.set_num_threads(threads)
-    out = empty(*case.outputs[0])
+    out = case.places()[0]
     call = compile_into(lambda a: [regrouped(a, case, torch.stack)], [torch.from_numpy(out)], torch.from_numpy(x))
     return call, lambda: [out]
 

@@ -51,6 +51,6 @@ impl ScopedContext<'_> {
         let to = out.dtype();
         check_widths(x.dtype(), to)?;
         out.expect("out", to, x.shape())?;
-        self.run_into(&Map { op: copy(to, copy_for(out)), x: &x.retyped(to)? }, out)
+        self.run_in_line(&Map { op: copy(to, copy_for(out)), x: &x.retyped(to)? }, core::slice::from_mut(out))
     }
 }
