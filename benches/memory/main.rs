@@ -31,6 +31,9 @@ const CACHED: usize = 1 << 20;
 /// Rows come in multiples of this, so that the tiles of every scheme are whole.
 const TILE: usize = 128;
 const ROUNDS: usize = 15;
+/// A share above this shows that noise has picked the wrong loops for the roofline. The case then runs again.
+const IMPLAUSIBLE: f64 = 1.2;
+const REPEATS: usize = 2;
 
 fn main() {
     let (flags, filters): (Vec<_>, Vec<_>) = std::env::args().skip(1).partition(|word| word.starts_with('-'));
@@ -65,7 +68,12 @@ fn report(backends: &[Backend], cases: &[Case], (bytes, rounds): (usize, usize))
     for family in cases.chunk_by(|a, b| a.family == b.family) {
         let mut products = vec![1.0; contexts.len() + 1];
         for case in family {
-            let (roofline, speeds) = race(case, &contexts, buffers, (bytes, rounds));
+            let (mut roofline, mut speeds) = race(case, &contexts, buffers, (bytes, rounds));
+            for _ in 0..REPEATS {
+                if speeds[..contexts.len()].iter().any(|speed| speed / roofline > IMPLAUSIBLE) {
+                    (roofline, speeds) = race(case, &contexts, buffers, (bytes, rounds));
+                }
+            }
             let shares = speeds.iter().map(|speed| speed / roofline);
             products.iter_mut().zip(shares.clone()).for_each(|(product, share)| *product *= share);
             print_row(
