@@ -77,7 +77,7 @@ impl Reader {
     /// Each index stands for so many `bytes`.
     #[inline(always)]
     pub fn pieces(self, len: usize, piece: usize, bytes: usize) -> impl Iterator<Item = Range<usize>> {
-        self.walk(len, piece, bytes).ranges(len)
+        self.cut(len, piece, bytes, 0)
     }
 
     /// Like `pieces`, for a loop that prefetches only at the start of each. So it cuts a single stream too.
@@ -88,25 +88,38 @@ impl Reader {
         piece: usize,
         bytes: usize,
     ) -> impl Iterator<Item = Range<usize>> {
-        let mut walk = self.walk(len, piece, bytes);
-        if self.streams == 1 && self.prefetches() {
-            walk.count = len / piece;
-        }
-        walk.ranges(len)
+        self.cut(len, piece, bytes, if self.prefetches() { len / piece } else { 0 })
+    }
+
+    /// A single stream gets so many pieces `in_order` before the rest.
+    #[inline(always)]
+    fn cut(
+        self,
+        len: usize,
+        piece: usize,
+        bytes: usize,
+        in_order: usize,
+    ) -> impl Iterator<Item = Range<usize>> {
+        // A tile is so short that a call would show. So would a copy of the jumps, whose load would wait for the tile's stores.
+        let (count, jumps) = match self.streams {
+            1 => (in_order, [0; _]),
+            _ => self.jumps(len, piece, bytes),
+        };
+        let mut next = 0;
+        (0..count + 1).rev().map(move |left| {
+            let start = advance(&mut next, piece, &jumps, left);
+            if left == 0 { count * piece..len } else { start..start + piece }
+        })
     }
 
     /// The indices of `len` pieces of so many `bytes`, in the order in which to read them.
     #[inline(always)]
     pub fn order(self, len: usize, bytes: usize) -> impl Iterator<Item = usize> {
-        let mut walk = self.walk(len, 1, bytes);
-        (0..len).map(move |index| if index < walk.count { walk.step(walk.count - index) } else { index })
-    }
-
-    #[inline(always)]
-    fn walk(self, len: usize, piece: usize, bytes: usize) -> Walk {
-        // A tile is so short that the call would show.
-        let (count, jumps) = if self.streams > 1 { self.jumps(len, piece, bytes) } else { (0, [0; _]) };
-        Walk { count, piece, jumps, next: 0 }
+        let (count, jumps) = if self.streams > 1 { self.jumps(len, 1, bytes) } else { (0, [0; _]) };
+        let mut next = 0;
+        (0..len).map(
+            move |index| if index < count { advance(&mut next, 1, &jumps, count - index) } else { index },
+        )
     }
 
     /// How many pieces take turns, and the jump from the end of each to the next, by how many are left. One addition is
@@ -126,31 +139,12 @@ impl Reader {
     }
 }
 
-/// The pieces that take turns, as [`Reader::jumps`] orders them.
-struct Walk {
-    count: usize,
-    piece: usize,
-    jumps: [usize; MOST_STREAMS],
-    next: usize,
-}
-
-impl Walk {
-    /// The start of the next piece, when so many are `left`.
-    #[inline(always)]
-    fn step(&mut self, left: usize) -> usize {
-        let start = self.next;
-        self.next = (start + self.piece).wrapping_add(self.jumps[left % MOST_STREAMS]);
-        start
-    }
-
-    /// Each piece, and then the rest of `0..len`.
-    #[inline(always)]
-    fn ranges(mut self, len: usize) -> impl Iterator<Item = Range<usize>> {
-        (0..self.count + 1).rev().map(move |left| {
-            let start = self.step(left);
-            if left == 0 { self.count * self.piece..len } else { start..start + self.piece }
-        })
-    }
+/// Returns the start of the `next` piece, when so many are `left`, and moves on to the one after it.
+#[inline(always)]
+fn advance(next: &mut usize, piece: usize, jumps: &[usize; MOST_STREAMS], left: usize) -> usize {
+    let start = *next;
+    *next = (start + piece).wrapping_add(jumps[left % MOST_STREAMS]);
+    start
 }
 
 /// How many of `count` pieces of so many `bytes` each of the `streams` gets. It is nearly their share.
