@@ -79,13 +79,16 @@ def main(binary: str) -> list[str]:
     for label, (part, bits) in KERNELS.items():
         candidates = [loop for name, code in found if part in name for loop in loops(code) if loaded(loop)]
         # A kernel has a loop for each way to store and prefetch. The cheapest is the one for data in cache.
-        loop = min(candidates, key=lambda loop: len(loop) / loaded(loop), default=None)
+        # Cycles settle a tie, which would otherwise fall by where the linker has put the loops.
+        loop = min(candidates, key=lambda loop: (len(loop) / loaded(loop), cycles(loop, CORES[0])), default=None)
         if loop is None:
             faults.append(f"{label}: no loop found")
             continue
         figures = [len(loop), *(cycles(loop, core) for core in CORES)]
         print(f"{label:16}" + "".join(f"{figure * bits / 8 / loaded(loop):14.2f}" for figure in figures))
-        faults += [f"{label}: {text}" for text in loop if CALL_OR_LANE.search(text)]
+        # Packed codes have a wider loop of their own.
+        wider = [other for other in candidates if loaded(other) > loaded(loop)]
+        faults += [f"{label}: {text}" for each in (loop, *wider) for text in each if CALL_OR_LANE.search(text)]
     return faults
 
 
