@@ -8,13 +8,14 @@ pub use self::x86::*;
 pub enum Core {
     Zen3,
     Zen5,
+    EmeraldRapids,
 }
 
 impl Core {
     #[inline]
     pub fn of_this_cpu() -> Option<Self> {
         #[cfg(target_arch = "x86_64")]
-        return [(ZEN_3, Self::Zen3), (ZEN_5, Self::Zen5)]
+        return [(ZEN_3, Self::Zen3), (ZEN_5, Self::Zen5), (EMERALD_RAPIDS, Self::EmeraldRapids)]
             .into_iter()
             .find(|core| holds(core.0))
             .map(|core| core.1);
@@ -57,6 +58,7 @@ mod x86 {
     pub(super) const INTEL: u8 = 8;
     pub(super) const ZEN_3: u8 = 16;
     pub(super) const ZEN_5: u8 = 32;
+    pub(super) const EMERALD_RAPIDS: u8 = 64;
     const ASKED: u8 = 128;
 
     /// With `std`, pulp's detection covers this. Without, it asks only the CPU.
@@ -82,12 +84,14 @@ mod x86 {
         let saved = basic.as_ref().filter(|basic| basic.has_oxsave()).map_or(0, |_| unsafe { _xgetbv(0) });
         let has_avx512 = extended.as_ref().is_some_and(|extended| extended.has_avx512f());
         let (family, model) = basic.map_or((0, 0), |basic| (basic.family_id(), basic.model_id()));
+        let is_intel = cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel");
         let facts = [
             // Bits 1 and 2 are XMM and YMM, and bits 5 to 7 the masks and both parts of ZMM.
             (YMM, saved & 0x06 == 0x06),
             (ZMM, saved & 0xE6 == 0xE6),
             (AVX_VNNI, extended.is_some_and(|extended| extended.has_avx_vnni())),
-            (INTEL, cpu.get_vendor_info().is_some_and(|vendor| vendor.as_str() == "GenuineIntel")),
+            (INTEL, is_intel),
+            (EMERALD_RAPIDS, is_intel && (family, model) == (6, 0xCF)),
             // Zen 4 has the same family, and AVX-512.
             (ZEN_3, !has_avx512 && family == 0x19),
             // Zen 6 has the same family.
