@@ -22,7 +22,7 @@ impl Policy {
     pub fn of_this_cpu() -> Self {
         match Core::of_this_cpu() {
             Some(Core::Zen3) => Self::Turns,
-            // `Turns` is faster still on Emerald Rapids, but it also changes loops in the cache, and those were not timed there.
+            // `Turns` is faster still on Emerald Rapids, but it changes many more loops in the cache, which are untimed there.
             Some(Core::Zen5 | Core::EmeraldRapids) => Self::Ahead,
             None => Self::Plain,
         }
