@@ -79,16 +79,15 @@ def main(binary: str) -> list[str]:
     for label, (part, bits) in KERNELS.items():
         candidates = [loop for name, code in found if part in name for loop in loops(code) if loaded(loop)]
         # A kernel has a loop for each way to store and prefetch. The cheapest is the one for data in cache.
-        # Cycles settle a tie, which would otherwise fall by where the linker has put the loops.
-        loop = min(candidates, key=lambda loop: (len(loop) / loaded(loop), cycles(loop, CORES[0])), default=None)
+        loop = min(candidates, key=lambda loop: len(loop) / loaded(loop), default=None)
         if loop is None:
             faults.append(f"{label}: no loop found")
             continue
         figures = [len(loop), *(cycles(loop, core) for core in CORES)]
         print(f"{label:16}" + "".join(f"{figure * bits / 8 / loaded(loop):14.2f}" for figure in figures))
-        # Packed codes have a wider loop of their own.
-        wider = [other for other in candidates if loaded(other) > loaded(loop)]
-        faults += [f"{label}: {text}" for each in (loop, *wider) for text in each if CALL_OR_LANE.search(text)]
+        # Those that tie with it are checked too, and so is the wider loop that packed codes have.
+        checked = [other for other in candidates if len(other) <= len(loop) or loaded(other) > loaded(loop)]
+        faults += [f"{label}: {text}" for other in checked for text in other if CALL_OR_LANE.search(text)]
     return faults
 
 

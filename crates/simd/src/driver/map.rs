@@ -174,16 +174,17 @@ unsafe fn run_blocks<S: Isa, K: Step>(
                 (src, dst, left) = (src.add(4 * read), dst.add(4 * written), left - 4);
             }
             // From 16 bits to nibbles, packing each block alone would be a sixth of the work.
-            while const { K::In::BYTES == 2 && K::OUT_BITS == 4 && !S::IS_BASELINE }
-                && output.is_packed()
-                && left >= 2
-            {
-                let two = u16::array(
-                    #[inline(always)]
-                    |index| K::apply(input.read(isa, src.add(index * read)), mode.attributes),
-                );
-                output.store_two(two, dst, mode.stream);
-                (src, dst, left) = (src.add(2 * read), dst.add(2 * written), left - 2);
+            if const { K::In::BYTES == 2 && K::OUT_BITS == 4 && !S::IS_BASELINE } && output.is_packed() {
+                for _ in 0..left / 2 {
+                    let two = u16::array(
+                        #[inline(always)]
+                        |index| K::apply(input.read(isa, src.add(index * read)), mode.attributes),
+                    );
+                    output.store_two(two, dst, mode.stream);
+                    (src, dst) = (src.add(2 * read), dst.add(2 * written));
+                }
+                // Seeing that at most one block is left, the compiler makes no loop for it.
+                left %= 2;
             }
             for _ in 0..left {
                 let block = K::apply(input.read(isa, src), mode.attributes);
