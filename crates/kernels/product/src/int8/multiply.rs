@@ -1,6 +1,6 @@
 //! Multiplies a span of integer weights by rounded activations.
 
-use narrowcast_simd::compile::unrolled;
+use narrowcast_simd::compile::{keep_loads_in_order, unrolled};
 use narrowcast_simd::driver::{Reader, enter_dot};
 use narrowcast_simd::isa::{Dot, Isa};
 use narrowcast_simd::vector::Vector;
@@ -33,10 +33,10 @@ pub fn multiply<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
                 for index in 0..blocks {
                     for Span { blocks, factors, sums, .. } in &mut *spans {
                         let block = &blocks[index * P::BITS * LINE..][..P::BITS * LINE];
-                        reader.fetch(block.as_ptr(), block.len());
                         multiply_block::<D, P, H, ROWS>(
                             dot,
                             (block, table, factors),
+                            reader,
                             index,
                             x,
                             &mut sums.as_chunks_mut().0[rows],
@@ -53,21 +53,32 @@ pub fn multiply<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
 fn multiply_block<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
     dot: D,
     (codes, table, factors): (&[u8], <D::Isa as Isa>::Reg, &Factors<'_>),
+    reader: Reader,
     block: usize,
     x: &[RoundedSpan; ROWS],
     sums: &mut [Lanes; ROWS],
 ) {
+    if !fetches_by_lines::<P, ROWS>() {
+        reader.fetch(codes.as_ptr(), codes.len());
+    }
     for first in (0..registers::<D::Isa>() / ACROSS).map(|pair| pair * ACROSS) {
         unrolled::<2>(
             BLOCK / H::GROUP,
             #[inline(always)]
             |part| {
                 let place = Place { block, part, first };
-                let products = sum_group::<D, P, H, ROWS>(dot, (codes, table), x, place);
+                let products = sum_group::<D, P, H, ROWS>(dot, (codes, table), reader, x, place);
                 add_group::<D::Isa, H, ROWS>(products, factors, x, place, sums);
             },
         );
     }
+}
+
+/// Whether the prefetches are spread among a block's loads. One row on codes of a byte is so light a loop that it would
+/// be a tenth slower if it asked for all of a block at once.
+#[inline(always)]
+const fn fetches_by_lines<P: Planes, const ROWS: usize>() -> bool {
+    ROWS == 1 && P::BITS == 8
 }
 
 /// A group, as a part of a block of the span, and the first of the registers across it.
@@ -93,6 +104,7 @@ type Products<S, const ROWS: usize> = [[Vector<S, i32>; ACROSS]; ROWS];
 fn sum_group<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
     dot: D,
     (block, table): (&[u8], <D::Isa as Isa>::Reg),
+    reader: Reader,
     x: &[RoundedSpan; ROWS],
     place: Place,
 ) -> Products<D::Isa, ROWS> {
@@ -110,6 +122,10 @@ fn sum_group<D: Dot, P: Planes, H: Shape, const ROWS: usize>(
         #[inline(always)]
         |step| {
             let (line, offset) = (place.part * lines + step, place.first * D::Isa::BYTES);
+            if fetches_by_lines::<P, ROWS>() && place.first == 0 {
+                keep_loads_in_order();
+                reader.fetch(block[line * LINE..].as_ptr(), LINE);
+            }
             let weights = [
                 P::bytes(isa, block, (line, offset), table).reg,
                 P::bytes(isa, block, (line, offset + D::Isa::BYTES), table).reg,
