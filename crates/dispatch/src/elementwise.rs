@@ -113,8 +113,11 @@ impl Elementwise {
     /// What an element costs at least, for [`Volume::or_work`](crate::Volume::or_work). A single kernel keeps up with
     /// the bytes that it moves, or nearly.
     #[inline]
-    pub fn cost(&self) -> usize {
-        if matches!(self.kernels, Kernels::Map(route, _) if route.others.second.is_some()) { 8 } else { 0 }
+    pub fn cost(&self, backend: Backend) -> usize {
+        match (backend.tier, &self.kernels) {
+            (Some(tier), Kernels::Map(route, _)) if route.is_staged(tier) => 8,
+            _ => 0,
+        }
     }
 
     /// Whether it leaves every byte as it is.

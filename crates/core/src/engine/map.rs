@@ -60,7 +60,7 @@ impl Map<'_> {
         let (Self { op, x }, to) = (self, out.storage);
         assert!(!(out.is_rust_bool && op.only_copies()));
         let results = x.contiguous_bytes().filter(|_| op.only_copies());
-        fill_by_stretches(engine, (x, op.cost()), out, results, &|range, out, traffic| {
+        fill_by_stretches(engine, (x, op.cost(engine.backend)), out, results, &|range, out, traffic| {
             map_range(engine.backend, op, x, range, (out, to), traffic);
         });
     }
@@ -119,7 +119,7 @@ impl MapSlice<'_> {
     ) {
         let (dst, to) = output_of(op, count, out);
         let volume = engine.volume(src.len() + dst.len());
-        let Some(workers) = engine.workers(volume.or_work(count, op.cost())) else {
+        let Some(workers) = engine.workers(volume.or_work(count, op.cost(engine.backend))) else {
             return Traffic::scope(
                 volume,
                 #[inline(always)]

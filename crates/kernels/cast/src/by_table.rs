@@ -7,7 +7,7 @@ use narrowcast_simd::block::Block;
 use narrowcast_simd::codecs::Attributes;
 use narrowcast_simd::codecs::width::Bits;
 use narrowcast_simd::driver::{IndexedRun, Route, Shortcut, Traffic, enter};
-use narrowcast_simd::isa::{Isa, MAX_BYTES, Tier, span};
+use narrowcast_simd::isa::{ByTier, Isa, MAX_BYTES, Tier, span};
 use narrowcast_simd::vector::Vector;
 use narrowcast_simd::{byte_table, static_by_tier};
 use narrowcast_types::{DType, Output, Run, Storage};
@@ -20,53 +20,55 @@ const CODES: [u8; 256] = byte_table!(256, |code| code as u8);
 type Table = [[u8; 128]; 2];
 type TableLoop = for<'o> fn(Run<'_, 'o>, &Table, &Traffic<'o>);
 
-/// The shortcut for a pair of types that takes two kernels, if it has one.
-pub const fn shortcut(from: DType, to: DType) -> Option<Shortcut> {
-    macro_rules! by {
-        ($entry:ident) => {
-            Some(|route, tier, run, attributes, traffic| {
-                let look_up = *static_by_tier!(Option<TableLoop>, $entry::<_>()).get(tier);
-                cast(look_up, (route, tier), run, attributes, traffic);
-            })
-        };
-    }
+/// The shortcuts for a pair of types that takes two kernels, if it has any.
+pub const fn shortcuts(from: DType, to: DType) -> Option<&'static ByTier<Option<Shortcut>>> {
     match (from.bits(), to.bits()) {
-        (4, 8) => by!(nibbles),
-        (6, 8) => by!(sixes),
-        (8, 8) => by!(bytes),
+        (4, 8) => Some(static_by_tier!(Option<Shortcut>, nibbles::<_>())),
+        (6, 8) => Some(static_by_tier!(Option<Shortcut>, sixes::<_>())),
+        (8, 8) => Some(static_by_tier!(Option<Shortcut>, bytes::<_>())),
         _ => None,
     }
 }
 
+const fn nibbles<S: Isa>() -> Option<Shortcut> {
+    if S::FAST_SHUFFLES { Some(shortcut::<S::Parent, 4>) } else { None }
+}
+
+const fn sixes<S: Isa>() -> Option<Shortcut> {
+    if S::FAST_SHUFFLES { Some(shortcut::<S, 6>) } else { None }
+}
+
+/// Shuffles that reach only 16 entries would be no faster than the two kernels.
+const fn bytes<S: Isa>() -> Option<Shortcut> {
+    if span::<S, u8>() == MAX_BYTES { Some(shortcut::<S, 8>) } else { None }
+}
+
+fn shortcut<'o, S: Isa, const BITS: u32>(
+    route: &Route,
+    tier: Tier,
+    run: Run<'_, 'o>,
+    attributes: Attributes,
+    traffic: &Traffic<'o>,
+) {
+    cast(look_up::<S, BITS>, (route, tier), run, attributes, traffic);
+}
+
 #[inline(never)]
 fn cast<'o>(
-    look_up: Option<TableLoop>,
+    look_up: TableLoop,
     (route, tier): (&Route, Tier),
     run: Run<'_, 'o>,
     attributes: Attributes,
     traffic: &Traffic<'o>,
 ) {
-    let Some(look_up) = look_up.filter(|_| traffic.weigh(run.count) >= LONG_RUN) else {
+    if traffic.weigh(run.count) < LONG_RUN {
         return route.run_kernels(tier, run, attributes, traffic);
-    };
+    }
     let (from, mut table) = (Storage::unpacked(run.from.dtype()), [[0; 128]; 2]);
     let count = 1 << from.dtype().bits();
     let (src, dst) = (&CODES[..count], Output::new(&mut table.as_flattened_mut()[..count]));
     route.run_kernels(tier, Run { src, from, dst, to: run.to, count }, attributes, &Traffic::cached());
     look_up(run, &table, traffic);
-}
-
-const fn nibbles<S: Isa>() -> Option<TableLoop> {
-    if S::FAST_SHUFFLES { Some(look_up::<S::Parent, 4>) } else { None }
-}
-
-const fn sixes<S: Isa>() -> Option<TableLoop> {
-    if S::FAST_SHUFFLES { Some(look_up::<S, 6>) } else { None }
-}
-
-/// Shuffles that reach only 16 entries would be no faster than the two kernels.
-const fn bytes<S: Isa>() -> Option<TableLoop> {
-    if span::<S, u8>() == MAX_BYTES { Some(look_up::<S, 8>) } else { None }
 }
 
 fn look_up<'o, S: Isa, const BITS: u32>(run: Run<'_, 'o>, table: &Table, traffic: &Traffic<'o>) {

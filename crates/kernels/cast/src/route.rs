@@ -23,7 +23,7 @@ pub const fn route(from: DType, to: DType) -> Option<Route> {
         None => Route {
             baseline: staged(from, to, true),
             others: staged(from, to, false),
-            shortcut: by_table::shortcut(from, to),
+            shortcuts: by_table::shortcuts(from, to),
         },
     })
 }

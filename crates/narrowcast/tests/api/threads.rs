@@ -230,6 +230,22 @@ fn costly_work_uses_threads_from_fewer_bytes() {
 }
 
 #[test]
+fn a_cast_by_a_table_does_not_count_as_costly() {
+    const LEN: usize = 1 << 20;
+    let (codes, options) = (vec![0; LEN], CastOptions::new());
+    for backend in Backend::available().filter(|&backend| backend != Backend::SCALAR) {
+        let loops = |from: DType| {
+            let executor = Arc::new(Spawn { threads: 2, ..Spawn::default() });
+            let x = TensorView::from_bytes(from, &codes[..LEN * from.bits() / 8], &[LEN]).unwrap();
+            Context::from(backend).with_executor(executor.clone()).cast(&x, F8E5M2, options).unwrap();
+            executor.loops.load(Relaxed)
+        };
+        assert_eq!(loops(F8E4M3Fn), usize::from(backend.name() != "avx512vbmi"), "{backend}");
+        assert!(loops(F4E2M1) == 0 || backend.name() == "baseline", "{backend}");
+    }
+}
+
+#[test]
 #[cfg(feature = "rayon")]
 fn the_own_pool_serves_several_callers_at_once() {
     let context = Context::from(Backend::best()).with_threads(3).unwrap();

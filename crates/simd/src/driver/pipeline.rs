@@ -7,7 +7,7 @@ use narrowcast_types::{Output, Rows, Run, Storage};
 use super::map::{Loop, MapKernel, Mode, fits};
 use super::{Pace, Reader, Traffic};
 use crate::codecs::Attributes;
-use crate::isa::{LINE, Tier};
+use crate::isa::{ByTier, LINE, Tier};
 
 /// Elements staged at a time: few enough to stay in the first-level cache, and to keep reads and writes
 /// in flight together. Even as 1-bit codes they fill whole lines.
@@ -30,7 +30,7 @@ pub struct Pipeline {
 pub struct Route {
     pub baseline: Pipeline,
     pub others: Pipeline,
-    pub shortcut: Option<Shortcut>,
+    pub shortcuts: Option<&'static ByTier<Option<Shortcut>>>,
 }
 
 /// Does what [`Route::run_kernels`] does, in a way that is quicker for some runs.
@@ -41,7 +41,7 @@ impl Route {
     #[inline]
     pub const fn of(kernel: &'static MapKernel) -> Self {
         let pipeline = Pipeline { first: kernel, second: None };
-        Self { baseline: pipeline, others: pipeline, shortcut: None }
+        Self { baseline: pipeline, others: pipeline, shortcuts: None }
     }
 
     /// Maps the first of some elements that lie two apart, to unpacked results, and returns how many. Most kernels map none.
@@ -62,13 +62,24 @@ impl Route {
         if tier == Tier::BASELINE { self.baseline } else { self.others }
     }
 
+    #[inline(always)]
+    fn shortcut_on(&self, tier: Tier) -> Option<Shortcut> {
+        *self.shortcuts?.get(tier)
+    }
+
+    /// Whether a long run passes through a tile.
+    #[inline]
+    pub fn is_staged(&self, tier: Tier) -> bool {
+        self.on(tier).second.is_some() && self.shortcut_on(tier).is_none()
+    }
+
     /// Maps a run.
     ///
     /// # Panics
     /// If the kernels do not match the storage, or the buffers do not hold exactly `count` elements.
     #[inline(always)]
     pub fn run<'o>(&self, tier: Tier, run: Run<'_, 'o>, attributes: Attributes, traffic: &Traffic<'o>) {
-        match self.shortcut {
+        match self.shortcut_on(tier) {
             Some(shortcut) => shortcut(self, tier, run, attributes, traffic),
             None => self.run_kernels(tier, run, attributes, traffic),
         }
