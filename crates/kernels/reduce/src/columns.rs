@@ -5,8 +5,8 @@
 
 use core::marker::PhantomData;
 
-use narrowcast_simd::driver::{Lookahead, PAGE, STREAMS, Traffic, Windows, enter, stagger};
-use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES};
+use narrowcast_simd::driver::{Lookahead, STREAMS, Traffic, Windows, enter, stagger};
+use narrowcast_simd::isa::{Isa, LINE, MAX_BYTES, PAGE};
 use narrowcast_simd::lane::Lane;
 use narrowcast_simd::vector::Vector;
 use narrowcast_types::{Matrices, Output, Rows, Sink, Spacing};

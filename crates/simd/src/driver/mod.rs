@@ -34,7 +34,7 @@ pub use lookahead::{Follower, Lookahead};
 pub use map::MapKernel;
 pub use pipeline::{Pipeline, Route, Shortcut};
 pub use policy::{Pace, Policy};
-pub use reader::{PAGE, Reader, STREAMS, stagger};
+pub use reader::{Reader, STREAMS, stagger};
 pub use scratch::Scratch;
 pub use traffic::Traffic;
 pub use volume::Volume;

@@ -2,10 +2,8 @@
 
 use core::ops::Range;
 
-use crate::isa::{LINE, prefetch_lines};
+use crate::isa::{LINE, PAGE, prefetch_lines};
 
-/// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
-pub const PAGE: usize = 4096;
 /// Where the hardware keeps only so many lines of one stream in flight, a core that follows four reads faster.
 pub const STREAMS: usize = 4;
 /// Those of a [brisk](super::Pace::Brisk) loop.

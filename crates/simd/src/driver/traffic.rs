@@ -3,8 +3,8 @@
 use core::cell::Cell;
 use core::marker::PhantomData;
 
-use super::{Lookahead, PAGE, Pace, Policy, Reader, STREAMS, Volume};
-use crate::isa::{self, LINE};
+use super::{Lookahead, Pace, Policy, Reader, STREAMS, Volume};
+use crate::isa::{self, LINE, PAGE};
 
 /// From three quarters of Zen 3's second cache, some of the input comes from the third, and faster in several streams.
 const TURNS_FROM: usize = 384 << 10;

@@ -27,7 +27,8 @@ impl Core {
 /// Whether `memcpy`, which uses `rep movsb`, beats a vector loop at moving `len` bytes by such a `distance`.
 ///
 /// On Intel it is up to 40% faster, once the row repays the call. On Zen 5 it is as much faster for rows beyond the first
-/// cache, if both sides are aligned alike. On earlier AMD cores it is twenty times slower at some distances.
+/// cache, unless the target lies less than a line further into its page than the source. On earlier AMD cores it is twenty
+/// times slower at some distances.
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 pub fn prefers_memcpy(len: usize, distance: usize) -> bool {
@@ -35,8 +36,7 @@ pub fn prefers_memcpy(len: usize, distance: usize) -> bool {
     {
         const REPAYS_CALL: usize = 2 << 10;
         const BEYOND_FIRST_CACHE: usize = 32 << 10;
-        const ALIGNED_ALIKE: usize = 32;
-        let suits_zen_5 = len >= BEYOND_FIRST_CACHE && distance.is_multiple_of(ALIGNED_ALIKE);
+        let suits_zen_5 = len >= BEYOND_FIRST_CACHE && !(1..super::LINE).contains(&(distance % super::PAGE));
         len >= REPAYS_CALL && (holds(INTEL) || suits_zen_5 && holds(ZEN_5))
     }
     #[cfg(not(target_arch = "x86_64"))]

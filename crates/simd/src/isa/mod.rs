@@ -30,7 +30,7 @@ pub use float_env::{float_env_is_default, with_default_float_env};
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 pub use neon::Neon;
 pub use portable::{copy_in_line, unzip_all, zip_channels};
-pub use prefetch::{LINE, prefetch, prefetch_lines};
+pub use prefetch::{LINE, PAGE, prefetch, prefetch_lines};
 pub use streaming::{finish_streaming, stream_in_16s};
 pub use tier::{ALL_TIER_NAMES, ByTier, Tier};
 

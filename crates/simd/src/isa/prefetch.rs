@@ -5,6 +5,8 @@ use core::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
 /// Bytes in a cache line.
 pub const LINE: usize = 64;
+/// The unit in which the hardware follows streams, and in which the first cache's sets repeat.
+pub const PAGE: usize = 4096;
 
 /// Asks for the line at `address`, which need not be valid, to be brought into the core's own caches.
 ///
